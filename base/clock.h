@@ -1,0 +1,28 @@
+// Times and durations are nanoseconds in an int64_t.
+#pragma once
+
+#include <stdint.h>
+#include <time.h>
+
+#define TR_MICROSECOND INT64_C(1000)
+#define TR_MILLISECOND INT64_C(1000000)
+#define TR_SECOND INT64_C(1000000000)
+#define TR_NEVER INT64_MAX
+
+static inline int64_t tr_read_clock(clockid_t clock) {
+  struct timespec now;
+  clock_gettime(clock, &now);
+  return now.tv_sec * TR_SECOND + now.tv_nsec;
+}
+
+static inline int64_t tr_now(void) { return tr_read_clock(CLOCK_MONOTONIC); }
+static inline int64_t tr_wall_time(void) { return tr_read_clock(CLOCK_REALTIME); }
+
+// The monotonic time that lies `count` times `unit` ahead, or TR_NEVER if that is out of range.
+static inline int64_t tr_deadline_after(int64_t count, int64_t unit) {
+  int64_t deadline;
+  if (__builtin_mul_overflow(count, unit, &deadline) || __builtin_add_overflow(deadline, tr_now(), &deadline)) {
+    return TR_NEVER;
+  }
+  return deadline;
+}

@@ -1,0 +1,66 @@
+// A status is NULL (TR_OK) or a failure with a code and a message. A failure is returned, handed on or freed
+// exactly once. If there is no memory for a message, the result is a plain RESOURCE_EXHAUSTED.
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/macros.h"
+
+// The numbers are gRPC's and TensorFlow's.
+typedef enum {
+  TR_CODE_OK,
+  TR_CANCELLED,
+  TR_UNKNOWN,
+  TR_INVALID_ARGUMENT,
+  TR_DEADLINE_EXCEEDED,
+  TR_NOT_FOUND,
+  TR_ALREADY_EXISTS,
+  TR_PERMISSION_DENIED,
+  TR_RESOURCE_EXHAUSTED,
+  TR_FAILED_PRECONDITION,
+  TR_ABORTED,
+  TR_OUT_OF_RANGE,
+  TR_UNIMPLEMENTED,
+  TR_INTERNAL,
+  TR_UNAVAILABLE,
+  TR_DATA_LOSS,
+  TR_UNAUTHENTICATED,
+} tr_code_t;
+
+typedef struct tr_failure *tr_status_t;
+#define TR_OK ((tr_status_t)NULL)
+
+#define TR_FAILS __attribute__((cold, returns_nonnull, warn_unused_result))
+
+TR_FAILS TR_PRINTF(2, 3) tr_status_t tr_error(tr_code_t code, const char *format, ...);
+#define tr_invalid(...) tr_error(TR_INVALID_ARGUMENT, __VA_ARGS__)
+TR_FAILS tr_status_t tr_out_of_memory(void);
+
+// "<message>: <strerror>", with the code that suits `error_number`.
+TR_FAILS TR_PRINTF(2, 3) tr_status_t tr_system_error(int error_number, const char *format, ...);
+
+// These consume `status`, and let OK through. The first gives "<context>: <message>".
+TR_PRINTF(2, 3) tr_status_t tr_status_annotate(tr_status_t status, const char *format, ...);
+TR_PRINTF(2, 3) tr_status_t tr_status_append(tr_status_t status, const char *format, ...);
+
+tr_status_t tr_status_clone(tr_status_t status);
+void tr_status_free(tr_status_t status);
+tr_code_t tr_status_code(tr_status_t status);
+const char *tr_status_message(tr_status_t status);
+const char *tr_code_name(tr_code_t code);
+
+// Consumes `status`: stores it if `*first` is still OK, and drops it otherwise.
+void tr_status_keep_first(tr_status_t *first, tr_status_t status);
+
+// Returns from the calling function if `expression` fails.
+#define TR_TRY(expression)                           \
+  do {                                               \
+    tr_status_t tried_ = (expression);               \
+    if (TR_UNLIKELY(tried_ != TR_OK)) return tried_; \
+  } while (0)
+
+// Returns INVALID_ARGUMENT from the calling function unless `condition` holds.
+#define TR_REQUIRE(condition, ...)                                 \
+  do {                                                             \
+    if (TR_UNLIKELY(!(condition))) return tr_invalid(__VA_ARGS__); \
+  } while (0)

@@ -1,0 +1,45 @@
+#include "base/str.h"
+
+#include <xxhash.h>
+
+bool tr_str_consume(tr_str_t *text, const char *prefix) {
+  size_t size = strlen(prefix);
+  if (text->size < size || memcmp(text->data, prefix, size) != 0) return false;
+  *text = (tr_str_t){text->data + size, text->size - size};
+  return true;
+}
+
+tr_str_t tr_str_split(tr_str_t *text, char separator) {
+  const char *found = text->size ? memchr(text->data, separator, text->size) : NULL;
+  tr_str_t head = {text->data, found ? (size_t)(found - text->data) : text->size};
+  size_t taken = head.size + (found != NULL);
+  *text = (tr_str_t){text->data + taken, text->size - taken};
+  return head;
+}
+
+bool tr_str_to_index(tr_str_t text, int32_t *out_value) {
+  int64_t value = 0;
+  for (size_t i = 0; i < text.size; i++) {
+    if (text.data[i] < '0' || text.data[i] > '9') return false;
+    value = value * 10 + (text.data[i] - '0');
+    if (value > INT32_MAX) return false;
+  }
+  *out_value = (int32_t)value;
+  return text.size > 0;
+}
+
+bool tr_str_read_varint(tr_str_t *bytes, uint64_t *out_value) {
+  uint64_t value = 0;
+  for (size_t i = 0; i < bytes->size && i < 10; i++) {
+    uint8_t byte = (uint8_t)bytes->data[i];
+    value |= (uint64_t)(byte & 0x7f) << (7 * i);
+    if (byte < 0x80) {
+      *bytes = (tr_str_t){bytes->data + i + 1, bytes->size - i - 1};
+      *out_value = value;
+      return true;
+    }
+  }
+  return false;
+}
+
+uint64_t tr_str_hash(tr_str_t text) { return XXH3_64bits(text.data, text.size); }

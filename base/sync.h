@@ -1,0 +1,14 @@
+// Locks and condition variables. Zeroed ones are ready for use and need no clean-up.
+#pragma once
+
+#include <pthread.h>
+
+typedef pthread_mutex_t tr_mutex_t;
+typedef pthread_cond_t tr_condition_t;
+
+static inline void tr_lock(tr_mutex_t *mutex) { pthread_mutex_lock(mutex); }
+static inline void tr_unlock(tr_mutex_t *mutex) { pthread_mutex_unlock(mutex); }
+
+static inline void tr_wait(tr_condition_t *condition, tr_mutex_t *mutex) { pthread_cond_wait(condition, mutex); }
+static inline void tr_signal(tr_condition_t *condition) { pthread_cond_signal(condition); }
+static inline void tr_broadcast(tr_condition_t *condition) { pthread_cond_broadcast(condition); }

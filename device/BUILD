@@ -1,0 +1,12 @@
+load("//tools:layers.bzl", "visible_from")
+
+cc_library(
+    name = "device",
+    srcs = glob(["*.c"]),
+    hdrs = glob(["*.h"]),
+    linkopts = ["-lgomp"],
+    visibility = visible_from("device"),
+    deps = [
+        "//tensor",
+    ],
+)

@@ -1,0 +1,82 @@
+#include "device/device.h"
+
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+
+enum { BLOCKING_STREAM_COUNT = 4, TRIM_PERIOD_SECONDS = 5 };
+
+// Reads the one or two numbers of a cgroup file. They stay zero if there is no such file or it says "max".
+static void read_cgroup_limit(const char *path, long long out_numbers[2]) {
+  FILE *file = fopen(path, "re");
+  if (!file) return;
+  char line[64];
+  char *next = fgets(line, sizeof line, file);
+  for (int i = 0; next && i < 2; i++) out_numbers[i] = strtoll(next, &next, 10);
+  fclose(file);
+}
+
+static int usable_cores(void) {
+  cpu_set_t allowed;
+  long long cores =
+      sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : sysconf(_SC_NPROCESSORS_ONLN);
+  long long quota_and_period[2] = {0};
+  read_cgroup_limit("/sys/fs/cgroup/cpu.max", quota_and_period);
+  if (quota_and_period[0] > 0 && quota_and_period[1] > 0) {
+    cores = TR_MIN(cores, (quota_and_period[0] + quota_and_period[1] - 1) / quota_and_period[1]);
+  }
+  return (int)cores;
+}
+
+static size_t usable_memory(void) {
+  long long machine = (long long)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  long long limit[2] = {0};
+  read_cgroup_limit("/sys/fs/cgroup/memory.max", limit);
+  return (size_t)(limit[0] > 0 ? TR_MIN(limit[0], machine) : machine);
+}
+
+static tr_status_t start(tr_device_t *device, tr_device_options_t options) {
+  TR_TRY(tr_isa_choose(options.max_isa, &device->isa));
+  TR_TRY(tr_memory_create(options.memory_limit ? options.memory_limit : usable_memory(), &device->memory));
+  TR_TRY(tr_timers_create(&device->timers));
+  tr_streams_options_t compute = {.name = "tryst-stream",
+                                  .count = options.stream_count ? options.stream_count : usable_cores()};
+  TR_TRY(tr_streams_create(compute, &device->streams));
+  tr_streams_options_t blocking = {.name = "tryst-blocking", .count = BLOCKING_STREAM_COUNT};
+  return tr_streams_create(blocking, &device->blocking_streams);
+}
+
+tr_status_t tr_device_create(tr_device_options_t options, tr_device_t **out_device) {
+  *out_device = NULL;
+  tr_device_t *device = TR_NEW(tr_device_t);
+  if (!device) return tr_out_of_memory();
+  tr_status_t status = start(device, options);
+  if (status) {
+    tr_device_destroy(device);
+    return status;
+  }
+  *out_device = device;
+  return TR_OK;
+}
+
+void tr_device_destroy(tr_device_t *device) {
+  if (!device) return;
+  tr_streams_destroy(device->blocking_streams);
+  tr_streams_destroy(device->streams);
+  tr_timers_destroy(device->timers);
+  tr_memory_release(device->memory);
+  tr_free(device);
+}
+
+static void trim(tr_timer_t *timer) {
+  tr_device_t *device = TR_CONTAINER_OF(timer, tr_device_t, trim_timer);
+  if (tr_memory_trim(device->memory)) tr_device_trim_later(device);
+}
+
+void tr_device_trim_later(tr_device_t *device) {
+  tr_timer_start(device->timers, &device->trim_timer, tr_deadline_after(TRIM_PERIOD_SECONDS, TR_SECOND), trim);
+}

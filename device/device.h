@@ -1,0 +1,31 @@
+// A task's one CPU device. It has no name of its own, because sessions may name it differently.
+#pragma once
+
+#include "base/timer.h"
+#include "device/isa.h"
+#include "device/streams.h"
+#include "tensor/memory.h"
+
+// Zeros give the defaults.
+typedef struct {
+  int stream_count;     // Default: the cores that the process may use.
+  size_t memory_limit;  // Default: the cgroup's limit, or the machine's memory.
+  const char *max_isa;  // As for tr_isa_choose.
+} tr_device_options_t;
+
+typedef struct {
+  tr_streams_t *streams;
+  tr_streams_t *blocking_streams;  // For work that waits on files, or is long and no part of a step.
+  tr_memory_t *memory;
+  tr_timers_t *timers;
+  tr_isa_t isa;
+  tr_timer_t trim_timer;
+} tr_device_t;
+
+tr_status_t tr_device_create(tr_device_options_t options, tr_device_t **out_device);
+
+// Drains the streams. No step may be running.
+void tr_device_destroy(tr_device_t *device);
+
+// Sees to it that pooled memory goes back to the system if it stays unused.
+void tr_device_trim_later(tr_device_t *device);

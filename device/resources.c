@@ -1,0 +1,247 @@
+#include "device/resources.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/alloc.h"
+#include "base/random.h"
+#include "base/sync.h"
+#include "base/table.h"
+
+struct tr_resources {
+  tr_object_t object;  // Counted by each cell.
+  char *device;
+  char *default_container;
+  uint64_t anonymous_prefix;
+  atomic_uint_fast64_t anonymous_count;
+  tr_mutex_t mutex;  // Guards `cells`, which does not own them.
+  tr_table_t cells;
+};
+
+// The place of one name. Handles are bound to cells and not to resources, so they survive a Reset.
+// A cell is counted by its handles, and by itself while it is named and holds a resource.
+typedef struct cell {
+  tr_object_t object;
+  tr_entry_t entry;
+  tr_resources_t *resources;
+  char *container;
+  char *name;
+  bool is_anonymous;
+  tr_mutex_t mutex;  // Guards `resource`.
+  tr_object_t *resource;
+} cell_t;
+
+static void destroy_resources(tr_object_t *object) {
+  tr_resources_t *resources = (tr_resources_t *)object;
+  tr_table_deinit(&resources->cells);
+  tr_free(resources->device);
+  tr_free(resources->default_container);
+  tr_free(resources);
+}
+
+tr_status_t tr_resources_create(const char *device, const char *default_container, tr_resources_t **out_resources) {
+  static const tr_class_t type = {"resources", destroy_resources};
+  *out_resources = NULL;
+  tr_resources_t *resources = TR_NEW(tr_resources_t);
+  if (!resources) return tr_out_of_memory();
+  tr_object_init(&resources->object, &type);
+  resources->device = tr_strdup(device);
+  resources->default_container = tr_strdup(default_container);
+  resources->anonymous_prefix = tr_random_id();
+  if (!resources->device || !resources->default_container) {
+    tr_release(&resources->object);
+    return tr_out_of_memory();
+  }
+  *out_resources = resources;
+  return TR_OK;
+}
+
+static void destroy_cell(tr_object_t *object) {
+  cell_t *cell = (cell_t *)object;
+  tr_resources_t *resources = cell->resources;
+  tr_lock(&resources->mutex);
+  tr_table_remove(&resources->cells, &cell->entry);
+  tr_unlock(&resources->mutex);
+  tr_release(cell->resource);
+  tr_free(cell);
+  tr_release(&resources->object);
+}
+
+static cell_t *add_cell_locked(tr_resources_t *resources, const tr_handle_t *handle, uint64_t hash) {
+  static const tr_class_t type = {"resource cell", destroy_cell};
+  cell_t *cell = tr_alloc_array(1, sizeof *cell + strlen(handle->container) + strlen(handle->name) + 2);
+  if (!cell) return NULL;
+  tr_object_init(&cell->object, &type);
+  cell->resources = (tr_resources_t *)tr_retain(&resources->object);
+  cell->container = (char *)(cell + 1);
+  cell->name = stpcpy(cell->container, handle->container) + 1;
+  stpcpy(cell->name, handle->name);
+  tr_table_insert(&resources->cells, &cell->entry, hash);
+  return cell;
+}
+
+// A new reference to the cell of the handle's name, made if need be. NULL if there is no memory.
+static cell_t *intern_cell(tr_resources_t *resources, const tr_handle_t *handle) {
+  uint64_t hash = tr_str_hash(tr_str(handle->container)) * 31 + tr_str_hash(tr_str(handle->name));
+  cell_t *found = NULL;
+  tr_lock(&resources->mutex);
+  for (tr_entry_t *entry = tr_table_find(&resources->cells, hash); entry && !found; entry = tr_table_find_next(entry)) {
+    cell_t *cell = TR_CONTAINER_OF(entry, cell_t, entry);
+    bool matches = strcmp(cell->name, handle->name) == 0 && strcmp(cell->container, handle->container) == 0;
+    if (matches && tr_try_retain(&cell->object)) found = cell;
+  }
+  if (!found) found = add_cell_locked(resources, handle, hash);
+  tr_unlock(&resources->mutex);
+  return found;
+}
+
+// The caller holds a reference to the cell. Returns whether it had a resource.
+static bool empty_cell(cell_t *cell) {
+  tr_lock(&cell->mutex);
+  tr_object_t *resource = cell->resource;
+  cell->resource = NULL;
+  tr_unlock(&cell->mutex);
+  if (resource && !cell->is_anonymous) tr_release(&cell->object);
+  tr_release(resource);
+  return resource != NULL;
+}
+
+// Resources are dropped outside the lock, since they may hold handles. So each pass over the table takes a batch.
+static void clear(tr_resources_t *resources, const char *container) {
+  enum { FALLBACK_BATCH_SIZE = 16 };
+  cell_t *fallback[FALLBACK_BATCH_SIZE];
+  for (size_t count = 1; count;) {
+    tr_lock(&resources->mutex);
+    cell_t **roomy = tr_alloc_array(resources->cells.count, sizeof(cell_t *));
+    cell_t **batch = roomy ? roomy : fallback;
+    count = 0;
+    for (tr_entry_t *entry = NULL;
+         (roomy || count < FALLBACK_BATCH_SIZE) && (entry = tr_table_next(&resources->cells, entry));) {
+      cell_t *cell = TR_CONTAINER_OF(entry, cell_t, entry);
+      if (container && strcmp(cell->container, container) != 0) continue;
+      tr_lock(&cell->mutex);
+      if (cell->resource && tr_try_retain(&cell->object)) batch[count++] = cell;
+      tr_unlock(&cell->mutex);
+    }
+    tr_unlock(&resources->mutex);
+    for (size_t i = 0; i < count; i++) {
+      empty_cell(batch[i]);
+      tr_release(&batch[i]->object);
+    }
+    if (roomy) count = 0;
+    tr_free(roomy);
+  }
+}
+
+void tr_resources_clear(tr_resources_t *resources, const char *container) {
+  clear(resources, *container ? container : resources->default_container);
+}
+
+void tr_resources_destroy(tr_resources_t *resources) {
+  if (!resources) return;
+  clear(resources, NULL);
+  tr_release(&resources->object);
+}
+
+tr_status_t tr_resources_make_handle(tr_resources_t *resources, tr_str_t container, tr_str_t name,
+                                     const tr_class_t *type, tr_tensor_t *out_handle) {
+  *out_handle = (tr_tensor_t){0};
+  char unique[64];
+  bool is_anonymous = name.size == 0;
+  if (is_anonymous) {
+    snprintf(unique, sizeof unique, "_anonymous_%" PRIx64 "_%" PRIuFAST64, resources->anonymous_prefix,
+             resources->anonymous_count++);
+    name = tr_str(unique);
+  }
+  if (container.size == 0) container = tr_str(resources->default_container);
+  TR_AUTO_FREE char *container_text = tr_strndup(container.data, container.size);
+  TR_AUTO_FREE char *name_text = tr_strndup(name.data, name.size);
+  if (!container_text || !name_text) return tr_out_of_memory();
+  tr_handle_t *handle = tr_handle_create(resources->device, container_text, name_text, type->name);
+  cell_t *cell = handle ? intern_cell(resources, handle) : NULL;
+  if (!cell) {
+    tr_release((tr_object_t *)handle);
+    return tr_out_of_memory();
+  }
+  if (is_anonymous) cell->is_anonymous = true;
+  handle->binding = &cell->object;
+  return tr_tensor_of_object(TR_RESOURCE, &handle->object, out_handle);
+}
+
+// The cell that a handle names. It is borrowed from the handle, or else held in `owned`.
+typedef struct {
+  cell_t *cell;
+  tr_object_t *owned;
+} lookup_t;
+
+static void end_lookup(lookup_t *lookup) { tr_release(lookup->owned); }
+
+static tr_status_t look_up(tr_resources_t *resources, const tr_tensor_t *tensor, lookup_t *out_lookup) {
+  TR_REQUIRE(tensor->dtype == TR_RESOURCE && tensor->count > 0 && tr_tensor_object(tensor, 0),
+             "the resource handle is empty");
+  const tr_handle_t *handle = (const tr_handle_t *)tr_tensor_object(tensor, 0);
+  out_lookup->cell = (cell_t *)handle->binding;
+  if (out_lookup->cell && out_lookup->cell->resources == resources) return TR_OK;
+  TR_REQUIRE(strcmp(handle->device, resources->device) == 0, "resource '%s' is on %s and cannot be used from %s",
+             handle->name, handle->device, resources->device);
+  out_lookup->cell = intern_cell(resources, handle);
+  out_lookup->owned = (tr_object_t *)out_lookup->cell;
+  return out_lookup->cell ? TR_OK : tr_out_of_memory();
+}
+
+static tr_status_t check_type(const cell_t *cell, const tr_class_t *type, tr_object_t **resource) {
+  if (!*resource || !type || (*resource)->type == type) return TR_OK;
+  tr_status_t status =
+      tr_invalid("resource %s/%s is a %s, not a %s", cell->container, cell->name, (*resource)->type->name, type->name);
+  tr_release(*resource);
+  *resource = NULL;
+  return status;
+}
+
+static tr_status_t not_found(const tr_tensor_t *tensor) {
+  const tr_handle_t *handle = (const tr_handle_t *)tr_tensor_object(tensor, 0);
+  return tr_error(TR_NOT_FOUND, "resource %s/%s does not exist", handle->container, handle->name);
+}
+
+tr_status_t tr_resources_try_find(tr_resources_t *resources, const tr_tensor_t *handle, const tr_class_t *type,
+                                  tr_object_t **out_resource) {
+  *out_resource = NULL;
+  TR_CLEANUP(end_lookup) lookup_t lookup = {0};
+  TR_TRY(look_up(resources, handle, &lookup));
+  tr_lock(&lookup.cell->mutex);
+  *out_resource = tr_retain(lookup.cell->resource);
+  tr_unlock(&lookup.cell->mutex);
+  return check_type(lookup.cell, type, out_resource);
+}
+
+tr_status_t tr_resources_find(tr_resources_t *resources, const tr_tensor_t *handle, const tr_class_t *type,
+                              tr_object_t **out_resource) {
+  TR_TRY(tr_resources_try_find(resources, handle, type, out_resource));
+  return *out_resource ? TR_OK : not_found(handle);
+}
+
+tr_status_t tr_resources_install(tr_resources_t *resources, const tr_tensor_t *handle, tr_object_t *fresh,
+                                 tr_object_t **out_resource) {
+  *out_resource = NULL;
+  TR_CLEANUP(end_lookup) lookup_t lookup = {0};
+  tr_status_t status = look_up(resources, handle, &lookup);
+  if (!status) {
+    cell_t *cell = lookup.cell;
+    tr_lock(&cell->mutex);
+    if (!cell->resource) {
+      cell->resource = tr_retain(fresh);
+      if (!cell->is_anonymous) tr_retain(&cell->object);
+    }
+    *out_resource = tr_retain(cell->resource);
+    tr_unlock(&cell->mutex);
+    status = check_type(cell, fresh->type, out_resource);
+  }
+  tr_release(fresh);
+  return status;
+}
+
+tr_status_t tr_resources_remove(tr_resources_t *resources, const tr_tensor_t *handle) {
+  TR_CLEANUP(end_lookup) lookup_t lookup = {0};
+  TR_TRY(look_up(resources, handle, &lookup));
+  return empty_cell(lookup.cell) ? TR_OK : not_found(handle);
+}

@@ -1,0 +1,18 @@
+load("//tools:layers.bzl", "visible_from")
+
+cc_library(
+    name = "kernels",
+    srcs = ["registry.c"],
+    hdrs = ["registry.h"],
+    visibility = visible_from("kernels"),
+    deps = [
+        "//executor:kernel",
+        "//kernels/array",
+        "//kernels/io",
+        "//kernels/math",
+        "//kernels/nn",
+        "//kernels/random",
+        "//kernels/state",
+        "//kernels/strings",
+    ],
+)

@@ -1,0 +1,3 @@
+#include "kernels/math/family.h"
+
+const tr_kernel_def_t *const tr_math_family[] = {NULL};

@@ -1,0 +1,3 @@
+#include "kernels/nn/family.h"
+
+const tr_kernel_def_t *const tr_nn_family[] = {NULL};

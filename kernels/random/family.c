@@ -1,0 +1,3 @@
+#include "kernels/random/family.h"
+
+const tr_kernel_def_t *const tr_random_family[] = {NULL};

@@ -1,0 +1,26 @@
+#include "kernels/registry.h"
+
+#include "kernels/array/family.h"
+#include "kernels/io/family.h"
+#include "kernels/math/family.h"
+#include "kernels/nn/family.h"
+#include "kernels/random/family.h"
+#include "kernels/state/family.h"
+#include "kernels/strings/family.h"
+
+static const tr_kernel_def_t *const *const families[] = {
+    tr_array_family,    //
+    tr_io_family,       //
+    tr_math_family,     //
+    tr_nn_family,       //
+    tr_random_family,   //
+    tr_state_family,    //
+    tr_strings_family,  //
+};
+
+tr_status_t tr_ops_add_standard_kernels(tr_ops_t *ops) {
+  for (size_t i = 0; i < TR_COUNT_OF(families); i++) {
+    for (const tr_kernel_def_t *const *table = families[i]; *table; table++) TR_TRY(tr_ops_add_kernels(ops, *table));
+  }
+  return TR_OK;
+}

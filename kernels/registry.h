@@ -1,0 +1,6 @@
+#pragma once
+
+#include "graph/op.h"
+
+// Adds every kernel that Tryst comes with.
+tr_status_t tr_ops_add_standard_kernels(tr_ops_t *ops);

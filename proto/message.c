@@ -1,0 +1,75 @@
+#include "proto/message.h"
+
+static tr_status_t malformed(const ProtobufCMessageDescriptor *descriptor) {
+  return tr_invalid("malformed %s message", descriptor->short_name);
+}
+
+// Reads a field's value as far as to learn how many more bytes it has.
+static bool read_value_size(tr_str_t *bytes, uint64_t wire_type, uint64_t *out_size) {
+  uint64_t ignored;
+  switch (wire_type) {
+    case PROTOBUF_C_WIRE_TYPE_VARINT: *out_size = 0; return tr_str_read_varint(bytes, &ignored);
+    case PROTOBUF_C_WIRE_TYPE_64BIT: *out_size = 8; return true;
+    case PROTOBUF_C_WIRE_TYPE_32BIT: *out_size = 4; return true;
+    case PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED: return tr_str_read_varint(bytes, out_size);
+    default: return false;
+  }
+}
+
+static tr_status_t check_depth(const ProtobufCMessageDescriptor *descriptor, tr_str_t bytes, int depth) {
+  TR_REQUIRE(depth <= TR_MAX_MESSAGE_DEPTH, "messages are nested more than %d deep", TR_MAX_MESSAGE_DEPTH);
+  if (bytes.size / 2 <= (size_t)(TR_MAX_MESSAGE_DEPTH - depth)) return TR_OK;  // Each level takes two bytes or more.
+  while (bytes.size) {
+    uint64_t tag;
+    uint64_t size;
+    if (!tr_str_read_varint(&bytes, &tag) || tag > UINT32_MAX || !read_value_size(&bytes, tag & 7, &size) ||
+        size > bytes.size) {
+      return malformed(descriptor);
+    }
+    const ProtobufCFieldDescriptor *field = protobuf_c_message_descriptor_get_field(descriptor, (unsigned)(tag >> 3));
+    if (field && field->type == PROTOBUF_C_TYPE_MESSAGE) {
+      TR_TRY(check_depth(field->descriptor, (tr_str_t){bytes.data, size}, depth + 1));
+    }
+    bytes = (tr_str_t){bytes.data + size, bytes.size - size};
+  }
+  return TR_OK;
+}
+
+typedef struct {
+  const ProtobufCMessageDescriptor *descriptor;
+  tr_str_t bytes;
+  tr_arena_t *arena;
+  ProtobufCMessage *message;
+} unpacking_t;
+
+static void *allocate(void *arena, size_t size) { return tr_arena_alloc(arena, size); }
+
+static void keep(TR_UNUSED void *arena, TR_UNUSED void *block) {}
+
+static tr_status_t unpack(void *context) {
+  unpacking_t *job = context;
+  ProtobufCAllocator allocator = {allocate, keep, job->arena};
+  job->message =
+      protobuf_c_message_unpack(job->descriptor, &allocator, job->bytes.size, (const uint8_t *)job->bytes.data);
+  return job->message ? TR_OK : malformed(job->descriptor);
+}
+
+tr_status_t tr_message_unpack(const ProtobufCMessageDescriptor *descriptor, tr_str_t bytes, tr_arena_t *arena,
+                              void *out_message) {
+  unpacking_t job = {descriptor, bytes, arena, NULL};
+  tr_status_t status = check_depth(descriptor, bytes, 0);
+  if (!status) status = tr_arena_guard(arena, unpack, &job);
+  memcpy(out_message, &job.message, sizeof(void *));
+  return status;
+}
+
+void tr_message_pack(const void *message, tr_buf_t *out_bytes) {
+  uint8_t *space = tr_buf_extend(out_bytes, protobuf_c_message_get_packed_size(message));
+  if (space) protobuf_c_message_pack(message, space);
+}
+
+void *tr_message_new(const ProtobufCMessageDescriptor *descriptor, tr_arena_t *arena) {
+  void *message = tr_arena_alloc(arena, descriptor->sizeof_message);
+  if (message) protobuf_c_message_init(descriptor, message);
+  return message;
+}

@@ -1,0 +1,28 @@
+// Whole messages to and from bytes, through protobuf-c.
+#pragma once
+
+#include <protobuf-c/protobuf-c.h>
+
+#include "base/arena.h"
+#include "base/buf.h"
+
+// protobuf-c recurses without a limit of its own. This one is the C++ library's.
+enum { TR_MAX_MESSAGE_DEPTH = 100 };
+
+// Stores a pointer to the message, which lives in `arena`, through `out_message`. Absent sub-messages are NULL.
+tr_status_t tr_message_unpack(const ProtobufCMessageDescriptor *descriptor, tr_str_t bytes, tr_arena_t *arena,
+                              void *out_message);
+
+// Appends the encoding of `message`, which is any protobuf-c message.
+void tr_message_pack(const void *message, tr_buf_t *out_bytes);
+
+// An empty message in `arena`.
+void *tr_message_new(const ProtobufCMessageDescriptor *descriptor, tr_arena_t *arena);
+
+static inline tr_str_t tr_str_of_bytes(ProtobufCBinaryData bytes) {
+  return (tr_str_t){bytes.data ? (const char *)bytes.data : "", bytes.len};
+}
+
+static inline ProtobufCBinaryData tr_bytes_of_str(tr_str_t text) {
+  return (ProtobufCBinaryData){text.size, (uint8_t *)text.data};
+}

@@ -1,0 +1,12 @@
+load("//tools:layers.bzl", "visible_from")
+
+cc_library(
+    name = "tensor",
+    srcs = glob(["*.c"]),
+    hdrs = glob(["*.h"]),
+    visibility = visible_from("tensor"),
+    deps = [
+        "//base",
+        "//proto",
+    ],
+)

@@ -1,0 +1,72 @@
+// Element types. The numbers are TensorFlow's.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/str.h"
+
+typedef enum {
+  TR_NO_DTYPE,
+  TR_FLOAT,
+  TR_DOUBLE,
+  TR_INT32,
+  TR_UINT8,
+  TR_INT16,
+  TR_INT8,
+  TR_STRING,
+  TR_COMPLEX64,
+  TR_INT64,
+  TR_BOOL,
+  TR_QINT8,
+  TR_QUINT8,
+  TR_QINT32,
+  TR_BFLOAT16,
+  TR_QINT16,
+  TR_QUINT16,
+  TR_UINT16,
+  TR_COMPLEX128,
+  TR_HALF,
+  TR_RESOURCE,
+  TR_VARIANT,
+  TR_UINT32,
+  TR_UINT64,
+  TR_DTYPE_COUNT,
+} tr_dtype_t;
+
+// A set of dtypes, one bit each.
+typedef uint32_t tr_dtypes_t;
+#define TR_DTYPE_BIT(dtype) ((tr_dtypes_t)1 << (dtype))
+enum {
+  TR_FLOATS = 1 << TR_HALF | 1 << TR_BFLOAT16 | 1 << TR_FLOAT | 1 << TR_DOUBLE,
+  TR_SIGNED_INTS = 1 << TR_INT8 | 1 << TR_INT16 | 1 << TR_INT32 | 1 << TR_INT64,
+  TR_UNSIGNED_INTS = 1 << TR_UINT8 | 1 << TR_UINT16 | 1 << TR_UINT32 | 1 << TR_UINT64,
+  TR_INTS = TR_SIGNED_INTS | TR_UNSIGNED_INTS,
+  TR_REALS = TR_FLOATS | TR_INTS,
+  TR_COMPLEXES = 1 << TR_COMPLEX64 | 1 << TR_COMPLEX128,
+  TR_NUMBERS = TR_REALS | TR_COMPLEXES,
+  TR_QUANTIZED = 1 << TR_QINT8 | 1 << TR_QUINT8 | 1 << TR_QINT16 | 1 << TR_QUINT16 | 1 << TR_QINT32,
+  TR_OBJECTS = 1 << TR_STRING | 1 << TR_RESOURCE | 1 << TR_VARIANT,  // Elements point to counted objects.
+  TR_ALL_DTYPES = (1 << TR_DTYPE_COUNT) - 2,
+};
+
+// `dtype` may be any number from a graph or a peer.
+static inline bool tr_dtype_in(int64_t dtype, tr_dtypes_t set) {
+  return dtype > 0 && dtype < TR_DTYPE_COUNT && (set >> dtype & 1);
+}
+
+static inline size_t tr_dtype_size(tr_dtype_t dtype) {
+  static const uint8_t sizes[TR_DTYPE_COUNT] = {
+      [TR_BOOL] = 1,   [TR_INT8] = 1,    [TR_UINT8] = 1,     [TR_QINT8] = 1,       [TR_QUINT8] = 1,  [TR_INT16] = 2,
+      [TR_UINT16] = 2, [TR_QINT16] = 2,  [TR_QUINT16] = 2,   [TR_BFLOAT16] = 2,    [TR_HALF] = 2,    [TR_FLOAT] = 4,
+      [TR_INT32] = 4,  [TR_UINT32] = 4,  [TR_QINT32] = 4,    [TR_DOUBLE] = 8,      [TR_INT64] = 8,   [TR_UINT64] = 8,
+      [TR_STRING] = 8, [TR_VARIANT] = 8, [TR_COMPLEX64] = 8, [TR_COMPLEX128] = 16, [TR_RESOURCE] = 8};
+  return sizes[dtype];
+}
+
+// TensorFlow's spelling, such as "float". Any number is accepted.
+const char *tr_dtype_name(int64_t dtype);
+
+// TR_NO_DTYPE if there is none of that name.
+tr_dtype_t tr_dtype_named(tr_str_t name);

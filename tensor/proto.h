@@ -1,0 +1,27 @@
+// Tensors and shapes to and from TensorProto.
+#pragma once
+
+#include "proto/message.h"
+#include "proto/tensor.pb-c.h"
+#include "tensor/tensor.h"
+
+// Gives a partial shape over `out_dims`. NULL is a scalar.
+tr_status_t tr_shape_from_proto(const Tensorflow__TensorShapeProto *proto, int64_t out_dims[TR_MAX_RANK],
+                                tr_shape_t *out_shape);
+
+// `arena` is guarded.
+Tensorflow__TensorShapeProto *tr_shape_to_proto(tr_shape_t shape, tr_arena_t *arena);
+
+tr_status_t tr_tensor_from_proto(tr_memory_t *memory, const Tensorflow__TensorProto *proto, tr_tensor_t *out_tensor);
+
+// The message lives in `arena`, which need not be guarded. It borrows the elements of a plain dtype from `tensor`.
+tr_status_t tr_tensor_to_proto(const tr_tensor_t *tensor, tr_arena_t *arena, Tensorflow__TensorProto **out_proto);
+
+// Fills a new tensor from bytes in the layout of `tensor_content`.
+tr_status_t tr_tensor_decode_content(tr_memory_t *memory, tr_str_t content, tr_tensor_t *tensor);
+
+// Gives the bytes of `tensor_content`. They lie in `tensor` for a plain dtype, and in `arena` otherwise.
+tr_status_t tr_tensor_encode_content(const tr_tensor_t *tensor, tr_arena_t *arena, tr_str_t *out_content);
+
+// Kernels rely on every bool being 0 or 1. Call this on a tensor whose bytes came from outside.
+void tr_tensor_normalize_bools(tr_tensor_t *tensor);
