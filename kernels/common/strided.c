@@ -1,0 +1,238 @@
+#include "kernels/common/strided.h"
+
+#include "tensor/elements.h"
+
+enum {
+  WIDEST_UNIT = 16,
+  TILE_BYTES = 32768,     // A large copy is cut into tiles of this size, which are the items of its shards.
+  TRANSPOSE_SIDE = 32,    // The least side of a tile that is read across its rows.
+  TRANSPOSE_AREA = 2048,  // Both copies of such a tile stay in the first-level cache.
+};
+
+// A copy whose strides count bytes. Its two innermost axes are cut into tiles.
+typedef struct {
+  char *to;
+  const char *from;
+  size_t unit;  // Bytes that move together.
+  bool holds_objects;
+  tr_box_axis_t rows, columns;
+  int64_t tile_rows, tile_columns;
+  int rank;
+  tr_box_axis_t axes[TR_MAX_BOX_RANK + 2];  // Over the tiles; the last two are across rows and across columns.
+} tiling_t;
+
+TR_ALWAYS_INLINE void repeat_unit(char *to, const char *from, int64_t count, size_t unit) {
+  char pattern[WIDEST_UNIT];
+  for (size_t i = 0; i < WIDEST_UNIT; i += unit) memcpy(pattern + i, from, unit);
+  const char *end = to + count * (int64_t)unit;
+  for (; end - to >= 2L * WIDEST_UNIT; to += 2L * WIDEST_UNIT) {
+    memcpy(to, pattern, WIDEST_UNIT);
+    memcpy(to + WIDEST_UNIT, pattern, WIDEST_UNIT);
+  }
+  for (; to < end; to += unit) memcpy(to, pattern, unit);
+}
+
+TR_ALWAYS_INLINE void copy_units(char *to, const char *from, tr_box_axis_t rows, tr_box_axis_t columns, size_t unit) {
+  for (int64_t row = 0; row < rows.size; row++) {
+    char *to_row = to + row * rows.to_stride;
+    const char *from_row = from + row * rows.from_stride;
+    if (columns.from_stride == 0 && columns.to_stride == (int64_t)unit) {
+      repeat_unit(to_row, from_row, columns.size, unit);
+      continue;
+    }
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < columns.size; i++) {
+      memcpy(to_row + i * columns.to_stride, from_row + i * columns.from_stride, unit);
+    }
+  }
+}
+
+typedef uint32_t quad_t __attribute__((vector_size(16), aligned(1), may_alias));
+
+static inline void transpose_quads(char *to, int64_t to_stride, const char *from, int64_t from_stride) {
+  quad_t a = *(const quad_t *)from;
+  quad_t b = *(const quad_t *)(from + from_stride);
+  quad_t c = *(const quad_t *)(from + 2 * from_stride);
+  quad_t d = *(const quad_t *)(from + 3 * from_stride);
+  quad_t low_ab = __builtin_shufflevector(a, b, 0, 4, 1, 5);
+  quad_t high_ab = __builtin_shufflevector(a, b, 2, 6, 3, 7);
+  quad_t low_cd = __builtin_shufflevector(c, d, 0, 4, 1, 5);
+  quad_t high_cd = __builtin_shufflevector(c, d, 2, 6, 3, 7);
+  *(quad_t *)to = __builtin_shufflevector(low_ab, low_cd, 0, 1, 4, 5);
+  *(quad_t *)(to + to_stride) = __builtin_shufflevector(low_ab, low_cd, 2, 3, 6, 7);
+  *(quad_t *)(to + 2 * to_stride) = __builtin_shufflevector(high_ab, high_cd, 0, 1, 4, 5);
+  *(quad_t *)(to + 3 * to_stride) = __builtin_shufflevector(high_ab, high_cd, 2, 3, 6, 7);
+}
+
+static void copy_words(char *to, const char *from, tr_box_axis_t rows, tr_box_axis_t columns) {
+  bool is_transpose = rows.from_stride == 4 && columns.to_stride == 4 && rows.size % 4 == 0 && columns.size % 4 == 0;
+  if (!is_transpose) {
+    copy_units(to, from, rows, columns, 4);
+    return;
+  }
+  for (int64_t row = 0; row < rows.size; row += 4) {
+    for (int64_t i = 0; i < columns.size; i += 4) {
+      transpose_quads(to + row * rows.to_stride + i * 4, rows.to_stride, from + row * 4 + i * columns.from_stride,
+                      columns.from_stride);
+    }
+  }
+}
+
+static void copy_objects(char *to, const char *from, tr_box_axis_t rows, tr_box_axis_t columns) {
+  for (int64_t row = 0; row < rows.size; row++) {
+    for (int64_t i = 0; i < columns.size; i++) {
+      tr_elements_copy(TR_VARIANT, to + row * rows.to_stride + i * columns.to_stride,
+                       from + row * rows.from_stride + i * columns.from_stride, 1);
+    }
+  }
+}
+
+static void copy_tile(const tiling_t *tiling, char *to, const char *from, tr_box_axis_t rows, tr_box_axis_t columns) {
+  if (tiling->holds_objects) {
+    copy_objects(to, from, rows, columns);
+  } else if (columns.to_stride == (int64_t)tiling->unit && columns.from_stride == columns.to_stride) {
+    for (int64_t row = 0; row < rows.size; row++) {
+      memcpy(to + row * rows.to_stride, from + row * rows.from_stride, (size_t)columns.size * tiling->unit);
+    }
+  } else {
+    switch (tiling->unit) {
+      case 1: copy_units(to, from, rows, columns, 1); break;
+      case 2: copy_units(to, from, rows, columns, 2); break;
+      case 4: copy_words(to, from, rows, columns); break;
+      case 8: copy_units(to, from, rows, columns, 8); break;
+      default: copy_units(to, from, rows, columns, WIDEST_UNIT); break;
+    }
+  }
+}
+
+static void copy_tiles(void *context, int64_t begin, int64_t end) {
+  const tiling_t *tiling = context;
+  const tr_box_axis_t *axes = tiling->axes;
+  int64_t position[TR_MAX_BOX_RANK + 2] = {0};
+  int64_t to = 0;
+  int64_t from = 0;
+  int64_t rest = begin;
+  for (int i = tiling->rank - 1; rest > 0; i--) {
+    position[i] = rest % axes[i].size;
+    rest /= axes[i].size;
+    to += position[i] * axes[i].to_stride;
+    from += position[i] * axes[i].from_stride;
+  }
+  for (int64_t tile = begin; tile < end; tile++) {
+    tr_box_axis_t rows = tiling->rows;
+    tr_box_axis_t columns = tiling->columns;
+    rows.size = TR_MIN(tiling->tile_rows, rows.size - position[tiling->rank - 2] * tiling->tile_rows);
+    columns.size = TR_MIN(tiling->tile_columns, columns.size - position[tiling->rank - 1] * tiling->tile_columns);
+    copy_tile(tiling, tiling->to + to, tiling->from + from, rows, columns);
+    for (int i = tiling->rank - 1; i >= 0; i--) {
+      to += axes[i].to_stride;
+      from += axes[i].from_stride;
+      if (++position[i] < axes[i].size) break;
+      position[i] = 0;
+      to -= axes[i].size * axes[i].to_stride;
+      from -= axes[i].size * axes[i].from_stride;
+    }
+  }
+}
+
+// Lets a short dense innermost axis move as one unit.
+static size_t widen_unit(tr_box_t *box, size_t unit) {
+  if (box->rank == 0) return unit;
+  tr_box_axis_t inner = box->axes[box->rank - 1];
+  int64_t bytes = inner.size * (int64_t)unit;
+  bool is_dense = inner.to_stride == (int64_t)unit && inner.from_stride == (int64_t)unit;
+  if (!is_dense || bytes > WIDEST_UNIT || (bytes & (bytes - 1))) return unit;
+  box->rank--;
+  return (size_t)bytes;
+}
+
+static tr_box_axis_t take_axis(tr_box_t *box, int index) {
+  if (index < 0) return (tr_box_axis_t){1, 0, 0};
+  tr_box_axis_t axis = box->axes[index];
+  box->rank--;
+  for (int i = index; i < box->rank; i++) box->axes[i] = box->axes[i + 1];
+  return axis;
+}
+
+// The axis along which the source is dense, or else the innermost one.
+static int choose_rows(const tr_box_t *box, size_t unit) {
+  for (int i = 0; i < box->rank; i++) {
+    if (box->axes[i].from_stride == (int64_t)unit) return i;
+  }
+  return box->rank - 1;
+}
+
+static void choose_tiles(tiling_t *tiling) {
+  int64_t unit = (int64_t)tiling->unit;
+  if (tiling->rows.from_stride != unit || tiling->columns.from_stride == 0) {
+    tiling->tile_columns = TR_MIN(tiling->columns.size, TILE_BYTES / unit);
+    tiling->tile_rows = TR_MIN(tiling->rows.size, TILE_BYTES / unit / tiling->tile_columns);
+    return;
+  }
+  if (tiling->columns.size < 8 && tiling->rows.size > 8) {  // The longer side makes the better inner loop.
+    tr_box_axis_t longer = tiling->rows;
+    tiling->rows = tiling->columns;
+    tiling->columns = longer;
+  }
+  tiling->tile_rows = TR_MIN(tiling->rows.size, TRANSPOSE_SIDE);
+  tiling->tile_columns = TR_MIN(tiling->columns.size, TRANSPOSE_AREA / tiling->tile_rows);
+}
+
+static tr_box_axis_t axis_of_tiles(tr_box_axis_t axis, int64_t tile) {
+  return (tr_box_axis_t){(axis.size + tile - 1) / tile, axis.to_stride * tile, axis.from_stride * tile};
+}
+
+void tr_box_copy(const tr_call_t *call, tr_box_t *box, tr_tensor_t *to, int64_t to_first, const tr_tensor_t *from,
+                 int64_t from_first) {
+  if (box->count == 0) return;
+  int64_t size = (int64_t)tr_dtype_size(to->dtype);
+  for (int i = 0; i < box->rank; i++) {
+    box->axes[i].to_stride *= size;
+    box->axes[i].from_stride *= size;
+  }
+  tiling_t tiling;
+  tiling.to = (char *)tr_tensor_data(to) + to_first * size;
+  tiling.from = (const char *)tr_tensor_data(from) + from_first * size;
+  tiling.holds_objects = tr_dtype_in(to->dtype, TR_OBJECTS);
+  tiling.unit = tiling.holds_objects ? (size_t)size : widen_unit(box, (size_t)size);
+  tiling.columns = take_axis(box, box->rank - 1);
+  tiling.rows = take_axis(box, choose_rows(box, tiling.unit));
+  if (box->rank == 0 && box->count * size <= TILE_BYTES) {
+    copy_tile(&tiling, tiling.to, tiling.from, tiling.rows, tiling.columns);
+    return;
+  }
+  choose_tiles(&tiling);
+  for (int i = 0; i < box->rank; i++) tiling.axes[i] = box->axes[i];
+  tiling.axes[box->rank] = axis_of_tiles(tiling.rows, tiling.tile_rows);
+  tiling.axes[box->rank + 1] = axis_of_tiles(tiling.columns, tiling.tile_columns);
+  tiling.rank = box->rank + 2;
+  int64_t tile_count = 1;
+  for (int i = 0; i < tiling.rank; i++) tile_count *= tiling.axes[i].size;
+  double nanos = (double)box->count * (double)size * (tiling.columns.from_stride == size ? 0.1 : 0.2);
+  tr_call_shard(call, tile_count, 2 + nanos / (double)tile_count, copy_tiles, &tiling);
+}
+
+void tr_fill(const tr_call_t *call, tr_tensor_t *to, const tr_tensor_t *value) {
+  tr_box_t box;
+  tr_box_init(&box);
+  tr_box_add(&box, to->count, 1, 0);
+  tr_box_copy(call, &box, to, 0, value, 0);
+}
+
+tr_status_t tr_transpose(const tr_call_t *call, const tr_tensor_t *input, const int *permutation,
+                         tr_tensor_t *out_tensor) {
+  int64_t dims[TR_MAX_RANK];
+  int64_t to_strides[TR_MAX_RANK];
+  int64_t from_strides[TR_MAX_RANK];
+  tr_shape_t shape = {input->rank, dims};
+  for (int i = 0; i < shape.rank; i++) dims[i] = tr_tensor_dims(input)[permutation[i]];
+  tr_shape_strides(shape, to_strides);
+  tr_shape_strides(tr_tensor_shape(input), from_strides);
+  tr_box_t box;
+  tr_box_init(&box);
+  for (int i = 0; i < shape.rank; i++) tr_box_add(&box, dims[i], to_strides[i], from_strides[permutation[i]]);
+  if (tr_box_reads_one_run(&box)) return tr_tensor_view(input, 0, shape, out_tensor);
+  TR_TRY(tr_tensor_create(tr_call_memory(call), input->dtype, shape, out_tensor));
+  tr_box_copy(call, &box, out_tensor, 0, input, 0);
+  return TR_OK;
+}

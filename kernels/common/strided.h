@@ -1,0 +1,66 @@
+// Copies a box of elements between two layouts. Slices, transposes, reversals, tiles, broadcasts and fills are all
+// such copies. Strides count elements, and may be negative, or zero in the source.
+#pragma once
+
+#include "executor/kernel.h"
+
+// The strides of a dense row-major tensor.
+static inline void tr_shape_strides(tr_shape_t shape, int64_t *out_strides) {
+  int64_t stride = 1;
+  for (int i = shape.rank - 1; i >= 0; i--) {
+    out_strides[i] = stride;
+    stride *= shape.dims[i];
+  }
+}
+
+typedef struct {
+  int64_t size;
+  int64_t to_stride;
+  int64_t from_stride;
+} tr_box_axis_t;
+
+// Axes of size one are dropped, and no box has 2^63 elements.
+enum { TR_MAX_BOX_RANK = 64 };
+
+typedef struct {
+  int rank;
+  int64_t count;  // Of elements.
+  tr_box_axis_t axes[TR_MAX_BOX_RANK];
+} tr_box_t;
+
+// Makes a box of one element.
+static inline void tr_box_init(tr_box_t *box) {
+  box->rank = 0;
+  box->count = 1;
+}
+
+// Adds an axis inside the others, merging it with its neighbour if it can. Add them in the destination's order.
+static inline void tr_box_add(tr_box_t *box, int64_t size, int64_t to_stride, int64_t from_stride) {
+  box->count *= size;
+  if (size == 1 || box->count == 0) return;
+  if (box->rank > 0) {
+    const tr_box_axis_t *outer = &box->axes[box->rank - 1];
+    if (outer->to_stride == size * to_stride && outer->from_stride == size * from_stride) {
+      size *= outer->size;
+      box->rank--;
+    }
+  }
+  box->axes[box->rank++] = (tr_box_axis_t){size, to_stride, from_stride};
+}
+
+// Whether the box reads one forward run of its source.
+static inline bool tr_box_reads_one_run(const tr_box_t *box) {
+  return box->rank == 0 || (box->rank == 1 && box->axes[0].from_stride == 1);
+}
+
+// Overwrites the box that starts at element `to_first` of `to` with the one at `from_first` of `from`. The tensors
+// have one dtype, which may be any, and the two boxes do not overlap. Shards large copies. Spoils `box`.
+void tr_box_copy(const tr_call_t *call, tr_box_t *box, tr_tensor_t *to, int64_t to_first, const tr_tensor_t *from,
+                 int64_t from_first);
+
+// Sets every element of `to` to the first element of `value`.
+void tr_fill(const tr_call_t *call, tr_tensor_t *to, const tr_tensor_t *value);
+
+// Makes a tensor whose axis `i` is axis `permutation[i]` of `input`. It shares the elements if none would move.
+tr_status_t tr_transpose(const tr_call_t *call, const tr_tensor_t *input, const int *permutation,
+                         tr_tensor_t *out_tensor);
