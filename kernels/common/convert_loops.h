@@ -1,0 +1,14 @@
+// The loops behind convert.h. They lead to and from a few hub dtypes; other conversions take two steps.
+#pragma once
+
+#include "kernels/common/per_isa.h"
+#include "tensor/dtype.h"
+
+typedef void tr_convert_fn(void *restrict to, const void *restrict from, int64_t count);
+
+typedef struct {
+  tr_convert_fn *to_hub[TR_DTYPE_COUNT];
+  tr_convert_fn *from_hub[TR_DTYPE_COUNT];
+} tr_convert_hub_t;
+
+TR_DECLARE_PER_ISA(tr_convert_hub_t, tr_float_hub);
