@@ -1,3 +1,8 @@
 #include "kernels/random/family.h"
 
-const tr_kernel_def_t *const tr_random_family[] = {NULL};
+const tr_kernel_def_t *const tr_random_family[] = {
+    tr_random_fill_kernels,
+    tr_random_shuffle_kernels,
+    tr_random_source_kernels,
+    NULL,
+};
