@@ -19,5 +19,6 @@ cc_library(
     deps = [
         "//base",
         "//third_party:protobuf_c",
+        "//third_party:utf8proc",
     ],
 )

@@ -8,5 +8,6 @@ cc_library(
     deps = [
         "//base",
         "//proto",
+        "//third_party:utf8proc",
     ],
 )
