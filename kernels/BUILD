@@ -8,6 +8,7 @@ cc_library(
     deps = [
         "//executor:kernel",
         "//kernels/array",
+        "//kernels/indexing",
         "//kernels/io",
         "//kernels/math",
         "//kernels/nn",

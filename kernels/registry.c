@@ -1,6 +1,7 @@
 #include "kernels/registry.h"
 
 #include "kernels/array/family.h"
+#include "kernels/indexing/family.h"
 #include "kernels/io/family.h"
 #include "kernels/math/family.h"
 #include "kernels/nn/family.h"
@@ -9,13 +10,14 @@
 #include "kernels/strings/family.h"
 
 static const tr_kernel_def_t *const *const families[] = {
-    tr_array_family,    //
-    tr_io_family,       //
-    tr_math_family,     //
-    tr_nn_family,       //
-    tr_random_family,   //
-    tr_state_family,    //
-    tr_strings_family,  //
+    tr_array_family,     //
+    tr_indexing_family,  //
+    tr_io_family,        //
+    tr_math_family,      //
+    tr_nn_family,        //
+    tr_random_family,    //
+    tr_state_family,     //
+    tr_strings_family,   //
 };
 
 tr_status_t tr_ops_add_standard_kernels(tr_ops_t *ops) {

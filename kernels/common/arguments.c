@@ -18,6 +18,12 @@ tr_status_t tr_read_ints(const tr_tensor_t *tensor, const char *what, tr_dims_t 
   return TR_OK;
 }
 
+tr_status_t tr_read_int_or_ints(const tr_tensor_t *tensor, const char *what, tr_dims_t *out_values) {
+  if (tensor->rank > 0) return tr_read_ints(tensor, what, out_values);
+  tr_dims_set(out_values, TR_SHAPE(tr_tensor_int(tensor, 0)));
+  return TR_OK;
+}
+
 tr_status_t tr_read_shape(const tr_tensor_t *tensor, const char *what, tr_dims_t *out_shape) {
   TR_TRY(tr_read_ints(tensor, what, out_shape));
   int64_t count;

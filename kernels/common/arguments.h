@@ -31,6 +31,13 @@ static inline tr_status_t tr_dims_append(tr_dims_t *dims, tr_shape_t more) {
   return TR_OK;
 }
 
+// The shape with one more dimension, of `size`, at `axis`.
+static inline tr_status_t tr_dims_with_axis(tr_shape_t shape, int axis, int64_t size, tr_dims_t *out_dims) {
+  tr_dims_set(out_dims, tr_shape_part(shape, 0, axis));
+  TR_TRY(tr_dims_append(out_dims, TR_SHAPE(size)));
+  return tr_dims_append(out_dims, tr_shape_part(shape, axis, shape.rank));
+}
+
 TR_FAILS tr_status_t tr_rank_error(const tr_tensor_t *tensor, const char *what, int least, int most);
 
 static inline tr_status_t tr_check_rank_between(const tr_tensor_t *tensor, const char *what, int least, int most) {
@@ -73,6 +80,9 @@ static inline tr_status_t tr_read_axis(const tr_tensor_t *tensor, int rank, cons
 
 // The values of a vector of at most TR_MAX_RANK integers, unchecked.
 tr_status_t tr_read_ints(const tr_tensor_t *tensor, const char *what, tr_dims_t *out_values);
+
+// As tr_read_ints, and a scalar stands for a vector of one.
+tr_status_t tr_read_int_or_ints(const tr_tensor_t *tensor, const char *what, tr_dims_t *out_values);
 
 // A vector that is a valid shape, as tr_shape_count defines it.
 tr_status_t tr_read_shape(const tr_tensor_t *tensor, const char *what, tr_dims_t *out_shape);

@@ -1,5 +1,6 @@
 #include "kernels/common/strided.h"
 
+#include "kernels/common/broadcast.h"
 #include "tensor/elements.h"
 
 enum {
@@ -208,8 +209,40 @@ void tr_box_copy(const tr_call_t *call, tr_box_t *box, tr_tensor_t *to, int64_t 
   tiling.rank = box->rank + 2;
   int64_t tile_count = 1;
   for (int i = 0; i < tiling.rank; i++) tile_count *= tiling.axes[i].size;
+  if (!call) {
+    copy_tiles(&tiling, 0, tile_count);
+    return;
+  }
   double nanos = (double)box->count * (double)size * (tiling.columns.from_stride == size ? 0.1 : 0.2);
   tr_call_shard(call, tile_count, 2 + nanos / (double)tile_count, copy_tiles, &tiling);
+}
+
+tr_status_t tr_stretch_strides(tr_shape_t from, tr_shape_t to, int64_t *out_strides) {
+  TR_REQUIRE(tr_broadcasts_to(from, to), "cannot broadcast shape %s to %s", TR_SHAPE_TEXT(from), TR_SHAPE_TEXT(to));
+  int added = to.rank - from.rank;
+  tr_shape_strides(from, out_strides + added);
+  for (int i = 0; i < to.rank; i++) {
+    if (i < added || from.dims[i - added] == 1) out_strides[i] = 0;
+  }
+  return TR_OK;
+}
+
+void tr_box_of_shape(tr_shape_t shape, const int64_t *to_strides, const int64_t *from_strides, tr_box_t *out_box) {
+  int64_t dense[TR_MAX_RANK];
+  tr_shape_strides(shape, dense);
+  tr_box_init(out_box);
+  for (int i = 0; i < shape.rank; i++) {
+    tr_box_add(out_box, shape.dims[i], to_strides ? to_strides[i] : dense[i],
+               from_strides ? from_strides[i] : dense[i]);
+  }
+}
+
+tr_status_t tr_box_extract(const tr_call_t *call, tr_box_t *box, const tr_tensor_t *input, int64_t first,
+                           tr_shape_t shape, tr_tensor_t *out_tensor) {
+  if (tr_box_reads_one_run(box)) return tr_tensor_view(input, first, shape, out_tensor);
+  TR_TRY(tr_tensor_create(tr_call_memory(call), input->dtype, shape, out_tensor));
+  tr_box_copy(call, box, out_tensor, 0, input, first);
+  return TR_OK;
 }
 
 void tr_fill(const tr_call_t *call, tr_tensor_t *to, const tr_tensor_t *value) {
@@ -219,20 +252,22 @@ void tr_fill(const tr_call_t *call, tr_tensor_t *to, const tr_tensor_t *value) {
   tr_box_copy(call, &box, to, 0, value, 0);
 }
 
+void tr_fill_zeros(const tr_call_t *call, tr_tensor_t *to) {
+  tr_fill(call, to, &(tr_tensor_t){.dtype = to->dtype, .count = 1});
+}
+
 tr_status_t tr_transpose(const tr_call_t *call, const tr_tensor_t *input, const int *permutation,
                          tr_tensor_t *out_tensor) {
+  int64_t input_strides[TR_MAX_RANK];
+  tr_shape_strides(tr_tensor_shape(input), input_strides);
   int64_t dims[TR_MAX_RANK];
-  int64_t to_strides[TR_MAX_RANK];
-  int64_t from_strides[TR_MAX_RANK];
+  int64_t strides[TR_MAX_RANK];
   tr_shape_t shape = {input->rank, dims};
-  for (int i = 0; i < shape.rank; i++) dims[i] = tr_tensor_dims(input)[permutation[i]];
-  tr_shape_strides(shape, to_strides);
-  tr_shape_strides(tr_tensor_shape(input), from_strides);
+  for (int i = 0; i < shape.rank; i++) {
+    dims[i] = tr_tensor_dims(input)[permutation[i]];
+    strides[i] = input_strides[permutation[i]];
+  }
   tr_box_t box;
-  tr_box_init(&box);
-  for (int i = 0; i < shape.rank; i++) tr_box_add(&box, dims[i], to_strides[i], from_strides[permutation[i]]);
-  if (tr_box_reads_one_run(&box)) return tr_tensor_view(input, 0, shape, out_tensor);
-  TR_TRY(tr_tensor_create(tr_call_memory(call), input->dtype, shape, out_tensor));
-  tr_box_copy(call, &box, out_tensor, 0, input, 0);
-  return TR_OK;
+  tr_box_of_shape(shape, NULL, strides, &box);
+  return tr_box_extract(call, &box, input, 0, shape, out_tensor);
 }

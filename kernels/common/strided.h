@@ -13,6 +13,9 @@ static inline void tr_shape_strides(tr_shape_t shape, int64_t *out_strides) {
   }
 }
 
+// The strides that stretch a dense tensor of shape `from` to shape `to`, or INVALID_ARGUMENT.
+tr_status_t tr_stretch_strides(tr_shape_t from, tr_shape_t to, int64_t *out_strides);
+
 typedef struct {
   int64_t size;
   int64_t to_stride;
@@ -48,18 +51,28 @@ static inline void tr_box_add(tr_box_t *box, int64_t size, int64_t to_stride, in
   box->axes[box->rank++] = (tr_box_axis_t){size, to_stride, from_stride};
 }
 
+// Makes a box from the strides of each side. NULL stands for those of a dense tensor of `shape`.
+void tr_box_of_shape(tr_shape_t shape, const int64_t *to_strides, const int64_t *from_strides, tr_box_t *out_box);
+
 // Whether the box reads one forward run of its source.
 static inline bool tr_box_reads_one_run(const tr_box_t *box) {
   return box->rank == 0 || (box->rank == 1 && box->axes[0].from_stride == 1);
 }
 
 // Overwrites the box that starts at element `to_first` of `to` with the one at `from_first` of `from`. The tensors
-// have one dtype, which may be any, and the two boxes do not overlap. Shards large copies. Spoils `box`.
+// have one dtype, which may be any, and the two boxes do not overlap. Shards a large copy, unless `call` is NULL.
+// Spoils `box`.
 void tr_box_copy(const tr_call_t *call, tr_box_t *box, tr_tensor_t *to, int64_t to_first, const tr_tensor_t *from,
                  int64_t from_first);
 
+// Makes a tensor of `shape` from a box of `input` that is dense in its destination. It shares the elements if they
+// are one run. Spoils `box`.
+tr_status_t tr_box_extract(const tr_call_t *call, tr_box_t *box, const tr_tensor_t *input, int64_t first,
+                           tr_shape_t shape, tr_tensor_t *out_tensor);
+
 // Sets every element of `to` to the first element of `value`.
 void tr_fill(const tr_call_t *call, tr_tensor_t *to, const tr_tensor_t *value);
+void tr_fill_zeros(const tr_call_t *call, tr_tensor_t *to);
 
 // Makes a tensor whose axis `i` is axis `permutation[i]` of `input`. It shares the elements if none would move.
 tr_status_t tr_transpose(const tr_call_t *call, const tr_tensor_t *input, const int *permutation,
