@@ -10,6 +10,7 @@ cc_library(
         "//kernels/array",
         "//kernels/indexing",
         "//kernels/io",
+        "//kernels/linalg",
         "//kernels/math",
         "//kernels/nn",
         "//kernels/random",

@@ -3,6 +3,7 @@
 #include "kernels/array/family.h"
 #include "kernels/indexing/family.h"
 #include "kernels/io/family.h"
+#include "kernels/linalg/family.h"
 #include "kernels/math/family.h"
 #include "kernels/nn/family.h"
 #include "kernels/random/family.h"
@@ -13,6 +14,7 @@ static const tr_kernel_def_t *const *const families[] = {
     tr_array_family,     //
     tr_indexing_family,  //
     tr_io_family,        //
+    tr_linalg_family,    //
     tr_math_family,      //
     tr_nn_family,        //
     tr_random_family,    //

@@ -1,3 +1,5 @@
 #include "kernels/nn/family.h"
 
-const tr_kernel_def_t *const tr_nn_family[] = {NULL};
+const tr_kernel_def_t *const tr_nn_family[] = {
+    tr_conv_kernels, tr_dilation_kernels, tr_pool_kernels, tr_top_k_kernels, NULL,
+};

@@ -1,0 +1,9 @@
+load("//kernels:family.bzl", "kernel_family")
+
+kernel_family(
+    copts = ["-ffp-contract=fast"],
+    deps = [
+        "//kernels/common",
+        "//third_party:onednn",
+    ],
+)

@@ -1,0 +1,45 @@
+// What a product or a convolution does to each part of its output while that part is still in the cache:
+//
+//   activation(output * scale + bias + residual)
+//
+// oneDNN's post-ops are not used for this, because their Relu turns NaN into zero.
+#pragma once
+
+#include "executor/kernel.h"
+
+typedef enum {
+  TR_NO_ACTIVATION,
+  TR_RELU,
+  TR_RELU6,
+  TR_LEAKY_RELU,
+  TR_ELU,
+  TR_TANH,
+  TR_SIGMOID,
+  TR_ACTIVATION_COUNT,
+} tr_activation_t;
+
+typedef struct {
+  tr_isa_t isa;
+  tr_dtype_t dtype;   // Float or double.
+  int64_t channels;   // The length of a row of the output, of `scale` and of `bias`.
+  const void *scale;  // Each of these three is optional.
+  const void *bias;
+  const void *residual;  // Laid out as the output is.
+  tr_activation_t activation;
+  float leak;
+} tr_epilogue_t;
+
+// Part of a matrix.
+typedef struct {
+  int64_t first_row;
+  int64_t rows;
+  int64_t first_column;
+  int64_t columns;
+} tr_block_t;
+
+// `output` is the whole output. A NULL epilogue does nothing.
+void tr_epilogue_apply(const tr_epilogue_t *epilogue, void *output, tr_block_t block);
+
+static inline void tr_epilogue_apply_to_rows(const tr_epilogue_t *epilogue, void *output, int64_t begin, int64_t end) {
+  if (epilogue) tr_epilogue_apply(epilogue, output, (tr_block_t){begin, end - begin, 0, epilogue->channels});
+}

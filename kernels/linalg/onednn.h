@@ -1,0 +1,77 @@
+// All that Tryst asks of oneDNN: float products and forward convolutions, each on the calling thread.
+//
+// A product with a matrix that is used many times is fastest as a convolution of one tap, since only that form takes
+// the matrix already packed.
+#pragma once
+
+#include "base/sync.h"
+#include "kernels/common/window.h"
+#include "kernels/linalg/gemm.h"
+
+tr_status_t tr_onednn_gemm(const tr_call_t *call, const tr_gemm_t *gemm);
+
+// Its filter is [taps, window.channels / groups, out_channels].
+typedef struct {
+  tr_window_t window;
+  int64_t out_channels;
+  int64_t groups;
+} tr_convolution_t;
+
+static inline tr_convolution_t tr_convolution_of_product(int64_t rows, int64_t depth, int64_t columns) {
+  return (tr_convolution_t){tr_window_of_line(rows, depth), columns, 1};
+}
+
+enum { TR_CACHED_PRIMITIVES = 16, TR_FILTER_FORMS = 3 };
+
+// What one kernel keeps between its runs. Start from a zeroed one, which costs nothing until it is used. Thread-safe.
+typedef struct {
+  bool has_constant_filter;  // Set it before the first run.
+  tr_mutex_t mutex;          // Guards the rest.
+  struct dnnl_engine *engine;
+  tr_object_t *primitives[TR_CACHED_PRIMITIVES];  // The most recently used first.
+  tr_object_t *filters[TR_FILTER_FORMS];
+} tr_onednn_cache_t;
+
+void tr_onednn_cache_deinit(tr_onednn_cache_t *cache);
+
+// Filters of one shape that derive from a kernel's filter.
+typedef struct {
+  const float *data;
+  int form;  // Below TR_FILTER_FORMS. It tells the cache apart from one another the ways to derive them.
+  int count;
+  // Writes filter number `index`. Without it, `data` is the one filter.
+  void (*derive)(const void *context, int index, float *out_filter);
+  const void *context;
+} tr_filter_source_t;
+
+// Filters in the layout that a convolution likes best.
+typedef struct tr_packed_filters tr_packed_filters_t;
+
+void tr_packed_filters_release(tr_packed_filters_t **filters);
+#define TR_AUTO_PACKED_FILTERS TR_CLEANUP(tr_packed_filters_release) tr_packed_filters_t *
+
+// This and tr_onednn_convolve give UNIMPLEMENTED for a convolution that oneDNN has no fast code for.
+tr_status_t tr_onednn_pack(const tr_call_t *call, tr_onednn_cache_t *cache, const tr_convolution_t *convolution,
+                           const tr_filter_source_t *source, tr_packed_filters_t **out_filters);
+
+// Filter `i` in [begin, end) takes `input + i * input_step` to `output + i * output_step`.
+typedef struct {
+  const tr_packed_filters_t *filters;
+  int64_t begin;
+  int64_t end;
+  const float *input;
+  int64_t input_step;
+  float *output;
+  int64_t output_step;
+} tr_onednn_run_t;
+
+// The images may be of another size than those that the filters were packed for.
+tr_status_t tr_onednn_convolve(const tr_call_t *call, tr_onednn_cache_t *cache, const tr_convolution_t *convolution,
+                               const tr_onednn_run_t *run);
+
+// Whether `*status` says that a method does not apply, so that the next should be tried. If so, it is freed.
+static inline bool tr_method_declined(tr_status_t status) {
+  if (tr_status_code(status) != TR_UNIMPLEMENTED) return false;
+  tr_status_free(status);
+  return true;
+}

@@ -1,0 +1,311 @@
+// Max and average pools in two and three dimensions, with their gradients.
+#include "kernels/common/arguments.h"
+#include "kernels/common/convert.h"
+#include "kernels/nn/family.h"
+#include "kernels/nn/images.h"
+#include "kernels/nn/slide.h"
+
+typedef struct {
+  tr_window_attrs_t attrs;
+  tr_image_dims_t sizes;
+  bool has_window_inputs;  // The sizes and the strides are the last two inputs.
+  bool counts_batch_in_places;
+  tr_dtype_t place_dtype;
+} pool_op_t;
+
+static tr_status_t check_window(const pool_op_t *op) {
+  if (op->sizes.values[0] == 1 && op->attrs.strides.values[0] == 1) return TR_OK;
+  return tr_error(TR_UNIMPLEMENTED, "a pool's window cannot span or skip images of the batch");
+}
+
+static tr_status_t create_pool(const tr_setup_t *setup, void *state) {
+  pool_op_t *op = state;
+  const tr_node_t *node = setup->node;
+  TR_TRY(tr_window_attrs_read(node, *(const int *)setup->def->data, &op->attrs));
+  if (tr_op_find_attr(node->op, "Targmax")) {
+    op->counts_batch_in_places = tr_attr_bool(node, "include_batch_in_index");
+    op->place_dtype = tr_attr_dtype(node, "Targmax");
+  }
+  op->has_window_inputs = !tr_op_find_attr(node->op, "ksize");
+  if (op->has_window_inputs) return TR_OK;
+  TR_TRY(tr_read_window_attr(&op->attrs, node, "ksize", &op->sizes));
+  return check_window(op);
+}
+
+// One run of a pool. The shapes have their channels last.
+typedef struct {
+  const tr_call_t *call;
+  pool_op_t op;
+  tr_window_t window;
+  tr_image_dims_t input_dims, output_dims;
+  tr_shape_t input_shape, output_shape;
+  tr_tensor_t input, output, places, gradient;
+} pool_t;
+
+static void pool_deinit(pool_t *pool) {
+  tr_tensor_release(&pool->input);
+  tr_tensor_release(&pool->output);
+  tr_tensor_release(&pool->places);
+  tr_tensor_release(&pool->gradient);
+}
+
+#define AUTO_POOL TR_CLEANUP(pool_deinit) pool_t
+
+// A pool over the channels is one over a line of single elements.
+static tr_status_t fit_to_channels(pool_t *pool) {
+  int last = pool->op.attrs.rank - 1;
+  int64_t size = pool->op.sizes.values[last];
+  int64_t channels = pool->window.channels;
+  bool is_only_axis = tr_shape_equal(pool->input_shape, pool->output_shape) && tr_window_taps(&pool->window) == 1;
+  if (!is_only_axis || size != pool->op.attrs.strides.values[last] || channels % size != 0) {
+    return tr_error(TR_UNIMPLEMENTED, "a window over the channels must tile them exactly, and span no other axis");
+  }
+  pool->output_dims.values[last] = channels / size;
+  int64_t count = 0;
+  TR_TRY(tr_shape_count(pool->input_shape, &count));
+  pool->window = tr_window_of_line(count, 1);
+  pool->window.axes[TR_WINDOW_AXES - 1] = (tr_window_axis_t){count, count / size, size, size, 1, 0};
+  return TR_OK;
+}
+
+static tr_status_t fit(const tr_call_t *call, tr_shape_t input, bool may_pool_channels, pool_t *pool) {
+  pool->call = call;
+  pool->op = *(const pool_op_t *)call->state;
+  tr_window_attrs_t *attrs = &pool->op.attrs;
+  if (pool->op.has_window_inputs) {
+    TR_TRY(tr_read_window_input(attrs, &call->inputs[call->input_count - 2], "ksize", &pool->op.sizes));
+    TR_TRY(tr_read_window_input(attrs, &call->inputs[call->input_count - 1], "strides", &attrs->strides));
+    TR_TRY(check_window(&pool->op));
+  }
+  TR_TRY(tr_window_fit(attrs, input, pool->op.sizes.values + 1, &pool->window));
+  pool->input_shape = tr_window_input_shape(&pool->window, attrs->rank, &pool->input_dims);
+  pool->output_shape = tr_window_output_shape(&pool->window, attrs->rank, pool->window.channels, &pool->output_dims);
+  if (tr_spans_only_axes(attrs, &pool->op.sizes)) return TR_OK;
+  return may_pool_channels ? fit_to_channels(pool) : tr_error(TR_UNIMPLEMENTED, "only MaxPool can pool the channels");
+}
+
+static tr_status_t import_images(pool_t *pool, int index, const char *what, tr_shape_t shape, tr_tensor_t *out_images) {
+  return tr_images_import(pool->call, &pool->op.attrs, &pool->call->inputs[index], what, shape, out_images);
+}
+
+static tr_status_t export_images(pool_t *pool, const tr_tensor_t *images, int like_input) {
+  const tr_call_t *call = pool->call;
+  return tr_images_export(call, &pool->op.attrs, images, call->inputs[like_input].dtype, &call->outputs[0]);
+}
+
+// For the ops whose first input is the images.
+static tr_status_t begin_pool(const tr_call_t *call, bool may_pool_channels, pool_t *pool) {
+  TR_TRY(fit(call, tr_tensor_shape(&call->inputs[0]), may_pool_channels, pool));
+  return import_images(pool, 0, "the input", pool->input_shape, &pool->input);
+}
+
+static tr_slide_t slide_of(pool_t *pool, tr_strip_op_t op) {
+  return (tr_slide_t){
+      .call = pool->call, .window = &pool->window, .op = op, .input = &pool->input, .output = &pool->output};
+}
+
+static tr_status_t gather(pool_t *pool, const tr_slide_t *slide) {
+  TR_TRY(tr_tensor_create(tr_call_memory(pool->call), pool->input.dtype, pool->output_shape, &pool->output));
+  if (pool->output.count > 0) TR_TRY(tr_slide_gather(slide));
+  return export_images(pool, &pool->output, 0);
+}
+
+static tr_status_t compute_max(tr_call_t *call) {
+  AUTO_POOL pool = {0};
+  TR_TRY(begin_pool(call, true, &pool));
+  tr_tensor_t lowest = tr_lowest_value(call->inputs[0].dtype);
+  tr_slide_t slide = slide_of(&pool, TR_STRIP_MAX);
+  slide.start = tr_tensor_data(&lowest);
+  return gather(&pool, &slide);
+}
+
+static int64_t taps_inside(const tr_window_axis_t *axis, int64_t output) {
+  tr_tap_range_t range = tr_window_tap_range(axis, output);
+  return range.end - range.first;
+}
+
+// Sets output pixels [begin, end) to those of `sums`, each divided by the number of its taps outside the padding.
+static void divide_by_taps(const pool_t *pool, const tr_tensor_t *sums, int64_t begin, int64_t end) {
+  tr_strip_fn *divide = tr_strip_loop(pool->call, sums->dtype, TR_STRIP_DIVIDE);
+  const tr_window_axis_t *axes = pool->window.axes;
+  int64_t channels = pool->window.channels;
+  for (int64_t first = begin, next; first < end; first = next) {
+    int64_t row = first / axes[2].output;
+    int64_t row_start = row * axes[2].output;
+    int64_t across = taps_inside(&axes[2], first - row_start);
+    int64_t row_end = TR_MIN(end, row_start + axes[2].output);
+    for (next = first + 1; next < row_end && taps_inside(&axes[2], next - row_start) == across;) next++;
+    int64_t down = taps_inside(&axes[1], row % axes[1].output);
+    divide(&(tr_strip_t){.count = across * down * taps_inside(&axes[0], row / axes[1].output % axes[0].output),
+                         .width = (next - first) * channels,
+                         .to = tr_tensor_element(&pool->output, first * channels),
+                         .a = tr_tensor_element(sums, first * channels)});
+  }
+}
+
+static void average_sums(void *context, int64_t begin, int64_t end) {
+  divide_by_taps(context, &((const pool_t *)context)->output, begin, end);
+}
+
+static void share_gradient(void *context, int64_t begin, int64_t end) {
+  divide_by_taps(context, &((const pool_t *)context)->gradient, begin, end);
+}
+
+static tr_status_t compute_average(tr_call_t *call) {
+  AUTO_POOL pool = {0};
+  TR_TRY(begin_pool(call, false, &pool));
+  tr_slide_t slide = slide_of(&pool, TR_STRIP_ADD);
+  slide.finish = average_sums;
+  slide.finish_context = &pool;
+  return gather(&pool, &slide);
+}
+
+static tr_status_t compute_average_gradient(tr_call_t *call) {
+  tr_dims_t shape;
+  TR_TRY(tr_read_shape(&call->inputs[0], "orig_input_shape", &shape));
+  AUTO_POOL pool = {0};
+  TR_TRY(fit(call, tr_dims_shape(&shape), false, &pool));
+  TR_TRY(import_images(&pool, 1, "grad", pool.output_shape, &pool.gradient));
+  tr_memory_t *memory = tr_call_memory(call);
+  if (pool.gradient.count == 0) {
+    TR_TRY(tr_tensor_create_zeros(memory, pool.gradient.dtype, pool.input_shape, &pool.input));
+    return export_images(&pool, &pool.input, 1);
+  }
+  TR_TRY(tr_tensor_create(memory, pool.gradient.dtype, pool.input_shape, &pool.input));
+  TR_TRY(tr_tensor_create(memory, pool.gradient.dtype, pool.output_shape, &pool.output));
+  int64_t channels = pool.window.channels;
+  tr_call_shard(call, pool.output.count / channels, 0.5 * (double)channels, share_gradient, &pool);
+  tr_slide_t slide = slide_of(&pool, TR_STRIP_ADD);
+  TR_TRY(tr_slide_scatter(&slide));
+  return export_images(&pool, &pool.input, 1);
+}
+
+static tr_status_t find_maxima(const tr_call_t *call, pool_t *pool) {
+  TR_TRY(begin_pool(call, false, pool));
+  return tr_slide_argmax(slide_of(pool, TR_STRIP_ARGMAX), pool->output_shape, &pool->output, &pool->places);
+}
+
+static tr_status_t compute_max_with_places(tr_call_t *call) {
+  AUTO_POOL pool = {0};
+  TR_TRY(find_maxima(call, &pool));
+  if (!pool.op.counts_batch_in_places && pool.places.count > 0) {
+    int64_t *places = tr_tensor_data(&pool.places);
+    int64_t outputs = pool.places.count / pool.window.batch;
+    int64_t inputs = pool.input.count / pool.window.batch;
+    for (int64_t image = 0; image < pool.window.batch; image++) {
+      for (int64_t i = image * outputs; i < (image + 1) * outputs; i++) places[i] -= image * inputs;
+    }
+  }
+  TR_TRY(tr_call_convert(call, &pool.places, pool.op.place_dtype, &call->outputs[1]));
+  return export_images(&pool, &pool.output, 0);
+}
+
+// Takes the places that MaxPoolWithArgmax gave, and makes them count the batch.
+static tr_status_t read_places(const tr_call_t *call, pool_t *pool) {
+  const tr_tensor_t *given = &call->inputs[2];
+  TR_TRY(fit(call, tr_tensor_shape(&call->inputs[0]), false, pool));
+  TR_TRY(tr_check_shape(given, "argmax", pool->output_shape));
+  TR_TRY(tr_tensor_create(tr_call_memory(call), TR_INT64, pool->output_shape, &pool->places));
+  if (given->count == 0) return TR_OK;
+  int64_t *places = tr_tensor_data(&pool->places);
+  int64_t outputs = given->count / pool->window.batch;
+  int64_t inputs = call->inputs[0].count / pool->window.batch;
+  for (int64_t first = 0, i = 0; i < given->count; first += inputs) {
+    for (int64_t end = i + outputs; i < end; i++) {
+      places[i] = tr_tensor_int(given, i) + (pool->op.counts_batch_in_places ? 0 : first);
+      TR_REQUIRE(places[i] >= first && places[i] < first + inputs, "argmax has %" PRId64 ", which is outside its image",
+                 tr_tensor_int(given, i));
+    }
+  }
+  return TR_OK;
+}
+
+// Finds the places of the maxima for any of the gradients, and tells which input is the incoming gradient.
+static tr_status_t begin_gradient(const tr_call_t *call, pool_t *pool, int *out_index) {
+  bool is_given_places = ((const pool_op_t *)call->state)->place_dtype != TR_NO_DTYPE;
+  *out_index = is_given_places ? 1 : 2;
+  if (is_given_places) return read_places(call, pool);
+  TR_TRY(find_maxima(call, pool));
+  return tr_images_check(&pool->op.attrs, &call->inputs[1], "orig_output", pool->output_shape);
+}
+
+static tr_status_t compute_max_gradient(tr_call_t *call) {
+  AUTO_POOL pool = {0};
+  int index;
+  TR_TRY(begin_gradient(call, &pool, &index));
+  TR_TRY(import_images(&pool, index, "grad", pool.output_shape, &pool.gradient));
+  TR_AUTO_TENSOR result = {0};
+  TR_TRY(tr_route_to_places(call, &pool.gradient, &pool.places, pool.window.batch, pool.input_shape, &result));
+  return export_images(&pool, &result, index);
+}
+
+static tr_status_t compute_max_second_gradient(tr_call_t *call) {
+  AUTO_POOL pool = {0};
+  int index;
+  TR_TRY(begin_gradient(call, &pool, &index));
+  TR_TRY(import_images(&pool, index, "grad", pool.input_shape, &pool.gradient));
+  TR_AUTO_TENSOR result = {0};
+  TR_TRY(tr_tensor_create(tr_call_memory(call), pool.gradient.dtype, pool.output_shape, &result));
+  tr_strip_t strip = {.width = result.count,
+                      .to = tr_tensor_data(&result),
+                      .a = tr_tensor_data(&pool.gradient),
+                      .places = tr_tensor_data(&pool.places)};
+  tr_strip_loop(call, result.dtype, TR_STRIP_PICK)(&strip);
+  return export_images(&pool, &result, index);
+}
+
+// An upper bound: no element is under more windows than there are taps, or elements.
+static double pool_work(const tr_call_t *call) {
+  const pool_op_t *op = call->state;
+  bool is_given_shape = call->def->compute == compute_average_gradient;
+  double elements = is_given_shape ? tr_product_of_ints(&call->inputs[0]) : (double)call->inputs[0].count;
+  if (op->has_window_inputs)
+    return elements * TR_MIN(elements, tr_product_of_ints(&call->inputs[call->input_count - 2]));
+  double overlap = 1;
+  for (int i = 0; i < op->attrs.rank; i++) {
+    int64_t windows = tr_divide_up(op->sizes.values[i], op->attrs.strides.values[i]);
+    overlap *= (double)(windows + op->attrs.before.values[i] + op->attrs.after.values[i]);
+  }
+  return (elements + 1) * overlap;
+}
+
+#define POOL(rank, compute_function)                                                                                 \
+  .data = &(const int){rank}, .state_size = sizeof(pool_op_t), .create = create_pool, .compute = (compute_function), \
+  .work = pool_work
+#define WINDOW_2D "ksize: list(int) >= 4; strides: list(int) >= 4; "
+#define WINDOW_3D "ksize: list(int) >= 5; strides: list(int) >= 5; " TR_PADDING TR_FORMAT_3D
+#define ANY_FORMAT "data_format: {'NHWC', 'NCHW', 'NCHW_VECT_C'} = 'NHWC'; "
+#define PLACES WINDOW_2D TR_PADDING "include_batch_in_index: bool = false; T: {reals}; Targmax: {int32, int64}"
+#define GRADIENT "(orig_input: T, orig_output: T, grad: T) -> (output: T); "
+#define GRADIENT_V2 \
+  "(orig_input: T, orig_output: T, grad: T, ksize: int32, strides: int32) -> (output: T); " TR_PADDING TR_FORMAT_2D
+#define GRADIENT_WITH_PLACES "(input: T, grad: T, argmax: Targmax) -> (output: T); " PLACES
+#define AVERAGE_GRADIENT "(orig_input_shape: int32, grad: T) -> (output: T); "
+
+const tr_kernel_def_t tr_pool_kernels[] = {
+    {"MaxPool(input: T) -> (output: T); " WINDOW_2D TR_ANY_PADDING ANY_FORMAT "T: {reals} = float",
+     POOL(4, compute_max)},
+    {"MaxPoolV2(input: T, ksize: int32, strides: int32) -> (output: T); " TR_PADDING ANY_FORMAT "T: {reals} = float",
+     POOL(4, compute_max)},
+    {"MaxPool3D(input: T) -> (output: T); " WINDOW_3D "T: {floats}", POOL(5, compute_max)},
+    {"MaxPoolWithArgmax(input: T) -> (output: T, argmax: Targmax); " PLACES " = int64",
+     POOL(4, compute_max_with_places)},
+
+    {"MaxPoolGrad" GRADIENT WINDOW_2D TR_ANY_PADDING TR_FORMAT_2D "T: {reals} = float", POOL(4, compute_max_gradient)},
+    {"MaxPoolGradV2" GRADIENT_V2 "T: {reals} = float", POOL(4, compute_max_gradient)},
+    {"MaxPool3DGrad(orig_input: TInput, orig_output: TInput, grad: T) -> (output: T); " WINDOW_3D
+     "T: {floats} = float; TInput: {floats} = float",
+     POOL(5, compute_max_gradient)},
+    {"MaxPoolGradWithArgmax" GRADIENT_WITH_PLACES, POOL(4, compute_max_gradient)},
+
+    {"MaxPoolGradGrad" GRADIENT WINDOW_2D TR_PADDING TR_FORMAT_2D "T: {reals}", POOL(4, compute_max_second_gradient)},
+    {"MaxPoolGradGradV2" GRADIENT_V2 "T: {reals}", POOL(4, compute_max_second_gradient)},
+    {"MaxPool3DGradGrad" GRADIENT WINDOW_3D "T: {reals}", POOL(5, compute_max_second_gradient)},
+    {"MaxPoolGradGradWithArgmax" GRADIENT_WITH_PLACES, POOL(4, compute_max_second_gradient)},
+
+    {"AvgPool(value: T) -> (output: T); " WINDOW_2D TR_PADDING TR_FORMAT_2D "T: {floats}", POOL(4, compute_average)},
+    {"AvgPool3D(input: T) -> (output: T); " WINDOW_3D "T: {floats}", POOL(5, compute_average)},
+    {"AvgPoolGrad" AVERAGE_GRADIENT WINDOW_2D TR_PADDING TR_FORMAT_2D "T: {floats}", POOL(4, compute_average_gradient)},
+    {"AvgPool3DGrad" AVERAGE_GRADIENT WINDOW_3D "T: {floats}", POOL(5, compute_average_gradient)},
+    {0},
+};

@@ -1,0 +1,90 @@
+// The loops of strips.h.
+
+static inline TR_T TR_FN(larger)(TR_T best, TR_T value) { return best < value ? value : best; }
+
+TR_ALWAYS_INLINE void TR_FN(combine)(const tr_strip_t *strip, tr_strip_op_t op) {
+  bool reads_b = op == TR_STRIP_MULTIPLY_ADD || op == TR_STRIP_MAX_OF_SUM;
+  tr_strip_t s = *strip;
+  if (!reads_b && s.to_step == s.width && s.a_step == s.width) {
+    s.width *= s.count;
+    s.count = 1;
+  }
+  for (int64_t i = 0; i < s.count; i++) {
+    TR_T *to = (TR_T *)s.to + i * s.to_step;
+    const TR_T *a = (const TR_T *)s.a + i * s.a_step;
+    const TR_T *b = reads_b ? (const TR_T *)s.b + i * s.b_step : a;
+    TR_INDEPENDENT_ITERATIONS
+    for (int64_t j = 0; j < s.width; j++) {
+      switch (op) {
+        case TR_STRIP_COPY: to[j] = a[j]; break;
+        case TR_STRIP_ADD: to[j] += a[j]; break;
+        case TR_STRIP_MULTIPLY_ADD: to[j] += a[j] * b[j]; break;
+        case TR_STRIP_MAX: to[j] = TR_FN(larger)(to[j], a[j]); break;
+        default: to[j] = TR_FN(larger)(to[j], a[j] + b[j]);
+      }
+    }
+  }
+}
+
+static void TR_FN(copy)(const tr_strip_t *strip) { TR_FN(combine)(strip, TR_STRIP_COPY); }
+static void TR_FN(add)(const tr_strip_t *strip) { TR_FN(combine)(strip, TR_STRIP_ADD); }
+static void TR_FN(multiply_add)(const tr_strip_t *strip) { TR_FN(combine)(strip, TR_STRIP_MULTIPLY_ADD); }
+static void TR_FN(max)(const tr_strip_t *strip) { TR_FN(combine)(strip, TR_STRIP_MAX); }
+static void TR_FN(max_of_sum)(const tr_strip_t *strip) { TR_FN(combine)(strip, TR_STRIP_MAX_OF_SUM); }
+
+static void TR_FN(argmax)(const tr_strip_t *strip) {
+  tr_strip_t s = *strip;
+  for (int64_t i = 0; i < s.count; i++, s.place += s.place_step) {
+    TR_T *to = (TR_T *)s.to + i * s.to_step;
+    int64_t *places = s.places + i * s.to_step;
+    const TR_T *a = (const TR_T *)s.a + i * s.a_step;
+    const TR_T *b = s.b;
+    TR_INDEPENDENT_ITERATIONS
+    for (int64_t j = 0; j < s.width; j++) {
+      TR_T value = b ? a[j] + b[j] : a[j];
+      bool wins = (to[j] < value) | (places[j] < 0);
+      places[j] = wins ? s.place + j : places[j];
+      to[j] = wins ? value : to[j];
+    }
+  }
+}
+
+static void TR_FN(fill)(const tr_strip_t *strip) {
+  TR_T value = *(const TR_T *)strip->a;
+  for (int64_t i = 0, width = strip->width; i < width; i++) ((TR_T *)strip->to)[i] = value;
+}
+
+static void TR_FN(divide)(const tr_strip_t *strip) {
+  tr_strip_t s = *strip;
+  TR_INDEPENDENT_ITERATIONS
+  for (int64_t i = 0; i < s.width; i++) ((TR_T *)s.to)[i] = ((const TR_T *)s.a)[i] / (TR_T)s.count;
+}
+
+static void TR_FN(route)(const tr_strip_t *strip) {
+  tr_strip_t s = *strip;
+  for (int64_t i = 0; i < s.width; i++) {
+    if (s.places[i] >= 0) ((TR_T *)s.to)[s.places[i]] += ((const TR_T *)s.a)[i];
+  }
+}
+
+static void TR_FN(pick)(const tr_strip_t *strip) {
+  tr_strip_t s = *strip;
+  for (int64_t i = 0; i < s.width; i++) ((TR_T *)s.to)[i] = s.places[i] >= 0 ? ((const TR_T *)s.a)[s.places[i]] : 0;
+}
+
+#if TR_IS(TR_EACH_FLOAT)
+const tr_strip_loops_t TR_PER_ISA(tr_float_strips) = {{
+#else
+static const tr_strip_loops_t TR_FN(strips) = {{
+#endif
+    [TR_STRIP_COPY] = TR_FN(copy),
+    [TR_STRIP_ADD] = TR_FN(add),
+    [TR_STRIP_MULTIPLY_ADD] = TR_FN(multiply_add),
+    [TR_STRIP_MAX] = TR_FN(max),
+    [TR_STRIP_MAX_OF_SUM] = TR_FN(max_of_sum),
+    [TR_STRIP_ARGMAX] = TR_FN(argmax),
+    [TR_STRIP_FILL] = TR_FN(fill),
+    [TR_STRIP_DIVIDE] = TR_FN(divide),
+    [TR_STRIP_ROUTE] = TR_FN(route),
+    [TR_STRIP_PICK] = TR_FN(pick),
+}};

@@ -1,0 +1,145 @@
+// The small tile interpolates at 0, ±1 and infinity, and the large one at 0, ±NEAR, ±FAR and infinity. With these two
+// nearly reciprocal, the rounding error is a fraction of that with the customary 1 and 2.
+#include <string.h>
+
+#include "base/macros.h"
+#include "kernels/nn/winograd.h"
+
+#define NEAR 0.625F
+#define FAR 1.5F
+#define NEAR2 (NEAR * NEAR)
+#define FAR2 (FAR * FAR)
+#define UNROLLED _Pragma("GCC unroll 6")
+
+typedef float lanes_t __attribute__((vector_size(TR_VECTOR_BYTES), aligned(sizeof(float)), may_alias));
+enum { LANES = TR_VECTOR_BYTES / sizeof(float), MAX_SIDE = TR_WINOGRAD_MAX_SIDE };
+
+// These two transform one row or column.
+TR_ALWAYS_INLINE void transform_inputs(int tile_side, const lanes_t *x, lanes_t *y) {
+  if (tile_side == 2) {
+    y[0] = x[0] - x[2];
+    y[1] = x[1] + x[2];
+    y[2] = x[2] - x[1];
+    y[3] = x[3] - x[1];
+    return;
+  }
+  lanes_t near_even = x[4] - FAR2 * x[2];
+  lanes_t near_odd = x[3] - FAR2 * x[1];
+  lanes_t far_even = x[4] - NEAR2 * x[2];
+  lanes_t far_odd = x[3] - NEAR2 * x[1];
+  y[0] = NEAR2 * FAR2 * x[0] + (x[4] - (NEAR2 + FAR2) * x[2]);
+  y[1] = near_even + NEAR * near_odd;
+  y[2] = near_even - NEAR * near_odd;
+  y[3] = far_even + FAR * far_odd;
+  y[4] = far_even - FAR * far_odd;
+  y[5] = NEAR2 * FAR2 * x[1] + (x[5] - (NEAR2 + FAR2) * x[3]);
+}
+
+TR_ALWAYS_INLINE void transform_outputs(int tile_side, const lanes_t *x, lanes_t *y) {
+  lanes_t near_even = x[1] + x[2];
+  lanes_t near_odd = x[1] - x[2];
+  if (tile_side == 2) {
+    y[0] = x[0] + near_even;
+    y[1] = x[3] + near_odd;
+    return;
+  }
+  lanes_t far_even = x[3] + x[4];
+  lanes_t far_odd = x[3] - x[4];
+  y[0] = x[0] + near_even + far_even;
+  y[1] = NEAR * near_odd + FAR * far_odd;
+  y[2] = NEAR2 * near_even + FAR2 * far_even;
+  y[3] = x[5] + NEAR * NEAR2 * near_odd + FAR * FAR2 * far_odd;
+}
+
+// Where the channels do not fill the last vector, it overlaps the one before.
+TR_ALWAYS_INLINE void transform_input(int tile_side, const float *const *pixels, int64_t channels, float *points,
+                                      int64_t point_step) {
+  int side = tile_side + 2;
+  for (int64_t next = 0; next < channels; next += LANES) {
+    int64_t channel = TR_MIN(next, channels - LANES);
+    lanes_t rows[MAX_SIDE][MAX_SIDE];
+    lanes_t line[MAX_SIDE];
+    for (int i = 0; i < side; i++) {
+      UNROLLED for (int j = 0; j < side; j++) line[j] = *(const lanes_t *)(pixels[i * side + j] + channel);
+      transform_inputs(tile_side, line, rows[i]);
+    }
+    for (int j = 0; j < side; j++) {
+      lanes_t column[MAX_SIDE];
+      UNROLLED for (int i = 0; i < side; i++) line[i] = rows[i][j];
+      transform_inputs(tile_side, line, column);
+      UNROLLED for (int i = 0; i < side; i++) * (lanes_t *)(points + (i * side + j) * point_step + channel) = column[i];
+    }
+  }
+}
+
+TR_ALWAYS_INLINE bool transform_output(int tile_side, const float *points, int64_t point_step, int64_t channels,
+                                       float *const *pixels) {
+  int side = tile_side + 2;
+  lanes_t poison = {0};
+  for (int64_t next = 0; next < channels; next += LANES) {
+    int64_t channel = TR_MIN(next, channels - LANES);
+    lanes_t rows[MAX_SIDE][MAX_SIDE];
+    lanes_t line[MAX_SIDE];
+    for (int i = 0; i < side; i++) {
+      UNROLLED for (int j = 0; j < side; j++) line[j] =
+          *(const lanes_t *)(points + (i * side + j) * point_step + channel);
+      transform_outputs(tile_side, line, rows[i]);
+    }
+    for (int j = 0; j < tile_side; j++) {
+      lanes_t column[MAX_SIDE];
+      UNROLLED for (int i = 0; i < side; i++) line[i] = rows[i][j];
+      transform_outputs(tile_side, line, column);
+      UNROLLED for (int i = 0; i < tile_side; i++) * (lanes_t *)(pixels[i * tile_side + j] + channel) = column[i];
+      poison += 0 * (column[0] + column[tile_side - 1]);  // Every point reaches the first or the last.
+    }
+  }
+  bool is_finite = true;
+  for (int i = 0; i < LANES; i++) is_finite &= poison[i] == 0;
+  return is_finite;
+}
+
+static void transform_filter(const float *restrict filter, int64_t count, const float *down, const float *across,
+                             float *restrict out_point) {
+  float weights[9];
+  for (int tap = 0; tap < 9; tap++) weights[tap] = down[tap / 3] * across[tap % 3];
+  for (int64_t i = 0; i < count; i++) {
+    float sum = 0;
+    for (int tap = 0; tap < 9; tap++) sum += weights[tap] * filter[tap * count + i];
+    out_point[i] = sum;
+  }
+}
+
+static void small_input(const float *const *pixels, int64_t channels, float *points, int64_t point_step) {
+  transform_input(2, pixels, channels, points, point_step);
+}
+
+static void large_input(const float *const *pixels, int64_t channels, float *points, int64_t point_step) {
+  transform_input(4, pixels, channels, points, point_step);
+}
+
+static bool small_output(const float *points, int64_t point_step, int64_t channels, float *const *pixels) {
+  return transform_output(2, points, point_step, channels, pixels);
+}
+
+static bool large_output(const float *points, int64_t point_step, int64_t channels, float *const *pixels) {
+  return transform_output(4, points, point_step, channels, pixels);
+}
+
+static void small_filter(const float *filter, int64_t count, int point, float *out_point) {
+  static const float weights[4][3] = {{1, 0, 0}, {0.5F, 0.5F, 0.5F}, {0.5F, -0.5F, 0.5F}, {0, 0, 1}};
+  transform_filter(filter, count, weights[point / 4], weights[point % 4], out_point);
+}
+
+static void large_filter(const float *filter, int64_t count, int point, float *out_point) {
+  const float near = 1 / (2 * NEAR2 * (NEAR2 - FAR2));
+  const float far = 1 / (2 * FAR2 * (FAR2 - NEAR2));
+  const float weights[6][3] = {{1 / (NEAR2 * FAR2), 0, 0},         {near, near * NEAR, near * NEAR2},
+                               {near, -near * NEAR, near * NEAR2}, {far, far * FAR, far * FAR2},
+                               {far, -far * FAR, far * FAR2},      {0, 0, 1}};
+  transform_filter(filter, count, weights[point / 6], weights[point % 6], out_point);
+}
+
+const tr_winograd_loops_t TR_PER_ISA(tr_winograd_loops) = {{
+    {2, small_input, small_output, small_filter},
+    {4, large_input, large_output, large_filter},
+}};
