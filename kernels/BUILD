@@ -18,9 +18,3 @@ cc_library(
         "//kernels/strings",
     ],
 )
-
-config_setting(
-    name = "x86_64",
-    values = {"cpu": "k8"},
-    visibility = [":__subpackages__"],
-)

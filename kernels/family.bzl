@@ -30,7 +30,7 @@ def kernel_family(deps = [], copts = [], **attrs):
                 deps = deps,
             )
         deps = deps + [":baseline"] + select({
-            "//kernels:x86_64": [":avx2", ":avx512"],
+            "//third_party:x86_64": [":avx2", ":avx512"],
             "//conditions:default": [],
         })
     native.cc_library(

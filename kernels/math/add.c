@@ -1,0 +1,199 @@
+// The sums that are more than a binary formula: of many tensors, of variants, of strings, and with a bias.
+#include "kernels/math/add.h"
+
+#include "kernels/common/arguments.h"
+#include "kernels/common/broadcast.h"
+#include "kernels/math/driver.h"
+#include "kernels/math/family.h"
+#include "tensor/elements.h"
+
+typedef struct {
+  const tr_elementwise_t *add;
+  const tr_tensor_t *terms;
+  int term_count;  // At least 2.
+  char *sum;       // May be one of the first two terms.
+} sum_t;
+
+// Goes through all the terms for one tile of the sum, which stays in the cache meanwhile.
+static void sum_range(void *context, int64_t begin, int64_t end) {
+  enum { TILE = 2048 };
+  const sum_t *job = context;
+  for (; begin < end; begin += TILE) {
+    int64_t offset = begin * job->add->operand_sizes[0];
+    const char *so_far = (const char *)tr_tensor_data(job->terms) + offset;
+    for (int k = 1; k < job->term_count; k++) {
+      const char *term = (const char *)tr_tensor_data(&job->terms[k]) + offset;
+      tr_elementwise_apply(job->add, job->sum + offset, so_far, term, TR_MIN(TILE, end - begin));
+      so_far = job->sum + offset;
+    }
+  }
+}
+
+static tr_status_t add_tensors(const tr_call_t *call, const tr_tensor_t *a, const tr_tensor_t *b, int depth,
+                               tr_tensor_t *out_sum);
+
+// Stores the sum as element `index` of `sums`.
+static tr_status_t add_variants(const tr_call_t *call, tr_variant_t *a, tr_variant_t *b, int depth, tr_tensor_t *sums,
+                                int64_t index) {
+  enum { MAX_DEPTH = 100 };
+  if (!a || !b) {
+    tr_tensor_set_object(sums, index, tr_retain((tr_object_t *)(a ? a : b)));
+    return TR_OK;
+  }
+  TR_REQUIRE(depth < MAX_DEPTH, "cannot add variants that are nested more than %d deep", MAX_DEPTH);
+  TR_REQUIRE(strcmp(a->type_name, b->type_name) == 0 && a->count == b->count && !a->local_state && !b->local_state,
+             "cannot add a %s of %" PRId64 " items and a %s of %" PRId64, a->type_name, a->count, b->type_name,
+             b->count);
+  tr_variant_t *sum = tr_variant_create(a->type_name, a->metadata, a->count);
+  if (!sum) return tr_out_of_memory();
+  tr_tensor_set_object(sums, index, &sum->object);
+  for (int64_t i = 0; i < a->count; i++)
+    TR_TRY(add_tensors(call, &a->items[i], &b->items[i], depth + 1, &sum->items[i]));
+  return TR_OK;
+}
+
+static tr_status_t add_tensors(const tr_call_t *call, const tr_tensor_t *a, const tr_tensor_t *b, int depth,
+                               tr_tensor_t *out_sum) {
+  if (!tr_tensor_is_set(a) || !tr_tensor_is_set(b)) {
+    tr_tensor_share(tr_tensor_is_set(a) ? a : b, out_sum);
+    return TR_OK;
+  }
+  TR_REQUIRE(a->dtype == b->dtype && tr_shape_equal(tr_tensor_shape(a), tr_tensor_shape(b)) &&
+                 tr_dtype_in(a->dtype, TR_NUMBERS | 1 << TR_VARIANT),
+             "cannot add %s %s and %s %s", tr_dtype_name(a->dtype), TR_TENSOR_SHAPE_TEXT(a), tr_dtype_name(b->dtype),
+             TR_TENSOR_SHAPE_TEXT(b));
+  TR_AUTO_TENSOR sum = {0};
+  TR_TRY(tr_tensor_create(tr_call_memory(call), a->dtype, tr_tensor_shape(a), &sum));
+  if (a->dtype == TR_VARIANT) {
+    for (int64_t i = 0; i < a->count; i++) {
+      TR_TRY(add_variants(call, (tr_variant_t *)tr_tensor_object(a, i), (tr_variant_t *)tr_tensor_object(b, i), depth,
+                          &sum, i));
+    }
+  } else {
+    tr_elementwise_t add;
+    TR_TRY(tr_elementwise_init(&add, call->context->device->isa, "AddV2", a->dtype));
+    sum_t job = {&add, (tr_tensor_t[]){*a, *b}, 2, tr_tensor_data(&sum)};
+    tr_call_shard(call, sum.count, add.loop.nanos, sum_range, &job);
+  }
+  tr_tensor_move(&sum, out_sum);
+  return TR_OK;
+}
+
+tr_status_t tr_add_tensors(const tr_call_t *call, const tr_tensor_t *a, const tr_tensor_t *b, tr_tensor_t *out_sum) {
+  *out_sum = (tr_tensor_t){0};
+  return add_tensors(call, a, b, 0, out_sum);
+}
+
+// Strings and variants have no loop, and keep a zeroed state.
+static tr_status_t create_add(const tr_setup_t *setup, void *state) {
+  tr_dtype_t dtype = tr_attr_dtype(setup->node, "T");
+  return tr_dtype_in(dtype, TR_OBJECTS) ? TR_OK : tr_elementwise_init(state, setup->device->isa, "AddV2", dtype);
+}
+
+static tr_status_t fold_inputs(tr_call_t *call) {
+  tr_tensor_move(call->inputs, call->outputs);
+  for (int k = 1; k < call->input_count; k++) {
+    TR_AUTO_TENSOR so_far = {0};
+    tr_tensor_move(call->outputs, &so_far);
+    TR_TRY(tr_add_tensors(call, &so_far, &call->inputs[k], call->outputs));
+  }
+  return TR_OK;
+}
+
+static tr_status_t compute_add_n(tr_call_t *call) {
+  const tr_tensor_t *first = call->inputs;
+  if (call->input_count == 1 || first->dtype == TR_VARIANT) return fold_inputs(call);
+  for (int k = 1; k < call->input_count; k++) {
+    TR_REQUIRE(tr_shape_equal(tr_tensor_shape(&call->inputs[k]), tr_tensor_shape(first)),
+               "the inputs must have the same shape, but input 0 has %s and input %d has %s",
+               TR_TENSOR_SHAPE_TEXT(first), k, TR_TENSOR_SHAPE_TEXT(&call->inputs[k]));
+  }
+  if (!tr_call_reuse_input(call, 0, 0)) TR_TRY(tr_call_output_like(call, 1, 0));
+  sum_t job = {call->state, call->inputs, call->input_count, tr_tensor_data(call->outputs)};
+  tr_call_shard(call, first->count, (double)job.add->loop.nanos * job.term_count, sum_range, &job);
+  return TR_OK;
+}
+
+// What a variant holds could be of any size.
+static double add_n_work(const tr_call_t *call) {
+  return (call->inputs->dtype == TR_VARIANT ? 1e6 : (double)call->inputs->count) * call->input_count;
+}
+
+static tr_status_t concatenate_strings(tr_call_t *call) {
+  const tr_tensor_t *inputs = call->inputs;
+  tr_shape_t shapes[] = {tr_tensor_shape(&inputs[0]), tr_tensor_shape(&inputs[1])};
+  int64_t dims[TR_MAX_RANK];
+  tr_shape_t shape;
+  TR_TRY(tr_broadcast_shapes(shapes[0], shapes[1], dims, &shape));
+  TR_TRY(tr_call_output(call, 0, TR_STRING, shape));
+  if (call->outputs->count == 0) return TR_OK;
+  tr_broadcast_t broadcast;
+  tr_broadcast_init(&broadcast, shape, shapes, 2);
+  for (int64_t i = 0; i < call->outputs->count; i++) {
+    tr_str_t head = tr_tensor_string(&inputs[0], tr_broadcast_offset(&broadcast, 0, i));
+    tr_str_t tail = tr_tensor_string(&inputs[1], tr_broadcast_offset(&broadcast, 1, i));
+    tr_string_t *joined = tr_string_create(head.size + tail.size);
+    if (!joined) return tr_out_of_memory();
+    memcpy(joined->data, head.data, head.size);
+    memcpy(joined->data + head.size, tail.data, tail.size);
+    tr_tensor_set_object(call->outputs, i, &joined->object);
+  }
+  return TR_OK;
+}
+
+static tr_status_t compute_add(tr_call_t *call) {
+  return call->inputs->dtype == TR_STRING ? concatenate_strings(call) : tr_binary_compute(call);
+}
+
+static double add_work(const tr_call_t *call) {
+  return call->inputs->dtype == TR_STRING ? 200 * tr_broadcast_count(call) : tr_elementwise_work(call);
+}
+
+typedef struct {
+  tr_elementwise_t add;
+  bool has_channels_first;
+} bias_add_t;
+
+static tr_status_t create_bias_add(const tr_setup_t *setup, void *state) {
+  bias_add_t *kernel = state;
+  kernel->has_channels_first = tr_node_is(setup->node, "BiasAdd") && tr_attr_choice(setup->node, "data_format") == 1;
+  return create_add(setup, &kernel->add);
+}
+
+static tr_status_t compute_bias_add(tr_call_t *call) {
+  const bias_add_t *kernel = call->state;
+  tr_shape_t shape = tr_tensor_shape(call->inputs);
+  TR_TRY(tr_check_min_rank(call->inputs, "value", 2));
+  int axis = kernel->has_channels_first ? 1 : shape.rank - 1;
+  tr_dims_t bias;
+  tr_dims_set(&bias, tr_shape_part(shape, axis, axis + 1));
+  TR_TRY(tr_check_shape(&call->inputs[1], "bias", tr_dims_shape(&bias)));
+  while (bias.rank < shape.rank - axis) bias.dims[bias.rank++] = 1;
+  return tr_elementwise_broadcast(call, &kernel->add, (tr_shape_t[]){shape, tr_dims_shape(&bias)});
+}
+
+const tr_kernel_def_t tr_add_kernels[] = {
+    {.signature = "Add(x: T, y: T) -> (z: T); T: {numbers, string}",
+     .state_size = sizeof(tr_elementwise_t),
+     .create = create_add,
+     .compute = compute_add,
+     .work = add_work},
+    {.signature = "AddN(inputs: N*T) -> (sum: T); N: int >= 1; T: {numbers, variant}",
+     .state_size = sizeof(tr_elementwise_t),
+     .create = create_add,
+     .compute = compute_add_n,
+     .work = add_n_work},
+    {.signature = "AccumulateNV2(inputs: N*T) -> (sum: T); N: int >= 1; T: {numbers}; shape: shape",
+     .state_size = sizeof(tr_elementwise_t),
+     .create = create_add,
+     .compute = compute_add_n},
+    {.signature = "BiasAdd(value: T, bias: T) -> (output: T); T: {numbers}; data_format: {'NHWC', 'NCHW'} = 'NHWC'",
+     .state_size = sizeof(bias_add_t),
+     .create = create_bias_add,
+     .compute = compute_bias_add},
+    {.signature = "BiasAddV1(value: T, bias: T) -> (output: T); T: {numbers}",
+     .state_size = sizeof(bias_add_t),
+     .create = create_bias_add,
+     .compute = compute_bias_add},
+    {0},
+};

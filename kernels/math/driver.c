@@ -1,0 +1,163 @@
+#include "kernels/math/driver.h"
+
+#include "kernels/common/broadcast.h"
+
+tr_status_t tr_elementwise_create(const tr_setup_t *setup, void *state) {
+  const tr_node_t *node = setup->node;
+  tr_elementwise_t *op = state;
+  TR_TRY(tr_elementwise_init(op, setup->device->isa, node->op_name, tr_type_dtype(node->input_types[0])));
+  if (op->result_dtype != node->output_types[0]) {
+    return tr_error(TR_UNIMPLEMENTED, "%s of %s gives %s, not %s", node->op_name, tr_dtype_name(op->dtype),
+                    tr_dtype_name(op->result_dtype), tr_dtype_name(node->output_types[0]));
+  }
+  if (setup->def->data) op->parameter = tr_attr_float(node, setup->def->data);
+  return TR_OK;
+}
+
+double tr_broadcast_count(const tr_call_t *call) {
+  int rank = 0;
+  for (int k = 0; k < call->input_count; k++) rank = TR_MAX(rank, call->inputs[k].rank);
+  double count = 1;
+  for (int from_end = 1; from_end <= rank; from_end++) {
+    int64_t size = 1;
+    for (const tr_tensor_t *input = call->inputs; input < call->inputs + call->input_count; input++) {
+      if (from_end <= input->rank) size = TR_MAX(size, tr_tensor_dims(input)[input->rank - from_end]);
+    }
+    count *= (double)size;
+  }
+  return count;
+}
+
+double tr_elementwise_work(const tr_call_t *call) {
+  const tr_elementwise_t *op = call->state;
+  const tr_tensor_t *first = call->inputs;
+  const tr_tensor_t *last = &call->inputs[call->input_count - 1];
+  bool is_plain = call->input_count <= 2 && (first->rank | last->rank) <= 1;
+  return (is_plain ? (double)TR_MAX(first->count, last->count) : tr_broadcast_count(call)) * op->loop.nanos * 4;
+}
+
+typedef struct {
+  const tr_elementwise_t *op;
+  tr_run_t whole;
+  tr_broadcast_t broadcast;
+} job_t;
+
+static void run_stretch(void *context, int64_t position, const int64_t offsets[TR_BROADCAST_OPERANDS], int64_t count) {
+  const job_t *job = context;
+  const tr_elementwise_t *op = job->op;
+  tr_run_t run = job->whole;
+  run.out = (char *)run.out + position * tr_dtype_size(op->result_dtype);
+  run.count = count;
+  for (int k = 0; k < op->loop.arity; k++) run.in[k] = (const char *)run.in[k] + offsets[k] * op->operand_sizes[k];
+  tr_elementwise_run(op, &run);
+}
+
+static void run_range(void *context, int64_t begin, int64_t end) {
+  tr_broadcast_walk(&((job_t *)context)->broadcast, begin, end, run_stretch, context);
+}
+
+enum { LONG_ROW_BYTES = 4096 };
+
+// Where a short row meets each row of a matrix, as a bias does, repeats it in `long_row` so that the runs are long.
+static void lengthen_rows(job_t *job, char long_row[LONG_ROW_BYTES]) {
+  tr_broadcast_t *broadcast = &job->broadcast;
+  if (broadcast->rank != 2 || job->op->loop.arity != 2 || job->whole.repeats) return;
+  int row_operand = broadcast->dims[1].strides[0] ? 1 : 0;
+  int64_t row_bytes = broadcast->dims[0].size * job->op->operand_sizes[row_operand];
+  int64_t copies = TR_MIN(LONG_ROW_BYTES / row_bytes, broadcast->dims[1].size / 8);
+  if (copies < 2) return;
+  for (int64_t i = 0; i < copies; i++) memcpy(long_row + i * row_bytes, job->whole.in[row_operand], row_bytes);
+  job->whole.in[row_operand] = long_row;
+  broadcast->dims[0].size *= copies;
+  broadcast->dims[1].strides[!row_operand] *= copies;
+}
+
+// Sets the first output, over an input if one can be spared.
+static tr_status_t make_output(tr_call_t *call, const tr_elementwise_t *op, tr_shape_t shape) {
+  for (int k = 0; k < op->loop.arity; k++) {
+    const tr_tensor_t *input = &call->inputs[k];
+    bool fits = input->dtype == op->result_dtype && !tr_dtype_in(input->dtype, TR_OBJECTS) &&
+                tr_shape_equal(tr_tensor_shape(input), shape);
+    if (fits && tr_call_reuse_input(call, k, 0)) return TR_OK;
+  }
+  return tr_call_output(call, 0, op->result_dtype, shape);
+}
+
+tr_status_t tr_elementwise_broadcast(tr_call_t *call, const tr_elementwise_t *op, const tr_shape_t *shapes) {
+  int arity = op->loop.arity;
+  int64_t dims[TR_MAX_OPERANDS - 1][TR_MAX_RANK];
+  tr_shape_t shape = shapes[0];
+  for (int k = 1; k < arity; k++) TR_TRY(tr_broadcast_shapes(shape, shapes[k], dims[k - 1], &shape));
+  TR_TRY(make_output(call, op, shape));
+  int64_t count = call->outputs->count;
+  if (count == 0) return TR_OK;
+  if (arity == 2) TR_TRY(tr_elementwise_check(op, &call->inputs[1]));
+
+  job_t job;
+  job.op = op;
+  job.whole = (tr_run_t){.out = tr_tensor_data(call->outputs), .parameter = op->parameter};
+  tr_broadcast_init(&job.broadcast, shape, shapes, arity);
+  for (int k = 0; k < arity; k++) {
+    job.whole.in[k] = tr_tensor_data(&call->inputs[k]);
+    if (!job.broadcast.dims[0].strides[k]) job.whole.repeats |= 1U << k;
+  }
+  _Alignas(64) char long_row[LONG_ROW_BYTES];
+  lengthen_rows(&job, long_row);
+  tr_call_shard(call, count, op->loop.nanos + 8.0 / (double)job.broadcast.dims[0].size, run_range, &job);
+  return TR_OK;
+}
+
+// The paths for anything but a small op of one shape are out of line, so that that one needs no stack frame.
+__attribute__((noinline)) static tr_status_t compute_unary_in_general(tr_call_t *call) {
+  tr_shape_t shape = tr_tensor_shape(call->inputs);
+  return tr_elementwise_broadcast(call, call->state, &shape);
+}
+
+__attribute__((noinline)) static tr_status_t compute_binary_in_general(tr_call_t *call) {
+  const tr_elementwise_t *op = call->state;
+  tr_shape_t shapes[] = {tr_tensor_shape(&call->inputs[0]), tr_tensor_shape(&call->inputs[1])};
+  if (op->loop.rule == TR_EQUAL_COUNTS && call->inputs[0].count == call->inputs[1].count) shapes[1] = shapes[0];
+  if (op->loop.rule == TR_EQUAL_COUNTS || op->loop.rule == TR_EQUAL_SHAPES) {
+    TR_REQUIRE(tr_shape_equal(shapes[0], shapes[1]), "the inputs must have the same shape, but have %s and %s",
+               TR_SHAPE_TEXT(shapes[0]), TR_SHAPE_TEXT(shapes[1]));
+  }
+  return tr_elementwise_broadcast(call, op, shapes);
+}
+
+TR_ALWAYS_INLINE bool is_small(const tr_elementwise_t *op, int64_t count) {
+  return count == 1 || (float)count * op->loop.nanos < TR_UNSHARDED_NANOS;
+}
+
+TR_ALWAYS_INLINE bool reuses(tr_call_t *call, const tr_elementwise_t *op, int input) {
+  return call->inputs[input].flags == TR_TENSOR_BUFFERED && op->dtype == op->result_dtype &&
+         tr_call_reuse_input(call, input, 0);
+}
+
+tr_status_t tr_unary_compute(tr_call_t *call) {
+  const tr_elementwise_t *op = call->state;
+  const tr_tensor_t *input = call->inputs;
+  if (!is_small(op, input->count)) return compute_unary_in_general(call);
+  if (!reuses(call, op, 0)) TR_TRY(tr_output_shaped_like(call, input, op->result_dtype));
+  tr_elementwise_apply(op, tr_tensor_data(call->outputs), tr_tensor_data(input), NULL, input->count);
+  return TR_OK;
+}
+
+tr_status_t tr_binary_compute(tr_call_t *call) {
+  const tr_elementwise_t *op = call->state;
+  const tr_tensor_t *a = &call->inputs[0];
+  const tr_tensor_t *b = &call->inputs[1];
+  unsigned repeats = 0;
+  if (!tr_shape_equal(tr_tensor_shape(a), tr_tensor_shape(b))) {
+    if (op->loop.rule != TR_ANY_OPERANDS || (a->rank && b->rank)) return compute_binary_in_general(call);
+    repeats = a->rank ? 2 : 1;
+  }
+  const tr_tensor_t *whole = repeats == 1 ? b : a;
+  int64_t count = whole->count;
+  if (!is_small(op, count)) return compute_binary_in_general(call);
+  if (TR_UNLIKELY(op->loop.rule >= TR_NONZERO_DIVISOR)) TR_TRY(tr_elementwise_check(op, b));
+  bool is_in_place = (repeats != 1 && reuses(call, op, 0)) || (repeats != 2 && reuses(call, op, 1));
+  if (!is_in_place) TR_TRY(tr_output_shaped_like(call, whole, op->result_dtype));
+  tr_run_t run = {tr_tensor_data(call->outputs), {tr_tensor_data(a), tr_tensor_data(b)}, count, repeats, op->parameter};
+  tr_elementwise_run(op, &run);
+  return TR_OK;
+}
