@@ -14,6 +14,8 @@ cc_library(
         "//kernels/math",
         "//kernels/nn",
         "//kernels/random",
+        "//kernels/reduce",
+        "//kernels/segment",
         "//kernels/state",
         "//kernels/strings",
     ],

@@ -7,6 +7,8 @@
 #include "kernels/math/family.h"
 #include "kernels/nn/family.h"
 #include "kernels/random/family.h"
+#include "kernels/reduce/family.h"
+#include "kernels/segment/family.h"
 #include "kernels/state/family.h"
 #include "kernels/strings/family.h"
 
@@ -18,6 +20,8 @@ static const tr_kernel_def_t *const *const families[] = {
     tr_math_family,      //
     tr_nn_family,        //
     tr_random_family,    //
+    tr_reduce_family,    //
+    tr_segment_family,   //
     tr_state_family,     //
     tr_strings_family,   //
 };

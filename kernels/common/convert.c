@@ -1,5 +1,7 @@
 #include "kernels/common/convert.h"
 
+#include <assert.h>
+
 #include "kernels/common/convert_loops.h"
 
 #define HUB_T double
@@ -98,4 +100,27 @@ tr_status_t tr_call_convert(const tr_call_t *call, const tr_tensor_t *source, tr
   TR_TRY(tr_tensor_create(tr_call_memory(call), dtype, tr_tensor_shape(source), out_tensor));
   tr_call_convert_run(call, dtype, tr_tensor_data(out_tensor), source->dtype, tr_tensor_data(source), source->count);
   return TR_OK;
+}
+
+tr_status_t tr_compute_widened(tr_call_t *call, tr_status_t (*compute)(tr_call_t *call)) {
+  tr_dtype_t dtype = call->inputs->dtype;
+  if (dtype != TR_HALF && dtype != TR_BFLOAT16) return compute(call);
+  tr_tensor_t inputs[8] = {0};
+  assert(call->input_count <= (int)TR_COUNT_OF(inputs));
+  tr_status_t status = TR_OK;
+  for (int k = 0; k < call->input_count && !status; k++) {
+    const tr_tensor_t *input = &call->inputs[k];
+    status = tr_call_convert(call, input, input->dtype == dtype ? TR_FLOAT : input->dtype, &inputs[k]);
+  }
+  tr_call_t widened = *call;
+  widened.inputs = inputs;
+  if (!status) status = compute(&widened);
+  for (int k = 0; k < call->input_count; k++) tr_tensor_release(&inputs[k]);
+  for (int k = 0; k < call->output_count && !status; k++) {
+    if (call->outputs[k].dtype != TR_FLOAT) continue;
+    TR_AUTO_TENSOR wide = {0};
+    tr_tensor_move(&call->outputs[k], &wide);
+    status = tr_call_convert(call, &wide, dtype, &call->outputs[k]);
+  }
+  return status;
 }

@@ -34,3 +34,7 @@ static inline tr_dtype_t tr_real_dtype(tr_dtype_t dtype) {
   if (dtype == TR_COMPLEX64) return TR_FLOAT;
   return dtype == TR_COMPLEX128 ? TR_DOUBLE : dtype;
 }
+
+// Runs a kernel that knows only float where the first input is half or bfloat16: widens the inputs of that dtype,
+// and narrows the float outputs to it. For any other dtype it just runs the kernel. At most 8 inputs.
+tr_status_t tr_compute_widened(tr_call_t *call, tr_status_t (*compute)(tr_call_t *call));

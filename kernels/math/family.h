@@ -11,6 +11,7 @@ extern const tr_kernel_def_t tr_broadcast_args_kernels[];
 extern const tr_kernel_def_t tr_cast_kernels[];
 extern const tr_kernel_def_t tr_check_numerics_kernels[];
 extern const tr_kernel_def_t tr_cross_kernels[];
+extern const tr_kernel_def_t tr_fused_kernels[];
 extern const tr_kernel_def_t tr_sequence_kernels[];
 extern const tr_kernel_def_t tr_ternary_kernels[];
 extern const tr_kernel_def_t tr_unary_kernels[];

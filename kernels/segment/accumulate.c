@@ -1,0 +1,173 @@
+#include "kernels/segment/accumulate.h"
+
+#include <float.h>
+#include <math.h>
+
+#include "kernels/common/convert.h"
+#include "kernels/common/outputs.h"
+#include "kernels/common/strided.h"
+#include "kernels/segment/scatter_add.h"
+
+tr_status_t tr_segment_create(const tr_setup_t *setup, void *state) {
+  static const char *const op_names[] = {
+      [TR_SUM] = "AddV2", [TR_PRODUCT] = "Mul", [TR_MINIMUM] = "Minimum", [TR_MAXIMUM] = "Maximum"};
+  static const double largest[TR_DTYPE_COUNT] = {
+      [TR_HALF] = 65504, [TR_BFLOAT16] = 0x1.fep127, [TR_FLOAT] = FLT_MAX, [TR_DOUBLE] = DBL_MAX};
+  tr_segment_kernel_t *kernel = state;
+  kernel->recipe = *(const tr_segment_recipe_t *)setup->def->data;
+  tr_fold_kind_t kind = kernel->recipe.kind;
+  tr_isa_t isa = setup->device->isa;
+  tr_dtype_t node_dtype = tr_attr_dtype(setup->node, "T");
+  tr_dtype_t dtype = tr_working_dtype(node_dtype);
+  kernel->fold = tr_fold_find(isa, kind, dtype);
+  kernel->fold->rows(kernel->empty_value, "", 1, 0);
+  if (largest[node_dtype] > 0 && (kind == TR_MINIMUM || kind == TR_MAXIMUM)) {
+    double bound = kind == TR_MINIMUM ? largest[node_dtype] : -largest[node_dtype];
+    tr_convert(isa, dtype, kernel->empty_value, TR_DOUBLE, &bound, 1);
+  }
+  TR_TRY(tr_elementwise_init(&kernel->divide, isa, "Div", tr_real_dtype(dtype)));
+  return tr_elementwise_init(&kernel->combine, isa, op_names[kind], dtype);
+}
+
+tr_status_t tr_segment_compute(tr_call_t *call) {
+  return tr_compute_widened(call, ((const tr_segment_kernel_t *)call->state)->recipe.compute);
+}
+
+// A bound: the output's rows are set by the last id or a count, and any row of the data may be read for every id.
+double tr_segment_work(const tr_call_t *call) {
+  double width = 1;
+  for (int axis = 1; axis < call->inputs->rank; axis++) width *= (double)tr_tensor_dims(call->inputs)[axis];
+  const tr_tensor_t *last = &call->inputs[call->input_count - 1];
+  double row_count = last->count ? fmax((double)tr_tensor_int(last, last->count - 1), 0) : 0;
+  return (double)call->inputs->count + (row_count + (double)call->inputs[1].count) * (width + 8);
+}
+
+tr_status_t tr_check_ids(const tr_tensor_t *ids, const char *what, int64_t limit, bool skips_negatives) {
+  for (int64_t i = 0; i < ids->count; i++) {
+    int64_t id = tr_tensor_int(ids, i);
+    TR_REQUIRE(id < limit && (id >= 0 || skips_negatives),
+               "%s[%" PRId64 "] is %" PRId64 ", which is not in [0, %" PRId64 ")", what, i, id, limit);
+  }
+  return TR_OK;
+}
+
+tr_status_t tr_segment_output(tr_call_t *call, int64_t row_count, const tr_tensor_t *data, int first_axis,
+                              const void *value) {
+  static const char zero[16];
+  TR_REQUIRE(row_count >= 0, "the number of segments must not be negative, but is %" PRId64, row_count);
+  tr_dims_t shape;
+  tr_dims_set(&shape, TR_SHAPE(row_count));
+  TR_TRY(tr_dims_append(&shape, tr_shape_part(tr_tensor_shape(data), first_axis, data->rank)));
+  TR_TRY(tr_call_output(call, 0, data->dtype, tr_dims_shape(&shape)));
+  tr_tensor_t element = tr_tensor_scalar(data->dtype, value ? value : zero);
+  tr_fill(call, call->outputs, &element);
+  return TR_OK;
+}
+
+void tr_segment_scale(const tr_segment_kernel_t *kernel, void *row, int64_t width, int64_t count) {
+  if (kernel->recipe.scaling == TR_UNSCALED || count <= 1) return;
+  const tr_elementwise_t *divide = &kernel->divide;
+  _Alignas(8) char divisor[8];
+  if (kernel->recipe.scaling == TR_BY_COUNT) {
+    tr_convert(divide->isa, divide->dtype, divisor, TR_INT64, &count, 1);
+  } else {
+    tr_convert(divide->isa, divide->dtype, divisor, TR_DOUBLE, &(double){sqrt((double)count)}, 1);
+  }
+  tr_elementwise_apply_scalar(divide, row, row, divisor,
+                              tr_dtype_in(kernel->combine.dtype, TR_COMPLEXES) ? 2 * width : width);
+}
+
+typedef struct {
+  const tr_segment_kernel_t *kernel;
+  tr_segment_items_t items;
+  const char *data;
+  char *out;
+  int64_t width;
+  size_t row_bytes;
+} job_t;
+
+static job_t make_job(const tr_call_t *call, tr_segment_items_t items) {
+  const tr_tensor_t *output = call->outputs;
+  int64_t width = tr_shape_product(tr_tensor_shape(output), 1, output->rank);
+  return (job_t){call->state,
+                 items,
+                 tr_tensor_data(items.data),
+                 tr_tensor_data(output),
+                 width,
+                 width * tr_dtype_size(output->dtype)};
+}
+
+static const char *source_row(const job_t *job, int64_t item) {
+  return job->data + (job->items.sources ? tr_tensor_int(job->items.sources, item) : item) * job->row_bytes;
+}
+
+// Rows that ids pick are anywhere in a large table, so the loops ask for them some items early.
+enum { LOOKAHEAD = 8 };
+
+static void prefetch_row(const job_t *job, const char *row) {
+  for (size_t offset = 0; offset < TR_MIN(job->row_bytes, 512); offset += 64) __builtin_prefetch(row + offset);
+}
+
+// Each shard reads all the ids, and takes the items for its own rows of the output.
+static void accumulate_rows(void *context, int64_t begin, int64_t end) {
+  const job_t *job = context;
+  const tr_tensor_t *targets = job->items.targets;
+  for (int64_t item = 0; item < targets->count; item++) {
+    int64_t coming = tr_tensor_int(targets, TR_MIN(item + LOOKAHEAD, targets->count - 1));
+    if (coming >= begin && coming < end) prefetch_row(job, job->out + coming * job->row_bytes);
+    int64_t target = tr_tensor_int(targets, item);
+    if (target < begin || target >= end) continue;
+    char *row = job->out + target * job->row_bytes;
+    tr_elementwise_apply(&job->kernel->combine, row, row, source_row(job, item), job->width);
+  }
+}
+
+void tr_accumulate_unsorted(const tr_call_t *call, tr_segment_items_t items) {
+  enum { MIN_SHARDED_WIDTH = 32 };  // Below this, reading the ids again costs more than a second thread saves.
+  if (call->outputs->count == 0) return;
+  job_t job = make_job(call, items);
+  int64_t row_count = tr_tensor_dims(call->outputs)[0];
+  tr_scatter_add_fn *scatter_add = tr_scatter_add_for(items.data->dtype);
+  if (job.width == 1 && job.kernel->recipe.kind == TR_SUM && !items.sources && scatter_add) {
+    scatter_add(job.out, row_count, items.targets, job.data, 0, items.targets->count);
+    return;
+  }
+  double nanos = job.width < MIN_SHARDED_WIDTH ? 0 : 0.3 * (double)job.width * (double)items.targets->count;
+  tr_call_shard(call, row_count, nanos / (double)row_count, accumulate_rows, &job);
+}
+
+static void fold_segment(const job_t *job, char *row, int64_t begin, int64_t end) {
+  const tr_segment_kernel_t *kernel = job->kernel;
+  if (job->items.sources) {
+    memcpy(row, source_row(job, begin), job->row_bytes);
+    for (int64_t item = begin; item < end; item++) {
+      prefetch_row(job, source_row(job, TR_MIN(item + LOOKAHEAD, job->items.sources->count - 1)));
+      if (item > begin) tr_elementwise_apply(&kernel->combine, row, row, source_row(job, item), job->width);
+    }
+  } else if (job->width == 1) {
+    kernel->fold->rows(row, source_row(job, begin), 1, end - begin);
+  } else {
+    kernel->fold->columns(row, source_row(job, begin), end - begin, job->width, job->width);
+  }
+  tr_segment_scale(kernel, row, job->width, end - begin);
+}
+
+// Each shard takes the segments that start among its items.
+static void fold_segments(void *context, int64_t begin, int64_t end) {
+  const job_t *job = context;
+  const tr_tensor_t *targets = job->items.targets;
+  while (begin > 0 && begin < end && tr_tensor_int(targets, begin) == tr_tensor_int(targets, begin - 1)) begin++;
+  while (begin < end) {
+    int64_t target = tr_tensor_int(targets, begin);
+    int64_t next = begin + 1;
+    while (next < targets->count && tr_tensor_int(targets, next) == target) next++;
+    fold_segment(job, job->out + target * job->row_bytes, begin, next);
+    begin = next;
+  }
+}
+
+void tr_accumulate_sorted(const tr_call_t *call, tr_segment_items_t items) {
+  if (call->outputs->count == 0) return;
+  job_t job = make_job(call, items);
+  tr_call_shard(call, items.targets->count, 0.3 * (double)job.width + 3, fold_segments, &job);
+}

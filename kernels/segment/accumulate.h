@@ -1,0 +1,60 @@
+// The one driver of the segment ops: it combines rows of the data into the rows of the output that their ids name.
+#pragma once
+
+#include "kernels/common/arguments.h"
+#include "kernels/math/elementwise.h"
+#include "kernels/reduce/fold.h"
+
+// What each segment's sum is divided by.
+typedef enum { TR_UNSCALED, TR_BY_COUNT, TR_BY_ROOT_OF_COUNT } tr_scaling_t;
+
+// The `data` of a segment kernel's row.
+typedef struct {
+  tr_fold_kind_t kind;
+  tr_scaling_t scaling;
+  tr_status_t (*compute)(tr_call_t *call);  // Sees half and bfloat16 as float.
+} tr_segment_recipe_t;
+
+// The state of a segment kernel.
+typedef struct {
+  tr_segment_recipe_t recipe;
+  const tr_fold_t *fold;
+  tr_elementwise_t combine;
+  tr_elementwise_t divide;
+  _Alignas(8) char empty_value[16];  // The identity of `combine`, but finite in the node's dtype.
+} tr_segment_kernel_t;
+
+tr_status_t tr_segment_create(const tr_setup_t *setup, void *state);
+tr_status_t tr_segment_compute(tr_call_t *call);
+double tr_segment_work(const tr_call_t *call);
+
+#define TR_SEGMENT_KERNEL(signature_text, ...)                                                             \
+  {                                                                                                        \
+    .signature = (signature_text), .data = &(const tr_segment_recipe_t){__VA_ARGS__},                      \
+    .state_size = sizeof(tr_segment_kernel_t), .create = tr_segment_create, .compute = tr_segment_compute, \
+    .work = tr_segment_work                                                                                \
+  }
+
+// Item i takes row `sources[i]` of `data`, or row i if there are no `sources`, to row `targets[i]` of the output.
+typedef struct {
+  const tr_tensor_t *data;
+  const tr_tensor_t *sources;
+  const tr_tensor_t *targets;
+} tr_segment_items_t;
+
+// Fails unless every value is in [0, limit), or is negative and `skips_negatives`.
+tr_status_t tr_check_ids(const tr_tensor_t *ids, const char *what, int64_t limit, bool skips_negatives);
+
+// Makes the first output, of `row_count` rows like those of `data` from dimension `first_axis` on. Each element starts
+// as `value`, or as zero if that is NULL.
+tr_status_t tr_segment_output(tr_call_t *call, int64_t row_count, const tr_tensor_t *data, int first_axis,
+                              const void *value);
+
+// Combines the items into the first output, in their order. Their ids are checked. Negative targets are skipped.
+void tr_accumulate_unsorted(const tr_call_t *call, tr_segment_items_t items);
+
+// The same for ascending targets, but overwrites the rows that have items, and scales them as the recipe says.
+void tr_accumulate_sorted(const tr_call_t *call, tr_segment_items_t items);
+
+// Scales `width` elements as the recipe says for a segment of `count` items.
+void tr_segment_scale(const tr_segment_kernel_t *kernel, void *row, int64_t width, int64_t count);

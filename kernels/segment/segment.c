@@ -1,0 +1,110 @@
+// Segment*, UnsortedSegment* and SparseSegment*.
+#include "kernels/segment/accumulate.h"
+#include "kernels/segment/family.h"
+
+// Gives the number of segments that the ids imply.
+static tr_status_t check_ascending(const tr_tensor_t *ids, int64_t *out_count) {
+  int64_t last = 0;
+  for (int64_t i = 0; i < ids->count; i++) {
+    int64_t id = tr_tensor_int(ids, i);
+    TR_REQUIRE(id >= 0 && id < INT64_MAX, "segment_ids[%" PRId64 "] is %" PRId64 ", which is out of range", i, id);
+    TR_REQUIRE(id >= last, "segment_ids must be sorted, but %" PRId64 " follows %" PRId64, id, last);
+    last = id;
+  }
+  *out_count = ids->count ? last + 1 : 0;
+  return TR_OK;
+}
+
+// `limit` is the num_segments input, or NULL. Rows with no items get `empty_value`, or zero if that is NULL.
+static tr_status_t reduce_sorted(tr_call_t *call, tr_segment_items_t items, const tr_tensor_t *limit,
+                                 const void *empty_value) {
+  int64_t count;
+  TR_TRY(check_ascending(items.targets, &count));
+  if (limit) {
+    int64_t needed = count;
+    TR_TRY(tr_read_int(limit, "num_segments", &count));
+    TR_REQUIRE(count >= needed, "num_segments is %" PRId64 ", but the ids need %" PRId64, count, needed);
+  }
+  TR_TRY(tr_segment_output(call, count, items.data, 1, empty_value));
+  tr_accumulate_sorted(call, items);
+  return TR_OK;
+}
+
+static tr_status_t compute_sorted(tr_call_t *call) {
+  const tr_segment_kernel_t *kernel = call->state;
+  tr_segment_items_t items = {.data = &call->inputs[0], .targets = &call->inputs[1]};
+  TR_TRY(tr_check_min_rank(items.data, "data", 1));
+  TR_TRY(tr_check_shape(items.targets, "segment_ids", TR_SHAPE(tr_tensor_dims(items.data)[0])));
+  const tr_tensor_t *limit = call->input_count == 3 ? &call->inputs[2] : NULL;
+  return reduce_sorted(call, items, limit, limit || kernel->recipe.kind == TR_PRODUCT ? kernel->empty_value : NULL);
+}
+
+static tr_status_t compute_sparse(tr_call_t *call) {
+  tr_segment_items_t items = {&call->inputs[0], &call->inputs[1], &call->inputs[2]};
+  TR_TRY(tr_check_min_rank(items.data, "data", 1));
+  TR_TRY(tr_check_rank(items.sources, "indices", 1));
+  TR_TRY(tr_check_shape(items.targets, "segment_ids", tr_tensor_shape(items.sources)));
+  TR_TRY(tr_check_ids(items.sources, "indices", tr_tensor_dims(items.data)[0], false));
+  return reduce_sorted(call, items, call->input_count == 4 ? &call->inputs[3] : NULL, NULL);
+}
+
+static tr_status_t compute_unsorted(tr_call_t *call) {
+  const tr_segment_kernel_t *kernel = call->state;
+  tr_segment_items_t items = {.data = &call->inputs[0], .targets = &call->inputs[1]};
+  int64_t count;
+  TR_TRY(tr_read_int(&call->inputs[2], "num_segments", &count));
+  int rank = items.targets->rank;
+  TR_TRY(tr_check_min_rank(items.data, "data", rank));
+  TR_TRY(tr_check_shape(items.targets, "segment_ids", tr_shape_part(tr_tensor_shape(items.data), 0, rank)));
+  TR_TRY(tr_segment_output(call, count, items.data, rank, kernel->empty_value));
+  if (items.data->count) TR_TRY(tr_check_ids(items.targets, "segment_ids", count, true));
+  tr_accumulate_unsorted(call, items);
+  return TR_OK;
+}
+
+#define SORTED(name, dtypes, kind, scaling)                                                                            \
+  TR_SEGMENT_KERNEL(name "(data: T, segment_ids: Tindices) -> (output: T); T: {" dtypes "}; Tindices: {int32, int64}", \
+                    kind, scaling, compute_sorted)
+
+#define COUNTED(name, dtypes, kind, compute)                                                                  \
+  TR_SEGMENT_KERNEL(name                                                                                      \
+                    "(data: T, segment_ids: Tindices, num_segments: Tnumsegments) -> (output: T); "           \
+                    "T: {" dtypes "}; Tindices: {int16, int32, int64}; Tnumsegments: {int32, int64} = int32", \
+                    kind, TR_UNSCALED, compute)
+
+#define SPARSE_ATTRS "Tidx: {int32, int64} = int32; Tsegmentids: {int32, int64} = int32; sparse_gradient: bool = false"
+
+#define SPARSE(name, dtypes, scaling)                                                     \
+  TR_SEGMENT_KERNEL(name                                                                  \
+                    "(data: T, indices: Tidx, segment_ids: Tsegmentids) -> (output: T); " \
+                    "T: {" dtypes "}; " SPARSE_ATTRS,                                     \
+                    TR_SUM, scaling, compute_sparse)
+
+#define SPARSE_COUNTED(name, dtypes, scaling)                                                               \
+  TR_SEGMENT_KERNEL(name                                                                                    \
+                    "(data: T, indices: Tidx, segment_ids: Tsegmentids, num_segments: Tnumsegments) "       \
+                    "-> (output: T); T: {" dtypes "}; Tnumsegments: {int32, int64} = int32; " SPARSE_ATTRS, \
+                    TR_SUM, scaling, compute_sparse)
+
+const tr_kernel_def_t tr_segment_kernels[] = {
+    SORTED("SegmentSum", "numbers", TR_SUM, TR_UNSCALED),
+    SORTED("SegmentMean", "numbers", TR_SUM, TR_BY_COUNT),
+    SORTED("SegmentProd", "numbers", TR_PRODUCT, TR_UNSCALED),
+    SORTED("SegmentMin", "reals", TR_MINIMUM, TR_UNSCALED),
+    SORTED("SegmentMax", "reals", TR_MAXIMUM, TR_UNSCALED),
+    COUNTED("SegmentSumV2", "numbers", TR_SUM, compute_sorted),
+    COUNTED("SegmentProdV2", "numbers", TR_PRODUCT, compute_sorted),
+    COUNTED("SegmentMinV2", "reals", TR_MINIMUM, compute_sorted),
+    COUNTED("SegmentMaxV2", "reals", TR_MAXIMUM, compute_sorted),
+    COUNTED("UnsortedSegmentSum", "numbers", TR_SUM, compute_unsorted),
+    COUNTED("UnsortedSegmentProd", "numbers", TR_PRODUCT, compute_unsorted),
+    COUNTED("UnsortedSegmentMin", "reals", TR_MINIMUM, compute_unsorted),
+    COUNTED("UnsortedSegmentMax", "reals", TR_MAXIMUM, compute_unsorted),
+    SPARSE("SparseSegmentSum", "reals", TR_UNSCALED),
+    SPARSE("SparseSegmentMean", "floats", TR_BY_COUNT),
+    SPARSE("SparseSegmentSqrtN", "floats", TR_BY_ROOT_OF_COUNT),
+    SPARSE_COUNTED("SparseSegmentSumWithNumSegments", "reals", TR_UNSCALED),
+    SPARSE_COUNTED("SparseSegmentMeanWithNumSegments", "floats", TR_BY_COUNT),
+    SPARSE_COUNTED("SparseSegmentSqrtNWithNumSegments", "floats", TR_BY_ROOT_OF_COUNT),
+    {0},
+};
