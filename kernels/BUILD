@@ -13,6 +13,7 @@ cc_library(
         "//kernels/linalg",
         "//kernels/math",
         "//kernels/nn",
+        "//kernels/quantization",
         "//kernels/random",
         "//kernels/reduce",
         "//kernels/segment",

@@ -6,6 +6,7 @@
 #include "kernels/linalg/family.h"
 #include "kernels/math/family.h"
 #include "kernels/nn/family.h"
+#include "kernels/quantization/family.h"
 #include "kernels/random/family.h"
 #include "kernels/reduce/family.h"
 #include "kernels/segment/family.h"
@@ -13,17 +14,18 @@
 #include "kernels/strings/family.h"
 
 static const tr_kernel_def_t *const *const families[] = {
-    tr_array_family,     //
-    tr_indexing_family,  //
-    tr_io_family,        //
-    tr_linalg_family,    //
-    tr_math_family,      //
-    tr_nn_family,        //
-    tr_random_family,    //
-    tr_reduce_family,    //
-    tr_segment_family,   //
-    tr_state_family,     //
-    tr_strings_family,   //
+    tr_array_family,         //
+    tr_indexing_family,      //
+    tr_io_family,            //
+    tr_linalg_family,        //
+    tr_math_family,          //
+    tr_nn_family,            //
+    tr_quantization_family,  //
+    tr_random_family,        //
+    tr_reduce_family,        //
+    tr_segment_family,       //
+    tr_state_family,         //
+    tr_strings_family,       //
 };
 
 tr_status_t tr_ops_add_standard_kernels(tr_ops_t *ops) {

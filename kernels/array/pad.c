@@ -4,6 +4,7 @@
 #include "kernels/array/tables.h"
 #include "kernels/common/outputs.h"
 #include "kernels/common/strided.h"
+#include "kernels/math/elementwise.h"
 
 // What a border is made of: `value`, or if that is NULL a mirror image that skips `gap` elements at the edge.
 typedef struct {
@@ -96,14 +97,19 @@ tr_status_t tr_crop(const tr_call_t *call, const tr_tensor_t *input, const tr_pa
   return tr_box_extract(call, &box, input, first, tr_dims_shape(&shape), out_tensor);
 }
 
-static double pad_work(const tr_call_t *call) {
-  tr_shape_t shape = tr_tensor_shape(&call->inputs[0]);
-  const tr_tensor_t *paddings = &call->inputs[1];
+double tr_padded_count(tr_shape_t shape, const tr_tensor_t *matrix, int first_axis) {
   double count = 1;
-  for (int64_t i = 0; i < TR_MIN(shape.rank, paddings->count / 2) && count < 0x1p64; i++) {
-    count *= (double)shape.dims[i] + tr_tensor_real(paddings, 2 * i) + tr_tensor_real(paddings, 2 * i + 1);
+  for (int i = 0; i < shape.rank; i++) {
+    int64_t pair = 2L * (i - first_axis);
+    double size = (double)shape.dims[i];
+    if (pair >= 0 && pair + 1 < matrix->count) size += tr_tensor_real(matrix, pair) + tr_tensor_real(matrix, pair + 1);
+    count = TR_MIN(count * TR_MAX(size, 0), 0x1p64);
   }
-  return TR_MAX(count, 0);
+  return count;
+}
+
+static double pad_work(const tr_call_t *call) {
+  return tr_padded_count(tr_tensor_shape(&call->inputs[0]), &call->inputs[1], 0);
 }
 
 static tr_status_t pad(tr_call_t *call) {
@@ -114,35 +120,79 @@ static tr_status_t pad(tr_call_t *call) {
   return tr_pad(call, &call->inputs[0], &paddings, value, &call->outputs[0]);
 }
 
+typedef struct {
+  int64_t gap;
+  tr_elementwise_t add;  // For the gradient.
+} mirror_t;
+
 static tr_status_t create_mirror(const tr_setup_t *setup, void *state) {
-  ((border_t *)state)->gap = tr_str_is(tr_attr_string(setup->node, "mode"), "REFLECT");
+  ((mirror_t *)state)->gap = tr_str_is(tr_attr_string(setup->node, "mode"), "REFLECT");
   return TR_OK;
+}
+
+static tr_status_t create_mirror_grad(const tr_setup_t *setup, void *state) {
+  TR_TRY(create_mirror(setup, state));
+  return tr_elementwise_init(&((mirror_t *)state)->add, setup->device->isa, "AddV2", tr_attr_dtype(setup->node, "T"));
 }
 
 static tr_status_t check_mirror(const tr_paddings_t *paddings, int axis, int64_t size, int64_t gap) {
   int64_t widest = TR_MAX(paddings->before[axis], paddings->after[axis]);
-  TR_REQUIRE(widest <= size - gap, "a padding of %" PRId64 " is too wide to mirror dimension %d, of size %" PRId64,
-             widest, axis, size);
+  TR_REQUIRE(size >= gap && widest <= size - gap,
+             "a padding of %" PRId64 " is too wide to mirror dimension %d, of size %" PRId64, widest, axis, size);
   return TR_OK;
 }
 
 static tr_status_t mirror_pad(tr_call_t *call) {
-  const border_t *border = call->state;
+  const mirror_t *mirror = call->state;
   tr_shape_t shape = tr_tensor_shape(&call->inputs[0]);
   tr_paddings_t paddings;
   TR_TRY(tr_read_paddings(&call->inputs[1], "paddings", 0, shape.rank, &paddings));
-  for (int i = 0; i < shape.rank; i++) TR_TRY(check_mirror(&paddings, i, shape.dims[i], border->gap));
-  return surround(call, &call->inputs[0], &paddings, *border, &call->outputs[0]);
+  for (int i = 0; i < shape.rank; i++) TR_TRY(check_mirror(&paddings, i, shape.dims[i], mirror->gap));
+  return surround(call, &call->inputs[0], &paddings, (border_t){.gap = mirror->gap}, &call->outputs[0]);
+}
+
+// Adds each border along `axis` to the elements that it mirrors.
+static void fold_borders(const mirror_t *mirror, const tr_paddings_t *paddings, int axis, tr_tensor_t *tensor) {
+  tr_shape_t shape = tr_tensor_shape(tensor);
+  int64_t before = paddings->before[axis];
+  int64_t after = paddings->after[axis];
+  int64_t end = shape.dims[axis] - after;
+  int64_t inner = tr_shape_product(shape, axis + 1, shape.rank);
+  for (int64_t first = 0; before + after > 0 && first < tensor->count; first += shape.dims[axis] * inner) {
+    for (int64_t i = 0; i < before + after; i++) {
+      int64_t outside = i < before ? i : end + i - before;
+      int64_t inside = i < before ? 2 * before - 1 + mirror->gap - outside : 2 * end - 1 - mirror->gap - outside;
+      char *sum = tr_tensor_element(tensor, first + inside * inner);
+      tr_elementwise_apply(&mirror->add, sum, sum, tr_tensor_element(tensor, first + outside * inner), inner);
+    }
+  }
+}
+
+static tr_status_t mirror_pad_grad(tr_call_t *call) {
+  const mirror_t *mirror = call->state;
+  TR_AUTO_TENSOR folded = {0};
+  tr_tensor_move(&call->inputs[0], &folded);
+  tr_paddings_t paddings;
+  TR_TRY(tr_read_paddings(&call->inputs[1], "paddings", 0, folded.rank, &paddings));
+  TR_TRY(tr_tensor_make_writable(tr_call_memory(call), &folded));
+  for (int i = 0; i < folded.rank; i++) {
+    int64_t size = TR_MAX(tr_tensor_dims(&folded)[i] - paddings.before[i], -1) - paddings.after[i];
+    TR_TRY(check_mirror(&paddings, i, size, mirror->gap));
+    fold_borders(mirror, &paddings, i, &folded);
+  }
+  return tr_crop(call, &folded, &paddings, &call->outputs[0]);
 }
 
 #define PADDINGS "Tpaddings: {int32, int64} = int32"
-#define MIRRORED PADDINGS "; mode: {'REFLECT', 'SYMMETRIC'}", .state_size = sizeof(border_t), .create = create_mirror
+#define MIRRORED PADDINGS "; mode: {'REFLECT', 'SYMMETRIC'}", .state_size = sizeof(mirror_t)
 
 const tr_kernel_def_t tr_pad_kernels[] = {
     {"Pad(input: T, paddings: Tpaddings) -> (output: T); T: type; " PADDINGS, .compute = pad, .work = pad_work},
     {"PadV2(input: T, paddings: Tpaddings, constant_values: T) -> (output: T); T: type; " PADDINGS, .compute = pad,
      .work = pad_work},
-    {"MirrorPad(input: T, paddings: Tpaddings) -> (output: T); T: type; " MIRRORED, .compute = mirror_pad,
-     .work = pad_work},
+    {"MirrorPad(input: T, paddings: Tpaddings) -> (output: T); T: type; " MIRRORED, .create = create_mirror,
+     .compute = mirror_pad, .work = pad_work},
+    {"MirrorPadGrad(input: T, paddings: Tpaddings) -> (output: T); T: {numbers}; " MIRRORED,
+     .create = create_mirror_grad, .compute = mirror_pad_grad},
     {0},
 };

@@ -19,3 +19,6 @@ tr_status_t tr_pad(const tr_call_t *call, const tr_tensor_t *input, const tr_pad
 // Takes the paddings off again.
 tr_status_t tr_crop(const tr_call_t *call, const tr_tensor_t *input, const tr_paddings_t *paddings,
                     tr_tensor_t *out_tensor);
+
+// For `work`: the number of elements after padding by a matrix that has not been checked.
+double tr_padded_count(tr_shape_t shape, const tr_tensor_t *matrix, int first_axis);

@@ -5,5 +5,6 @@ kernel_family(
     deps = [
         "//kernels/array",
         "//kernels/common",
+        "//kernels/math",
     ],
 )

@@ -5,7 +5,7 @@
 #include "kernels/indexing/rows.h"
 #include "kernels/indexing/tables.h"
 
-enum { PREFETCH_DISTANCE = 8, TYPICAL_ROW_WIDTH = 64 };
+enum { PREFETCH_DISTANCE = 8 };
 
 // The source is a list of tables. Each batch of row numbers is looked up in `tables_per_batch` of them.
 typedef struct {
@@ -175,7 +175,7 @@ static double points_work(const tr_call_t *call) {
 }
 
 // The variable's shape cannot be seen without its lock.
-static double variable_work(const tr_call_t *call) { return (double)call->inputs[1].count * TYPICAL_ROW_WIDTH; }
+static double variable_work(const tr_call_t *call) { return (double)call->inputs[1].count * TR_TYPICAL_ROW_WIDTH; }
 
 #define GATHER(form) .data = &(form), .state_size = sizeof(gather_t), .create = create_gather
 

@@ -7,6 +7,9 @@
 // Stands for an index that is out of range and is to be ignored.
 enum { TR_NO_ROW = -1 };
 
+// For `work`, where the rows are those of a variable.
+enum { TR_TYPICAL_ROW_WIDTH = 64 };
+
 // Checks that each index is in [0, limit). The result has the shape of `indices`.
 tr_status_t tr_rows_of_indices(const tr_call_t *call, const tr_tensor_t *indices, int64_t limit, tr_tensor_t *out_rows);
 

@@ -1,0 +1,6 @@
+#pragma once
+
+#include "executor/kernel.h"
+
+// The tables of this family, ending with NULL.
+extern const tr_kernel_def_t *const tr_quantization_family[];
