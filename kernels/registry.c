@@ -1,31 +1,37 @@
 #include "kernels/registry.h"
 
 #include "kernels/array/family.h"
+#include "kernels/image/family.h"
 #include "kernels/indexing/family.h"
 #include "kernels/io/family.h"
 #include "kernels/linalg/family.h"
 #include "kernels/math/family.h"
 #include "kernels/nn/family.h"
+#include "kernels/parsing/family.h"
 #include "kernels/quantization/family.h"
 #include "kernels/random/family.h"
 #include "kernels/reduce/family.h"
 #include "kernels/segment/family.h"
 #include "kernels/state/family.h"
 #include "kernels/strings/family.h"
+#include "kernels/summary/family.h"
 
 static const tr_kernel_def_t *const *const families[] = {
     tr_array_family,         //
+    tr_image_family,         //
     tr_indexing_family,      //
     tr_io_family,            //
     tr_linalg_family,        //
     tr_math_family,          //
     tr_nn_family,            //
+    tr_parsing_family,       //
     tr_quantization_family,  //
     tr_random_family,        //
     tr_reduce_family,        //
     tr_segment_family,       //
     tr_state_family,         //
     tr_strings_family,       //
+    tr_summary_family,       //
 };
 
 tr_status_t tr_ops_add_standard_kernels(tr_ops_t *ops) {

@@ -1,3 +1,8 @@
 #include "kernels/io/family.h"
 
-const tr_kernel_def_t *const tr_io_family[] = {NULL};
+const tr_kernel_def_t *const tr_io_family[] = {
+    tr_checkpoint_kernels,
+    tr_logging_kernels,
+    tr_whole_file_kernels,
+    NULL,
+};

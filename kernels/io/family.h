@@ -4,3 +4,7 @@
 
 // The tables of this family, ending with NULL.
 extern const tr_kernel_def_t *const tr_io_family[];
+
+extern const tr_kernel_def_t tr_checkpoint_kernels[];
+extern const tr_kernel_def_t tr_logging_kernels[];
+extern const tr_kernel_def_t tr_whole_file_kernels[];

@@ -1,3 +1,9 @@
 load("//kernels:family.bzl", "kernel_family")
 
-kernel_family()
+kernel_family(deps = [
+    "//kernels/common",
+    "//third_party:farmhash",
+    "//third_party:icu",
+    "//third_party:pcre2",
+    "//third_party:sodium",
+])

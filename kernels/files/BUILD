@@ -1,0 +1,14 @@
+load("//tools:layers.bzl", "visible_from")
+
+cc_library(
+    name = "files",
+    srcs = glob(["*.c"]),
+    hdrs = glob(["*.h"]),
+    visibility = visible_from("kernels"),
+    deps = [
+        "//executor:kernel",
+        "//kernels/common",
+        "//third_party:isal",
+        "//third_party:zlib",
+    ],
+)

@@ -1,0 +1,26 @@
+// CRC-32C, as TensorFlow's file formats use it.
+#pragma once
+
+#include <isa-l/crc.h>
+
+#include "base/macros.h"
+#include "base/str.h"
+
+// The checksum of some bytes that have `crc`, followed by these. Start from zero.
+static inline uint32_t tr_crc_extend(uint32_t crc, const void *bytes, size_t size) {
+  for (size_t done = 0; done < size;) {
+    size_t count = TR_MIN(size - done, (size_t)1 << 30);
+    crc = ~crc32_iscsi((unsigned char *)bytes + done, (int)count, ~crc);
+    done += count;
+  }
+  return crc;
+}
+
+// The form in which a checksum is stored, so that bytes that contain checksums can be checked too.
+static inline uint32_t tr_crc_mask(uint32_t crc) { return (crc >> 15 | crc << 17) + 0xa282ead8U; }
+
+// Whether the four bytes at `stored` are the masked checksum of `bytes`.
+static inline bool tr_crc_matches(tr_str_t bytes, const void *stored) {
+  uint32_t crc = tr_crc_mask(tr_crc_extend(0, bytes.data, bytes.size));
+  return memcmp(&crc, stored, sizeof crc) == 0;
+}

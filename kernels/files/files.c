@@ -1,0 +1,254 @@
+#include "kernels/files/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/random.h"
+#include "kernels/common/string_output.h"
+
+enum { MAX_TRANSFER = 8 << 20, MAX_PENDING = 256 << 10 };  // A cancel is noticed between transfers.
+
+tr_files_t tr_files_of(const tr_context_t *context) {
+  return (tr_files_t){.memory = context->device->memory, .cancel = context->cancel};
+}
+
+tr_status_t tr_path_make(tr_str_t start, const char *suffix, tr_path_t *out_path) {
+  tr_str_consume(&start, "file://");
+  tr_str_t rest = start;
+  tr_str_t scheme = tr_str_split(&rest, ':');
+  if (tr_str_consume(&rest, "//") && !memchr(scheme.data, '/', scheme.size)) {
+    return tr_error(TR_UNIMPLEMENTED, "only local files are supported, not '%.*s'", TR_STR_ARGS(start));
+  }
+  TR_REQUIRE(start.size + strlen(suffix) < PATH_MAX, "the path '%.100s...' is too long", start.data);
+  TR_REQUIRE(!memchr(start.data, 0, start.size), "the path '%s' goes on after a zero byte", start.data);
+  stpcpy(mempcpy(out_path->text, start.data, start.size), suffix);
+  return TR_OK;
+}
+
+void tr_path_folder(const tr_path_t *path, tr_path_t *out_folder) {
+  const char *slash = strrchr(path->text, '/');
+  tr_str_t folder = slash ? (tr_str_t){path->text, (size_t)TR_MAX(slash - path->text, 1)} : tr_str(".");
+  memmove(out_folder->text, folder.data, folder.size);
+  out_folder->text[folder.size] = '\0';
+}
+
+static bool is_within(const char *path, const char *folder) {
+  size_t size = strlen(folder);
+  return strncmp(path, folder, size) == 0 && (size == 1 || path[size] == '/' || path[size] == '\0');
+}
+
+// A path that does not exist is judged by the deepest folder above it that does.
+static bool is_allowed(const tr_files_t *files, const tr_path_t *path) {
+  if (!files->allowed_folders) return true;
+  tr_path_t existing = *path;
+  tr_path_t real;
+  while (!realpath(existing.text, real.text)) {
+    const char *slash = strrchr(existing.text, '/');
+    bool may_climb = strcmp(slash ? slash + 1 : existing.text, "..") == 0 || strcmp(existing.text, ".") == 0;
+    if (may_climb || (errno != ENOENT && errno != ENOTDIR)) return false;
+    if (lstat(existing.text, &(struct stat){0}) == 0) return false;  // A link to a file that is yet to be made.
+    tr_path_folder(&existing, &existing);
+  }
+  for (const char *const *folder = files->allowed_folders; *folder; folder++) {
+    if (is_within(real.text, *folder)) return true;
+  }
+  return false;
+}
+
+static tr_status_t admit(const tr_files_t *files, const tr_path_t *path) {
+  if (is_allowed(files, path)) return TR_OK;
+  return tr_error(TR_PERMISSION_DENIED, "'%s' is outside the folders that this task may use", path->text);
+}
+
+static tr_status_t check_cancel(const tr_files_t *files) {
+  return files->cancel && tr_cancel_has_fired(files->cancel) ? tr_cancel_reason(files->cancel) : TR_OK;
+}
+
+static tr_status_t check_regular(const struct stat *info, const char *path) {
+  if (S_ISREG(info->st_mode)) return TR_OK;
+  return tr_error(TR_FAILED_PRECONDITION, "'%s' is %s", path, S_ISDIR(info->st_mode) ? "a folder" : "no regular file");
+}
+
+static tr_status_t open_file(const tr_path_t *path, int flags, tr_file_t *out_file) {
+  char *name = tr_strdup(path->text);
+  if (!name) return tr_out_of_memory();
+  int descriptor = open(name, flags | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, 0666);
+  struct stat info = {0};
+  tr_status_t status = descriptor < 0 || fstat(descriptor, &info) ? tr_system_error(errno, "cannot open '%s'", name)
+                                                                  : check_regular(&info, name);
+  *out_file = (tr_file_t){name, descriptor, (uint64_t)info.st_size};
+  if (status) tr_file_close(out_file);
+  return status;
+}
+
+tr_status_t tr_file_open(const tr_files_t *files, const tr_path_t *path, tr_file_t *out_file) {
+  *out_file = (tr_file_t){0};
+  TR_TRY(admit(files, path));
+  return open_file(path, O_RDONLY, out_file);
+}
+
+static tr_status_t make_folders_above(tr_path_t path) {
+  for (char *slash = strchr(path.text, '/'); slash; slash = strchr(slash + 1, '/')) {
+    if (slash == path.text) continue;
+    *slash = '\0';
+    if (access(path.text, F_OK) && mkdir(path.text, 0777) && errno != EEXIST) {
+      return tr_system_error(errno, "cannot make the folder '%s'", path.text);
+    }
+    *slash = '/';
+  }
+  return TR_OK;
+}
+
+static tr_status_t open_to_write(const tr_files_t *files, const tr_path_t *path, int flags, tr_file_t *out_file) {
+  *out_file = (tr_file_t){0};
+  TR_TRY(admit(files, path));
+  TR_TRY(make_folders_above(*path));
+  return open_file(path, O_WRONLY | O_CREAT | flags, out_file);
+}
+
+tr_status_t tr_file_open_to_append(const tr_files_t *files, const tr_path_t *path, tr_file_t *out_file) {
+  return open_to_write(files, path, O_APPEND, out_file);
+}
+
+void tr_file_close(tr_file_t *file) {
+  if (file->path && file->descriptor >= 0) close(file->descriptor);
+  tr_free(file->path);
+  *file = (tr_file_t){0};
+}
+
+tr_status_t tr_file_read_some(const tr_files_t *files, const tr_file_t *file, uint64_t offset, void *bytes, size_t size,
+                              size_t *out_size) {
+  for (*out_size = 0; *out_size < size;) {
+    TR_TRY(check_cancel(files));
+    size_t wanted = TR_MIN(size - *out_size, (size_t)MAX_TRANSFER);
+    ssize_t count = pread(file->descriptor, (char *)bytes + *out_size, wanted, (off_t)(offset + *out_size));
+    if (count == 0) break;
+    if (count < 0 && errno != EINTR) return tr_system_error(errno, "cannot read '%s'", file->path);
+    if (count > 0) *out_size += (size_t)count;
+  }
+  return TR_OK;
+}
+
+tr_status_t tr_file_read(const tr_files_t *files, const tr_file_t *file, uint64_t offset, void *bytes, size_t size) {
+  size_t count;
+  TR_TRY(tr_file_read_some(files, file, offset, bytes, size, &count));
+  return count == size ? TR_OK : tr_error(TR_DATA_LOSS, "'%s' is cut short", file->path);
+}
+
+tr_status_t tr_file_read_all(const tr_files_t *files, const tr_path_t *path, tr_tensor_t *tensor, int64_t index) {
+  TR_AUTO_FILE file = {0};
+  TR_TRY(tr_file_open(files, path, &file));
+  char *bytes;
+  TR_TRY(tr_status_annotate(tr_string_make(files->memory, tensor, index, file.size, &bytes), "'%s'", file.path));
+  return tr_file_read(files, &file, 0, bytes, file.size);
+}
+
+static tr_status_t write_all(const tr_files_t *files, int descriptor, const char *name, tr_str_t bytes) {
+  for (size_t done = 0; done < bytes.size;) {
+    TR_TRY(check_cancel(files));
+    ssize_t count = write(descriptor, bytes.data + done, TR_MIN(bytes.size - done, (size_t)MAX_TRANSFER));
+    if (count < 0 && errno != EINTR) return tr_system_error(errno, "cannot write '%s'", name);
+    if (count > 0) done += (size_t)count;
+    // Starts the disk early, which shortens the wait for a later sync. Errors show there.
+    if (count == MAX_TRANSFER) sync_file_range(descriptor, 0, 0, SYNC_FILE_RANGE_WRITE);
+  }
+  return TR_OK;
+}
+
+tr_status_t tr_file_append(const tr_files_t *files, tr_file_t *file, tr_str_t bytes) {
+  return write_all(files, file->descriptor, file->path, bytes);
+}
+
+tr_status_t tr_draft_create(const tr_files_t *files, const tr_path_t *path, tr_draft_t *out_draft) {
+  *out_draft = (tr_draft_t){0};
+  TR_TRY(admit(files, path));
+  struct stat info;
+  if (stat(path->text, &info) == 0) TR_TRY(check_regular(&info, path->text));
+  if (!realpath(path->text, out_draft->path.text)) out_draft->path = *path;  // Writes through a symbolic link.
+  char suffix[32];
+  snprintf(suffix, sizeof suffix, ".draft-%016" PRIx64, tr_random_id());
+  tr_path_t temporary;
+  TR_TRY(tr_path_make(tr_str(out_draft->path.text), suffix, &temporary));
+  return open_to_write(files, &temporary, O_EXCL, &out_draft->file);
+}
+
+static tr_status_t write_pending(const tr_files_t *files, tr_draft_t *draft) {
+  TR_TRY(tr_buf_status(&draft->pending));
+  TR_TRY(write_all(files, draft->file.descriptor, draft->path.text, tr_buf_str(&draft->pending)));
+  draft->pending.size = 0;
+  return TR_OK;
+}
+
+tr_status_t tr_draft_append(const tr_files_t *files, tr_draft_t *draft, tr_str_t bytes) {
+  if (draft->pending.size + bytes.size > MAX_PENDING) TR_TRY(write_pending(files, draft));
+  if (bytes.size > MAX_PENDING) return write_all(files, draft->file.descriptor, draft->path.text, bytes);
+  tr_buf_append(&draft->pending, bytes.data, bytes.size);
+  return TR_OK;
+}
+
+tr_status_t tr_draft_finish(const tr_files_t *files, tr_draft_t *draft) {
+  TR_TRY(write_pending(files, draft));
+  if (fdatasync(draft->file.descriptor)) return tr_system_error(errno, "cannot write '%s'", draft->path.text);
+  return check_cancel(files);
+}
+
+tr_status_t tr_draft_publish(const tr_files_t *files, tr_draft_t *draft) {
+  tr_path_t temporary;
+  TR_TRY(tr_path_make(tr_str(draft->file.path), "", &temporary));
+  TR_TRY(tr_files_rename(files, &temporary, &draft->path));
+  tr_file_close(&draft->file);
+  return TR_OK;
+}
+
+void tr_draft_deinit(tr_draft_t *draft) {
+  if (draft->file.path) unlink(draft->file.path);
+  tr_file_close(&draft->file);
+  tr_buf_deinit(&draft->pending);
+}
+
+tr_status_t tr_files_rename(const tr_files_t *files, const tr_path_t *from, const tr_path_t *to) {
+  TR_TRY(admit(files, from));
+  TR_TRY(admit(files, to));
+  if (rename(from->text, to->text)) return tr_system_error(errno, "cannot rename '%s' to '%s'", from->text, to->text);
+  tr_path_t folder;
+  tr_path_folder(to, &folder);
+  int descriptor = open(folder.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (descriptor < 0) return TR_OK;                    // A folder may be writable without being readable.
+  bool failed = fsync(descriptor) && errno != EINVAL;  // Some file systems cannot sync a folder.
+  tr_status_t status = failed ? tr_system_error(errno, "cannot write '%s'", to->text) : TR_OK;
+  close(descriptor);
+  return status;
+}
+
+void tr_files_tidy(const tr_files_t *files, const tr_path_t *path) {
+  tr_path_t folder;
+  tr_path_folder(path, &folder);
+  if (is_allowed(files, path) && is_allowed(files, &folder)) remove(path->text);
+}
+
+tr_status_t tr_files_match(const tr_files_t *files, const tr_path_t *pattern, tr_buf_t *out_paths) {
+  glob_t found = {0};
+  tr_status_t status =
+      glob(pattern->text, GLOB_NOSORT | GLOB_PERIOD, NULL, &found) == GLOB_NOSPACE ? tr_out_of_memory() : TR_OK;
+  for (size_t i = 0; !status && i < found.gl_pathc; i++) {
+    const char *match = found.gl_pathv[i];
+    const char *last = strrchr(match, '/') ? strrchr(match, '/') + 1 : match;
+    // A wildcard must not stand for the "." and ".." that each folder lists.
+    bool is_dots = strcmp(last, ".") == 0 || strcmp(last, "..") == 0;
+    bool passes_dots = (strstr(match, "/./") && !strstr(pattern->text, "/./")) ||
+                       (strstr(match, "/../") && !strstr(pattern->text, "/../"));
+    if (is_dots || passes_dots) continue;
+    tr_path_t path;
+    status = tr_path_make(tr_str(match), "", &path);
+    if (!status && is_allowed(files, &path)) tr_buf_append(out_paths, match, strlen(match) + 1);
+  }
+  globfree(&found);
+  return status ? status : tr_buf_status(out_paths);
+}

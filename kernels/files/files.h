@@ -1,0 +1,81 @@
+// The one way from kernels to the file system. Every path is checked here, and every error names its file.
+// These functions wait on the disk, so the kernels that call them are TR_KERNEL_BLOCKING.
+#pragma once
+
+#include <limits.h>
+
+#include "base/buf.h"
+#include "executor/kernel.h"
+
+// On whose behalf files are used. A zeroed one has no limits.
+typedef struct {
+  const char *const *allowed_folders;  // As from realpath, ending with NULL. Other paths are PERMISSION_DENIED.
+  tr_memory_t *memory;                 // For what is read.
+  const tr_cancel_t *cancel;           // Stops long reads and writes.
+} tr_files_t;
+
+tr_files_t tr_files_of(const tr_context_t *context);
+
+typedef struct {
+  char text[PATH_MAX];
+} tr_path_t;
+
+// Joins two parts into a local path. It may start with "file://"; other schemes are UNIMPLEMENTED.
+tr_status_t tr_path_make(tr_str_t start, const char *suffix, tr_path_t *out_path);
+
+// The folder that holds `path`.
+void tr_path_folder(const tr_path_t *path, tr_path_t *out_folder);
+
+// An open regular file. Devices and pipes are refused, as they could stall a stream for good. A zeroed one is closed.
+typedef struct {
+  char *path;
+  int descriptor;
+  uint64_t size;  // When it was opened.
+} tr_file_t;
+
+tr_status_t tr_file_open(const tr_files_t *files, const tr_path_t *path, tr_file_t *out_file);
+
+// Makes the file, and the folders above it, if need be.
+tr_status_t tr_file_open_to_append(const tr_files_t *files, const tr_path_t *path, tr_file_t *out_file);
+
+void tr_file_close(tr_file_t *file);
+#define TR_AUTO_FILE TR_CLEANUP(tr_file_close) tr_file_t
+
+// Gives fewer than `size` bytes only at the end of the file.
+tr_status_t tr_file_read_some(const tr_files_t *files, const tr_file_t *file, uint64_t offset, void *bytes, size_t size,
+                              size_t *out_size);
+
+// DATA_LOSS if the file ends too soon.
+tr_status_t tr_file_read(const tr_files_t *files, const tr_file_t *file, uint64_t offset, void *bytes, size_t size);
+
+// Sets an element of a string tensor to the contents of a file.
+tr_status_t tr_file_read_all(const tr_files_t *files, const tr_path_t *path, tr_tensor_t *tensor, int64_t index);
+
+tr_status_t tr_file_append(const tr_files_t *files, tr_file_t *file, tr_str_t bytes);
+
+// A file that is written under a temporary name, so that its path holds either all of it or what it held before.
+typedef struct {
+  tr_file_t file;
+  tr_path_t path;
+  tr_buf_t pending;
+} tr_draft_t;
+
+tr_status_t tr_draft_create(const tr_files_t *files, const tr_path_t *path, tr_draft_t *out_draft);
+tr_status_t tr_draft_append(const tr_files_t *files, tr_draft_t *draft, tr_str_t bytes);
+
+// Waits until the bytes are on the disk. A full disk shows by then, so finish all of a set before publishing any.
+tr_status_t tr_draft_finish(const tr_files_t *files, tr_draft_t *draft);
+tr_status_t tr_draft_publish(const tr_files_t *files, tr_draft_t *draft);
+
+// Removes a draft that was not published.
+void tr_draft_deinit(tr_draft_t *draft);
+#define TR_AUTO_DRAFT TR_CLEANUP(tr_draft_deinit) tr_draft_t
+
+// Waits until the new name is on the disk.
+tr_status_t tr_files_rename(const tr_files_t *files, const tr_path_t *from, const tr_path_t *to);
+
+// Removes a file or an empty folder if it can.
+void tr_files_tidy(const tr_files_t *files, const tr_path_t *path);
+
+// Appends each allowed path that matches a shell pattern, followed by a zero, in no particular order.
+tr_status_t tr_files_match(const tr_files_t *files, const tr_path_t *pattern, tr_buf_t *out_paths);

@@ -1,0 +1,8 @@
+#pragma once
+
+#include "executor/kernel.h"
+
+// The tables of this family, ending with NULL.
+extern const tr_kernel_def_t *const tr_image_family[];
+
+extern const tr_kernel_def_t tr_codec_kernels[];

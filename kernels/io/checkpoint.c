@@ -1,0 +1,125 @@
+// The ops that Savers and tf.train.Checkpoint build.
+#include <inttypes.h>
+
+#include "base/alloc.h"
+#include "kernels/bundle/bundle.h"
+#include "kernels/common/string_output.h"
+#include "kernels/io/family.h"
+
+enum { PREFIX, NAMES, SLICES, FIRST_TENSOR };
+
+static tr_status_t check_listing(const tr_call_t *call, int tensor_count) {
+  TR_REQUIRE(call->inputs[PREFIX].count == 1, "prefix must be one string, but has shape %s",
+             TR_TENSOR_SHAPE_TEXT(&call->inputs[PREFIX]));
+  for (int i = NAMES; i <= SLICES; i++) {
+    TR_REQUIRE(call->inputs[i].rank == 1 && call->inputs[i].count == tensor_count,
+               "%s must be a vector with a string for each of the %d tensors, but has shape %s",
+               i == NAMES ? "tensor_names" : "shape_and_slices", tensor_count, TR_TENSOR_SHAPE_TEXT(&call->inputs[i]));
+  }
+  return TR_OK;
+}
+
+static tr_status_t save(tr_call_t *call) {
+  int count = call->input_count - FIRST_TENSOR;
+  TR_TRY(check_listing(call, count));
+  TR_AUTO_FREE tr_bundle_item_t *items = tr_alloc_array((size_t)count, sizeof *items);
+  if (!items) return tr_out_of_memory();
+  for (int i = 0; i < count; i++) {
+    items[i] = (tr_bundle_item_t){tr_tensor_string(&call->inputs[NAMES], i), tr_tensor_string(&call->inputs[SLICES], i),
+                                  &call->inputs[FIRST_TENSOR + i]};
+  }
+  tr_files_t files = tr_files_of(call->context);
+  return tr_bundle_write(&files, tr_tensor_string(&call->inputs[PREFIX], 0), items, count);
+}
+
+typedef struct {
+  tr_type_t *dtypes;
+} restore_t;
+
+static tr_status_t create_restore(const tr_setup_t *setup, void *state) {
+  restore_t *restore = state;
+  restore->dtypes = tr_alloc((size_t)setup->node->output_count);
+  if (!restore->dtypes) return tr_out_of_memory();
+  memcpy(restore->dtypes, setup->node->output_types, (size_t)setup->node->output_count);
+  return TR_OK;
+}
+
+static void destroy_restore(void *state) { tr_free(((restore_t *)state)->dtypes); }
+
+static tr_status_t restore(tr_call_t *call) {
+  const restore_t *state = call->state;
+  TR_TRY(check_listing(call, call->output_count));
+  tr_files_t files = tr_files_of(call->context);
+  tr_bundle_reader_t *reader;
+  tr_status_t status = tr_bundle_open(&files, tr_tensor_string(&call->inputs[PREFIX], 0), &reader);
+  for (int i = 0; !status && i < call->output_count; i++) {
+    status = tr_bundle_read(reader, tr_tensor_string(&call->inputs[NAMES], i),
+                            tr_tensor_string(&call->inputs[SLICES], i), state->dtypes[i], &call->outputs[i]);
+  }
+  tr_bundle_close(reader);
+  return status;
+}
+
+typedef struct {
+  bool deletes_old_folders;
+  bool allows_missing;
+} merge_t;
+
+static tr_status_t create_merge(const tr_setup_t *setup, void *state) {
+  *(merge_t *)state =
+      (merge_t){tr_attr_bool(setup->node, "delete_old_dirs"), tr_attr_bool(setup->node, "allow_missing_files")};
+  return TR_OK;
+}
+
+static tr_status_t merge(tr_call_t *call) {
+  const merge_t *state = call->state;
+  const tr_tensor_t *prefixes = &call->inputs[0];
+  TR_REQUIRE(prefixes->rank == 1, "checkpoint_prefixes must be a vector, but has shape %s",
+             TR_TENSOR_SHAPE_TEXT(prefixes));
+  tr_str_t destination;
+  TR_TRY(tr_call_string_input(call, 1, "destination_prefix", &destination));
+  tr_files_t files = tr_files_of(call->context);
+  TR_TRY(tr_bundle_merge(&files, prefixes, destination, state->allows_missing));
+  for (int64_t i = 0; state->deletes_old_folders && i < prefixes->count; i++) {
+    tr_path_t path;
+    TR_TRY(tr_path_make(tr_tensor_string(prefixes, i), "", &path));
+    tr_path_folder(&path, &path);
+    tr_files_tidy(&files, &path);
+  }
+  return TR_OK;
+}
+
+// With a shard's number this names one file, and without it gives a pattern for all.
+static tr_status_t name_shards(tr_call_t *call) {
+  tr_str_t base;
+  TR_TRY(tr_call_string_input(call, 0, "basename", &base));
+  const tr_tensor_t *shard = &call->inputs[1];
+  const tr_tensor_t *count = &call->inputs[call->input_count - 1];
+  TR_REQUIRE(shard->rank == 0 && count->rank == 0, "shard and num_shards must be scalars");
+  TR_AUTO_BUF name = {0};
+  tr_buf_append(&name, base.data, base.size);
+  if (shard == count) {
+    tr_buf_append(&name, "-?????", 6);
+  } else {
+    tr_buf_printf(&name, "-%05" PRId64, tr_tensor_int(shard, 0));
+  }
+  tr_buf_printf(&name, "-of-%05" PRId64, tr_tensor_int(count, 0));
+  return tr_call_output_string(call, 0, &name);
+}
+
+const tr_kernel_def_t tr_checkpoint_kernels[] = {
+    {"stateful SaveV2(prefix: string, tensor_names: string, shape_and_slices: string, tensors: dtypes) -> ()"
+     "; dtypes: list(type) >= 1",
+     .flags = TR_KERNEL_BLOCKING, .compute = save},
+    {"stateful RestoreV2(prefix: string, tensor_names: string, shape_and_slices: string) -> (tensors: dtypes)"
+     "; dtypes: list(type) >= 1",
+     .flags = TR_KERNEL_BLOCKING, .state_size = sizeof(restore_t), .create = create_restore, .destroy = destroy_restore,
+     .compute = restore},
+    {"stateful MergeV2Checkpoints(checkpoint_prefixes: string, destination_prefix: string) -> ()"
+     "; delete_old_dirs: bool = true; allow_missing_files: bool = false",
+     .flags = TR_KERNEL_BLOCKING, .state_size = sizeof(merge_t), .create = create_merge, .compute = merge},
+    {"ShardedFilename(basename: string, shard: int32, num_shards: int32) -> (filename: string)",
+     .compute = name_shards},
+    {"ShardedFilespec(basename: string, num_shards: int32) -> (filename: string)", .compute = name_shards},
+    {0},
+};

@@ -1,0 +1,65 @@
+#include <stdlib.h>
+
+#include "kernels/common/string_output.h"
+#include "kernels/files/files.h"
+#include "kernels/io/family.h"
+
+static tr_status_t path_input(const tr_call_t *call, tr_path_t *out_path) {
+  tr_str_t name;
+  TR_TRY(tr_call_string_input(call, 0, "filename", &name));
+  return tr_path_make(name, "", out_path);
+}
+
+static tr_status_t read_file(tr_call_t *call) {
+  tr_path_t path;
+  TR_TRY(path_input(call, &path));
+  TR_TRY(tr_call_output(call, 0, TR_STRING, TR_SCALAR));
+  tr_files_t files = tr_files_of(call->context);
+  return tr_file_read_all(&files, &path, &call->outputs[0], 0);
+}
+
+static tr_status_t write_file(tr_call_t *call) {
+  tr_path_t path;
+  TR_TRY(path_input(call, &path));
+  tr_str_t contents;
+  TR_TRY(tr_call_string_input(call, 1, "contents", &contents));
+  tr_files_t files = tr_files_of(call->context);
+  TR_AUTO_DRAFT draft = {0};
+  TR_TRY(tr_draft_create(&files, &path, &draft));
+  TR_TRY(tr_draft_append(&files, &draft, contents));
+  TR_TRY(tr_draft_finish(&files, &draft));
+  return tr_draft_publish(&files, &draft);
+}
+
+static int compare_paths(const void *a, const void *b) {
+  return strcmp((*(tr_string_t *const *)a)->data, (*(tr_string_t *const *)b)->data);
+}
+
+static tr_status_t match_files(tr_call_t *call) {
+  const tr_tensor_t *patterns = &call->inputs[0];
+  TR_REQUIRE(patterns->rank <= 1, "pattern must be a scalar or a vector, but has shape %s",
+             TR_TENSOR_SHAPE_TEXT(patterns));
+  tr_files_t files = tr_files_of(call->context);
+  TR_AUTO_BUF paths = {0};
+  for (int64_t i = 0; i < patterns->count; i++) {
+    tr_path_t pattern;
+    TR_TRY(tr_path_make(tr_tensor_string(patterns, i), "", &pattern));
+    TR_TRY(tr_files_match(&files, &pattern, &paths));
+    TR_TRY(tr_memory_check_room(files.memory, paths.size));
+  }
+  int64_t count = 0;
+  for (size_t i = 0; i < paths.size; i++) count += paths.data[i] == '\0';
+  TR_TRY(tr_call_output(call, 0, TR_STRING, TR_SHAPE(count)));
+  tr_str_t rest = tr_buf_str(&paths);
+  for (int64_t i = 0; i < count; i++) TR_TRY(tr_tensor_set_string(&call->outputs[0], i, tr_str_split(&rest, '\0')));
+  qsort(tr_tensor_data(&call->outputs[0]), (size_t)count, sizeof(tr_string_t *), compare_paths);
+  return TR_OK;
+}
+
+const tr_kernel_def_t tr_whole_file_kernels[] = {
+    {"ReadFile(filename: string) -> (contents: string)", .flags = TR_KERNEL_BLOCKING, .compute = read_file},
+    {"stateful WriteFile(filename: string, contents: string) -> ()", .flags = TR_KERNEL_BLOCKING,
+     .compute = write_file},
+    {"MatchingFiles(pattern: string) -> (filenames: string)", .flags = TR_KERNEL_BLOCKING, .compute = match_files},
+    {0},
+};

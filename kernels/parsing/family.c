@@ -1,0 +1,6 @@
+#include "kernels/parsing/family.h"
+
+const tr_kernel_def_t *const tr_parsing_family[] = {
+    tr_bytes_kernels,
+    NULL,
+};

@@ -1,0 +1,6 @@
+#include "kernels/summary/family.h"
+
+const tr_kernel_def_t *const tr_summary_family[] = {
+    tr_summary_kernels,
+    NULL,
+};
