@@ -1,3 +1,10 @@
 load("//kernels:family.bzl", "kernel_family")
 
-kernel_family(linkopts = ["-lm"])
+kernel_family(
+    linkopts = ["-lm"],
+    deps = [
+        "//kernels/common",
+        "//kernels/files",
+        "//kernels/math",
+    ],
+)

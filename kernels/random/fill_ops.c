@@ -1,15 +1,13 @@
 // Uniform and normal distributions, from every source.
-#include <inttypes.h>
-
 #include "kernels/random/family.h"
 #include "kernels/random/fill.h"
 #include "kernels/random/source.h"
 
 static tr_status_t read_bounds(const tr_tensor_t bounds[2], bool has_outputs, tr_random_fill_t *fill) {
-  TR_REQUIRE(bounds[0].rank == 0 && bounds[1].rank == 0, "minval and maxval must be scalars, not %s and %s",
-             TR_TENSOR_SHAPE_TEXT(&bounds[0]), TR_TENSOR_SHAPE_TEXT(&bounds[1]));
-  int64_t low = tr_tensor_int(&bounds[0], 0);
-  int64_t high = tr_tensor_int(&bounds[1], 0);
+  int64_t low = 0;
+  int64_t high = 0;
+  TR_TRY(tr_read_int(&bounds[0], "minval", &low));
+  TR_TRY(tr_read_int(&bounds[1], "maxval", &high));
   TR_REQUIRE(low < high || !has_outputs, "Need minval < maxval, got %" PRId64 " >= %" PRId64, low, high);
   fill->lowest = (uint64_t)low;
   fill->range = (uint64_t)high - (uint64_t)low;
@@ -19,21 +17,23 @@ static tr_status_t read_bounds(const tr_tensor_t bounds[2], bool has_outputs, tr
 static tr_status_t draw(tr_call_t *call) {
   const tr_random_op_t *op = call->def->data;
   const tr_random_state_t *state = call->state;
-  int64_t dims[TR_MAX_RANK];
-  tr_shape_t shape;
-  TR_TRY(tr_random_shape(call, dims, &shape));
-  TR_TRY(tr_call_output(call, 0, state->dtype, shape));
+  tr_dims_t shape;
+  TR_TRY(tr_read_shape(&call->inputs[op->shape_input], "shape", &shape));
+  TR_TRY(tr_call_output(call, 0, state->dtype, tr_dims_shape(&shape)));
   tr_tensor_t *output = &call->outputs[0];
   tr_random_fill_t fill = {.distribution = (tr_distribution_t)op->distribution};
   if (fill.distribution == TR_UNIFORM_INT) {
     TR_TRY(read_bounds(&call->inputs[call->input_count - 2], output->count > 0, &fill));
   }
   TR_TRY(tr_random_stream(call, (uint64_t)output->count * TR_BLOCKS_PER_OUTPUT, &fill.philox));
-  tr_random_fill(call, &fill, output);
+  TR_FOR_ISA(tr_random_loops, call->context->device->isa)->fill(call, &fill, output);
   return TR_OK;
 }
 
-static double draw_work(const tr_call_t *call) { return 10 * tr_random_requested_count(call); }
+static double draw_work(const tr_call_t *call) {
+  const tr_random_op_t *op = call->def->data;
+  return 10 * tr_product_of_ints(&call->inputs[op->shape_input]);
+}
 
 #define DRAW(...) TR_RANDOM_OP(__VA_ARGS__), .compute = draw, .work = draw_work
 #define FROM_ATTRS(kind) DRAW(.source = TR_FROM_ATTRS, .distribution = (kind))

@@ -1,4 +1,5 @@
 // Shuffles along the first axis.
+#include "kernels/common/take.h"
 #include "kernels/random/family.h"
 #include "kernels/random/source.h"
 
@@ -13,8 +14,8 @@ static tr_status_t shuffle(tr_call_t *call) {
   }
 
   TR_AUTO_TENSOR permutation = {0};
-  TR_TRY(tr_tensor_create(tr_call_memory(call), TR_INT64, TR_SHAPE(rows), &permutation));
-  int64_t *order = tr_tensor_data(&permutation);
+  TR_TRY(tr_call_int64s(call, rows, &permutation));
+  int64_t *order = tr_int64s(&permutation);
   for (int64_t i = 0; i < rows; i++) order[i] = i;
   for (int64_t i = 0; i < rows - 1; i++) {
     int64_t chosen = i + tr_draw_word(&draws) % (rows - i);
@@ -22,14 +23,7 @@ static tr_status_t shuffle(tr_call_t *call) {
     order[chosen] = order[i];
     order[i] = row;
   }
-
-  TR_TRY(tr_call_output(call, 0, input->dtype, tr_tensor_shape(input)));
-  size_t row_bytes = tr_tensor_bytes(input) / (size_t)rows;
-  const char *from = tr_tensor_data(input);
-  char *to = tr_tensor_data(&call->outputs[0]);
-  for (int64_t i = 0; i < rows; i++) memcpy(to + (size_t)i * row_bytes, from + (size_t)order[i] * row_bytes, row_bytes);
-  tr_elements_retain_all(&call->outputs[0]);
-  return TR_OK;
+  return tr_take_rows(call, input, order, rows, NULL, &call->outputs[0]);
 }
 
 static double shuffle_work(const tr_call_t *call) { return 20 * (double)call->inputs[0].count; }

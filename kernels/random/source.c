@@ -1,8 +1,6 @@
 #include "kernels/random/source.h"
 
-#include <inttypes.h>
-
-#include "device/variable.h"
+#include "kernels/common/variables.h"
 #include "kernels/random/family.h"
 
 enum { PHILOX = 1, THREEFRY = 2, ANY_ALGORITHM = 3 };
@@ -20,14 +18,14 @@ tr_status_t tr_random_create(const tr_setup_t *setup, void *state) {
 }
 
 static tr_status_t read_seed(const tr_tensor_t *seed, tr_philox_t *out_philox) {
-  TR_REQUIRE(seed->rank == 1 && seed->count == 2, "seed must have shape [2], not %s", TR_TENSOR_SHAPE_TEXT(seed));
+  TR_TRY(tr_check_shape(seed, "seed", TR_SHAPE(2)));
   *out_philox = tr_philox_scrambled((uint64_t)tr_tensor_int(seed, 0), (uint64_t)tr_tensor_int(seed, 1));
   return TR_OK;
 }
 
 static tr_status_t check_algorithm(const tr_tensor_t *algorithm, tr_code_t code_for_threefry) {
-  TR_REQUIRE(algorithm->rank == 0, "the algorithm must be a scalar, not %s", TR_TENSOR_SHAPE_TEXT(algorithm));
-  int64_t id = tr_tensor_int(algorithm, 0);
+  int64_t id = 0;
+  TR_TRY(tr_read_int(algorithm, "the algorithm", &id));
   if (id == PHILOX || id == ANY_ALGORITHM) return TR_OK;
   return tr_error(id == THREEFRY ? code_for_threefry : TR_INVALID_ARGUMENT,
                   "Unsupported algorithm id: %" PRId64 "; only Philox (1) is available", id);
@@ -37,7 +35,7 @@ static tr_status_t read_key(const tr_tensor_t inputs[3], tr_philox_t *out_philox
   const tr_tensor_t *key = &inputs[0];
   const tr_tensor_t *counter = &inputs[1];
   TR_TRY(check_algorithm(&inputs[2], TR_INVALID_ARGUMENT));
-  TR_REQUIRE(key->rank == 1 && key->count == 1, "key must have shape [1], not %s", TR_TENSOR_SHAPE_TEXT(key));
+  TR_TRY(tr_check_shape(key, "key", TR_SHAPE(1)));
   TR_REQUIRE(counter->rank == 1 && counter->count >= 2, "counter must be a vector of at least 2 elements, not %s",
              TR_TENSOR_SHAPE_TEXT(counter));
   memcpy(&out_philox->key, tr_tensor_data(key), sizeof out_philox->key);
@@ -45,30 +43,18 @@ static tr_status_t read_key(const tr_tensor_t inputs[3], tr_philox_t *out_philox
   return TR_OK;
 }
 
-static tr_status_t advance_locked(tr_memory_t *memory, tr_variable_t *variable, uint64_t blocks,
-                                  tr_philox_t *out_philox) {
-  tr_tensor_t *state = &variable->value;
-  if (!tr_tensor_is_set(state)) return tr_variable_uninitialized(variable);
-  TR_REQUIRE(state->dtype == TR_INT64 && state->rank == 1 && state->count >= STATE_ELEMENTS,
-             "the generator state '%s' must be an int64 vector of at least %d elements, not %s %s", variable->name,
-             STATE_ELEMENTS, tr_dtype_name(state->dtype), TR_TENSOR_SHAPE_TEXT(state));
-  TR_TRY(tr_tensor_make_writable(memory, state));
+static tr_status_t advance_variable(tr_call_t *call, uint64_t blocks, tr_philox_t *out_philox) {
+  TR_TRY(check_algorithm(&call->inputs[1], TR_UNIMPLEMENTED));
+  TR_AUTO_UNLOCK locked = {0};
+  TR_TRY(tr_variables_lock_to_write(call, 0, 1, TR_INT64, &locked));
+  tr_tensor_t *state = tr_locked_value(&locked, 0);
+  TR_REQUIRE(state->rank == 1 && state->count >= STATE_ELEMENTS,
+             "the generator's state must be a vector of at least %d elements, not %s", STATE_ELEMENTS,
+             TR_TENSOR_SHAPE_TEXT(state));
   memcpy(out_philox, tr_tensor_data(state), sizeof *out_philox);
   tr_philox_t advanced = tr_philox_skip(*out_philox, blocks);
   memcpy(tr_tensor_data(state), &advanced, sizeof advanced);
   return TR_OK;
-}
-
-static tr_status_t advance_variable(tr_call_t *call, uint64_t blocks, tr_philox_t *out_philox) {
-  TR_TRY(check_algorithm(&call->inputs[1], TR_UNIMPLEMENTED));
-  tr_object_t *resource = NULL;
-  TR_TRY(tr_resources_find(call->context->resources, &call->inputs[0], &tr_variable_class, &resource));
-  tr_variable_t *variable = (tr_variable_t *)resource;
-  tr_lock(&variable->mutex);
-  tr_status_t status = advance_locked(tr_call_memory(call), variable, blocks, out_philox);
-  tr_unlock(&variable->mutex);
-  tr_release(resource);
-  return status;
 }
 
 tr_status_t tr_random_stream(tr_call_t *call, uint64_t blocks, tr_philox_t *out_philox) {
@@ -80,25 +66,6 @@ tr_status_t tr_random_stream(tr_call_t *call, uint64_t blocks, tr_philox_t *out_
     case TR_FROM_VARIABLE: return advance_variable(call, blocks, out_philox);
     default: *out_philox = tr_generator_reserve(&state->generator, blocks); return TR_OK;
   }
-}
-
-tr_status_t tr_random_shape(const tr_call_t *call, int64_t out_dims[TR_MAX_RANK], tr_shape_t *out_shape) {
-  const tr_random_op_t *op = call->def->data;
-  const tr_tensor_t *shape = &call->inputs[op->shape_input];
-  TR_REQUIRE(shape->rank == 1 && shape->count <= TR_MAX_RANK,
-             "shape must be a vector of at most %d dimensions, not a tensor of shape %s", TR_MAX_RANK,
-             TR_TENSOR_SHAPE_TEXT(shape));
-  for (int i = 0; i < shape->count; i++) out_dims[i] = tr_tensor_int(shape, i);
-  *out_shape = (tr_shape_t){(int)shape->count, out_dims};
-  return TR_OK;
-}
-
-double tr_random_requested_count(const tr_call_t *call) {
-  const tr_random_op_t *op = call->def->data;
-  const tr_tensor_t *shape = &call->inputs[op->shape_input];
-  double count = 1;
-  for (int i = 0; i < TR_MIN(shape->count, TR_MAX_RANK); i++) count *= (double)tr_tensor_int(shape, i);
-  return count;
 }
 
 static tr_status_t get_algorithm(tr_call_t *call) {
@@ -121,10 +88,10 @@ static tr_status_t get_key_and_counter(tr_call_t *call) {
 }
 
 static tr_status_t skip(tr_call_t *call) {
-  const tr_tensor_t *delta = &call->inputs[2];
-  TR_REQUIRE(delta->rank == 0, "delta must be a scalar, not %s", TR_TENSOR_SHAPE_TEXT(delta));
+  int64_t delta = 0;
+  TR_TRY(tr_read_int(&call->inputs[2], "delta", &delta));
   tr_philox_t former;
-  TR_TRY(advance_variable(call, (uint64_t)tr_tensor_int(delta, 0) * TR_BLOCKS_PER_OUTPUT, &former));
+  TR_TRY(advance_variable(call, (uint64_t)delta * TR_BLOCKS_PER_OUTPUT, &former));
   return call->output_count ? output_vector(call, 0, TR_INT64, &former, STATE_ELEMENTS) : TR_OK;
 }
 

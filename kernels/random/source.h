@@ -1,7 +1,7 @@
 // Where a random op gets its stream. Most distributions come as several ops that differ only in this.
 #pragma once
 
-#include "executor/kernel.h"
+#include "kernels/common/arguments.h"
 #include "kernels/random/philox.h"
 
 typedef enum {
@@ -14,10 +14,9 @@ typedef enum {
 // The `data` of a random kernel.
 typedef struct {
   tr_source_t source;
-  int source_input;     // The first of the inputs that `source` names.
-  int shape_input;      // For ops that have one.
-  int parameter_input;  // The first of the distribution's parameters.
-  int distribution;     // For kernels that serve several.
+  int source_input;  // The first of the inputs that `source` names.
+  int shape_input;   // For ops that have one.
+  int distribution;  // For kernels that serve several.
 } tr_random_op_t;
 
 typedef struct {
@@ -39,9 +38,3 @@ enum { TR_BLOCKS_PER_OUTPUT = 256 };
 
 // Gives the start of this run's stream. A stateful source moves on by `blocks`.
 tr_status_t tr_random_stream(tr_call_t *call, uint64_t blocks, tr_philox_t *out_philox);
-
-// Reads the op's shape input.
-tr_status_t tr_random_shape(const tr_call_t *call, int64_t out_dims[TR_MAX_RANK], tr_shape_t *out_shape);
-
-// The number of elements that the shape input asks for. It need not have been checked.
-double tr_random_requested_count(const tr_call_t *call);

@@ -1,10 +1,10 @@
 // Each block of the stream gives one group of outputs: four, or two of a 64-bit dtype. The groups are made in chunks
 // at fixed positions, so that the same instructions make an element however the work is sharded.
-#include "kernels/random/fill.h"
-
 #include <Random123/philox.h>
 
-#include "kernels/random/normal.h"
+#include "kernels/common/convert.h"
+#include "kernels/random/fill.h"
+#include "kernels/random/variates.h"
 
 // These let loops call the C library's vector versions.
 #define VECTORIZED __attribute__((simd("notinbranch")))
@@ -26,6 +26,7 @@ typedef union {
 
 typedef struct {
   tr_random_fill_t fill;
+  tr_isa_t isa;
   tr_dtype_t dtype;
   int group_size;
   uint32_t blocks_per_group;
@@ -34,7 +35,7 @@ typedef struct {
 } job_t;
 
 // The first block of each of `groups` stretches of `stride` blocks.
-TR_ALWAYS_INLINE void generate(tr_philox_t philox, uint32_t stride, int groups, uint32_t *words) {
+static void generate(tr_philox_t philox, uint32_t stride, int groups, uint32_t *words) {
   uint32_t start[TR_BLOCK_WORDS];
   memcpy(start, philox.counter, sizeof start);
   philox4x32_key_t key = {{(uint32_t)philox.key, (uint32_t)(philox.key >> 32)}};
@@ -50,7 +51,7 @@ TR_ALWAYS_INLINE void generate(tr_philox_t philox, uint32_t stride, int groups, 
 }
 
 // The sines and cosines have loops of their own, or the compiler would join them in a call that does not vectorize.
-TR_ALWAYS_INLINE void make_normal_floats(const uint32_t *words, ptrdiff_t pairs, float *values) {
+static void make_normal_floats(const uint32_t *words, ptrdiff_t pairs, float *values) {
   float radii[CHUNK_WORDS / 2];
   float angles[CHUNK_WORDS / 2];
   float sines[CHUNK_WORDS / 2];
@@ -67,38 +68,36 @@ TR_ALWAYS_INLINE void make_normal_floats(const uint32_t *words, ptrdiff_t pairs,
   }
 }
 
+// Draws group number `group` from its own stretch, keeping the values within `bound`.
+static void draw_group(const job_t *job, tr_philox_t philox, int group, double bound, double *out_values) {
+  philox = tr_philox_skip(philox, (uint64_t)group * job->blocks_per_group);
+  for (int kept = 0; kept < job->group_size;) {
+    double values[TR_BLOCK_WORDS];
+    int count = tr_next_normals(&philox, tr_working_dtype(job->dtype), values);
+    for (int i = 0; i < count && kept < job->group_size; i++) {
+      if (fabs(values[i]) < bound) out_values[kept++] = values[i];
+    }
+  }
+}
+
 // Redraws the groups that hold a value past the bound, or so near it that the vector functions' rounding matters.
-static void truncate_floats(tr_philox_t philox, uint32_t stride, int groups, float *values) {
+static void truncate_floats(const job_t *job, tr_philox_t philox, int groups, float *values) {
   for (int i = 0; i < groups; i++, values += TR_BLOCK_WORDS) {
     bool is_inside = true;
     for (int j = 0; j < TR_BLOCK_WORDS; j++) is_inside &= fabsf(values[j]) < TRUNCATION_BOUND - 1e-4F;
     if (is_inside) continue;
-    tr_draws_t draws = {.philox = tr_philox_skip(philox, (uint64_t)i * stride)};
-    float pair[2];
-    for (int drawn = 0, kept = 0; kept < TR_BLOCK_WORDS; drawn++) {
-      if (drawn % 2 == 0) tr_draw_normal_floats(&draws, pair);
-      if (fabsf(pair[drawn % 2]) < TRUNCATION_BOUND) values[kept++] = pair[drawn % 2];
-    }
-  }
-}
-
-static void make_normal_doubles(const job_t *job, tr_philox_t philox, int groups, double *values) {
-  double bound = job->fill.distribution == TR_TRUNCATED_NORMAL ? TRUNCATION_BOUND : INFINITY;
-  for (int i = 0; i < groups; i++, values += 2) {
-    tr_draws_t draws = {.philox = tr_philox_skip(philox, (uint64_t)i * job->blocks_per_group)};
-    double pair[2];
-    for (int drawn = 0, kept = 0; kept < 2; drawn++) {
-      if (drawn % 2 == 0) tr_draw_normal_doubles(&draws, pair);
-      if (fabs(pair[drawn % 2]) < bound) values[kept++] = pair[drawn % 2];
-    }
+    double redrawn[TR_BLOCK_WORDS] = {0};
+    draw_group(job, philox, i, TRUNCATION_BOUND, redrawn);
+    for (int j = 0; j < TR_BLOCK_WORDS; j++) values[j] = (float)redrawn[j];
   }
 }
 
 // Leaves floats in the chunk for the 16-bit dtypes.
-TR_ALWAYS_INLINE void make_values(const job_t *job, tr_philox_t philox, int groups, chunk_t *chunk) {
+static void make_values(const job_t *job, tr_philox_t philox, int groups, chunk_t *chunk) {
   const tr_random_fill_t *fill = &job->fill;
   if (job->dtype == TR_DOUBLE && fill->distribution != TR_UNIFORM) {
-    make_normal_doubles(job, philox, groups, chunk->doubles);
+    double bound = fill->distribution == TR_TRUNCATED_NORMAL ? TRUNCATION_BOUND : INFINITY;
+    for (int i = 0; i < groups; i++) draw_group(job, philox, i, bound, &chunk->doubles[2 * (ptrdiff_t)i]);
     return;
   }
   ptrdiff_t count = (ptrdiff_t)groups * job->group_size;
@@ -108,8 +107,8 @@ TR_ALWAYS_INLINE void make_values(const job_t *job, tr_philox_t philox, int grou
       chunk->doubles[i] = tr_unit_double((uint32_t)chunk->longs[i], (uint32_t)(chunk->longs[i] >> 32));
     }
   } else if (fill->distribution == TR_UNIFORM) {
-    int missing_mantissa_bits = job->dtype == TR_HALF ? 13 : job->dtype == TR_BFLOAT16 ? 16 : 0;
-    for (ptrdiff_t i = 0; i < count; i++) chunk->floats[i] = tr_unit_float(chunk->words[i] << missing_mantissa_bits);
+    int shift = tr_missing_mantissa_bits(job->dtype);
+    for (ptrdiff_t i = 0; i < count; i++) chunk->floats[i] = tr_unit_float(chunk->words[i] << shift);
   } else if (fill->distribution == TR_UNIFORM_INT && job->dtype == TR_INT64) {
     for (ptrdiff_t i = 0; i < count; i++) chunk->longs[i] = fill->lowest + chunk->longs[i] % fill->range;
   } else if (fill->distribution == TR_UNIFORM_INT) {
@@ -117,13 +116,12 @@ TR_ALWAYS_INLINE void make_values(const job_t *job, tr_philox_t philox, int grou
     for (ptrdiff_t i = 0; i < count; i++) chunk->words[i] = (uint32_t)fill->lowest + chunk->words[i] % range;
   } else if (fill->distribution != TR_RANDOM_BITS) {
     make_normal_floats(chunk->words, count / 2, chunk->floats);
-    if (fill->distribution == TR_TRUNCATED_NORMAL) {
-      truncate_floats(philox, job->blocks_per_group, groups, chunk->floats);
-    }
+    if (fill->distribution == TR_TRUNCATED_NORMAL) truncate_floats(job, philox, groups, chunk->floats);
   }
 }
 
-TR_ALWAYS_INLINE void fill_chunks(const job_t *job, int64_t begin, int64_t end) {
+static void fill_chunks(void *context, int64_t begin, int64_t end) {
+  const job_t *job = context;
   int64_t chunk_size = (int64_t)CHUNK_GROUPS * job->group_size;
   size_t element_size = tr_dtype_size(job->dtype);
   for (int64_t i = begin; i < end; i++) {
@@ -132,27 +130,20 @@ TR_ALWAYS_INLINE void fill_chunks(const job_t *job, int64_t begin, int64_t end) 
     chunk_t chunk;
     make_values(job, philox, (count + job->group_size - 1) / job->group_size, &chunk);
     void *to = job->data + (size_t)(i * chunk_size) * element_size;
-    if (job->dtype == TR_HALF) {
-      for (int j = 0; j < count; j++) ((uint16_t *)to)[j] = tr_half_of_float(chunk.floats[j]);
-    } else if (job->dtype == TR_BFLOAT16) {
-      for (int j = 0; j < count; j++) ((uint16_t *)to)[j] = tr_bfloat16_of_float(chunk.floats[j]);
+    if (element_size == 2) {
+      tr_convert(job->isa, job->dtype, to, TR_FLOAT, &chunk, count);
     } else {
       memcpy(to, &chunk, (size_t)count * element_size);
     }
   }
 }
 
-static void fill_chunks_baseline(void *job, int64_t begin, int64_t end) { fill_chunks(job, begin, end); }
-
-__attribute__((target("avx2"))) static void fill_chunks_avx2(void *job, int64_t begin, int64_t end) {
-  fill_chunks(job, begin, end);
-}
-
-void tr_random_fill(const tr_call_t *call, const tr_random_fill_t *fill, tr_tensor_t *tensor) {
+static void fill_tensor(const tr_call_t *call, const tr_random_fill_t *fill, tr_tensor_t *tensor) {
   int group_size = tr_dtype_size(tensor->dtype) == 8 ? 2 : 4;
   bool is_truncated = fill->distribution == TR_TRUNCATED_NORMAL;
   job_t job = {
       .fill = *fill,
+      .isa = call->context->device->isa,
       .dtype = tensor->dtype,
       .group_size = group_size,
       .blocks_per_group = is_truncated ? (uint32_t)group_size * TRUNCATED_BLOCKS_PER_VALUE : 1,
@@ -161,6 +152,7 @@ void tr_random_fill(const tr_call_t *call, const tr_random_fill_t *fill, tr_tens
   };
   int64_t chunk_size = (int64_t)CHUNK_GROUPS * group_size;
   double group_nanos = is_truncated || fill->distribution == TR_NORMAL ? 16 : 4;
-  tr_call_shard(call, (tensor->count + chunk_size - 1) / chunk_size, CHUNK_GROUPS * group_nanos,
-                call->context->device->isa >= TR_ISA_AVX2 ? fill_chunks_avx2 : fill_chunks_baseline, &job);
+  tr_call_shard(call, (tensor->count + chunk_size - 1) / chunk_size, CHUNK_GROUPS * group_nanos, fill_chunks, &job);
 }
+
+const tr_random_loops_t TR_PER_ISA(tr_random_loops) = {fill_tensor};
