@@ -9,9 +9,11 @@
 #include "kernels/nn/family.h"
 #include "kernels/parsing/family.h"
 #include "kernels/quantization/family.h"
+#include "kernels/ragged/family.h"
 #include "kernels/random/family.h"
 #include "kernels/reduce/family.h"
 #include "kernels/segment/family.h"
+#include "kernels/sparse/family.h"
 #include "kernels/state/family.h"
 #include "kernels/strings/family.h"
 #include "kernels/summary/family.h"
@@ -26,9 +28,11 @@ static const tr_kernel_def_t *const *const families[] = {
     tr_nn_family,            //
     tr_parsing_family,       //
     tr_quantization_family,  //
+    tr_ragged_family,        //
     tr_random_family,        //
     tr_reduce_family,        //
     tr_segment_family,       //
+    tr_sparse_family,        //
     tr_state_family,         //
     tr_strings_family,       //
     tr_summary_family,       //

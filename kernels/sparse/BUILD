@@ -1,0 +1,7 @@
+load("//kernels:family.bzl", "kernel_family")
+
+kernel_family(deps = [
+    "//kernels/common",
+    "//third_party:farmhash",
+    "//third_party:sodium",
+])

@@ -1,0 +1,14 @@
+#include "kernels/sparse/family.h"
+
+const tr_kernel_def_t *const tr_sparse_family[] = {
+    tr_sparse_cross_kernels,            //
+    tr_sparse_elementwise_kernels,      //
+    tr_sparse_fill_empty_rows_kernels,  //
+    tr_sparse_layout_kernels,           //
+    tr_sparse_matmul_kernels,           //
+    tr_sparse_reduce_kernels,           //
+    tr_sparse_serialize_kernels,        //
+    tr_sparse_set_kernels,              //
+    tr_sparse_tensors_map_kernels,      //
+    NULL,
+};
