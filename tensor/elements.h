@@ -2,6 +2,7 @@
 // empty string, handle or variant. An object is immutable while more than one element points to it.
 #pragma once
 
+#include "tensor/storage.h"
 #include "tensor/tensor.h"
 
 // Overwrites `count` elements. Unlike memcpy, it keeps the counts of objects right.
@@ -49,6 +50,9 @@ static inline tr_str_t tr_tensor_string(const tr_tensor_t *tensor, int64_t index
 tr_status_t tr_tensor_set_string(tr_tensor_t *tensor, int64_t index, tr_str_t text);
 tr_status_t tr_tensor_of_string(tr_str_t text, tr_tensor_t *out_tensor);
 
+// About how much memory the tensor holds outside the budget: a small buffer, and the bytes of strings.
+size_t tr_tensor_uncounted_bytes(const tr_tensor_t *tensor);
+
 // Names a resource. The device that made a handle binds it, so that using it looks nothing up.
 typedef struct {
   tr_object_t object;
@@ -62,16 +66,29 @@ typedef struct {
 // Copies the strings. NULL if there is no memory.
 tr_handle_t *tr_handle_create(const char *device, const char *container, const char *name, const char *type_name);
 
+// Much that handles variants recurses, so their nesting is limited.
+enum { TR_MAX_VARIANT_DEPTH = 32 };
+
 // A value made of tensors, such as a list or an optional.
 typedef struct {
   tr_object_t object;
   const char *type_name;
-  tr_str_t metadata;
-  tr_tensor_t *items;  // From tr_alloc. Some may be empty.
+  tr_str_t metadata;   // Aligned for any integer.
+  tr_tensor_t *items;  // In `storage`. Some may be empty.
   int64_t count;
-  int64_t capacity;
+  tr_storage_t storage;
+  int depth;                 // Of the variants that tr_variant_set_item has nested in it.
   tr_object_t *local_state;  // Optional and owned. A variant that has it cannot leave its task.
 } tr_variant_t;
 
 // Copies the strings, and starts with `count` empty items. NULL if there is no memory.
 tr_variant_t *tr_variant_create(const char *type_name, tr_str_t metadata, int64_t count);
+
+// Drops the items past `count`, or adds empty ones in amortized constant time each. The items may move.
+tr_status_t tr_variant_resize(tr_variant_t *variant, tr_memory_t *memory, int64_t count);
+
+// Moves `*item` in, unless that would nest variants too deeply.
+tr_status_t tr_variant_set_item(tr_variant_t *variant, int64_t index, tr_tensor_t *item);
+
+// The variant at `index` of a writable tensor, which is first replaced by a copy if anything else points to it.
+tr_status_t tr_tensor_own_variant(tr_memory_t *memory, tr_tensor_t *tensor, int64_t index, tr_variant_t **out_variant);

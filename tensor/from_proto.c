@@ -2,13 +2,11 @@
 
 #include "tensor/elements.h"
 #include "tensor/proto.h"
-
-// Variants may hold variants. Each level is a message of its own, so protobuf's depth limit does not see them.
-enum { MAX_VARIANT_DEPTH = 32 };
+#include "tensor/tensor_list.h"
 
 typedef struct {
   tr_memory_t *memory;
-  int depth;
+  int depth;  // Of variants. Each level is a message of its own, so protobuf's depth limit does not see them.
 } decoder_t;
 
 static tr_status_t decode(decoder_t decoder, const Tensorflow__TensorProto *proto, tr_tensor_t *out_tensor);
@@ -41,15 +39,17 @@ static tr_status_t set_handle(const Tensorflow__ResourceHandleProto *proto, tr_t
 static tr_status_t set_variant(decoder_t decoder, const Tensorflow__VariantTensorDataProto *proto, tr_tensor_t *tensor,
                                int64_t index) {
   if (!*proto->type_name) return TR_OK;
-  TR_REQUIRE(++decoder.depth <= MAX_VARIANT_DEPTH, "variants are nested more than %d deep", MAX_VARIANT_DEPTH);
-  tr_variant_t *variant =
-      tr_variant_create(proto->type_name, tr_str_of_bytes(proto->metadata), (int64_t)proto->n_tensors);
+  TR_REQUIRE(++decoder.depth <= TR_MAX_VARIANT_DEPTH, "variants are nested more than %d deep", TR_MAX_VARIANT_DEPTH);
+  tr_str_t metadata = tr_str_of_bytes(proto->metadata);
+  bool is_list = strcmp(proto->type_name, TR_TENSOR_LIST_NAME) == 0;
+  tr_variant_t *variant = is_list ? NULL : tr_variant_create(proto->type_name, metadata, (int64_t)proto->n_tensors);
+  if (is_list) TR_TRY(tr_tensor_list_decode(decoder.memory, metadata, (int64_t)proto->n_tensors, &variant));
   if (!variant) return tr_out_of_memory();
   tr_tensor_set_object(tensor, index, &variant->object);
   for (size_t i = 0; i < proto->n_tensors; i++) {
     if (proto->tensors[i]->dtype) TR_TRY(decode(decoder, proto->tensors[i], &variant->items[i]));
   }
-  return TR_OK;
+  return is_list ? tr_tensor_list_spread(variant, metadata) : TR_OK;
 }
 
 static tr_status_t decode_object(decoder_t decoder, tr_str_t bytes, tr_tensor_t *tensor, int64_t index) {

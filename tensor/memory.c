@@ -7,7 +7,6 @@
 #include "base/sync.h"
 
 enum {
-  MIN_COUNTED_SIZE = 1 << 10,
   MIN_POOLED_SIZE = 1 << 16,
   CLASS_BITS = 2,  // Four size classes for each power of two, so at most a fifth of a block is wasted.
   CLASS_COUNT = 64 << CLASS_BITS,
@@ -48,6 +47,8 @@ tr_status_t tr_memory_create(size_t limit, tr_memory_t **out_memory) {
   memory->limit = TR_MIN(limit, SIZE_MAX / 4);
   return TR_OK;
 }
+
+tr_memory_t *tr_memory_retain(tr_memory_t *memory) { return (tr_memory_t *)tr_retain((tr_object_t *)memory); }
 
 void tr_memory_release(tr_memory_t *memory) { tr_release((tr_object_t *)memory); }
 
@@ -155,7 +156,7 @@ tr_status_t tr_buffer_create(tr_memory_t *memory, size_t size, bool holds_object
                              void **out_data) {
   static const tr_class_t type = {"buffer", destroy_buffer};
   if (size > SIZE_MAX / 4) return tr_error(TR_RESOURCE_EXHAUSTED, "cannot allocate %zu bytes", size);
-  if (size < MIN_COUNTED_SIZE) memory = NULL;
+  if (size < TR_MIN_COUNTED_SIZE) memory = NULL;
   bool is_pooled = memory && size >= MIN_POOLED_SIZE;
   size_t capacity = is_pooled ? round_up_to_class(size) : size;
   TR_TRY(tr_memory_reserve(memory, capacity));
@@ -166,7 +167,7 @@ tr_status_t tr_buffer_create(tr_memory_t *memory, size_t size, bool holds_object
     return tr_error(TR_RESOURCE_EXHAUSTED, "out of memory for a tensor of %zu bytes", size);
   }
   tr_object_init(&buffer->object, &type);
-  buffer->memory = (tr_memory_t *)tr_retain((tr_object_t *)memory);
+  buffer->memory = tr_memory_retain(memory);
   buffer->capacity = capacity;
   buffer->object_count = holds_objects ? size / sizeof(tr_object_t *) : 0;
   *out_buffer = &buffer->object;

@@ -5,11 +5,12 @@
 #include "base/object.h"
 #include "base/status.h"
 
-enum { TR_BUFFER_ALIGNMENT = 64 };
+enum { TR_BUFFER_ALIGNMENT = 64, TR_MIN_COUNTED_SIZE = 1 << 10 };
 
 typedef struct tr_memory tr_memory_t;
 
 tr_status_t tr_memory_create(size_t limit, tr_memory_t **out_memory);
+tr_memory_t *tr_memory_retain(tr_memory_t *memory);
 void tr_memory_release(tr_memory_t *memory);
 
 size_t tr_memory_limit(const tr_memory_t *memory);

@@ -1,5 +1,6 @@
 #include "tensor/elements.h"
 #include "tensor/proto.h"
+#include "tensor/tensor_list.h"
 
 Tensorflow__TensorShapeProto *tr_shape_to_proto(tr_shape_t shape, tr_arena_t *arena) {
   Tensorflow__TensorShapeProto *proto = tr_message_new(&tensorflow__tensor_shape_proto__descriptor, arena);
@@ -31,10 +32,13 @@ static tr_status_t encode_variant(const tr_variant_t *variant, tr_arena_t *arena
   TR_REQUIRE(!variant->local_state, "a %s cannot leave its task", variant->type_name);
   Tensorflow__VariantTensorDataProto proto = TENSORFLOW__VARIANT_TENSOR_DATA_PROTO__INIT;
   proto.type_name = (char *)variant->type_name;
-  proto.metadata = tr_bytes_of_str(variant->metadata);
-  proto.n_tensors = (size_t)variant->count;
+  bool is_list = tr_variant_is_list(variant);
+  proto.metadata = tr_bytes_of_str(is_list ? tr_tensor_list_encode_metadata(variant, arena) : variant->metadata);
   proto.tensors = TR_ARENA_NEW(arena, Tensorflow__TensorProto *, variant->count);
-  for (int64_t i = 0; i < variant->count; i++) TR_TRY(tr_tensor_to_proto(&variant->items[i], arena, &proto.tensors[i]));
+  for (int64_t i = 0; i < variant->count; i++) {
+    if (is_list && !tr_tensor_is_set(&variant->items[i])) continue;
+    TR_TRY(tr_tensor_to_proto(&variant->items[i], arena, &proto.tensors[proto.n_tensors++]));
+  }
   *out_bytes = pack(&proto, arena);
   return TR_OK;
 }
