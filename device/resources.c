@@ -143,6 +143,8 @@ void tr_resources_destroy(tr_resources_t *resources) {
   tr_release(&resources->object);
 }
 
+uint64_t tr_resources_next_number(tr_resources_t *resources) { return resources->anonymous_count++; }
+
 tr_status_t tr_resources_make_handle(tr_resources_t *resources, tr_str_t container, tr_str_t name,
                                      const tr_class_t *type, tr_tensor_t *out_handle) {
   *out_handle = (tr_tensor_t){0};

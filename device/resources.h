@@ -15,6 +15,9 @@ void tr_resources_destroy(tr_resources_t *resources);
 // Drops the resources of one container.
 void tr_resources_clear(tr_resources_t *resources, const char *container);
 
+// A number that no other call on these resources gets, for making up a name.
+uint64_t tr_resources_next_number(tr_resources_t *resources);
+
 // Makes a scalar handle, whether or not the resource exists yet. With an empty `name` the resource is anonymous:
 // it gets a name that no other has, and lives only as long as copies of this handle do.
 tr_status_t tr_resources_make_handle(tr_resources_t *resources, tr_str_t container, tr_str_t name,

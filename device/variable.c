@@ -4,6 +4,7 @@
 
 static void destroy(tr_object_t *object) {
   tr_tensor_release(&((tr_variable_t *)object)->value);
+  tr_tensor_release(&((tr_variable_t *)object)->declared_shape);
   tr_free(object);
 }
 

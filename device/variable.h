@@ -11,7 +11,10 @@ typedef struct {
   tr_object_t object;
   tr_mutex_t mutex;   // Guards `value`.
   tr_tensor_t value;  // Empty until the variable is initialized.
-  char name[];        // For messages.
+  // A reference variable's node fixes these two before it shares the variable.
+  tr_dtype_t declared_dtype;
+  tr_tensor_t declared_shape;  // An int64 vector.
+  char name[];                 // For messages.
 } tr_variable_t;
 
 extern const tr_class_t tr_variable_class;

@@ -90,6 +90,9 @@ struct tr_kernel_def {
   // number of input elements. A kernel that can do much more than that, such as MatMul or Fill, must say so, or it
   // will be taken for cheap and hold up the network thread. The inputs have not been checked yet.
   double (*work)(const tr_call_t *call);
+
+  // Optional: whether this node is an exception to TR_KERNEL_CONSTANT.
+  bool (*varies)(const tr_node_t *node);
 };
 
 // Whether an input has the same value in every run of this kernel, so that work on it may be cached.

@@ -5,10 +5,12 @@
 #include "kernels/indexing/family.h"
 #include "kernels/io/family.h"
 #include "kernels/linalg/family.h"
+#include "kernels/lists/family.h"
 #include "kernels/math/family.h"
 #include "kernels/nn/family.h"
 #include "kernels/parsing/family.h"
 #include "kernels/quantization/family.h"
+#include "kernels/queues/family.h"
 #include "kernels/ragged/family.h"
 #include "kernels/random/family.h"
 #include "kernels/reduce/family.h"
@@ -17,6 +19,7 @@
 #include "kernels/state/family.h"
 #include "kernels/strings/family.h"
 #include "kernels/summary/family.h"
+#include "kernels/training/family.h"
 
 static const tr_kernel_def_t *const *const families[] = {
     tr_array_family,         //
@@ -24,10 +27,12 @@ static const tr_kernel_def_t *const *const families[] = {
     tr_indexing_family,      //
     tr_io_family,            //
     tr_linalg_family,        //
+    tr_lists_family,         //
     tr_math_family,          //
     tr_nn_family,            //
     tr_parsing_family,       //
     tr_quantization_family,  //
+    tr_queues_family,        //
     tr_ragged_family,        //
     tr_random_family,        //
     tr_reduce_family,        //
@@ -36,6 +41,7 @@ static const tr_kernel_def_t *const *const families[] = {
     tr_state_family,         //
     tr_strings_family,       //
     tr_summary_family,       //
+    tr_training_family,      //
 };
 
 tr_status_t tr_ops_add_standard_kernels(tr_ops_t *ops) {

@@ -1,0 +1,188 @@
+// The ops that read and assign whole variables.
+#include "kernels/common/arguments.h"
+#include "kernels/common/named_resource.h"
+#include "kernels/common/variables.h"
+#include "kernels/state/family.h"
+#include "kernels/state/in_place.h"
+
+static tr_status_t create_typed(const tr_setup_t *setup, void *state) {
+  *(tr_dtype_t *)state = tr_type_dtype(setup->node->output_types[0]);
+  return TR_OK;
+}
+
+static tr_status_t read_variable(tr_call_t *call) {
+  TR_AUTO_RESOURCE tr_object_t *variable = NULL;
+  TR_TRY(tr_resources_try_find(call->context->resources, &call->inputs[0], &tr_variable_class, &variable));
+  const char *name = tr_handle_name(&call->inputs[0]);
+  if (!variable) {
+    return tr_error(TR_FAILED_PRECONDITION, "Could not find variable %s: it is uninitialized, or has been deleted",
+                    name);
+  }
+  TR_TRY(tr_variable_read((tr_variable_t *)variable, &call->outputs[0]));
+  tr_dtype_t dtype = *(const tr_dtype_t *)call->state;
+  TR_REQUIRE(call->outputs[0].dtype == dtype, "variable %s holds %s, not %s", name,
+             tr_dtype_name(call->outputs[0].dtype), tr_dtype_name(dtype));
+  return TR_OK;
+}
+
+static tr_status_t variable_shape(tr_call_t *call) {
+  TR_AUTO_RESOURCE tr_variable_t *variable = NULL;
+  TR_TRY(tr_call_find_variable(call, 0, &variable));
+  tr_dims_t shape;
+  tr_lock(&variable->mutex);
+  tr_dims_set(&shape, tr_tensor_shape(&variable->value));
+  tr_unlock(&variable->mutex);
+  tr_dtype_t dtype = *(const tr_dtype_t *)call->state;
+  TR_TRY(tr_call_output(call, 0, dtype, TR_SHAPE(shape.rank)));
+  for (int i = 0; i < shape.rank; i++) {
+    if (dtype == TR_INT64) {
+      ((int64_t *)tr_tensor_data(&call->outputs[0]))[i] = shape.dims[i];
+    } else {
+      TR_REQUIRE(shape.dims[i] <= INT32_MAX, "dimension %d of variable %s does not fit an int32", i, variable->name);
+      ((int32_t *)tr_tensor_data(&call->outputs[0]))[i] = (int32_t)shape.dims[i];
+    }
+  }
+  return TR_OK;
+}
+
+static tr_status_t is_initialized(tr_call_t *call) {
+  TR_AUTO_RESOURCE tr_variable_t *variable = NULL;
+  tr_status_free(tr_call_find_variable(call, 0, &variable));
+  bool answer = false;
+  if (variable) {
+    tr_lock(&variable->mutex);
+    answer = tr_tensor_is_set(&variable->value);
+    tr_unlock(&variable->mutex);
+  }
+  call->outputs[0] = tr_tensor_scalar(TR_BOOL, &answer);
+  return TR_OK;
+}
+
+// Reads never copy here, so there is nothing to turn off.
+static tr_status_t disable_copy_on_read(tr_call_t *call) {
+  TR_AUTO_RESOURCE tr_object_t *variable = NULL;
+  TR_TRY(tr_resources_try_find(call->context->resources, &call->inputs[0], &tr_variable_class, &variable));
+  if (variable) return TR_OK;
+  return tr_error(TR_FAILED_PRECONDITION, "Could not find variable %s", tr_handle_name(&call->inputs[0]));
+}
+
+static tr_status_t create_assign(const tr_setup_t *setup, void *state) {
+  *(bool *)state = tr_attr_bool(setup->node, "validate_shape");
+  return TR_OK;
+}
+
+static tr_status_t check_assignment_locked(const tr_variable_t *variable, const tr_tensor_t *value, bool keeps_shape) {
+  bool is_set = tr_tensor_is_set(&variable->value);
+  tr_dtype_t dtype = is_set ? variable->value.dtype : variable->declared_dtype;
+  TR_REQUIRE(!dtype || dtype == value->dtype, "variable %s holds %s, not %s", variable->name, tr_dtype_name(dtype),
+             tr_dtype_name(value->dtype));
+  const tr_tensor_t *declared = &variable->declared_shape;
+  if (!keeps_shape || !(is_set || tr_tensor_is_set(declared))) return TR_OK;
+  tr_shape_t shape =
+      is_set ? tr_tensor_shape(&variable->value) : (tr_shape_t){(int)declared->count, tr_tensor_data(declared)};
+  TR_REQUIRE(tr_shape_equal(shape, tr_tensor_shape(value)), "variable %s has shape %s, but the value has shape %s",
+             variable->name, TR_SHAPE_TEXT(shape), TR_TENSOR_SHAPE_TEXT(value));
+  return TR_OK;
+}
+
+static tr_status_t assign_to(tr_call_t *call, tr_variable_t *variable) {
+  TR_AUTO_TENSOR former = {0};
+  tr_lock(&variable->mutex);
+  tr_status_t status = check_assignment_locked(variable, &call->inputs[1], *(const bool *)call->state);
+  if (!status) {
+    tr_tensor_move(&variable->value, &former);
+    tr_tensor_move(&call->inputs[1], &variable->value);
+  }
+  tr_unlock(&variable->mutex);
+  return status;
+}
+
+static tr_status_t assign_reference(tr_call_t *call) {
+  TR_TRY(assign_to(call, tr_referenced_variable(&call->inputs[0])));
+  tr_call_forward_reference(call);
+  return TR_OK;
+}
+
+static tr_status_t assign_resource(tr_call_t *call) {
+  tr_resources_t *resources = call->context->resources;
+  TR_AUTO_RESOURCE tr_object_t *variable = NULL;
+  TR_TRY(tr_resources_try_find(resources, &call->inputs[0], &tr_variable_class, &variable));
+  if (!variable) {
+    tr_variable_t *fresh = tr_variable_create(tr_handle_name(&call->inputs[0]));
+    if (!fresh) return tr_out_of_memory();
+    TR_TRY(tr_resources_install(resources, &call->inputs[0], &fresh->object, &variable));
+  }
+  return assign_to(call, (tr_variable_t *)variable);
+}
+
+static tr_status_t create_update(const tr_setup_t *setup, void *state) {
+  return tr_elementwise_init(state, setup->device->isa, setup->def->data, tr_type_dtype(setup->node->input_types[1]));
+}
+
+static tr_status_t update(tr_call_t *call) {
+  const tr_tensor_t *operand = &call->inputs[1];
+  TR_AUTO_UNLOCK locked = {0};
+  TR_TRY(tr_variables_lock_to_write(call, 0, 1, operand->dtype, &locked));
+  tr_tensor_t *value = tr_locked_value(&locked, 0);
+  TR_TRY(tr_check_shape(operand, "the update", tr_tensor_shape(value)));
+  tr_apply_in_place(call, call->state, value, operand);
+  tr_call_forward_reference(call);
+  return TR_OK;
+}
+
+typedef struct {
+  tr_dtype_t dtype;
+  int64_t limit;
+} counter_t;
+
+static tr_status_t create_counter(const tr_setup_t *setup, void *state) {
+  counter_t *counter = state;
+  *counter = (counter_t){tr_attr_dtype(setup->node, "T"), tr_attr_int(setup->node, "limit")};
+  TR_REQUIRE(counter->dtype == TR_INT64 || counter->limit == (int32_t)counter->limit,
+             "the limit does not fit an int32");
+  return TR_OK;
+}
+
+static tr_status_t count_up_to(tr_call_t *call) {
+  const counter_t *counter = call->state;
+  TR_AUTO_UNLOCK locked = {0};
+  TR_TRY(tr_variables_lock_to_read(call, 0, 1, counter->dtype, &locked));
+  tr_tensor_t *value = tr_locked_value(&locked, 0);
+  TR_TRY(tr_check_rank(value, "the counter", 0));
+  int64_t count = tr_tensor_int(value, 0);
+  if (count >= counter->limit) return tr_error(TR_OUT_OF_RANGE, "Reached limit of %" PRId64, counter->limit);
+  tr_tensor_move(value, &call->outputs[0]);
+  *value = counter->dtype == TR_INT64 ? tr_tensor_scalar(TR_INT64, &(int64_t){count + 1})
+                                      : tr_tensor_scalar(TR_INT32, &(int32_t){(int32_t)count + 1});
+  return TR_OK;
+}
+
+#define TYPED .state_size = sizeof(tr_dtype_t), .create = create_typed
+#define ASSIGNMENT .state_size = sizeof(bool), .create = create_assign
+#define COUNTER .state_size = sizeof(counter_t), .create = create_counter, .compute = count_up_to
+#define UPDATE(op) .data = (op), .state_size = sizeof(tr_elementwise_t), .create = create_update, .compute = update
+#define REFERENCE_UPDATE "(ref: ref T, value: T) -> (output_ref: ref T); T: {numbers}; use_locking: bool = false"
+#define RESOURCE_UPDATE "(resource: resource, value: dtype) -> (); dtype: {numbers}"
+
+const tr_kernel_def_t tr_access_kernels[] = {
+    {"stateful ReadVariableOp(resource: resource) -> (value: dtype); dtype: type", TYPED, .flags = TR_KERNEL_TRIVIAL,
+     .compute = read_variable},
+    {"stateful VariableShape(input: resource) -> (output: out_type); out_type: {int32, int64} = int32", TYPED,
+     .compute = variable_shape},
+    {"stateful VarIsInitializedOp(resource: resource) -> (is_initialized: bool)", .compute = is_initialized},
+    {"IsVariableInitialized(ref: ref dtype) -> (is_initialized: bool); dtype: type",
+     .flags = TR_KERNEL_ALLOWS_UNINITIALIZED, .compute = is_initialized},
+    {"stateful DisableCopyOnRead(resource: resource) -> ()", .compute = disable_copy_on_read},
+    {"Assign(ref: ref T, value: T) -> (output_ref: ref T); T: type; validate_shape: bool = true; "
+     "use_locking: bool = true",
+     ASSIGNMENT, .flags = TR_KERNEL_ALLOWS_UNINITIALIZED | TR_KERNEL_TRIVIAL, .compute = assign_reference},
+    {"stateful AssignVariableOp(resource: resource, value: dtype) -> (); dtype: type; validate_shape: bool = false",
+     ASSIGNMENT, .flags = TR_KERNEL_TRIVIAL, .compute = assign_resource},
+    {"AssignAdd" REFERENCE_UPDATE, UPDATE("AddV2")},
+    {"AssignSub" REFERENCE_UPDATE, UPDATE("Sub")},
+    {"stateful AssignAddVariableOp" RESOURCE_UPDATE, UPDATE("AddV2")},
+    {"stateful AssignSubVariableOp" RESOURCE_UPDATE, UPDATE("Sub")},
+    {"CountUpTo(ref: ref T) -> (output: T); limit: int; T: {int32, int64}", COUNTER},
+    {"stateful ResourceCountUpTo(resource: resource) -> (output: T); limit: int; T: {int32, int64}", COUNTER},
+    {0},
+};

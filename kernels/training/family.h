@@ -1,0 +1,9 @@
+#pragma once
+
+#include "executor/kernel.h"
+
+// The tables of this family, ending with NULL.
+extern const tr_kernel_def_t *const tr_training_family[];
+
+extern const tr_kernel_def_t tr_accumulator_kernels[];
+extern const tr_kernel_def_t tr_optimizer_kernels[];
