@@ -3,6 +3,7 @@
 const tr_kernel_def_t *const tr_random_family[] = {
     tr_random_bounded_normal_kernels,  //
     tr_random_candidate_kernels,       //
+    tr_random_crop_kernels,            //
     tr_random_fill_kernels,            //
     tr_random_gamma_gradient_kernels,  //
     tr_random_multinomial_kernels,     //

@@ -25,3 +25,12 @@ void tr_philox_next(tr_philox_t *philox, uint32_t out_words[TR_BLOCK_WORDS]) {
   memcpy(out_words, &block, sizeof block);
   *philox = tr_philox_skip(*philox, 1);
 }
+
+uint64_t tr_draw_below(tr_draws_t *draws, uint64_t bound, bool is_wide) {
+  uint64_t surplus = ((is_wide ? UINT64_MAX : UINT32_MAX) % bound + 1) % bound;
+  for (;;) {
+    uint64_t bits = tr_draw_word(draws);
+    if (is_wide) bits |= (uint64_t)tr_draw_word(draws) << 32;
+    if (bits >= surplus) return bits % bound;
+  }
+}

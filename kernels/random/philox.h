@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "tensor/half.h"
@@ -59,6 +60,9 @@ static inline double tr_draw_double(tr_draws_t *draws) {
   uint32_t high = tr_draw_word(draws);
   return tr_unit_double(high, tr_draw_word(draws));
 }
+
+// Uniform in [0, bound), without bias. Each attempt takes one word, or two if `is_wide`.
+uint64_t tr_draw_below(tr_draws_t *draws, uint64_t bound, bool is_wide);
 
 // Deals out successive stretches of one stream. Start from `{.origin = ...}`. Thread-safe.
 typedef struct {

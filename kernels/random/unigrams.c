@@ -6,15 +6,6 @@
 
 #include "kernels/files/files.h"
 
-uint64_t tr_draw_below(tr_draws_t *draws, uint64_t bound, bool is_wide) {
-  uint64_t surplus = ((is_wide ? UINT64_MAX : UINT32_MAX) % bound + 1) % bound;
-  for (;;) {
-    uint64_t bits = tr_draw_word(draws);
-    if (is_wide) bits |= (uint64_t)tr_draw_word(draws) << 32;
-    if (bits >= surplus) return bits % bound;
-  }
-}
-
 // Walker's alias method: a draw picks a bucket evenly, and then either its own id or its alias.
 typedef struct {
   double own_share;

@@ -4,9 +4,6 @@
 #include "executor/kernel.h"
 #include "kernels/random/philox.h"
 
-// Uniform in [0, bound), without bias. Each attempt takes one word, or two if `is_wide`.
-uint64_t tr_draw_below(tr_draws_t *draws, uint64_t bound, bool is_wide);
-
 // Weights that are given once, by the attrs of a FixedUnigramCandidateSampler. Start from a zeroed one.
 // Not thread-safe.
 typedef struct {

@@ -15,7 +15,13 @@ static tr_status_t create(const tr_setup_t *setup, void *opaque) {
   state->dense_count = (int)tr_attr_list(node, "dense_types")->n_type;
   TR_REQUIRE(state->sparse_count == tr_attr_int(node, "N"), "there are %d sparse values for %" PRId64 " indices",
              state->sparse_count, tr_attr_int(node, "N"));
-  if (tr_op_find_attr(node->op, "hash_key")) state->recipe = tr_cross_recipe_of(node, "out_type");
+  if (!tr_op_find_attr(node->op, "internal_type")) return TR_OK;
+  state->recipe = tr_cross_recipe_of(node, "out_type");
+  for (int i = 0; tr_attr_dtype(node, "internal_type") == TR_STRING && i < node->inputs.count; i++) {
+    bool holds_features = i / TR_MAX(state->sparse_count, 1) == 1 || i >= 3 * state->sparse_count;
+    TR_REQUIRE(!holds_features || tr_type_dtype(node->input_types[i]) == TR_STRING,
+               "internal_type is string, but input %d is not", i);
+  }
   return TR_OK;
 }
 
