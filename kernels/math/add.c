@@ -100,9 +100,24 @@ static tr_status_t fold_inputs(tr_call_t *call) {
   return TR_OK;
 }
 
+static bool are_float_scalars(const tr_call_t *call) {
+  int ranks = 0;
+  for (int k = 0; k < call->input_count; k++) ranks |= call->inputs[k].rank;
+  return ranks == 0 && call->inputs->dtype == TR_FLOAT;
+}
+
+// A sum of losses or of squared norms. A call of the loop for each term would cost more than the term.
+static tr_status_t add_float_scalars(tr_call_t *call) {
+  float sum = *(const float *)tr_tensor_data(call->inputs);
+  for (int k = 1; k < call->input_count; k++) sum += *(const float *)tr_tensor_data(&call->inputs[k]);
+  call->outputs[0] = tr_tensor_scalar(TR_FLOAT, &sum);
+  return TR_OK;
+}
+
 static tr_status_t compute_add_n(tr_call_t *call) {
   const tr_tensor_t *first = call->inputs;
   if (call->input_count == 1 || first->dtype == TR_VARIANT) return fold_inputs(call);
+  if (are_float_scalars(call)) return add_float_scalars(call);
   for (int k = 1; k < call->input_count; k++) {
     TR_REQUIRE(tr_shape_equal(tr_tensor_shape(&call->inputs[k]), tr_tensor_shape(first)),
                "the inputs must have the same shape, but input 0 has %s and input %d has %s",

@@ -107,7 +107,7 @@ tr_status_t tr_elementwise_broadcast(tr_call_t *call, const tr_elementwise_t *op
   return TR_OK;
 }
 
-// The paths for anything but a small op of one shape are out of line, so that that one needs no stack frame.
+// Each slower path is out of line, so that the faster ones save no registers for it.
 __attribute__((noinline)) static tr_status_t compute_unary_in_general(tr_call_t *call) {
   tr_shape_t shape = tr_tensor_shape(call->inputs);
   return tr_elementwise_broadcast(call, call->state, &shape);
@@ -124,10 +124,6 @@ __attribute__((noinline)) static tr_status_t compute_binary_in_general(tr_call_t
   return tr_elementwise_broadcast(call, op, shapes);
 }
 
-TR_ALWAYS_INLINE bool is_small(const tr_elementwise_t *op, int64_t count) {
-  return count == 1 || (float)count * op->loop.nanos < TR_UNSHARDED_NANOS;
-}
-
 TR_ALWAYS_INLINE bool reuses(tr_call_t *call, const tr_elementwise_t *op, int input) {
   return call->inputs[input].flags == TR_TENSOR_BUFFERED && op->dtype == op->result_dtype &&
          tr_call_reuse_input(call, input, 0);
@@ -136,28 +132,57 @@ TR_ALWAYS_INLINE bool reuses(tr_call_t *call, const tr_elementwise_t *op, int in
 tr_status_t tr_unary_compute(tr_call_t *call) {
   const tr_elementwise_t *op = call->state;
   const tr_tensor_t *input = call->inputs;
-  if (!is_small(op, input->count)) return compute_unary_in_general(call);
+  if (input->count == 0 || input->count > op->direct_count) return compute_unary_in_general(call);
   if (!reuses(call, op, 0)) TR_TRY(tr_output_shaped_like(call, input, op->result_dtype));
-  tr_elementwise_apply(op, tr_tensor_data(call->outputs), tr_tensor_data(input), NULL, input->count);
+  op->loop.run(&(tr_run_t){tr_tensor_data(call->outputs), {tr_tensor_data(input)}, input->count, 0, op->parameter});
   return TR_OK;
+}
+
+// `repeats` marks the operand that is a scalar where the other is not.
+TR_ALWAYS_INLINE tr_status_t compute_one_run(tr_call_t *call, unsigned repeats) {
+  const tr_elementwise_t *op = call->state;
+  const tr_tensor_t *whole = &call->inputs[repeats & 1];
+  if (whole->count == 0 || whole->count > op->direct_count) return compute_binary_in_general(call);
+  tr_run_t run = {
+      NULL, {tr_tensor_data(&call->inputs[0]), tr_tensor_data(&call->inputs[1])}, whole->count, repeats, op->parameter};
+  if (repeats != 1 && reuses(call, op, 0)) {
+    run.out = call->inputs[0].data;
+  } else if (repeats != 2 && reuses(call, op, 1)) {
+    run.out = call->inputs[1].data;
+  } else {
+    TR_TRY(tr_output_shaped_like(call, whole, op->result_dtype));
+    run.out = tr_tensor_data(call->outputs);
+  }
+  op->loop.run(&run);
+  return TR_OK;
+}
+
+__attribute__((noinline)) static tr_status_t compute_binary_of_tensors(tr_call_t *call) {
+  const tr_elementwise_t *op = call->state;
+  const tr_tensor_t *a = &call->inputs[0];
+  const tr_tensor_t *b = &call->inputs[1];
+  bool are_vectors = a->rank == 1 && b->rank == 1;
+  if (are_vectors ? a->count == b->count : tr_shape_equal(tr_tensor_shape(a), tr_tensor_shape(b)))
+    return compute_one_run(call, 0);
+  if (op->loop.rule != TR_ANY_OPERANDS || (a->rank && b->rank)) return compute_binary_in_general(call);
+  return compute_one_run(call, a->rank ? 2 : 1);
 }
 
 tr_status_t tr_binary_compute(tr_call_t *call) {
   const tr_elementwise_t *op = call->state;
   const tr_tensor_t *a = &call->inputs[0];
   const tr_tensor_t *b = &call->inputs[1];
-  unsigned repeats = 0;
-  if (!tr_shape_equal(tr_tensor_shape(a), tr_tensor_shape(b))) {
-    if (op->loop.rule != TR_ANY_OPERANDS || (a->rank && b->rank)) return compute_binary_in_general(call);
-    repeats = a->rank ? 2 : 1;
+  if (a->rank | b->rank | ((a->flags | b->flags) & TR_TENSOR_BUFFERED)) return compute_binary_of_tensors(call);
+  tr_tensor_t *output = call->outputs;
+  output->count = 1;
+  output->dtype = op->result_dtype;
+  output->flags = 0;
+  output->rank = 0;
+  tr_run_t run = {output->inline_bytes, {a->inline_bytes, b->inline_bytes}, 1, 0, op->parameter};
+  if (TR_UNLIKELY(op->direct_count == 0)) {
+    tr_elementwise_run(op, &run);
+    return tr_elementwise_check(op, b);
   }
-  const tr_tensor_t *whole = repeats == 1 ? b : a;
-  int64_t count = whole->count;
-  if (!is_small(op, count)) return compute_binary_in_general(call);
-  if (TR_UNLIKELY(op->loop.rule >= TR_NONZERO_DIVISOR)) TR_TRY(tr_elementwise_check(op, b));
-  bool is_in_place = (repeats != 1 && reuses(call, op, 0)) || (repeats != 2 && reuses(call, op, 1));
-  if (!is_in_place) TR_TRY(tr_output_shaped_like(call, whole, op->result_dtype));
-  tr_run_t run = {tr_tensor_data(call->outputs), {tr_tensor_data(a), tr_tensor_data(b)}, count, repeats, op->parameter};
-  tr_elementwise_run(op, &run);
+  op->loop.run(&run);
   return TR_OK;
 }

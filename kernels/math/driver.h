@@ -17,9 +17,6 @@ tr_status_t tr_elementwise_broadcast(tr_call_t *call, const tr_elementwise_t *op
 // The number of elements in the shape that all the call's inputs broadcast to. They need not be compatible.
 double tr_broadcast_count(const tr_call_t *call);
 
-// Loops that cost less than this are not worth offering to other threads.
-enum { TR_UNSHARDED_NANOS = 20000 };
-
 // Makes the call's first output, with the shape of `like`. Small ones are made without a call.
 TR_ALWAYS_INLINE tr_status_t tr_output_shaped_like(tr_call_t *call, const tr_tensor_t *like, tr_dtype_t dtype) {
   if (like->count * tr_dtype_size(dtype) > TR_INLINE_BYTES || like->flags & TR_TENSOR_LONG_SHAPE) {

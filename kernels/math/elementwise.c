@@ -13,6 +13,10 @@ static const tr_loop_t *find_loop(tr_isa_t isa, const char *op_name, tr_dtype_t 
   return NULL;
 }
 
+static bool checks_values(const tr_elementwise_t *op) {
+  return op->loop.rule == TR_NONZERO_DIVISOR || op->loop.rule == TR_NONNEGATIVE_EXPONENT;
+}
+
 tr_status_t tr_elementwise_init(tr_elementwise_t *op, tr_isa_t isa, const char *op_name, tr_dtype_t dtype) {
   const tr_loop_t *loop = NULL;
   tr_dtype_t loop_dtype = dtype;
@@ -31,12 +35,13 @@ tr_status_t tr_elementwise_init(tr_elementwise_t *op, tr_isa_t isa, const char *
       .operand_sizes = {size, size, size},
   };
   if (op->widens) op->loop.nanos += 1;
+  if (!op->widens && !checks_values(op)) op->direct_count = (int32_t)(TR_UNSHARDED_NANOS / loop->nanos);
   return TR_OK;
 }
 
 tr_status_t tr_elementwise_check(const tr_elementwise_t *op, const tr_tensor_t *second_operand) {
+  if (!checks_values(op)) return TR_OK;
   bool divides = op->loop.rule == TR_NONZERO_DIVISOR;
-  if (!divides && op->loop.rule != TR_NONNEGATIVE_EXPONENT) return TR_OK;
   tr_tensor_t integers = *second_operand;  // Borrowed.
   integers.dtype = tr_working_dtype(integers.dtype);
   for (int64_t i = 0; i < integers.count; i++) {

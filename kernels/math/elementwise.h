@@ -11,6 +11,9 @@
 #include "kernels/math/loop.h"
 #include "tensor/tensor.h"
 
+// Loops that cost less than this are not worth offering to other threads.
+enum { TR_UNSHARDED_NANOS = 20000 };
+
 typedef struct {
   tr_loop_t loop;
   tr_isa_t isa;
@@ -18,6 +21,7 @@ typedef struct {
   tr_dtype_t result_dtype;
   bool widens;  // The elements are half or bfloat16, and the loop is float's.
   float parameter;
+  int32_t direct_count;  // Up to this many results need only one call of `loop`: no widening, check or sharding.
   uint8_t operand_sizes[TR_MAX_OPERANDS];
 } tr_elementwise_t;
 
