@@ -4,6 +4,8 @@ kernel_family(
     copts = ["-ffp-contract=fast"],
     deps = [
         "//kernels/common",
+        "//kernels/math",
+        "//third_party:lapack",
         "//third_party:onednn",
     ],
 )

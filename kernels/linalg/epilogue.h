@@ -6,16 +6,13 @@
 #pragma once
 
 #include "executor/kernel.h"
+#include "kernels/math/elementwise.h"
 
-typedef enum {
-  TR_NO_ACTIVATION,
-  TR_RELU,
-  TR_RELU6,
-  TR_LEAKY_RELU,
-  TR_ELU,
-  TR_TANH,
-  TR_SIGMOID,
-  TR_ACTIVATION_COUNT,
+// A zeroed one does nothing.
+typedef struct {
+  bool clamps_at_zero;
+  bool clamps_at_six;
+  tr_elementwise_t function;  // For all but Relu and Relu6, which cost nothing beside the bias.
 } tr_activation_t;
 
 typedef struct {
@@ -25,8 +22,7 @@ typedef struct {
   const void *scale;  // Each of these three is optional.
   const void *bias;
   const void *residual;  // Laid out as the output is.
-  tr_activation_t activation;
-  float leak;
+  const tr_activation_t *activation;
 } tr_epilogue_t;
 
 // Part of a matrix.

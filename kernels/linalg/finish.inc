@@ -6,27 +6,10 @@ static inline TR_T TR_FN(clamp)(TR_T value, TR_T low, TR_T high) {
   return value > high ? high : value;
 }
 
-static void TR_FN(activate)(const tr_epilogue_t *epilogue, TR_T *row, int64_t count) {
-  TR_T leak = epilogue->leak;
-  switch (epilogue->activation) {
-    case TR_LEAKY_RELU:
-      for (int64_t i = 0; i < count; i++) row[i] = row[i] > 0 ? row[i] : row[i] * leak;
-      break;
-    case TR_ELU:
-      for (int64_t i = 0; i < count; i++) row[i] = row[i] < 0 ? expm1(row[i]) : row[i];
-      break;
-    case TR_TANH:
-      for (int64_t i = 0; i < count; i++) row[i] = tanh(row[i]);
-      break;
-    default:
-      for (int64_t i = 0; i < count; i++) row[i] = 1 / (1 + exp(-row[i]));
-  }
-}
-
 static void TR_FN(finish)(const tr_epilogue_t *epilogue, void *output, tr_block_t block) {
-  tr_activation_t activation = epilogue->activation;
-  TR_T low = activation == TR_RELU || activation == TR_RELU6 ? 0 : TR_LOWEST;
-  TR_T high = activation == TR_RELU6 ? 6 : TR_HIGHEST;
+  const tr_activation_t *activation = epilogue->activation;
+  TR_T low = activation->clamps_at_zero ? 0 : TR_LOWEST;
+  TR_T high = activation->clamps_at_six ? 6 : TR_HIGHEST;
   const TR_T *scale = epilogue->scale;
   const TR_T *bias = epilogue->bias;
   const TR_T *residual = epilogue->residual;
@@ -44,6 +27,11 @@ static void TR_FN(finish)(const tr_epilogue_t *epilogue, void *output, tr_block_
       const TR_T *addend = bias ? bias : residual + start;
       for (int64_t j = begin; j < end; j++) row[j] = TR_FN(clamp)(row[j] + addend[j], low, high);
     }
-    if (activation > TR_RELU6) TR_FN(activate)(epilogue, row + begin, block.columns);
+  }
+  if (!activation->function.loop.run) return;
+  bool is_one_run = block.columns == epilogue->channels;
+  for (int64_t i = 0; i < (is_one_run ? 1 : block.rows); i++) {
+    TR_T *run = (TR_T *)output + (block.first_row + i) * epilogue->channels + begin;
+    tr_elementwise_apply(&activation->function, run, run, NULL, block.columns * (is_one_run ? block.rows : 1));
   }
 }

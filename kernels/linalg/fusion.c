@@ -16,21 +16,32 @@ static bool take(const tr_attr_list_t *names, size_t *next, const char *name) {
   return true;
 }
 
-tr_status_t tr_fusion_read(const tr_node_t *node, tr_fusion_t *out_fusion) {
-  static const char *const activations[TR_ACTIVATION_COUNT] = {
-      [TR_RELU] = "Relu", [TR_RELU6] = "Relu6", [TR_LEAKY_RELU] = "LeakyRelu",
-      [TR_ELU] = "Elu",   [TR_TANH] = "Tanh",   [TR_SIGMOID] = "Sigmoid"};
+static tr_status_t take_activation(const tr_setup_t *setup, const tr_attr_list_t *names, size_t *next,
+                                   tr_activation_t *activation) {
+  static const char *const functions[] = {"Elu", "LeakyRelu", "Sigmoid", "Tanh"};
+  activation->clamps_at_six = take(names, next, "Relu6");
+  activation->clamps_at_zero = activation->clamps_at_six || take(names, next, "Relu");
+  for (size_t i = 0; i < TR_COUNT_OF(functions) && !activation->clamps_at_zero; i++) {
+    if (!take(names, next, functions[i])) continue;
+    tr_dtype_t dtype = tr_working_dtype(tr_attr_dtype(setup->node, "T"));
+    TR_TRY(tr_elementwise_init(&activation->function, setup->device->isa, functions[i], dtype));
+    activation->function.parameter = tr_attr_float(setup->node, "leakyrelu_alpha");
+    break;
+  }
+  return TR_OK;
+}
+
+tr_status_t tr_fusion_read(const tr_setup_t *setup, tr_fusion_t *out_fusion) {
+  const tr_node_t *node = setup->node;
   if (!tr_op_find_attr(node->op, "fused_ops")) return TR_OK;
   const tr_attr_list_t *names = tr_attr_list(node, "fused_ops");
   TR_REQUIRE(names->n_s > 0, "fused_ops is empty");
-  tr_fusion_t fusion = {.epsilon = tr_attr_float(node, "epsilon"), .leak = tr_attr_float(node, "leakyrelu_alpha")};
+  tr_fusion_t fusion = {.epsilon = tr_attr_float(node, "epsilon")};
   size_t next = 0;
   fusion.has_bias = take(names, &next, "BiasAdd");
   fusion.has_residual = fusion.has_bias && take(names, &next, "Add");
   fusion.has_batch_norm = !fusion.has_bias && take(names, &next, "FusedBatchNorm");
-  for (int i = TR_RELU; i < TR_ACTIVATION_COUNT && next > 0 && !fusion.activation; i++) {
-    if (take(names, &next, activations[i])) fusion.activation = (tr_activation_t)i;
-  }
+  if (next > 0) TR_TRY(take_activation(setup, names, &next, &fusion.activation));
   if (next < names->n_s) {
     return tr_error(TR_UNIMPLEMENTED, "'%.*s' cannot be item %zu of fused_ops",
                     TR_STR_ARGS(tr_str_of_bytes(names->s[next])), next);
@@ -82,8 +93,7 @@ tr_status_t tr_fusion_begin(const tr_call_t *call, const tr_fusion_t *fusion, tr
   *epilogue = (tr_epilogue_t){.isa = call->context->device->isa,
                               .dtype = dtype,
                               .channels = shape.dims[shape.rank - 1],
-                              .activation = fusion->activation,
-                              .leak = fusion->leak};
+                              .activation = &fusion->activation};
   fused->epilogue = epilogue;
   if (fusion->has_batch_norm) {
     TR_TRY(fold_batch_norm(call, fusion->epsilon, dtype, epilogue->channels, fused));
@@ -98,7 +108,8 @@ tr_status_t tr_fusion_begin(const tr_call_t *call, const tr_fusion_t *fusion, tr
   if (is_final && tr_shape_equal(tr_tensor_shape(&fused->residual), shape)) {
     epilogue->residual = tr_tensor_data(&fused->residual);
   } else {
-    epilogue->activation = TR_NO_ACTIVATION;
+    static const tr_activation_t postponed = {0};
+    epilogue->activation = &postponed;
   }
   return TR_OK;
 }
@@ -133,8 +144,7 @@ tr_status_t tr_fusion_end(const tr_call_t *call, const tr_fusion_t *fusion, tr_f
                         .dtype = result->dtype,
                         .channels = result->count,
                         .residual = tr_tensor_data(&fused->residual),
-                        .activation = fusion->activation,
-                        .leak = fusion->leak};
+                        .activation = &fusion->activation};
   tr_epilogue_apply_to_rows(&rest, tr_tensor_data(result), 0, 1);
   return TR_OK;
 }

@@ -15,11 +15,10 @@ typedef struct {
   bool has_residual;
   tr_activation_t activation;
   float epsilon;
-  float leak;
 } tr_fusion_t;
 
 // Leaves `out_fusion` as it is if the op is not a fused one.
-tr_status_t tr_fusion_read(const tr_node_t *node, tr_fusion_t *out_fusion);
+tr_status_t tr_fusion_read(const tr_setup_t *setup, tr_fusion_t *out_fusion);
 
 // A fusion with the arguments of one call. Start from a zeroed one.
 typedef struct {

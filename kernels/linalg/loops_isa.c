@@ -1,5 +1,3 @@
-#include <tgmath.h>
-
 #include "kernels/linalg/loops.h"
 
 enum {

@@ -28,7 +28,7 @@ static tr_status_t create_matmul(const tr_setup_t *setup, void *state) {
                                    .conjugates = is_batched,
                                    .cache = &matmul->cache};
   matmul->cache.has_constant_filter = tr_setup_is_constant(setup, 1);
-  return tr_fusion_read(node, &matmul->fusion);
+  return tr_fusion_read(setup, &matmul->fusion);
 }
 
 static void destroy_matmul(void *state) { tr_onednn_cache_deinit(&((matmul_t *)state)->cache); }

@@ -5,5 +5,6 @@ kernel_family(
     deps = [
         "//kernels/common",
         "//kernels/linalg",
+        "//kernels/math",
     ],
 )

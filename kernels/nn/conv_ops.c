@@ -42,7 +42,7 @@ static tr_status_t create_conv(const tr_setup_t *setup, void *state) {
   TR_TRY(tr_window_attrs_read(setup->node, op->variant.rank, &op->attrs));
   TR_REQUIRE(tr_spans_only_axes(&op->attrs, &op->attrs.strides) && tr_spans_only_axes(&op->attrs, &op->attrs.dilations),
              "the strides and the dilations of the batch and the channels must be 1");
-  return tr_fusion_read(setup->node, &op->fusion);
+  return tr_fusion_read(setup, &op->fusion);
 }
 
 static void destroy_conv(void *state) { tr_onednn_cache_deinit(&((conv_op_t *)state)->cache); }

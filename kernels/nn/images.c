@@ -105,6 +105,11 @@ tr_status_t tr_window_fit(const tr_window_attrs_t *attrs, tr_shape_t images, con
   return TR_OK;
 }
 
+tr_shape_t tr_shape_with_channels_last(const tr_window_attrs_t *attrs, tr_shape_t shape, tr_image_dims_t *storage) {
+  for (int i = 0; i < attrs->rank; i++) storage->values[i] = shape.dims[place_of(attrs, i)];
+  return (tr_shape_t){attrs->rank, storage->values};
+}
+
 static tr_shape_t shape_of(const tr_window_t *window, int rank, bool is_output, int64_t channels,
                            tr_image_dims_t *storage) {
   storage->values[0] = window->batch;

@@ -43,6 +43,7 @@ tr_status_t tr_window_fit(const tr_window_attrs_t *attrs, tr_shape_t images, con
                           tr_window_t *out_window);
 
 // These have the channels last, and borrow `storage`.
+tr_shape_t tr_shape_with_channels_last(const tr_window_attrs_t *attrs, tr_shape_t shape, tr_image_dims_t *storage);
 tr_shape_t tr_window_input_shape(const tr_window_t *window, int rank, tr_image_dims_t *storage);
 tr_shape_t tr_window_output_shape(const tr_window_t *window, int rank, int64_t channels, tr_image_dims_t *storage);
 

@@ -1,0 +1,191 @@
+"""Matrix products, Einsum and the decompositions."""
+
+from itertools import product
+
+import numpy as np
+import tensorflow as tf
+from harness import COMPLEXES, FLOATS, case, random_shape, random_tensor
+
+PRODUCT_DTYPES = [*FLOATS, *COMPLEXES, tf.int16, tf.int32, tf.int64]
+LAPACK_DTYPES = [tf.float32, tf.float64, *COMPLEXES]
+TOLERANCES = {tf.float16: 3e-2, tf.bfloat16: 0.2, tf.float32: 2e-4, tf.complex64: 2e-4}
+
+
+def loosened(each, dtype):
+    return each.within(TOLERANCES.get(dtype, 1e-9))
+
+
+def matrices(rng, dtype, batch, rows, columns, is_transposed=False):
+    return random_tensor(rng, dtype, [*batch, columns, rows] if is_transposed else [*batch, rows, columns])
+
+
+def matmul_cases(rng, dtype, rows, depth, columns):
+    for transpose_a, transpose_b in product([False, True], repeat=2):
+        a, b = matrices(rng, dtype, [], rows, depth, transpose_a), matrices(rng, dtype, [], depth, columns, transpose_b)
+        yield loosened(case("MatMul", a=a, b=b, transpose_a=transpose_a, transpose_b=transpose_b), dtype)
+
+
+def test_small_products(check_each_isa, rng):
+    sizes = [(dtype, random_shape(rng, 3, 0, high)) for dtype in PRODUCT_DTYPES for high in (3, 8, 35)]
+    check_each_isa(each for dtype, size in sizes for each in matmul_cases(rng, dtype, *size))
+
+
+def test_large_products(check, rng):
+    sizes = [(128, 784, 512), (384, 128, 640), (1, 900, 700), (700, 900, 1), (2100, 20, 30), (1030, 512, 520)]
+    cases = [each for size in sizes for each in matmul_cases(rng, tf.float32, *size)]
+    for dtype in (tf.float64, tf.complex64, tf.complex128, tf.int32, tf.int64):
+        cases += matmul_cases(rng, dtype, 70, 300, 131)
+    check(cases)
+
+
+def test_products_with_a_constant(check_each_isa, rng):
+    def product_with(b):
+        return lambda a: tf.matmul(a, b)
+
+    sizes = [([5, 600], 530), ([333, 100], 70), ([3, 50, 130], 257), ([4000, 64], 5)]
+    check_each_isa(
+        case(product_with(matrices(rng, tf.float32, [], shape[-1], columns)), random_tensor(rng, tf.float32, shape))
+        .within(2e-4)
+        for shape, columns in sizes
+    )  # fmt: skip
+
+
+def test_batched_products(check, rng):
+    batches = [([], [3]), ([3], []), ([2, 1], [1, 3]), ([4, 2], [4, 2]), ([0], [1]), ([2, 1, 3, 1], [5, 1, 1])]
+    cases = []
+    for dtype, (left, right) in product(PRODUCT_DTYPES, batches):
+        rows, depth, columns = random_shape(rng, 3, 1, 7)
+        adj_x, adj_y = map(bool, rng.integers(2, size=2))
+        x, y = matrices(rng, dtype, left, rows, depth, adj_x), matrices(rng, dtype, right, depth, columns, adj_y)
+        name = "BatchMatMul" if left == right else "BatchMatMulV2"
+        cases.append(loosened(case(name, x=x, y=y, adj_x=adj_x, adj_y=adj_y), dtype))
+    for batch, side in (([2], 200), ([6, 8], 64)):
+        x, y = (matrices(rng, tf.float32, batch, side, side) for _ in range(2))
+        cases.append(case("BatchMatMulV2", x=x, y=y, adj_y=True).within(2e-4))
+    x, y = matrices(rng, tf.int8, [2], 3, 40), matrices(rng, tf.uint8, [2], 40, 5)
+    check([*cases, case("BatchMatMulV3", x=x, y=y, Tout=tf.int32)])
+
+
+def test_invalid_products(check):
+    check.errors(
+        [
+            *(
+                case("MatMul", a=np.ones(a), b=np.ones(b))
+                for a, b in [([2, 3], [2, 3]), ([3], [3, 1]), ([1, 2, 2], [2, 2])]
+            ),
+            *(case("BatchMatMulV2", x=np.ones(x), y=np.ones([3, 2, 2])) for x in ([2, 2, 2], [2], [3, 2, 3])),
+            case("BatchMatMul", x=np.ones([1, 2, 2]), y=np.ones([3, 2, 2])),
+        ]
+    )
+
+
+def random_einsum(rng, dtype):
+    sizes = dict(zip("abcde", random_shape(rng, 5, 1, 4), strict=True))
+    batch = random_shape(rng, rng.integers(3), 2, 3)
+    terms, operands = [], []
+    for _ in range(rng.integers(1, 3)):
+        labels = list(rng.choice(list(sizes), rng.integers(5)))
+        shape = [sizes[label] for label in labels]
+        if rng.integers(2):
+            place = rng.integers(len(labels) + 1)
+            labels.insert(place, "...")
+            shape[place:place] = [int(rng.choice([1, size])) for size in batch[rng.integers(len(batch) + 1) :]]
+        terms.append(labels)
+        operands.append(random_tensor(rng, dtype, shape))
+    output = [
+        label for label in sorted({label for term in terms for label in term}) if label == "..." or rng.integers(3)
+    ]
+    if output and output[-1] != "..." and rng.integers(5) == 0:
+        output.append(output[-1])
+    equation = f"{','.join(map(''.join, terms))}->{''.join(rng.permutation(output))}"
+    return loosened(case("Einsum", inputs=operands, equation=equation), dtype)
+
+
+def test_einsum(check, rng):
+    check(random_einsum(rng, dtype) for dtype in [tf.float32, tf.float64, *COMPLEXES, tf.int32, tf.int64] * 40)
+    layouts = {"bqhd,bkhd->bhqk": ([4, 50, 4, 32],) * 2, "ji,jk->ki": ([200, 90],) * 2, "ij,jk->ik": ([2, 0], [0, 3])}
+    check(
+        case("Einsum", inputs=[random_tensor(rng, tf.float32, shape) for shape in shapes], equation=equation).within(
+            2e-4
+        )
+        for equation, shapes in layouts.items()
+    )
+    wrong = {"ij,jk->ik": ([2, 3], [1, 3]), "ii->i": ([2, 3],), "ij->i": ([2],), "...i->i": ([2, 2],)}
+    wrong["...i,...i->..."] = ([2, 3], [4, 3])
+    check.errors(
+        case("Einsum", inputs=[*map(np.ones, shapes)], equation=equation) for equation, shapes in wrong.items()
+    )
+
+
+def adjoint(x):
+    return np.conj(np.swapaxes(x, -1, -2))
+
+
+def test_square_matrices(check, rng):
+    cases = []
+    for dtype, (batch, size) in product(
+        LAPACK_DTYPES, [([], 1), ([2, 3], 4), ([40], 20), ([], 80), ([0], 3), ([2], 0)]
+    ):
+        x = matrices(rng, dtype, batch, size, size) / (size + 1)
+        dominant = x + 2 * np.eye(size, dtype=x.dtype)
+        shuffled = dominant[..., rng.permutation(size), :]
+        rhs = matrices(rng, dtype, batch, size, 3)
+        group = [case(name, input=shuffled) for name in ("MatrixDeterminant", "LogMatrixDeterminant", "Lu")]
+        group.append(case("Cholesky", input=np.tril(dominant @ adjoint(dominant)) + np.triu(x, 1)))
+        for is_adjoint in (False, True):
+            group.append(case("MatrixInverse", input=shuffled, adjoint=is_adjoint))
+            group.append(case("MatrixSolve", matrix=shuffled, rhs=rhs, adjoint=is_adjoint))
+            for lower, sides in ((False, rhs), (True, np.stack([rhs, 2 * rhs]))):
+                group.append(case("MatrixTriangularSolve", matrix=dominant, rhs=sides, lower=lower, adjoint=is_adjoint))
+        cases += (loosened(each, dtype) for each in group)
+    check(cases)
+
+
+def svd_invariants(results):
+    values, u, v = results
+    rank = values.shape[-1]
+    return [values, u[..., :rank] * values[..., None, :] @ adjoint(v[..., :rank]), adjoint(u) @ u, adjoint(v) @ v]
+
+
+def eigen_invariants(results):
+    values, vectors = results
+    return [values, vectors * values[..., None, :] @ adjoint(vectors), adjoint(vectors) @ vectors]
+
+
+def test_orthogonal_decompositions(check, rng):
+    cases = []
+    for dtype, shape in product(LAPACK_DTYPES, [[1, 1], [2, 5, 3], [2, 3, 5], [40, 36], [0, 2], [2, 0], [0, 2, 2]]):
+        x = random_tensor(rng, dtype, shape)
+        symmetric = np.tril(x @ adjoint(x)) / 10
+        group = [
+            case("Svd", input=x, compute_uv=False).up_to(lambda results: results[:1]),
+            case("SelfAdjointEigV2", input=symmetric, compute_v=False).up_to(lambda results: results[:1]),
+            case("SelfAdjointEigV2", input=symmetric).up_to(eigen_invariants),
+        ]
+        for is_full in (False, True):
+            group.append(case("Qr", input=x, full_matrices=is_full))
+            group.append(case("Svd", input=x, full_matrices=is_full).up_to(svd_invariants))
+        cases += (loosened(each, dtype) for each in group)
+    check(cases)
+
+
+def test_singular_and_invalid_matrices(check):
+    zeros, nans, wide = np.zeros([2, 2]), np.full([2, 2], np.nan), np.ones([2, 3])
+    check(
+        [
+            case("Cholesky", input=np.array([[1.0, 2], [2, 1]])),
+            case("MatrixDeterminant", input=zeros),
+            case("LogMatrixDeterminant", input=zeros),
+            case("Svd", input=nans),
+        ]
+    )
+    check.errors(
+        [
+            *(case(name, input=x) for name in ("MatrixInverse", "Lu") for x in (zeros, wide)),
+            *(case(name, input=np.ones(3)) for name in ("Qr", "Svd", "Cholesky")),
+            case("SelfAdjointEigV2", input=nans),
+            case("MatrixSolve", matrix=zeros, rhs=wide),
+            case("MatrixSolve", matrix=np.eye(2), rhs=np.ones([3, 2, 1])),
+            case("MatrixTriangularSolve", matrix=np.eye(3), rhs=wide),
+        ]
+    )

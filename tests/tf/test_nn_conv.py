@@ -1,0 +1,237 @@
+"""Convolutions and dilations, with their gradients."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import tensorflow as tf
+from harness import FLOATS, case, random_shape, random_tensor, session_config, tf1
+
+TOLERANCES = {tf.float16: 3e-2, tf.bfloat16: 0.2, tf.float32: 1e-4, tf.float64: 1e-10, tf.int32: 0}
+GRADIENT_SUFFIXES = {"Conv2D": "", "Conv3D": "V2", "DepthwiseConv2dNative": ""}
+
+
+@dataclass
+class Layer:
+    input: list
+    filter: list
+    strides: list = field(default_factory=lambda: [1, 1])
+    padding: str | list = "SAME"  # Or a pair for each axis.
+    dilations: list | None = None
+    op: str = "Conv2D"
+
+    def attrs(self):
+        attrs = {"strides": [1, *self.strides, 1], "padding": self.padding}
+        if self.dilations:
+            attrs["dilations"] = [1, *self.dilations, 1]
+        if not isinstance(self.padding, str):
+            attrs |= {"padding": "EXPLICIT", "explicit_paddings": [0, 0, *np.ravel(self.padding).tolist(), 0, 0]}
+        return attrs
+
+    def output(self):
+        sizes = []
+        for axis, stride in enumerate(self.strides):
+            extent = (self.filter[axis] - 1) * (self.dilations[axis] if self.dilations else 1) + 1
+            padding = {"SAME": extent - 1, "VALID": 0}.get(str(self.padding))
+            padding = sum(self.padding[axis]) if padding is None else padding
+            sizes.append((self.input[axis + 1] + padding - extent) // stride + 1)
+        return [self.input[0], *sizes, self.filter[-1] * (self.filter[-2] if self.op.startswith("Depthwise") else 1)]
+
+    def tensors(self, rng, dtype):
+        """Scaled so that the results are of about unit size."""
+        if dtype.is_integer:
+            return [random_tensor(rng, dtype, shape) for shape in (self.input, self.filter, self.output())]
+        terms = [1, np.prod(self.filter[:-1]), np.prod(self.output()[:-1])]
+        bounds = [2 / max(count, 1) ** 0.5 for count in terms]
+        shapes = (self.input, self.filter, self.output())
+        return [random_tensor(rng, dtype, shape, -bound, bound) for shape, bound in zip(shapes, bounds, strict=True)]
+
+    def cases(self, rng, dtype=tf.float32, gradients=True):
+        x, weights, gradient = self.tensors(rng, dtype)
+        attrs = self.attrs()
+
+        def with_constant_filter(x):
+            return getattr(tf.raw_ops, self.op)(input=x, filter=weights, **attrs)
+
+        cases = [case(self.op, input=x, filter=weights, **attrs), case(with_constant_filter, x).named(str(self))]
+        if gradients:
+            to_input, to_filter = (f"{self.op}Backprop{to}{GRADIENT_SUFFIXES[self.op]}" for to in ("Input", "Filter"))
+            attrs_and_gradient = {"out_backprop": gradient, **attrs}
+            cases.append(case(to_input, input_sizes=np.int32(self.input), filter=weights, **attrs_and_gradient))
+            cases.append(case(to_filter, input=x, filter_sizes=np.int32(self.filter), **attrs_and_gradient))
+        return [each.within(TOLERANCES[dtype]) for each in cases]
+
+
+def random_layer(rng, op="Conv2D", sides=(4, 9), channels=(1, 5)):
+    axes = 3 if op == "Conv3D" else 2
+    inputs, outputs = random_shape(rng, 2, *channels)
+    strides = random_shape(rng, axes, 1, 3)
+    if op == "DepthwiseConv2dNative":
+        outputs, strides = int(rng.choice([1, 1, 2, 3])), strides[:1] * 2
+    paddings = ["SAME", "VALID"] + ([] if axes == 3 else [[random_shape(rng, 2, 0, 3) for _ in range(axes)]])
+    shape = [*random_shape(rng, 1, 1, 3), *random_shape(rng, axes, *sides), inputs]
+    padding = paddings[rng.integers(len(paddings))]
+    return Layer(shape, [*random_shape(rng, axes, 1, 4), inputs, outputs], strides, padding, op=op)
+
+
+def test_small_layers(check, rng):
+    layers = [(random_layer(rng, op), dtype) for op in GRADIENT_SUFFIXES for dtype in FLOATS for _ in range(8)]
+    check(each for layer, dtype in layers for each in layer.cases(rng, dtype))
+    check(each for _ in range(8) for each in random_layer(rng).cases(rng, tf.int32)[:3])
+
+
+def test_layers_large_enough_for_generated_code(check_each_isa, rng):
+    layers = [random_layer(rng, "Conv2D", (8, 40), (1, 50)) for _ in range(16)]
+    layers += [random_layer(rng, "DepthwiseConv2dNative", (30, 50), (10, 70)) for _ in range(6)]
+    layers += [random_layer(rng, "Conv3D", (6, 14), (3, 20)) for _ in range(4)]
+    layers += [
+        Layer([1, 100, 90, 3], [7, 7, 3, 64], [2, 2]),
+        Layer([3, 1, 3000, 8], [1, 5, 8, 24]),
+        Layer([9, 7, 7, 64], [3, 3, 64, 72], [2, 2]),
+        Layer([2, 28, 28, 96], [1, 1, 96, 130]),
+        Layer([2, 28, 28, 64], [1, 1, 64, 32], [2, 2]),
+        Layer([2, 9, 9, 48], [9, 9, 48, 100], padding="VALID"),
+    ]
+    check_each_isa(each for layer in layers for each in layer.cases(rng))
+
+
+def test_winograd(check_each_isa, rng):
+    layers = [
+        Layer([1, 7, 7, 160], [3, 3, 160, 144]),
+        Layer([4, 8, 8, 128], [3, 3, 128, 128]),
+        Layer([3, 37, 30, 17], [3, 3, 17, 43]),
+        Layer([2, 20, 23, 64], [3, 3, 64, 32], padding="VALID"),
+        Layer([2, 13, 18, 32], [3, 3, 32, 48], padding=[[0, 4], [2, 1]]),
+        Layer([40, 2, 3, 64], [3, 3, 64, 64]),
+    ]
+    check_each_isa(each.within(2e-5) for layer in layers for each in layer.cases(rng))
+
+
+def test_an_infinity_reaches_only_its_own_outputs(check, rng):
+    layer = Layer([1, 24, 24, 32], [3, 3, 32, 32])
+    x, weights, _ = layer.tensors(rng, tf.float32)
+    cases = []
+    for y, value in enumerate([np.inf, np.nan, -np.inf, np.nan]):
+        spoiled = x.copy()
+        spoiled[0, 8 + y, 13 - y, 5] = value
+        cases.append(case("Conv2D", input=spoiled, filter=weights, **layer.attrs()).within(1e-4))
+    check(cases)
+
+
+def test_one_kernel_serves_more_shapes_than_it_caches(cluster, rng):
+    weights = random_tensor(rng, tf.float32, [3, 3, 32, 32], -0.1, 0.1)
+    with tf.Graph().as_default() as graph:
+        x = tf1.placeholder(tf.float32)
+        ys = [tf.nn.conv2d(x, weights, stride, "SAME") for stride in (1, 2)]
+    with tf1.Session("", graph, session_config()) as local, cluster.session(graph) as remote:
+        for side in [*range(4, 30), 4, 29]:
+            feeds = {x: random_tensor(rng, tf.float32, [2, side, side, 32])}
+            for got, want in zip(remote.run(ys, feeds), local.run(ys, feeds), strict=True):
+                np.testing.assert_allclose(got, want, 1e-4, 1e-4)
+
+
+def test_dilations_and_groups(check, rng):
+    layers = []
+    for sides, channels in [((10, 13), (1, 5))] * 12 + [((20, 30), (8, 24))] * 8:
+        layer = random_layer(rng, "Conv2D", sides, channels)
+        groups = int(rng.integers(2, 4))
+        layers.append(replace(layer, dilations=random_shape(rng, 2, 1, 3)))
+        shape, weights = ([*dims[:-1], dims[-1] * groups] for dims in (layer.input, layer.filter))
+        layers.append(replace(layer, input=shape, filter=weights))
+    check(each for layer in layers for each in layer.cases(rng, gradients=False))
+
+
+def test_gradients_that_tensorflow_lacks_are_adjoint_to_the_convolution(cluster, rng):
+    """A convolution is linear in each operand, so <conv(x, w), g> = <x, dx> = <w, dw>."""
+    layers = [
+        Layer([2, 11, 12, 3], [3, 2, 3, 4], dilations=[2, 3]),
+        Layer([2, 30, 30, 16], [3, 3, 16, 24], [2, 1], "VALID", [2, 2]),
+        Layer([2, 30, 30, 16], [3, 3, 16, 24], dilations=[3, 2]),
+        Layer([2, 9, 8, 6], [2, 3, 2, 9], [1, 2]),
+        Layer([2, 20, 20, 32], [3, 3, 8, 32]),
+        Layer([2, 9, 9, 3], [3, 3, 3, 2], dilations=[2, 2], op="DepthwiseConv2dNative"),
+        Layer([1, 7, 8, 9, 4], [2, 3, 2, 2, 6], [1, 2, 1], dilations=[2, 1, 3], op="Conv3D"),
+    ]
+    for layer in layers:
+        x, weights, gradient = tensors = layer.tensors(rng, tf.float32)
+        with tf.Graph().as_default(), cluster.session() as session:
+            operands = [tf.constant(x), tf.constant(weights)]
+            y = getattr(tf.raw_ops, layer.op)(input=operands[0], filter=operands[1], **layer.attrs())
+            results = session.run([*tf.gradients(y, operands, gradient), y])
+        products = [np.vdot(np.float64(a), b) for a, b in zip(tensors, results, strict=True)]
+        assert abs(products[2]) > 1e-3
+        np.testing.assert_allclose(products[:2], products[2], 1e-4, 1e-4, err_msg=str(layer))
+
+
+def test_channels_first_equals_channels_last(cluster, rng):
+    for op in GRADIENT_SUFFIXES:
+        layer = random_layer(rng, op)
+        x, weights, gradient = layer.tensors(rng, tf.float32)
+        last = layer.attrs()
+        first = {"data_format": "NCDHW" if op == "Conv3D" else "NCHW", **last, "strides": [1, 1, *layer.strides]}
+        if "explicit_paddings" in last:
+            first["explicit_paddings"] = [0, 0, *last["explicit_paddings"][:-2]]
+        results = []
+        for attrs, axis in ((last, -1), (first, 1)):
+            with tf.Graph().as_default(), cluster.session() as session:
+                operands = [tf.constant(np.moveaxis(x, -1, axis)), tf.constant(weights)]
+                y = getattr(tf.raw_ops, op)(input=operands[0], filter=operands[1], **attrs)
+                y, dx, dw = session.run([y, *tf.gradients(y, operands, np.moveaxis(gradient, -1, axis))])
+            results.append([np.moveaxis(y, axis, -1), np.moveaxis(dx, axis, -1), dw])
+        for got, want in zip(*results, strict=True):
+            np.testing.assert_array_equal(got, want)
+
+
+def test_general_conv(check, rng):
+    cases = []
+    for op, batch in (("Conv2D", [2]), ("Conv2D", [2, 3]), ("Conv3D", [2]), ("Conv3D", [3, 1, 2])):
+        layer = random_layer(rng, op)
+        x, weights, _ = replace(layer, input=[np.prod(batch), *layer.input[1:]]).tensors(rng, tf.float32)
+        x = x.reshape([*batch, *x.shape[1:]])
+        cases.append(case("Conv", input=x, filter=weights, batch_dims=len(batch), **layer.attrs()).within(1e-4))
+    check(cases)
+
+
+def test_empty_and_invalid_layers(check, rng):
+    layers = [
+        Layer([0, 4, 4, 2], [2, 2, 2, 3]),
+        Layer([1, 0, 4, 2], [2, 2, 2, 3]),
+        Layer([1, 0, 4, 2], [2, 2, 2, 3], padding=[[2, 1], [0, 0]]),
+        Layer([1, 2, 4, 2], [3, 2, 2, 3], padding="VALID"),
+        Layer([1, 4, 4, 2], [2, 2, 2, 0]),
+        Layer([1, 4, 4, 5], [2, 2, 2, 4]),
+        Layer([0, 4, 4, 2], [2, 2, 2, 3], op="DepthwiseConv2dNative"),
+        Layer([1, 4, 4, 3], [2, 2, 2, 3], op="DepthwiseConv2dNative"),
+        Layer([0, 3, 4, 4, 2], [2, 2, 2, 2, 3], [1, 1, 1], op="Conv3D"),
+    ]
+    check.agree(each for layer in layers for each in layer.cases(rng) if isinstance(each.op, str))
+    x, weights = np.ones([1, 4, 4, 2], np.float32), np.ones([2, 2, 2, 3], np.float32)
+    attrs = {"strides": [1, 1, 1, 1], "padding": "VALID"}
+    to_input = {"filter": weights, "out_backprop": np.ones([1, 3, 3, 3], np.float32), **attrs}
+    check([case("Conv2DBackpropInput", input_sizes=np.int32([4, 4]), **to_input)])
+    check.errors(
+        [
+            case("Conv2D", input=x[0], filter=weights, **attrs),
+            case("Conv2D", input=x, filter=weights[0], **attrs),
+            case("Conv2D", input=x, filter=np.ones([6, 1, 2, 3], np.float32), **attrs),
+            *(
+                case("Conv2DBackpropInput", input_sizes=np.int32(sizes), **to_input)
+                for sizes in ([1, 5, 4, 2], [2, 4, 4, 2], [1, -4, 4, 2], [4, 4, 2])
+            ),
+            case("Conv2DBackpropFilter", input=x, filter_sizes=np.int32([2, 2, 2, 3]), out_backprop=x, **attrs),
+        ]
+    )
+
+
+def test_dilation2d(check, rng):
+    cases = []
+    for dtype in [tf.float32, tf.float64, tf.int32, tf.int64] * 5:
+        layer = replace(random_layer(rng, sides=(8, 12)), padding=str(rng.choice(["SAME", "VALID"])))
+        layer = replace(layer, filter=[*layer.filter[:3], layer.filter[2]], dilations=random_shape(rng, 2, 1, 2))
+        x, weights, gradient = layer.tensors(rng, dtype)
+        arguments = {"input": x, "filter": weights[..., 0], **layer.attrs()}
+        arguments["rates"] = arguments.pop("dilations")
+        cases.append(case("Dilation2D", **arguments))
+        cases += [case(f"Dilation2DBackprop{to}", out_backprop=gradient, **arguments) for to in ("Input", "Filter")]
+    check(cases)
+    wrong = {**arguments, "filter": np.ones([2, 2, 7], np.int64)}
+    check.errors([case("Dilation2D", **wrong), case("Dilation2DBackpropInput", out_backprop=x[:0], **arguments)])
