@@ -114,8 +114,9 @@ static tr_status_t convolve(tr_call_t *call, const tr_tensor_t *images) {
   const conv_op_t *op = call->state;
   shapes_t shapes;
   TR_TRY(find_shapes(call, tr_tensor_shape(images), tr_tensor_shape(&call->inputs[FILTER]), &shapes));
-  TR_REQUIRE(call->inputs[FILTER].count > 0 || op->variant.is_depthwise || (op->attrs.rank == 5 && !op->groups),
-             "the filter has shape %s, and so no elements", TR_SHAPE_TEXT(shapes.filter));
+  bool may_be_empty = op->groups == 0 && (op->variant.is_depthwise || shapes.conv.shape.out_channels == 0);
+  TR_REQUIRE(call->inputs[FILTER].count > 0 || may_be_empty, "the filter has shape %s, and so no elements",
+             TR_SHAPE_TEXT(shapes.filter));
   TR_AUTO_TENSOR input = {0};
   TR_AUTO_TENSOR filter = {0};
   TR_AUTO_TENSOR output = {0};

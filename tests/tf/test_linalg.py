@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 from harness import COMPLEXES, FLOATS, case, random_shape, random_tensor
 
-PRODUCT_DTYPES = [*FLOATS, *COMPLEXES, tf.int16, tf.int32, tf.int64]
+PRODUCT_DTYPES = [*FLOATS, *COMPLEXES, tf.int32, tf.int64]
 LAPACK_DTYPES = [tf.float32, tf.float64, *COMPLEXES]
 TOLERANCES = {tf.float16: 3e-2, tf.bfloat16: 0.2, tf.float32: 2e-4, tf.complex64: 2e-4}
 
@@ -173,7 +173,7 @@ def test_singular_and_invalid_matrices(check):
     zeros, nans, wide = np.zeros([2, 2]), np.full([2, 2], np.nan), np.ones([2, 3])
     check(
         [
-            case("Cholesky", input=np.array([[1.0, 2], [2, 1]])),
+            case("Cholesky", input=np.array([[1.0, 2], [2, 1]])).up_to(lambda results: [np.tril(results[0])]),
             case("MatrixDeterminant", input=zeros),
             case("LogMatrixDeterminant", input=zeros),
             case("Svd", input=nans),

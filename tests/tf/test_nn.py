@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 import tensorflow as tf
-from harness import FLOATS, REALS, case, random_shape, random_tensor
+from harness import FLOATS, REALS, SIGNED, case, random_shape, random_tensor
 
 ops = tf.raw_ops
 
@@ -42,7 +42,8 @@ def pool_cases(rng, dtype, **limits):
 
 
 def test_small_pools(check, rng):
-    check(each for dtype in REALS + FLOATS * 4 for each in pool_cases(rng, dtype))
+    dtypes = [*SIGNED, tf.uint8, tf.uint16, *FLOATS * 5]
+    check(each for dtype in dtypes for each in pool_cases(rng, dtype))
 
 
 def test_large_pools(check_each_isa, rng):
@@ -117,6 +118,8 @@ def batch_norm_with_gradient(x, gradient, vectors, exponential_avg_factor, **att
     )  # fmt: skip
     if attrs["is_training"]:
         mean, variance = results[3:5]
+    elif attrs["data_format"].startswith("NC"):
+        return results[:3]  # TensorFlow has no such gradient.
     saved = {"reserve_space_1": mean, "reserve_space_2": variance, "reserve_space_3": results[5]}
     return results[:3], ops.FusedBatchNormGradV3(y_backprop=gradient, x=x, scale=scale, **saved, **attrs)
 

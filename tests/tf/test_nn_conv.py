@@ -203,7 +203,9 @@ def test_empty_and_invalid_layers(check, rng):
         Layer([1, 4, 4, 3], [2, 2, 2, 3], op="DepthwiseConv2dNative"),
         Layer([0, 3, 4, 4, 2], [2, 2, 2, 2, 3], [1, 1, 1], op="Conv3D"),
     ]
-    check.agree(each for layer in layers for each in layer.cases(rng) if isinstance(each.op, str))
+    # TensorFlow leaves the filter's gradient uninitialized in some of these.
+    check.agree(each for layer in layers for each in layer.cases(rng)[0:3:2])
+    check(Layer([0, 4, 4, 2], [2, 2, 2, 3]).cases(rng))
     x, weights = np.ones([1, 4, 4, 2], np.float32), np.ones([2, 2, 2, 3], np.float32)
     attrs = {"strides": [1, 1, 1, 1], "padding": "VALID"}
     to_input = {"filter": weights, "out_backprop": np.ones([1, 3, 3, 3], np.float32), **attrs}

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from harness import random_tensor, session_config, tf1
-from tensorflow.python.framework import op_def_library
 
+AttrValue = tf1.AttrValue
 EPSILON = 0.01
 LEAK = 0.3
 ACTIVATIONS = {
@@ -21,15 +21,23 @@ ACTIVATIONS = {
 SAME = {"strides": [1, 1, 1, 1], "padding": "SAME"}
 
 
-def named_operands(name, operands):
-    return dict(zip(("a", "b") if name == "MatMul" else ("input", "filter"), operands, strict=True))
-
-
 def fuse(name, operands, args, fused_ops, **attrs):
+    inputs = [tf.convert_to_tensor(value) for value in (*operands, *args)]
+    dtype = inputs[0].dtype.as_datatype_enum
+    values = {
+        "T": AttrValue(type=dtype),
+        "num_args": AttrValue(i=len(args)),
+        "fused_ops": AttrValue(list={"s": [op.encode() for op in fused_ops]}),
+        "epsilon": AttrValue(f=EPSILON),
+        "leakyrelu_alpha": AttrValue(f=LEAK),
+    }
     if name == "Conv2D":
-        attrs |= {"num_args": len(args), "host_args": []}
-    attrs |= {"fused_ops": fused_ops, "epsilon": EPSILON, "leakyrelu_alpha": LEAK}
-    return op_def_library.apply_op(f"_Fused{name}", name="fused", **named_operands(name, operands), args=args, **attrs)
+        values |= {"TArgs": AttrValue(list={"type": [dtype] * len(args)}), "num_host_args": AttrValue(i=0)}
+    for key, value in attrs.items():
+        field = {bool: {"b": value}, str: {"s": str(value).encode()}, list: {"list": {"i": value}}}[type(value)]
+        values[key] = AttrValue(**field)
+    graph = tf1.get_default_graph()
+    return graph.create_op(f"_Fused{name}", inputs, name="fused", attrs=values).outputs[0]
 
 
 def chain(result, args, fused_ops):
@@ -73,7 +81,8 @@ def test_a_fused_op_equals_its_chain(cluster, rng, name, dtype, shapes, attrs):
         feeds = {tf1.placeholder(dtype, value.shape): value for value in (x, weights)}
         fed_x, fed_weights = feeds
         constant = tf.constant(weights)
-        result = getattr(tf.raw_ops, name)(**named_operands(name, feeds), **attrs)
+        operands = {"a": fed_x, "b": fed_weights} if name == "MatMul" else {"input": fed_x, "filter": fed_weights}
+        result = getattr(tf.raw_ops, name)(**operands, **attrs)
         chosen = list(fusions(rng, dtype, result.shape.as_list()))
         chains = [chain(result, args, fused_ops) for fused_ops, args in chosen]
         fused = [
