@@ -20,6 +20,15 @@ void tr_arena_deinit(tr_arena_t *arena) {
   *arena = (tr_arena_t){0};
 }
 
+void tr_arena_adopt(tr_arena_t *arena, tr_arena_t *other) {
+  struct tr_arena_block **end = &other->blocks;
+  while (*end) end = &(*end)->next;
+  *end = arena->blocks;
+  arena->blocks = other->blocks;
+  arena->total_size += other->total_size;
+  *other = (tr_arena_t){0};
+}
+
 tr_status_t tr_arena_guard(tr_arena_t *arena, tr_status_t (*body)(void *context), void *context) {
   jmp_buf on_failure;
   jmp_buf *outer = arena->on_failure;

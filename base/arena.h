@@ -20,6 +20,9 @@ typedef struct {
 void tr_arena_deinit(tr_arena_t *arena);
 #define TR_AUTO_ARENA TR_CLEANUP(tr_arena_deinit) tr_arena_t
 
+// Moves all the memory of `other` into `arena`.
+void tr_arena_adopt(tr_arena_t *arena, tr_arena_t *other);
+
 // Returns what `body` returns, or RESOURCE_EXHAUSTED if the arena ran out of memory under it.
 tr_status_t tr_arena_guard(tr_arena_t *arena, tr_status_t (*body)(void *context), void *context);
 

@@ -61,8 +61,7 @@ static void remove_locked(tr_timers_t *timers, tr_timer_t *timer) {
 
 static void sleep_locked(tr_timers_t *timers) {
   timers->wake_time = timers->earliest ? timers->earliest->deadline : TR_NEVER;
-  struct timespec until = {timers->wake_time / TR_SECOND, timers->wake_time % TR_SECOND};
-  pthread_cond_clockwait(&timers->changed, &timers->mutex, CLOCK_MONOTONIC, &until);
+  tr_wait_until(&timers->changed, &timers->mutex, timers->wake_time);
 }
 
 static void *serve(void *context) {

@@ -63,11 +63,17 @@ tr_status_t tr_device_create(tr_device_options_t options, tr_device_t **out_devi
   return TR_OK;
 }
 
-void tr_device_destroy(tr_device_t *device) {
-  if (!device) return;
+void tr_device_drain(tr_device_t *device) {
   tr_streams_destroy(device->blocking_streams);
   tr_streams_destroy(device->streams);
   tr_timers_destroy(device->timers);
+  device->blocking_streams = device->streams = NULL;
+  device->timers = NULL;
+}
+
+void tr_device_destroy(tr_device_t *device) {
+  if (!device) return;
+  tr_device_drain(device);
   tr_memory_release(device->memory);
   tr_free(device);
 }

@@ -24,7 +24,10 @@ typedef struct {
 
 tr_status_t tr_device_create(tr_device_options_t options, tr_device_t **out_device);
 
-// Drains the streams. No step may be running.
+// Lets all threads finish what they are doing, and drops the pending timers. No step may be running or start later.
+void tr_device_drain(tr_device_t *device);
+
+// Drains first.
 void tr_device_destroy(tr_device_t *device);
 
 // Sees to it that pooled memory goes back to the system if it stays unused.

@@ -22,6 +22,7 @@ struct tr_stream {
   tr_list_t idle_link;
   tr_work_queue_t queue;
   tr_status_t first_error;
+  bool has_had_its_turn;  // Its own queue and the shared one take turns, so that neither starves.
 };
 
 struct tr_streams {
@@ -37,6 +38,10 @@ struct tr_streams {
   bool is_stopping;
   tr_stream_t streams[];
 };
+
+static _Thread_local tr_stream_t *current_stream;
+
+tr_stream_t *tr_stream_current(void) { return current_stream; }
 
 void tr_thread_prepare_for_kernels(void) {
   fesetround(FE_TONEAREST);
@@ -54,14 +59,19 @@ static tr_work_t *await_work(tr_stream_t *stream) {
   tr_lock(&group->mutex);
   tr_work_t *work = NULL;
   while (!work && !group->is_stopping) {
-    if ((work = stream->queue.first)) {
+    if (stream->queue.first && !(stream->has_had_its_turn && group->shared.first)) {
+      work = stream->queue.first;
       stream->queue.first = NULL;
-    } else if ((work = tr_work_pop(&group->shared))) {
+      stream->has_had_its_turn = true;
+    } else if (group->shared.first) {
+      work = tr_work_pop(&group->shared);
+      stream->has_had_its_turn = false;
       work->next = NULL;
       group->backlog--;
     } else {
       tr_list_prepend(&group->idle, &stream->idle_link);
       group->idle_count++;
+      stream->has_had_its_turn = false;
       if (group->is_draining) tr_broadcast(&group->progress);
       while (stream->idle_link.next) tr_wait(&stream->wake, &group->mutex);
     }
@@ -73,6 +83,7 @@ static tr_work_t *await_work(tr_stream_t *stream) {
 static void *serve(void *context) {
   tr_stream_t *stream = context;
   pthread_setname_np(pthread_self(), stream->group->name);
+  current_stream = stream;
   tr_thread_prepare_for_kernels();
   tr_agenda_open(TR_AGENDA_PATIENT);
   for (tr_work_t *work; (work = await_work(stream));) {
@@ -139,6 +150,8 @@ void tr_streams_destroy(tr_streams_t *streams) {
   }
   tr_free(streams);
 }
+
+bool tr_streams_are_current(const tr_streams_t *streams) { return current_stream && current_stream->group == streams; }
 
 int tr_streams_count(const tr_streams_t *streams) { return streams->count; }
 

@@ -23,6 +23,10 @@ void tr_streams_destroy(tr_streams_t *streams);
 int tr_streams_count(const tr_streams_t *streams);
 tr_stream_t *tr_streams_at(tr_streams_t *streams, int index);
 
+// The stream that the caller is running on, or NULL, and whether that is one of these.
+tr_stream_t *tr_stream_current(void);
+bool tr_streams_are_current(const tr_streams_t *streams);
+
 void tr_streams_submit(tr_streams_t *streams, tr_work_t *work);
 
 // Submits the work only if a stream is idle.
