@@ -1,16 +1,21 @@
 load("//tools:layers.bzl", "visible_from")
 
+package(default_visibility = visible_from("graph"))
+
 NODE_FILES = [
-    "node",
-    "op",
+    "builtin_ops.c",
+    "node.*",
+    "op.*",
 ]
 
 # Ops, nodes and attrs, without the passes.
 cc_library(
     name = "node",
-    srcs = [name + ".c" for name in NODE_FILES],
-    hdrs = [name + ".h" for name in NODE_FILES],
-    visibility = visible_from("graph"),
+    srcs = glob(NODE_FILES),
+    hdrs = [
+        "node.h",
+        "op.h",
+    ],
     deps = ["//tensor"],
 )
 
@@ -18,6 +23,21 @@ cc_library(
     name = "cluster",
     srcs = ["cluster.c"],
     hdrs = ["cluster.h"],
-    visibility = visible_from("graph"),
     deps = ["//base"],
+)
+
+cc_library(
+    name = "graph",
+    srcs = glob(
+        ["*.c"],
+        exclude = NODE_FILES + ["cluster.*"],
+    ),
+    hdrs = glob(
+        ["*.h"],
+        exclude = NODE_FILES + ["cluster.*"],
+    ),
+    deps = [
+        ":cluster",
+        ":node",
+    ],
 )

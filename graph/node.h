@@ -23,10 +23,12 @@ enum { TR_UNPLACED = -1 };
 typedef struct {
   const char *name;
   const char *op_name;
-  const tr_op_t *op;  // NULL for an op that is not registered, or a call of a function by its name.
+  const tr_op_t *op;  // NULL for an op that is not registered.
   const char *requested_device;
-  int32_t device;  // An index into the session's devices, or TR_UNPLACED.
+  int32_t id;    // Its position in the graph.
+  int32_t task;  // A position in the session's cluster, or TR_UNPLACED.
   int32_t output_count;
+  bool follows_input;  // Placement puts it with its first input, other things being equal.
   TR_VECTOR(tr_endpoint_t) inputs;
   tr_ints_t controls;  // The nodes that must finish first.
   TR_VECTOR(tr_attr_entry_t *) attrs;
@@ -36,6 +38,12 @@ typedef struct {
 
 static inline bool tr_node_is(const tr_node_t *node, const char *op_name) {
   return strcmp(node->op_name, op_name) == 0;
+}
+
+static inline tr_role_t tr_node_role(const tr_node_t *node) { return node->op ? node->op->role : TR_ROLE_UNKNOWN; }
+
+static inline bool tr_node_calls_function(const tr_node_t *node) {
+  return tr_node_role(node) >= TR_ROLE_CALL && tr_node_role(node) <= TR_ROLE_WHILE;
 }
 
 // The node's own value, else the default, else NULL.

@@ -92,19 +92,23 @@ static tr_status_t parse_set(parser_t *parser, tr_attr_def_t *attr) {
   return expect(parser, "}");
 }
 
-static tr_status_t parse_kind(parser_t *parser, tr_attr_def_t *attr) {
+tr_attr_kind_t tr_attr_kind_named(tr_str_t name) {
   static const struct {
     const char *name;
     tr_attr_kind_t kind;
   } kinds[] = {{"int", TR_ATTR_KIND(I)},         {"float", TR_ATTR_KIND(F)},   {"bool", TR_ATTR_KIND(B)},
                {"string", TR_ATTR_KIND(S)},      {"type", TR_ATTR_KIND(TYPE)}, {"shape", TR_ATTR_KIND(SHAPE)},
                {"tensor", TR_ATTR_KIND(TENSOR)}, {"func", TR_ATTR_KIND(FUNC)}};
-  if (accept(parser, "{")) return parse_set(parser, attr);
   for (size_t i = 0; i < TR_COUNT_OF(kinds); i++) {
-    attr->kind = kinds[i].kind;
-    if (accept(parser, kinds[i].name)) return TR_OK;
+    if (tr_str_is(name, kinds[i].name)) return kinds[i].kind;
   }
-  return expected(parser, "the kind of an attr");
+  return TR_ATTR_KIND(_NOT_SET);
+}
+
+static tr_status_t parse_kind(parser_t *parser, tr_attr_def_t *attr) {
+  if (accept(parser, "{")) return parse_set(parser, attr);
+  attr->kind = tr_attr_kind_named(tr_str(word(parser)));
+  return attr->kind ? TR_OK : expected(parser, "the kind of an attr before this");
 }
 
 static tr_status_t parse_list_default(parser_t *parser, tr_attr_kind_t kind, tr_attr_list_t *list) {
@@ -169,6 +173,11 @@ static tr_status_t check_attrs_of_args(const tr_op_t *op, const tr_arg_defs_t *a
   return TR_OK;
 }
 
+tr_status_t tr_op_check_args(const tr_op_t *op) {
+  TR_TRY(check_attrs_of_args(op, &op->inputs));
+  return check_attrs_of_args(op, &op->outputs);
+}
+
 static tr_status_t parse_op(void *context) {
   parser_t *parser = context;
   tr_op_t *op = TR_ARENA_NEW(parser->arena, tr_op_t, 1);
@@ -180,8 +189,7 @@ static tr_status_t parse_op(void *context) {
   TR_TRY(parse_args(parser, &op->outputs));
   while (accept(parser, ";")) TR_TRY(parse_attr(parser, op));
   if (*parser->next) return expected(parser, "the end");
-  TR_TRY(check_attrs_of_args(op, &op->inputs));
-  TR_TRY(check_attrs_of_args(op, &op->outputs));
+  TR_TRY(tr_op_check_args(op));
 
   tr_ops_t *ops = parser->ops;
   if (tr_ops_find(ops, op->name)) return tr_error(TR_ALREADY_EXISTS, "the op is already registered");

@@ -43,24 +43,61 @@ typedef struct {
 
 typedef TR_VECTOR(tr_arg_def_t) tr_arg_defs_t;
 
+// The ops that passes and the executor handle themselves. All others have a kernel.
+typedef enum {
+  TR_ROLE_KERNEL,
+  TR_ROLE_CONST,
+  TR_ROLE_PLACEHOLDER,
+  TR_ROLE_IDENTITY,
+  TR_ROLE_NO_OP,
+  TR_ROLE_TRIGGER,
+  TR_ROLE_SWITCH,
+  TR_ROLE_MERGE,
+  TR_ROLE_ENTER,
+  TR_ROLE_EXIT,
+  TR_ROLE_NEXT_ITERATION,
+  TR_ROLE_LOOP_COND,
+  TR_ROLE_SEND,
+  TR_ROLE_RECV,
+  TR_ROLE_ARG,
+  TR_ROLE_RETVAL,
+  TR_ROLE_CALL,  // From here on, they call functions.
+  TR_ROLE_IF,
+  TR_ROLE_CASE,
+  TR_ROLE_WHILE,
+  TR_ROLE_UNKNOWN,  // Of a node whose op is not registered.
+} tr_role_t;
+
 typedef struct {
   const char *name;
+  tr_role_t role;
   bool is_stateful;
   tr_arg_defs_t inputs;
   tr_arg_defs_t outputs;
   TR_VECTOR(tr_attr_def_t) attrs;
-  const void *kernel;  // What the layers above registered with the op; NULL if passes rewrite it away.
+  const void *kernel;                       // What the layers above registered with the op.
+  const Tensorflow__FunctionDef *function;  // Only for a function of a graph's library.
 } tr_op_t;
 
 // Start from a zeroed one. Thread-safe once the last op is added.
 typedef struct {
   tr_arena_t arena;
   tr_index_t by_name;
-  TR_VECTOR(const tr_op_t *) all;
+  TR_VECTOR(tr_op_t *) all;
 } tr_ops_t;
 
 void tr_ops_deinit(tr_ops_t *ops);
 tr_status_t tr_ops_add(tr_ops_t *ops, const char *signature, const void *kernel);
+
+// Adds every op that has a role other than TR_ROLE_KERNEL.
+tr_status_t tr_ops_add_builtins(tr_ops_t *ops);
+
 const tr_op_t *tr_ops_find(const tr_ops_t *ops, const char *name);
 
 const tr_attr_def_t *tr_op_find_attr(const tr_op_t *op, const char *name);
+
+// Checks that the attrs that the arguments name exist and are of the right kinds.
+tr_status_t tr_op_check_args(const tr_op_t *op);
+
+// Zero unless `name` is one of "int", "float", "bool", "string", "type", "shape", "tensor" and "func".
+tr_attr_kind_t tr_attr_kind_named(tr_str_t name);

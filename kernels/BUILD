@@ -10,6 +10,7 @@ cc_library(
         "//kernels/array",
         "//kernels/image",
         "//kernels/indexing",
+        "//kernels/control",
         "//kernels/io",
         "//kernels/linalg",
         "//kernels/lists",

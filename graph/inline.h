@@ -1,0 +1,28 @@
+// Copies a function's body into a graph.
+#pragma once
+
+#include "graph/graph.h"
+
+typedef struct {
+  const tr_node_t *caller;                   // Gives the new nodes their names and their default task.
+  const Tensorflow__NameAttrList *function;  // NULL if the caller's own op is the function.
+  const tr_endpoint_t *args;
+  int32_t arg_count;
+  tr_ints_t controls;  // The body starts after these. It is dead if one of them is, or one of the arguments.
+} tr_invocation_t;
+
+typedef struct {
+  const tr_op_t *function;
+  tr_endpoint_t *results;  // They are ready only after the side effects.
+  int32_t result_count;
+  int32_t done;  // A node that runs after the side effects.
+} tr_inlined_t;
+
+// NOT_FOUND if the library lacks the function.
+tr_status_t tr_graph_find_function(const tr_graph_t *graph, const Tensorflow__NameAttrList *function,
+                                   const tr_op_t **out_function);
+
+tr_status_t tr_graph_inline(tr_graph_t *graph, const tr_invocation_t *invocation, tr_inlined_t *out_inlined);
+
+// For a loop body with `count` arguments and results: which results are plainly the argument in the same position.
+const bool *tr_function_find_invariants(tr_arena_t *arena, const tr_op_t *function, int32_t count);

@@ -1,0 +1,17 @@
+// A graph's functions. Each is also an op, so a node may call one by using its name as the op's.
+#pragma once
+
+#include "graph/op.h"
+
+// Start from a zeroed one. It lives in a guarded arena, and borrows the definitions.
+typedef struct {
+  tr_index_t by_name;
+  TR_VECTOR(const tr_op_t *) functions;
+  TR_VECTOR(const Tensorflow__GradientDef *) gradients;
+} tr_library_t;
+
+// A name keeps its first definition. Bodies are checked only when they are used. `definitions` may be NULL.
+tr_status_t tr_library_add(tr_library_t *library, tr_arena_t *arena, const Tensorflow__FunctionDefLibrary *definitions);
+
+// `library` may be NULL.
+const tr_op_t *tr_library_find(const tr_library_t *library, const char *name);

@@ -1,0 +1,17 @@
+// Chooses a task for every node.
+#pragma once
+
+#include "graph/cluster.h"
+#include "graph/graph.h"
+
+typedef struct {
+  const tr_cluster_t *cluster;
+  const bool *is_visible;  // By task: whether the session's device filters let it through.
+  int32_t default_task;    // It is visible.
+  bool is_soft;            // Whether a request that cannot be met is dropped, instead of being an error.
+} tr_placement_t;
+
+// Nodes stay together if their `_class` attrs say so, or if one takes a resource or a reference from the other; the
+// node that makes the resource then decides where. A node that has a task already keeps it where nothing speaks
+// against that, and in any case if it makes a resource. Changes no node unless it succeeds. `scratch` is guarded.
+tr_status_t tr_graph_place(tr_graph_t *graph, const tr_placement_t *placement, tr_arena_t *scratch);

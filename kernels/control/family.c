@@ -1,0 +1,3 @@
+#include "kernels/control/family.h"
+
+const tr_kernel_def_t *const tr_control_family[] = {tr_to_bool_kernels, NULL};
