@@ -11,3 +11,28 @@ cc_library(
         "//graph:node",
     ],
 )
+
+PUBLIC_HEADERS = [
+    "instance.h",
+    "plan.h",
+    "policy.h",
+    "trace.h",
+]
+
+cc_library(
+    name = "executor",
+    srcs = glob(
+        [
+            "*.c",
+            "*.h",
+        ],
+        exclude = PUBLIC_HEADERS + ["kernel.*"],
+    ),
+    hdrs = PUBLIC_HEADERS,
+    visibility = visible_from("rpc"),
+    deps = [
+        ":kernel",
+        "//graph",
+        "//rendezvous",
+    ],
+)

@@ -1,0 +1,120 @@
+#include "executor/execution.h"
+
+#include "base/alloc.h"
+#include "executor/loops.h"
+
+enum {
+  MAX_SPARE_EXECUTIONS = 16,
+  POOLED_ERRAND_SIZE = 640,  // Enough for a receive, and for most kernels.
+  SCRATCH_ALIGNMENT = 16,
+};
+
+static tr_execution_t *create(tr_plan_t *plan) {
+  size_t outputs_size = (size_t)plan->max_output_count * sizeof(tr_tensor_t);
+  size_t pools_size = (size_t)plan->frame_count * sizeof(tr_frame_pool_t);
+  size_t credits_size = (size_t)plan->credit_count * sizeof(size_t);
+  tr_execution_t *execution = tr_alloc_array(1, sizeof *execution + outputs_size + pools_size + credits_size);
+  if (!execution) return NULL;
+  execution->plan = plan;
+  execution->call.outputs = (tr_tensor_t *)(execution + 1);
+  execution->pools = (tr_frame_pool_t *)(execution->call.outputs + plan->max_output_count);
+  execution->credits = (size_t *)(execution->pools + plan->frame_count);
+  tr_list_init(&execution->frames);
+  for (int32_t i = 0; i < plan->frame_count; i++) tr_list_init(&execution->pools[i].frames);
+  return execution;
+}
+
+static void destroy(tr_execution_t *execution) {
+  for (int32_t i = 0; i < execution->plan->frame_count; i++) tr_frame_pool_drain(&execution->pools[i]);
+  for (tr_errand_t *errand = execution->spare_errands, *next; errand; errand = next) {
+    next = errand->next;
+    tr_free(errand);
+  }
+  tr_buf_deinit(&execution->candidates);
+  tr_free(execution);
+}
+
+tr_execution_t *tr_execution_acquire(tr_plan_t *plan) {
+  tr_lock(&plan->mutex);
+  tr_execution_t *execution = plan->spare;
+  if (execution) {
+    plan->spare = execution->next_spare;
+    plan->spare_count--;
+  }
+  tr_unlock(&plan->mutex);
+  if (!execution) execution = create(plan);
+  if (!execution) return NULL;
+  tr_cells_init(&execution->ready);
+  tr_cells_init(&execution->expensive);
+  memset(execution->credits, 0, (size_t)plan->credit_count * sizeof(size_t));
+  execution->root_sends_left = plan->root_sends.count;
+  execution->home = NULL;
+  execution->wave_end = NULL;
+  return execution;
+}
+
+void tr_execution_recycle(tr_execution_t *execution) {
+  tr_frames_abandon(execution);
+  tr_plan_t *plan = execution->plan;
+  tr_lock(&plan->mutex);
+  bool is_kept = plan->spare_count < MAX_SPARE_EXECUTIONS;
+  if (is_kept) {
+    execution->next_spare = plan->spare;
+    plan->spare = execution;
+    plan->spare_count++;
+  }
+  tr_unlock(&plan->mutex);
+  if (!is_kept) destroy(execution);
+}
+
+void tr_execution_destroy_spares(tr_plan_t *plan) {
+  for (tr_execution_t *execution = plan->spare, *next; execution; execution = next) {
+    next = execution->next_spare;
+    destroy(execution);
+  }
+}
+
+void tr_execution_fail(tr_execution_t *execution, const tr_plan_node_t *node, tr_status_t status) {
+  tr_context_t *context = execution->run.context;
+  if (node && !tr_cancel_has_fired(context->cancel)) {
+    status = tr_status_append(status, " (in %s on %s)", node->details->op_name, context->device_name);
+    status = tr_node_blame(node->details->name, status);
+  }
+  context->fail(context, status);
+}
+
+tr_errand_t *tr_errand_create(tr_execution_t *execution, tr_cell_t *cell, size_t scratch_size) {
+  const tr_plan_node_t *node = tr_cell_node(cell);
+  size_t outputs_size = (size_t)node->output_count * sizeof(tr_tensor_t);
+  size_t scratch_offset =
+      (sizeof(tr_errand_t) + outputs_size + SCRATCH_ALIGNMENT - 1) / SCRATCH_ALIGNMENT * SCRATCH_ALIGNMENT;
+  bool is_pooled = scratch_offset + scratch_size <= POOLED_ERRAND_SIZE;
+  tr_errand_t *errand = is_pooled ? execution->spare_errands : NULL;
+  if (errand) {
+    execution->spare_errands = errand->next;
+  } else if (!(errand = tr_alloc(TR_MAX(scratch_offset + scratch_size, POOLED_ERRAND_SIZE)))) {
+    tr_execution_fail(execution, node, tr_out_of_memory());
+    return NULL;
+  }
+  *errand = (tr_errand_t){
+      .execution = execution,
+      .cell = cell,
+      .is_pooled = is_pooled,
+      .call = {
+          .outputs = errand->outputs, .context = execution->run.context, .scratch = (char *)errand + scratch_offset}};
+  memset(errand->outputs, 0, outputs_size);
+  tr_call_bind(&errand->call, node, tr_cell_iteration(cell));
+  execution->errand_count++;
+  return errand;
+}
+
+void tr_errand_destroy(tr_errand_t *errand) {
+  tr_execution_t *execution = errand->execution;
+  execution->errand_count--;
+  if (errand->is_pooled) {
+    errand->next = execution->spare_errands;
+    execution->spare_errands = errand;
+  } else {
+    tr_free(errand);
+  }
+}

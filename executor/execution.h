@@ -1,0 +1,145 @@
+// The state of one run of a plan.
+//
+// At any time at most one thread owns an execution. Only the owner touches its counters, slots and frames, so they
+// need neither locks nor atomics. A node that runs elsewhere or finishes later is an errand. A finished errand goes
+// into the inbox, and whoever finds the execution without an owner at that moment becomes the owner.
+#pragma once
+
+#include "base/buf.h"
+#include "executor/layout.h"
+
+typedef struct tr_frame tr_frame_t;
+typedef struct tr_execution tr_execution_t;
+
+// One block: these fields, the cells, the children, the slots.
+typedef struct tr_iteration {
+  const tr_plan_node_t *nodes;
+  tr_tensor_t *slots;
+  tr_frame_t *frame;
+  tr_frame_t **children;
+  struct tr_iteration *next;
+  uint64_t number;
+  int32_t outstanding;  // Nodes that are ready or running, and child frames.
+  int32_t not_yet_run;
+  tr_cell_t cells[];
+} tr_iteration_t;
+
+typedef enum { TR_HELD_NOTHING, TR_HELD_DEAD, TR_HELD_LIVE } tr_held_state_t;
+
+// Of a constant Enter, its value. Of a NextIteration, a value that waits for room. Of an Exit, what it has seen.
+typedef struct {
+  tr_tensor_t value;
+  tr_held_state_t state;
+} tr_held_t;
+
+// One run of a loop, or the root.
+struct tr_frame {
+  tr_list_t link;  // Among the live frames, or the spare ones.
+  const tr_plan_frame_t *def;
+  struct tr_frame_pool *pool;
+  tr_iteration_t *parent;
+  tr_iteration_t *oldest;
+  tr_iteration_t *newest;
+  uint64_t id;
+  uint64_t iterations_started;
+  int32_t live_iterations;
+  int32_t pending_enters;
+  bool has_waiting_values;
+  tr_held_t held[];
+};
+
+typedef struct tr_frame_pool {
+  tr_list_t frames;
+  tr_iteration_t *iterations;
+} tr_frame_pool_t;
+
+typedef struct tr_errand {
+  tr_call_t call;
+  tr_work_t work;
+  tr_execution_t *execution;
+  tr_cell_t *cell;
+  struct tr_errand *next;  // In a batch, the inbox or the pool.
+  tr_status_t status;
+  tr_timing_t timing;
+  bool is_pooled;
+  bool ends_batch;
+  tr_tensor_t outputs[];  // Then the scratch space.
+} tr_errand_t;
+
+// First in, first out.
+typedef struct {
+  tr_cell_t *first;
+  tr_cell_t **end;
+} tr_cells_t;
+
+struct tr_execution {
+  tr_cells_t ready;
+  tr_call_t call;  // For the kernels that the owner runs. Its outputs are empty between nodes.
+  tr_plan_t *plan;
+  tr_run_t run;
+  bool is_observed;  // Traced or measured.
+  bool is_measured;
+  int fuel;  // Nodes until the next look at the clock.
+  int32_t root_sends_left;
+  int32_t errand_count;
+  int32_t batches_away;
+  tr_cells_t expensive;
+  const tr_cell_t *wave_end;  // The last of the ready nodes that the cost model has put in order.
+  tr_list_t frames;
+  tr_frame_pool_t *pools;  // By frame.
+  tr_errand_t *spare_errands;
+  size_t *credits;
+  tr_buf_t candidates;
+  tr_stream_t *home;  // Of an inline run.
+  tr_work_t resumption;
+  tr_execution_t *next_spare;
+  _Atomic(tr_errand_t *) inbox;  // Newest first; or TR_UNOWNED.
+};
+
+// In the inbox while nobody owns the execution. It is only compared.
+#define TR_UNOWNED(execution) ((tr_errand_t *)(void *)(execution))
+
+// NULL if there is no memory.
+tr_execution_t *tr_execution_acquire(tr_plan_t *plan);
+
+// Drops whatever the run has left behind, and keeps the memory for another.
+void tr_execution_recycle(tr_execution_t *execution);
+
+void tr_execution_destroy_spares(tr_plan_t *plan);
+
+// Consumes `status`. Fails the step in the name of `node`, which may be NULL.
+void tr_execution_fail(tr_execution_t *execution, const tr_plan_node_t *node, tr_status_t status);
+
+// Sets up the call of the cell's node. On failure it fails the step and returns NULL.
+tr_errand_t *tr_errand_create(tr_execution_t *execution, tr_cell_t *cell, size_t scratch_size);
+void tr_errand_destroy(tr_errand_t *errand);
+
+static inline void tr_cells_init(tr_cells_t *cells) { *cells = (tr_cells_t){NULL, &cells->first}; }
+
+static inline void tr_cells_push(tr_cells_t *cells, tr_cell_t *cell) {
+  cell->next = NULL;
+  *cells->end = cell;
+  cells->end = &cell->next;
+}
+
+static inline tr_cell_t *tr_cells_pop(tr_cells_t *cells) {
+  tr_cell_t *cell = cells->first;
+  if (cell && !(cells->first = cell->next)) cells->end = &cells->first;
+  return cell;
+}
+
+static inline tr_iteration_t *tr_cell_iteration(tr_cell_t *cell) {
+  return TR_CONTAINER_OF(cell - cell->index, tr_iteration_t, cells);
+}
+
+static inline const tr_plan_node_t *tr_cell_node(tr_cell_t *cell) {
+  return &tr_cell_iteration(cell)->nodes[cell->index];
+}
+
+static inline void tr_call_bind(tr_call_t *call, const tr_plan_node_t *node, tr_iteration_t *iteration) {
+  call->inputs = iteration->slots + node->first_slot;
+  call->input_count = node->input_count;
+  call->output_count = node->output_count;
+  call->state = node->state;
+  call->def = node->def;
+}

@@ -1,0 +1,89 @@
+#include "executor/instance.h"
+
+#include "base/alloc.h"
+
+typedef struct tr_cached_kernel {
+  const tr_kernel_def_t *def;  // NULL until it is made.
+  void *state;
+} cached_t;
+
+tr_status_t tr_kernel_create(const tr_setup_t *setup, void **out_state) {
+  const tr_kernel_def_t *def = setup->def;
+  *out_state = NULL;
+  void *state = def->state_size ? tr_alloc_array(1, def->state_size) : NULL;
+  if (def->state_size && !state) return tr_out_of_memory();
+  tr_status_t status = def->create ? def->create(setup, state) : TR_OK;
+  if (status) {
+    tr_kernel_destroy(def, state);
+  } else {
+    *out_state = state;
+  }
+  return status;
+}
+
+void tr_kernel_destroy(const tr_kernel_def_t *def, void *state) {
+  if (state && def->destroy) def->destroy(state);
+  tr_free(state);
+}
+
+void tr_kernel_cache_deinit(tr_kernel_cache_t *cache) {
+  for (int i = 0; i < cache->kernels.count; i++)
+    tr_kernel_destroy(cache->kernels.items[i]->def, cache->kernels.items[i]->state);
+  tr_arena_deinit(&cache->arena);
+}
+
+typedef struct {
+  tr_kernel_cache_t *cache;
+  const tr_node_t *node;
+  cached_t *cached;
+} lookup_t;
+
+// The key has the types too: passes make up names, and could give the same one to different nodes in two plans.
+static tr_status_t find_or_add(void *context) {
+  lookup_t *lookup = context;
+  tr_kernel_cache_t *cache = lookup->cache;
+  const tr_node_t *node = lookup->node;
+  tr_str_t key =
+      tr_str(tr_arena_printf(&cache->arena, "%s:%s:%.*s:%.*s", node->name, node->op_name, node->inputs.count,
+                             (const char *)node->input_types, node->output_count, (const char *)node->output_types));
+  if (tr_index_get(&cache->by_name, key) < 0) {
+    TR_PUSH(&cache->arena, &cache->kernels, TR_ARENA_NEW(&cache->arena, cached_t, 1));
+    tr_index_add(&cache->by_name, &cache->arena, key, cache->kernels.count - 1);
+  }
+  lookup->cached = cache->kernels.items[tr_index_get(&cache->by_name, key)];
+  return TR_OK;
+}
+
+tr_status_t tr_kernel_cache_get(tr_kernel_cache_t *cache, const tr_setup_t *setup, void **out_state) {
+  lookup_t lookup = {cache, setup->node, NULL};
+  tr_setup_t shared = *setup;
+  shared.is_constant_input = NULL;  // Another plan may feed what is a constant in this one.
+  tr_lock(&cache->mutex);
+  tr_status_t status = tr_arena_guard(&cache->arena, find_or_add, &lookup);
+  if (!status && !lookup.cached->def) status = tr_kernel_create(&shared, &lookup.cached->state);
+  if (!status) lookup.cached->def = setup->def;
+  *out_state = status ? NULL : lookup.cached->state;
+  tr_unlock(&cache->mutex);
+  return status;
+}
+
+tr_status_t tr_kernel_run_once(const tr_setup_t *setup, void *state, double max_work, tr_tensor_t *inputs,
+                               tr_tensor_t *outputs) {
+  tr_cancel_t never = {0};
+  tr_context_t context = {.device = setup->device,
+                          .device_name = "",
+                          .resources = setup->resources,
+                          .cancel = &never,
+                          .max_shard_threads = tr_streams_count(setup->device->streams)};
+  tr_call_t call = {.inputs = inputs,
+                    .outputs = outputs,
+                    .input_count = setup->node->inputs.count,
+                    .output_count = setup->node->output_count,
+                    .state = state,
+                    .def = setup->def,
+                    .context = &context};
+  if (setup->def->work && setup->def->work(&call) > max_work) return tr_error(TR_RESOURCE_EXHAUSTED, "too much work");
+  tr_status_t status = setup->def->compute(&call);
+  for (int32_t i = 0; status && i < call.output_count; i++) tr_tensor_release(&outputs[i]);
+  return status;
+}

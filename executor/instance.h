@@ -1,0 +1,26 @@
+// Makes the state of kernels, and runs a kernel outside any step.
+#pragma once
+
+#include "executor/kernel.h"
+
+// A session's stateful kernels, by node name. So all its plans share a queue or a random stream. Start from a zeroed
+// one. Thread-safe.
+typedef struct {
+  tr_mutex_t mutex;
+  tr_arena_t arena;
+  tr_index_t by_name;
+  TR_VECTOR(struct tr_cached_kernel *) kernels;
+} tr_kernel_cache_t;
+
+void tr_kernel_cache_deinit(tr_kernel_cache_t *cache);
+
+// The state stays with the cache.
+tr_status_t tr_kernel_cache_get(tr_kernel_cache_t *cache, const tr_setup_t *setup, void **out_state);
+
+tr_status_t tr_kernel_create(const tr_setup_t *setup, void **out_state);
+void tr_kernel_destroy(const tr_kernel_def_t *def, void *state);
+
+// Runs a synchronous kernel on the calling thread, unless its `work` would pass `max_work`. It may consume `inputs`.
+// `outputs` start empty, and stay so on failure.
+tr_status_t tr_kernel_run_once(const tr_setup_t *setup, void *state, double max_work, tr_tensor_t *inputs,
+                               tr_tensor_t *outputs);

@@ -1,0 +1,129 @@
+// The arrays of a compiled plan. Apart from the estimates, which are atomic, they never change.
+#pragma once
+
+#include "executor/plan.h"
+#include "graph/frames.h"
+
+enum {
+  TR_EDGE_IS_LAST_USE = 1,  // The tensor may be moved along it.
+  TR_EDGE_TO_MERGE = 2,     // A data edge that may lose to another.
+  TR_EDGE_IGNORES_DEATH = 4,
+};
+
+// Cells and slots are numbered within the frame that the edge leads into.
+typedef struct {
+  int32_t cell;
+  int32_t slot;
+  uint16_t port;
+  uint8_t dtype;
+  uint8_t flags;
+} tr_edge_t;
+
+// What an iteration knows of one node. `pending` counts the inputs still to come, under these two flags.
+#define TR_CELL_DEAD (UINT32_C(1) << 31)
+#define TR_CELL_MERGED (UINT32_C(1) << 30)
+#define TR_CELL_COUNT_MASK (TR_CELL_MERGED - 1)
+
+typedef struct tr_cell {
+  uint32_t pending;
+  int32_t index;
+  union {
+    struct tr_cell *next;  // Once it is ready.
+    int64_t live_chances;  // Before that, of a Merge: the data inputs that may yet come alive.
+  };
+} tr_cell_t;
+
+// What running a node needs, in one cache line.
+typedef struct {
+  const tr_kernel_def_t *def;
+  void *state;
+  const tr_edge_t *edges;  // Data edges, then control edges.
+  struct tr_node_details *details;
+  int32_t data_edge_count;
+  int32_t edge_count;
+  int32_t first_slot;
+  int32_t input_count;
+  int32_t output_count;
+  int32_t held;              // Of an Enter, an Exit or a NextIteration: its place in the loop's held values, or -1.
+  _Atomic float quick_work;  // A kernel with less work than this is run without a look at the clock.
+  uint8_t role;
+  bool meets_references;
+  bool is_plain_kernel;  // Synchronous, not blocking, with no references and no strings among its inputs.
+} tr_plan_node_t;
+
+typedef struct tr_node_details {
+  const char *name;
+  const char *op_name;
+  const char **input_names;
+  const tr_type_t *input_types;
+  int32_t index;  // In the plan's nodes.
+  int32_t frame;
+  int32_t output_frame;
+  bool owns_state;
+  bool passes_references;  // An Identity leaves the reading of a reference to its consumers, as TensorFlow's does.
+  const tr_tensor_t *constants;  // The outputs of a constant that runs as a node.
+  const char *complaint;         // Of a placeholder.
+  uint64_t edge;                 // Of a send or a receive; the index of an _Arg or a _Retval.
+  tr_route_t route;
+  int32_t credit;  // Of a send in a loop: its place among the step's credits. Otherwise -1.
+
+  // Estimates. Relaxed: a stale one only makes for a worse schedule.
+  _Atomic float nanos_per_work;
+  _Atomic float nanos;
+  _Atomic float accumulated_nanos;
+  _Atomic float remote_nanos;
+} tr_node_details_t;
+
+typedef TR_VECTOR(const tr_plan_node_t *) tr_plan_nodes_t;
+
+typedef struct {
+  tr_plan_node_t *nodes;
+  tr_cell_t *initial_cells;
+  tr_tensor_t *initial_slots;  // Constants are in place; the rest is empty.
+  int32_t node_count;
+  int32_t slot_count;
+  int32_t child_count;
+  int32_t place_in_parent;
+  int32_t enter_count;
+  int32_t parallel_iterations;
+  uint64_t name_hash;
+  tr_plan_nodes_t held;  // The constant Enters, then the NextIterations, then the Exits.
+  int32_t first_next_iteration;
+  int32_t first_exit;
+} tr_plan_frame_t;
+
+typedef struct {
+  float nanos;  // In all, over the timed runs.
+  uint32_t timed_runs;
+  uint64_t runs;
+} tr_sample_t;
+
+typedef struct {
+  atomic_uint step_count;  // Relaxed.
+  atomic_bool is_taken;    // Whoever sets it may use the fields below.
+  atomic_bool is_stale;    // Relaxed. A remote cost has changed.
+  atomic_int window_left;  // Relaxed, as a hint for those who have not taken the model.
+  tr_sample_t *samples;    // By node, for the step that is being measured.
+  float *step_nanos;       // By node: the least time that a step of the window spent on it.
+  float total_nanos;
+} tr_cost_model_t;
+
+struct tr_plan {
+  tr_arena_t arena;
+  tr_plan_options_t options;
+  tr_plan_node_t *nodes;  // Frame by frame.
+  int32_t node_count;
+  tr_plan_frame_t *frames;
+  int32_t frame_count;
+  tr_ints_t sources;  // The cells that are ready when a step starts.
+  tr_plan_nodes_t root_sends;
+  tr_index_t sends_by_edge;
+  int32_t credit_count;
+  int32_t max_output_count;
+  TR_VECTOR(tr_tensor_t *) constants;
+  tr_cost_model_t model;
+
+  tr_mutex_t mutex;  // Guards the spare executions.
+  struct tr_execution *spare;
+  int spare_count;
+};

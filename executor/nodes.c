@@ -1,0 +1,253 @@
+#include "executor/nodes.h"
+
+#include "base/clock.h"
+#include "executor/cost_model.h"
+#include "executor/loops.h"
+#include "executor/propagate.h"
+#include "executor/references.h"
+#include "executor/schedule.h"
+#include "executor/transfer.h"
+
+// A timed kernel uses up fuel at this rate, so that the clock is looked at about as often whatever runs.
+enum { NANOS_PER_FUEL = 100 };
+
+void tr_report_wrong_dtype(tr_execution_t *execution, const tr_plan_node_t *node, const tr_edge_t *edge,
+                           const tr_tensor_t *value) {
+  tr_execution_fail(execution, node,
+                    tr_invalid("output %d is %s, but the graph says %s", edge->port, tr_dtype_name(value->dtype),
+                               tr_dtype_name(edge->dtype)));
+}
+
+// The last thing that happens to every node.
+TR_ALWAYS_INLINE void retire(tr_execution_t *execution, tr_iteration_t *iteration, const tr_plan_node_t *node) {
+  tr_release_all(iteration->slots + node->first_slot, node->input_count);
+  iteration->not_yet_run--;
+  if (--iteration->outstanding == 0) tr_frame_retire(execution, iteration->frame);
+}
+
+// Consumes `status` and the outputs.
+TR_ALWAYS_INLINE void finish(tr_execution_t *execution, tr_iteration_t *iteration, const tr_plan_node_t *node,
+                             tr_tensor_t *outputs, tr_status_t status, bool is_dead) {
+  if (TR_UNLIKELY(status)) {
+    tr_execution_fail(execution, node, status);
+  } else {
+    tr_propagate(execution, iteration, node, outputs, is_dead);
+  }
+  tr_release_all(outputs, node->output_count);
+  retire(execution, iteration, node);
+}
+
+// Feeds the trace and the cost model. `timing` is NULL for a run that was not timed, and `outputs` if there are none.
+static void observe(tr_execution_t *execution, const tr_plan_node_t *node, const tr_timing_t *timing,
+                    const tr_tensor_t *outputs) {
+  if (execution->is_measured) {
+    bool is_charged = timing && node->def && node->def->compute;
+    tr_cost_model_add_sample(execution->plan, node, is_charged ? timing->ended - timing->started : -1);
+  }
+  if (!execution->run.trace) return;
+  const tr_node_details_t *details = node->details;
+  int64_t now = tr_now();
+  tr_trace_event_t event = {details->name,
+                            details->op_name,
+                            details->input_names,
+                            node->input_count,
+                            outputs,
+                            outputs ? node->output_count : 0,
+                            timing ? *timing : (tr_timing_t){now, now, now, 0}};
+  if (!event.timing.thread) event.timing.thread = tr_thread_id();
+  tr_status_t status = tr_trace_add(execution->run.trace, &event);
+  if (status) tr_execution_fail(execution, node, status);
+}
+
+static tr_status_t compute_timed(tr_call_t *call, const tr_plan_node_t *node, double work, tr_timing_t *timing) {
+  timing->thread = tr_thread_id();
+  timing->started = tr_now();
+  if (!timing->scheduled) timing->scheduled = timing->started;
+  tr_status_t status = node->def->compute(call);
+  timing->ended = tr_now();
+  if (!status) tr_cost_observe(node, work, timing->ended - timing->started);
+  return status;
+}
+
+void tr_errand_compute(tr_errand_t *errand) {
+  errand->status = tr_cancel_reason(errand->call.context->cancel);
+  if (!errand->status)
+    errand->status =
+        compute_timed(&errand->call, tr_cell_node(errand->cell), tr_cost_work(&errand->call), &errand->timing);
+}
+
+void tr_errand_absorb(tr_errand_t *errand) {
+  tr_execution_t *execution = errand->execution;
+  const tr_plan_node_t *node = tr_cell_node(errand->cell);
+  bool is_dead =
+      node->role == TR_ROLE_RECV ? !tr_tensor_is_set(&errand->outputs[0]) : errand->cell->pending & TR_CELL_DEAD;
+  if (execution->is_observed && !errand->status) observe(execution, node, &errand->timing, errand->outputs);
+  execution->batches_away -= errand->ends_batch;
+  finish(execution, tr_cell_iteration(errand->cell), node, errand->outputs, errand->status, is_dead);
+  tr_errand_destroy(errand);
+}
+
+static void start_kernel(tr_errand_t *errand) {
+  if (errand->execution->run.trace) errand->timing.scheduled = errand->timing.started = tr_now();
+  errand->call.def->start(&errand->call);
+}
+
+static void run_blocking(tr_work_t *work) {
+  tr_errand_t *errand = TR_CONTAINER_OF(work, tr_errand_t, work);
+  if (errand->call.def->start) {
+    start_kernel(errand);
+  } else {
+    tr_errand_compute(errand);
+    tr_errand_done(&errand->call, errand->status);
+  }
+}
+
+static void run_as_errand(tr_execution_t *execution, tr_cell_t *cell, const tr_kernel_def_t *def) {
+  tr_errand_t *errand = tr_errand_create(execution, cell, def->scratch_size);
+  if (!errand) return;
+  errand->call.done = tr_errand_done;
+  if (def->flags & TR_KERNEL_BLOCKING) {
+    errand->work.run = run_blocking;
+    tr_streams_submit(execution->plan->options.device->blocking_streams, &errand->work);
+  } else {
+    start_kernel(errand);
+  }
+}
+
+// For kernels that are not plain, not quick, or observed.
+static void run_kernel_with_care(tr_execution_t *execution, tr_cell_t *cell, tr_iteration_t *iteration,
+                                 const tr_plan_node_t *node) {
+  if (node->def->start || node->def->flags & TR_KERNEL_BLOCKING) {
+    run_as_errand(execution, cell, node->def);
+    return;
+  }
+  tr_call_t *call = &execution->call;
+  tr_call_bind(call, node, iteration);
+  double work = tr_cost_work(call);
+  if (!(tr_cost_predict(node, work) < TR_EXPENSIVE_NANOS)) {
+    tr_cells_push(&execution->expensive, cell);
+    return;
+  }
+  bool is_timed = execution->run.trace || work >= tr_estimate_load(&node->quick_work) ||
+                  (execution->is_measured && tr_cost_model_wants_timing(execution->plan, node));
+  tr_timing_t timing = {0};
+  tr_status_t status = is_timed ? compute_timed(call, node, work, &timing) : node->def->compute(call);
+  execution->fuel -= (int)TR_MIN((timing.ended - timing.started) / NANOS_PER_FUEL, INT16_MAX);
+  if (execution->is_observed && !status) observe(execution, node, is_timed ? &timing : NULL, call->outputs);
+  finish(execution, iteration, node, call->outputs, status, false);
+}
+
+TR_ALWAYS_INLINE bool run_kernel_if_quick(tr_execution_t *execution, tr_iteration_t *iteration,
+                                          const tr_plan_node_t *node) {
+  tr_call_t *call = &execution->call;
+  tr_call_bind(call, node, iteration);
+  int64_t elements = 0;
+  for (int32_t i = 0; i < node->input_count; i++) elements += call->inputs[i].count;
+  float work = node->def->work ? (float)node->def->work(call) : (float)elements;
+  if (TR_UNLIKELY(!(work < tr_estimate_load(&node->quick_work)))) return false;
+  finish(execution, iteration, node, call->outputs, node->def->compute(call), false);
+  return true;
+}
+
+TR_ALWAYS_INLINE tr_status_t run_switch(const tr_plan_node_t *node, tr_tensor_t *inputs, tr_tensor_t *outputs) {
+  const tr_tensor_t *selector = &inputs[1];
+  TR_REQUIRE(selector->rank == 0, "the predicate must be a scalar, but has shape %s", TR_TENSOR_SHAPE_TEXT(selector));
+  int64_t port = selector->dtype == TR_BOOL ? *(const bool *)tr_tensor_data(selector) : tr_tensor_int(selector, 0);
+  tr_tensor_move(&inputs[0], &outputs[port >= 0 && port < node->output_count ? port : node->output_count - 1]);
+  return TR_OK;
+}
+
+TR_ALWAYS_INLINE void run_merge(const tr_plan_node_t *node, tr_tensor_t *inputs, tr_tensor_t *outputs) {
+  int32_t chosen = 0;
+  while (chosen < node->input_count - 1 && !tr_tensor_is_set(&inputs[chosen])) chosen++;
+  tr_tensor_move(&inputs[chosen], &outputs[0]);
+  outputs[1] = (tr_tensor_t){.dtype = TR_INT32, .count = 1};
+  memcpy(outputs[1].inline_bytes, &chosen, sizeof chosen);
+}
+
+static tr_status_t run_terminal(tr_execution_t *execution, const tr_plan_node_t *node, tr_tensor_t *inputs,
+                                tr_tensor_t *outputs) {
+  const tr_run_t *run = &execution->run;
+  uint64_t index = node->details->edge;
+  switch (node->role) {
+    case TR_ROLE_CONST:
+      for (int32_t i = 0; i < node->output_count; i++) tr_tensor_share(&node->details->constants[i], &outputs[i]);
+      return TR_OK;
+    case TR_ROLE_ARG:
+      TR_REQUIRE(index < (uint64_t)run->arg_count, "there is no such argument");
+      tr_tensor_share(&run->args[index], outputs);
+      return TR_OK;
+    case TR_ROLE_RETVAL:
+      TR_REQUIRE(index < (uint64_t)run->result_count && !tr_tensor_is_set(&run->results[index]),
+                 "there is no room for this result");
+      tr_tensor_move(inputs, &run->results[index]);
+      return TR_OK;
+    case TR_ROLE_PLACEHOLDER: return tr_invalid("%s", node->details->complaint);
+    default: return TR_OK;
+  }
+}
+
+// Runs a dead node, or one that has no kernel.
+TR_ALWAYS_INLINE void run_builtin(tr_execution_t *execution, tr_cell_t *cell, tr_iteration_t *iteration,
+                                  const tr_plan_node_t *node, bool is_dead) {
+  tr_tensor_t *inputs = iteration->slots + node->first_slot;
+  tr_tensor_t *outputs = execution->call.outputs;
+  tr_tensor_t *value = is_dead ? NULL : inputs;
+  tr_status_t status = TR_OK;
+  switch (node->role) {
+    case TR_ROLE_RECV: tr_run_recv(execution, cell); return;
+    case TR_ROLE_SEND:
+      if (!tr_run_send(execution, cell, value)) return;
+      tr_propagate(execution, iteration, node, outputs, is_dead);
+      break;
+    case TR_ROLE_ENTER: tr_loop_enter(execution, iteration, node, value); break;
+    case TR_ROLE_EXIT: tr_loop_exit(execution, iteration, node, value); break;
+    case TR_ROLE_NEXT_ITERATION: tr_loop_continue(execution, iteration, node, value); break;
+    case TR_ROLE_IDENTITY:
+    case TR_ROLE_LOOP_COND: tr_propagate(execution, iteration, node, inputs, is_dead); break;
+    default:
+      if (is_dead) {
+        tr_propagate(execution, iteration, node, NULL, true);
+        break;
+      }
+      if (node->role == TR_ROLE_MERGE) {
+        run_merge(node, inputs, outputs);
+      } else {
+        status = node->role == TR_ROLE_SWITCH ? run_switch(node, inputs, outputs)
+                                              : run_terminal(execution, node, inputs, outputs);
+      }
+      finish(execution, iteration, node, outputs, status, false);
+      return;
+  }
+  retire(execution, iteration, node);
+}
+
+TR_ALWAYS_INLINE void run_node(tr_execution_t *execution, tr_cell_t *cell) {
+  tr_iteration_t *iteration = tr_cell_iteration(cell);
+  const tr_plan_node_t *node = &iteration->nodes[cell->index];
+  bool is_dead = cell->pending & TR_CELL_DEAD;
+  if (node->is_plain_kernel && !is_dead && !execution->is_observed && run_kernel_if_quick(execution, iteration, node))
+    return;
+  tr_status_t status = TR_UNLIKELY(node->meets_references) && !is_dead
+                           ? tr_resolve_references(node, iteration->slots + node->first_slot)
+                           : TR_OK;
+  if (TR_UNLIKELY(status)) {
+    tr_execution_fail(execution, node, status);
+  } else if (node->role == TR_ROLE_KERNEL && !is_dead) {
+    run_kernel_with_care(execution, cell, iteration, node);
+  } else {
+    if (TR_UNLIKELY(execution->is_observed) && !is_dead && node->role != TR_ROLE_RECV)
+      observe(execution, node, NULL, NULL);
+    run_builtin(execution, cell, iteration, node, is_dead);
+  }
+}
+
+void tr_run_ready_nodes(tr_execution_t *execution) {
+  const tr_cell_t *last = execution->wave_end;
+  const tr_cancel_t *cancel = execution->run.context->cancel;
+  for (tr_cell_t *cell; !tr_cancel_has_fired(cancel) && (cell = tr_cells_pop(&execution->ready));) {
+    run_node(execution, cell);
+    if (cell == last) execution->wave_end = NULL;
+    if (--execution->fuel <= 0 || cell == last || atomic_load_explicit(&execution->inbox, memory_order_relaxed)) return;
+  }
+}

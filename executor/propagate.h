@@ -1,0 +1,52 @@
+// Carries a node's outputs along its edges. An empty output is a dead one. For the owner of the execution.
+#pragma once
+
+#include "executor/execution.h"
+
+// Fails the step. Kernels trust the dtypes of their inputs, and a resource or a peer can hold anything.
+void tr_report_wrong_dtype(tr_execution_t *execution, const tr_plan_node_t *node, const tr_edge_t *edge,
+                           const tr_tensor_t *value);
+
+TR_ALWAYS_INLINE void tr_cell_count_down(tr_execution_t *execution, tr_iteration_t *iteration, tr_cell_t *cell) {
+  if (--cell->pending & TR_CELL_COUNT_MASK) return;
+  iteration->outstanding++;
+  tr_cells_push(&execution->ready, cell);
+}
+
+// A Merge takes its first live input, or dies with its last chance of one. Returns whether this input decides.
+TR_ALWAYS_INLINE bool tr_merge_decides(tr_cell_t *cell, bool is_live) {
+  if (cell->pending & TR_CELL_MERGED || (!is_live && --cell->live_chances > 0)) return false;
+  cell->pending |= TR_CELL_MERGED;
+  return true;
+}
+
+// May move from `outputs`; the caller releases what is left. They are not read if the node `is_dead`.
+TR_ALWAYS_INLINE void tr_propagate(tr_execution_t *execution, tr_iteration_t *into, const tr_plan_node_t *node,
+                                   tr_tensor_t *outputs, bool is_dead) {
+  const tr_edge_t *edge = node->edges;
+  for (const tr_edge_t *end = edge + node->data_edge_count; edge < end; edge++) {
+    tr_cell_t *cell = &into->cells[edge->cell];
+    tr_tensor_t *value = is_dead ? NULL : &outputs[edge->port];
+    bool is_live = !is_dead && value->dtype == edge->dtype;
+    if (TR_UNLIKELY(!is_live && !is_dead && tr_tensor_is_set(value)))
+      tr_report_wrong_dtype(execution, node, edge, value);
+    if (edge->flags & TR_EDGE_TO_MERGE && !tr_merge_decides(cell, is_live)) continue;
+    if (!is_live) {
+      cell->pending |= TR_CELL_DEAD;
+    } else if (edge->flags & TR_EDGE_IS_LAST_USE) {
+      tr_tensor_move(value, &into->slots[edge->slot]);
+    } else {
+      tr_tensor_share(value, &into->slots[edge->slot]);
+    }
+    tr_cell_count_down(execution, into, cell);
+  }
+  for (const tr_edge_t *end = node->edges + node->edge_count; edge < end; edge++) {
+    tr_cell_t *cell = &into->cells[edge->cell];
+    if (is_dead && !(edge->flags & TR_EDGE_IGNORES_DEATH)) cell->pending |= TR_CELL_DEAD;
+    tr_cell_count_down(execution, into, cell);
+  }
+}
+
+TR_ALWAYS_INLINE void tr_release_all(tr_tensor_t *tensors, int32_t count) {
+  for (int32_t i = 0; i < count; i++) tr_tensor_release(&tensors[i]);
+}

@@ -1,0 +1,6 @@
+#pragma once
+
+#include "executor/layout.h"
+
+// Checks the inputs that the node takes as references, and reads those that it takes as values.
+tr_status_t tr_resolve_references(const tr_plan_node_t *node, tr_tensor_t *inputs);

@@ -1,0 +1,302 @@
+#include "executor/schedule.h"
+
+#include "base/clock.h"
+#include "executor/cost_model.h"
+#include "executor/loops.h"
+#include "executor/nodes.h"
+
+enum {
+  FULL_TANK = 256,
+  MAX_DELAY_NANOS = 100000,       // How long sends and expensive nodes may wait for cheap nodes.
+  BRIEF_SLICE_NANOS = 500000,     // How long the network thread may stay with one step.
+  PATIENT_SLICE_NANOS = 2000000,  // How long a stream may, while other work waits.
+};
+
+static tr_streams_t *streams_of(const tr_execution_t *execution) { return execution->plan->options.device->streams; }
+
+static tr_policy_t policy_of(const tr_execution_t *execution) { return execution->plan->options.schedule.policy; }
+
+static bool is_cancelled(const tr_execution_t *execution) {
+  return tr_cancel_has_fired(execution->run.context->cancel);
+}
+
+// Puts the chain from `first` to `last` into the inbox. Returns whether the caller has become the owner.
+static bool post(tr_execution_t *execution, tr_errand_t *first, tr_errand_t *last) {
+  tr_errand_t *seen = atomic_load_explicit(&execution->inbox, memory_order_relaxed);
+  do {
+    last->next = seen == TR_UNOWNED(execution) ? NULL : seen;
+  } while (!atomic_compare_exchange_weak(&execution->inbox, &seen, first));
+  return seen == TR_UNOWNED(execution);
+}
+
+// Fails if an errand has come back meanwhile. Otherwise the execution may be gone as soon as this returns.
+static bool try_disown(tr_execution_t *execution) {
+  tr_errand_t *empty = NULL;
+  return atomic_compare_exchange_strong(&execution->inbox, &empty, TR_UNOWNED(execution));
+}
+
+static void empty_inbox(tr_execution_t *execution) {
+  if (!atomic_load_explicit(&execution->inbox, memory_order_relaxed)) return;
+  tr_errand_t *oldest_first = NULL;
+  for (tr_errand_t *errand = atomic_exchange(&execution->inbox, NULL), *next; errand; errand = next) {
+    next = errand->next;
+    errand->next = oldest_first;
+    oldest_first = errand;
+  }
+  for (tr_errand_t *next; oldest_first; oldest_first = next) {
+    next = oldest_first->next;
+    tr_errand_absorb(oldest_first);
+  }
+}
+
+static void hand_over(tr_work_t *work) {
+  tr_execution_t *execution = TR_CONTAINER_OF(work, tr_execution_t, resumption);
+  if (execution->home) {
+    tr_stream_enqueue(execution->home, work);
+  } else {
+    tr_streams_submit(streams_of(execution), work);
+  }
+}
+
+// The caller owns the execution, but may be in the middle of something else.
+static void resume_soon(tr_execution_t *execution) {
+  bool may_run_here = tr_agenda_kind() == TR_AGENDA_BRIEF || tr_streams_are_current(streams_of(execution));
+  if (policy_of(execution) == TR_POLICY_INLINE)
+    may_run_here = execution->home && execution->home == tr_stream_current();
+  if (may_run_here) {
+    tr_agenda_add(&execution->resumption);
+  } else {
+    hand_over(&execution->resumption);
+  }
+}
+
+void tr_errand_done(tr_call_t *call, tr_status_t status) {
+  tr_errand_t *errand = TR_CONTAINER_OF(call, tr_errand_t, call);
+  tr_execution_t *execution = errand->execution;
+  errand->status = status;
+  if (execution->run.trace && !errand->timing.ended) errand->timing.ended = tr_now();
+  if (post(execution, errand, errand)) resume_soon(execution);
+}
+
+static void run_batch(tr_work_t *work);
+
+static void send_away(tr_execution_t *execution, tr_errand_t *batch) {
+  batch->work.run = run_batch;
+  tr_streams_submit(streams_of(execution), &batch->work);
+}
+
+static tr_errand_t *open_batch(tr_execution_t *execution, tr_cell_t *cell) {
+  tr_errand_t *errand = tr_errand_create(execution, cell, 0);
+  if (!errand) return NULL;
+  if (execution->run.trace) errand->timing.scheduled = tr_now();
+  errand->ends_batch = true;
+  execution->batches_away++;
+  return errand;
+}
+
+static int room_for_batches(const tr_execution_t *execution) {
+  int limit = policy_of(execution) == TR_POLICY_INLINE ? 1 : execution->plan->options.max_parallel_nodes;
+  return limit - execution->batches_away;
+}
+
+// Empties the list, or its first `limit` cells, into the execution's candidates. NULL if that fails the step.
+static tr_candidate_t *take_candidates(tr_execution_t *execution, tr_cells_t *cells, int limit, int *out_count) {
+  execution->candidates.size = 0;
+  *out_count = 0;
+  for (tr_cell_t *cell; *out_count < limit && (cell = tr_cells_pop(cells)); ++*out_count) {
+    const tr_node_details_t *details = tr_cell_node(cell)->details;
+    tr_candidate_t candidate = {cell, tr_estimate_load(&details->nanos), tr_estimate_load(&details->accumulated_nanos),
+                                false, 0};
+    tr_buf_append(&execution->candidates, &candidate, sizeof candidate);
+  }
+  if (!execution->candidates.failed) return (tr_candidate_t *)execution->candidates.data;
+  tr_buf_deinit(&execution->candidates);
+  tr_execution_fail(execution, NULL, tr_out_of_memory());
+  return NULL;
+}
+
+// Starts as many expensive nodes as the step's limit allows. Returns the one that stays, if `may_keep`.
+static tr_errand_t *dispatch_expensive(tr_execution_t *execution, bool may_keep) {
+  enum { LOOKAHEAD = 16 };
+  int room = room_for_batches(execution);
+  if (!execution->expensive.first || room <= 0) return NULL;
+  int count;
+  tr_candidate_t *candidates = take_candidates(execution, &execution->expensive, TR_MAX(room, LOOKAHEAD), &count);
+  if (!candidates) return NULL;
+  for (int i = 0; i < count; i++) candidates[i].nanos = TR_EXPENSIVE_NANOS;  // By their present inputs.
+  tr_policy_assign(&execution->plan->options.schedule, candidates, count);
+  tr_errand_t *kept = NULL;
+  for (int i = 0; i < count; i++) {
+    if (i >= room) {
+      tr_cells_push(&execution->expensive, candidates[i].node);
+      continue;
+    }
+    tr_errand_t *errand = open_batch(execution, candidates[i].node);
+    if (errand && may_keep && candidates[i].batch == TR_STAYS) {
+      kept = errand;
+    } else if (errand) {
+      send_away(execution, errand);
+    }
+  }
+  return kept;
+}
+
+// Whether the ready nodes are in order already, and all stay. Most waves are, so this is worth a quick look.
+static bool is_wave_arranged(const tr_execution_t *execution) {
+  float nanos = 0;
+  float urgency = __builtin_inff();
+  for (tr_cell_t *cell = execution->ready.first; cell; cell = cell->next) {
+    const tr_node_details_t *details = tr_cell_node(cell)->details;
+    float accumulated = tr_estimate_load(&details->accumulated_nanos);
+    if (accumulated > urgency || nanos >= (float)execution->plan->options.schedule.quota_nanos) return false;
+    urgency = accumulated;
+    nanos += tr_estimate_load(&details->nanos);
+  }
+  return true;
+}
+
+// For the cost model: sorts the nodes that are ready now, and sends the cheap ones past the quota away in batches.
+static void arrange_wave(tr_execution_t *execution) {
+  int count;
+  tr_candidate_t *candidates = take_candidates(execution, &execution->ready, INT32_MAX, &count);
+  if (!candidates) return;
+  bool has_help = tr_streams_have_idle(streams_of(execution));
+  for (int i = 0; i < count; i++) {
+    tr_cell_t *cell = candidates[i].node;
+    // An expensive node goes by its inputs when its turn comes.
+    candidates[i].must_stay = !has_help || cell->pending & TR_CELL_DEAD || !tr_cell_node(cell)->is_plain_kernel ||
+                              candidates[i].nanos >= TR_EXPENSIVE_NANOS;
+  }
+  tr_policy_assign(&execution->plan->options.schedule, candidates, count);
+  tr_errand_t *batch = NULL;
+  tr_errand_t *last = NULL;
+  for (int i = 0, open_number = TR_STAYS; i < count; i++) {
+    const tr_candidate_t *candidate = &candidates[i];
+    if (candidate->batch != TR_STAYS && candidate->batch != open_number && room_for_batches(execution) > 1) {
+      if (batch) send_away(execution, batch);
+      batch = last = open_batch(execution, candidate->node);
+      open_number = candidate->batch;
+    } else if (candidate->batch == open_number && last) {
+      last = last->next = tr_errand_create(execution, candidate->node, 0);
+    } else {
+      tr_cells_push(&execution->ready, candidate->node);
+    }
+  }
+  if (batch) send_away(execution, batch);
+}
+
+static void begin_wave(tr_execution_t *execution) {
+  if (!is_wave_arranged(execution)) arrange_wave(execution);
+  if (execution->ready.first) execution->wave_end = TR_CONTAINER_OF(execution->ready.end, tr_cell_t, next);
+}
+
+// A graph can be built so that a node never gets all its inputs. Whoever waits for its tensor would wait for ever.
+static void check_sends(tr_execution_t *execution) {
+  const tr_plan_t *plan = execution->plan;
+  const tr_iteration_t *root = TR_CONTAINER_OF(execution->frames.next, tr_frame_t, link)->oldest;
+  for (int i = 0; i < plan->root_sends.count; i++) {
+    const tr_plan_node_t *send = plan->root_sends.items[i];
+    if (!(root->cells[send - plan->nodes].pending & TR_CELL_COUNT_MASK)) continue;
+    tr_execution_fail(execution, send,
+                      tr_invalid("nothing is left to run, but '%s' has no value", send->details->input_names[0]));
+    return;
+  }
+}
+
+static void finish(tr_execution_t *execution) {
+  if (execution->root_sends_left && !is_cancelled(execution)) check_sends(execution);
+  if (execution->is_measured) tr_cost_model_end_step(execution->plan, !is_cancelled(execution));
+  tr_context_t *context = execution->run.context;
+  tr_execution_recycle(execution);
+  tr_context_release(context, TR_OK);
+}
+
+static bool is_slice_over(const tr_execution_t *execution, int64_t elapsed) {
+  if (tr_agenda_kind() == TR_AGENDA_BRIEF) return elapsed > BRIEF_SLICE_NANOS;
+  return elapsed > PATIENT_SLICE_NANOS && (execution->home || tr_streams_have_backlog(streams_of(execution)));
+}
+
+// Runs cheap nodes until there are none. Returns false if it has handed the execution to another thread instead.
+static bool run_cheap_nodes(tr_execution_t *execution, int64_t slice_start) {
+  int64_t cleared_at = 0;
+  for (empty_inbox(execution); execution->ready.first && !is_cancelled(execution); empty_inbox(execution)) {
+    if (policy_of(execution) == TR_POLICY_COST_MODEL && !execution->wave_end) begin_wave(execution);
+    tr_run_ready_nodes(execution);
+    if (execution->fuel > 0) continue;
+    execution->fuel = FULL_TANK;
+    int64_t now = tr_now();
+    if (now - TR_MAX(cleared_at, slice_start) < MAX_DELAY_NANOS) continue;
+    cleared_at = now;
+    tr_agenda_clear();
+    if (execution->home && execution->expensive.first) break;
+    dispatch_expensive(execution, false);
+    if (is_slice_over(execution, now - slice_start)) {
+      hand_over(&execution->resumption);
+      return false;
+    }
+  }
+  return true;
+}
+
+// The caller owns the execution, and gives it up here. A kernel that stays runs without an owner, so that others can
+// pass on what comes back meanwhile.
+static void drive(tr_execution_t *execution) {
+  int64_t slice_start = tr_now();
+  tr_errand_t *kept = NULL;
+  while (run_cheap_nodes(execution, slice_start)) {
+    if (!kept && execution->expensive.first && !is_cancelled(execution)) {
+      bool is_over = is_slice_over(execution, tr_now() - slice_start);
+      if (is_over && execution->home) {
+        hand_over(&execution->resumption);
+        return;
+      }
+      kept = dispatch_expensive(execution, tr_agenda_kind() == TR_AGENDA_PATIENT && !is_over);
+    }
+    if (!execution->errand_count) {
+      finish(execution);
+      return;
+    }
+    if (!(kept && execution->home) && !try_disown(execution)) continue;
+    if (!kept) return;
+    bool still_owns = execution->home != NULL;
+    tr_agenda_clear();
+    tr_errand_compute(kept);
+    if (!post(execution, kept, kept) && !still_owns) return;
+    kept = NULL;
+  }
+  if (kept) send_away(execution, kept);
+}
+
+static void run_batch(tr_work_t *work) {
+  tr_errand_t *first = TR_CONTAINER_OF(work, tr_errand_t, work);
+  tr_execution_t *execution = first->execution;
+  tr_errand_t *last = first;
+  for (tr_errand_t *errand = first; errand; errand = errand->next) {
+    tr_errand_compute(errand);
+    last = errand;
+  }
+  if (post(execution, first, last)) drive(execution);
+}
+
+static void resume(tr_work_t *work) {
+  tr_execution_t *execution = TR_CONTAINER_OF(work, tr_execution_t, resumption);
+  if (policy_of(execution) == TR_POLICY_INLINE && !execution->home) execution->home = tr_stream_current();
+  drive(execution);
+}
+
+void tr_plan_run(tr_plan_t *plan, const tr_run_t *run) {
+  tr_context_hold(run->context);
+  tr_execution_t *execution = tr_execution_acquire(plan);
+  if (!execution) {
+    tr_context_release(run->context, tr_out_of_memory());
+    return;
+  }
+  execution->run = *run;
+  execution->call.context = run->context;
+  execution->is_measured = tr_cost_model_begin_step(plan);
+  execution->is_observed = execution->is_measured || run->trace;
+  execution->fuel = FULL_TANK;
+  execution->resumption = (tr_work_t){.run = resume, .hand_over = hand_over};
+  tr_frames_start(execution);
+  resume_soon(execution);
+}

@@ -1,0 +1,11 @@
+load("//tools:layers.bzl", "visible_from")
+
+cc_library(
+    name = "rendezvous",
+    srcs = glob(["*.c"]),
+    hdrs = glob(["*.h"]),
+    visibility = visible_from("rendezvous"),
+    deps = [
+        "//tensor",
+    ],
+)

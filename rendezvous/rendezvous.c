@@ -1,0 +1,169 @@
+#include "rendezvous/rendezvous.h"
+
+#include "base/alloc.h"
+#include "tensor/elements.h"
+
+typedef struct {
+  tr_waiter_t waiter;
+  tr_parcel_t parcel;
+} parked_t;
+
+static uint64_t hash_key(tr_key_t key) { return key.edge + key.frame + key.iteration * 0xc2b2ae3d27d4eb4f; }
+
+static tr_waiter_t *oldest_locked(const tr_rendezvous_t *rendezvous, tr_key_t key) {
+  for (tr_entry_t *entry = tr_table_find(&rendezvous->waiting, hash_key(key)); entry;
+       entry = tr_table_find_next(entry)) {
+    tr_waiter_t *waiter = TR_CONTAINER_OF(entry, tr_waiter_t, entry);
+    if (memcmp(&waiter->key, &key, sizeof key) == 0) return waiter;
+  }
+  return NULL;
+}
+
+static void make_oldest_locked(tr_rendezvous_t *rendezvous, tr_waiter_t *waiter) {
+  waiter->is_oldest = true;
+  tr_table_insert(&rendezvous->waiting, &waiter->entry, hash_key(waiter->key));
+}
+
+static void add_locked(tr_rendezvous_t *rendezvous, tr_waiter_t *oldest, tr_waiter_t *waiter, tr_key_t key,
+                       bool is_receive) {
+  *waiter = (tr_waiter_t){.key = key, .is_receive = is_receive, .is_waiting = true};
+  if (oldest) {
+    tr_list_append(&oldest->ring, &waiter->ring);
+  } else {
+    tr_list_init(&waiter->ring);
+    make_oldest_locked(rendezvous, waiter);
+  }
+}
+
+// Whoever removes a receive completes it, so delivery, cancellation and abort cannot both win.
+static void remove_locked(tr_rendezvous_t *rendezvous, tr_waiter_t *waiter) {
+  if (waiter->is_oldest) {
+    tr_table_remove(&rendezvous->waiting, &waiter->entry);
+    if (!tr_list_is_empty(&waiter->ring))
+      make_oldest_locked(rendezvous, TR_CONTAINER_OF(waiter->ring.next, tr_waiter_t, ring));
+  }
+  tr_list_unlink(&waiter->ring);
+  waiter->is_waiting = false;
+}
+
+static tr_recv_t *stop_watching(tr_waiter_t *waiter) {
+  tr_recv_t *recv = TR_CONTAINER_OF(waiter, tr_recv_t, waiter);
+  if (recv->cancel) tr_cancel_unwatch(recv->cancel, &recv->watch);
+  return recv;
+}
+
+static void hand_over(tr_rendezvous_t *rendezvous, tr_parcel_t *parcel, tr_recv_t *recv) {
+  tr_status_t status = TR_OK;
+  if (parcel->wants_receipt)
+    status = tr_rendezvous_send(rendezvous, recv->route, &(tr_parcel_t){.key = tr_receipt_key(parcel->key)});
+  if (status) tr_tensor_release(&parcel->value);
+  tr_tensor_move(&parcel->value, &recv->value);
+  recv->done(recv, status);
+}
+
+tr_status_t tr_rendezvous_send(tr_rendezvous_t *rendezvous, tr_route_t route, tr_parcel_t *parcel) {
+  if (route != TR_ROUTE_LOCAL) return rendezvous->transport->push(rendezvous->transport, route, parcel);
+  tr_lock(&rendezvous->mutex);
+  tr_waiter_t *oldest = oldest_locked(rendezvous, parcel->key);
+  if (oldest && oldest->is_receive) {
+    remove_locked(rendezvous, oldest);
+    tr_unlock(&rendezvous->mutex);
+    hand_over(rendezvous, parcel, stop_watching(oldest));
+    return TR_OK;
+  }
+  tr_status_t status = tr_status_clone(rendezvous->abort_status);
+  parked_t *parked = status ? NULL : tr_alloc(sizeof *parked);
+  if (parked) {
+    parked->parcel = *parcel;
+    tr_tensor_move(&parcel->value, &parked->parcel.value);
+    add_locked(rendezvous, oldest, &parked->waiter, parcel->key, false);
+  }
+  tr_unlock(&rendezvous->mutex);
+  tr_tensor_release(&parcel->value);
+  return parked || status ? status : tr_out_of_memory();
+}
+
+static void recv_cancelled(tr_watch_t *watch) {
+  tr_recv_t *recv = TR_CONTAINER_OF(watch, tr_recv_t, watch);
+  tr_lock(&recv->rendezvous->mutex);
+  bool is_ours = recv->waiter.is_waiting;
+  if (is_ours) remove_locked(recv->rendezvous, &recv->waiter);
+  tr_unlock(&recv->rendezvous->mutex);
+  if (is_ours) recv->done(recv, tr_cancel_reason(recv->cancel));
+}
+
+void tr_rendezvous_recv(tr_rendezvous_t *rendezvous, tr_recv_t *recv) {
+  recv->rendezvous = rendezvous;
+  recv->value = (tr_tensor_t){0};
+  tr_lock(&rendezvous->mutex);
+  tr_status_t status = tr_status_clone(rendezvous->abort_status);
+  if (!status && recv->cancel) status = tr_cancel_reason(recv->cancel);
+  tr_waiter_t *oldest = status ? NULL : oldest_locked(rendezvous, recv->key);
+  if (oldest && !oldest->is_receive) {
+    remove_locked(rendezvous, oldest);
+    tr_unlock(&rendezvous->mutex);
+    parked_t *parked = TR_CONTAINER_OF(oldest, parked_t, waiter);
+    hand_over(rendezvous, &parked->parcel, recv);
+    tr_free(parked);
+    return;
+  }
+  // Watching under the lock means that the hook cannot look before the receive is waiting.
+  if (!status && recv->cancel && !tr_cancel_watch(recv->cancel, &recv->watch, recv_cancelled))
+    status = tr_cancel_reason(recv->cancel);
+  if (!status) add_locked(rendezvous, oldest, &recv->waiter, recv->key, true);
+  tr_unlock(&rendezvous->mutex);
+  if (status) recv->done(recv, status);
+}
+
+static void take_all_locked(tr_rendezvous_t *rendezvous, tr_list_t *out_waiters) {
+  tr_list_init(out_waiters);
+  for (tr_entry_t *entry = NULL; (entry = tr_table_next(&rendezvous->waiting, entry));) {
+    for (tr_list_t *link = &TR_CONTAINER_OF(entry, tr_waiter_t, entry)->ring, *next; link; link = next) {
+      next = tr_list_first(link);
+      tr_list_unlink(link);
+      tr_list_append(out_waiters, link);
+      TR_CONTAINER_OF(link, tr_waiter_t, ring)->is_waiting = false;
+    }
+  }
+  tr_table_deinit(&rendezvous->waiting);
+}
+
+static void fail_all(tr_list_t *waiters, tr_status_t status) {
+  for (tr_list_t *link; (link = tr_list_pop(waiters));) {
+    tr_waiter_t *waiter = TR_CONTAINER_OF(link, tr_waiter_t, ring);
+    if (waiter->is_receive) {
+      tr_recv_t *recv = stop_watching(waiter);
+      recv->done(recv, tr_status_clone(status));
+    } else {
+      parked_t *parked = TR_CONTAINER_OF(waiter, parked_t, waiter);
+      tr_tensor_release(&parked->parcel.value);
+      tr_free(parked);
+    }
+  }
+}
+
+void tr_rendezvous_abort(tr_rendezvous_t *rendezvous, tr_status_t status) {
+  tr_list_t waiters;
+  tr_lock(&rendezvous->mutex);
+  if (!rendezvous->abort_status) rendezvous->abort_status = tr_status_clone(status);
+  take_all_locked(rendezvous, &waiters);
+  tr_unlock(&rendezvous->mutex);
+  fail_all(&waiters, status);
+  tr_status_free(status);
+}
+
+void tr_rendezvous_deinit(tr_rendezvous_t *rendezvous) {
+  tr_list_t parked;
+  take_all_locked(rendezvous, &parked);
+  fail_all(&parked, TR_OK);
+  tr_status_free(rendezvous->abort_status);
+  rendezvous->abort_status = TR_OK;
+}
+
+bool tr_credit_spend(size_t *spent, const tr_tensor_t *value) {
+  *spent += sizeof(parked_t) + tr_tensor_bytes(value);
+  for (int64_t i = 0; value->dtype == TR_STRING && i < value->count; i++) *spent += tr_tensor_string(value, i).size;
+  bool ends_window = *spent >= TR_CREDIT_WINDOW || value->dtype == TR_VARIANT;  // A variant may be of any size.
+  if (ends_window) *spent = 0;
+  return ends_window;
+}

@@ -1,0 +1,86 @@
+// Hands tensors from producers to consumers within one step, first in first out for each key. Thread-safe.
+//
+// Tensors are pushed: a send for another task goes out through the transport at once, and that task delivers it to
+// its own rendezvous, where it waits for its receive or finds it waiting.
+#pragma once
+
+#include "base/cancel.h"
+#include "base/table.h"
+#include "tensor/tensor.h"
+
+typedef struct {
+  uint64_t edge;  // Below 2^63.
+  uint64_t frame;
+  uint64_t iteration;
+} tr_key_t;
+
+typedef struct {
+  tr_key_t key;
+  tr_tensor_t value;   // Empty for a dead tensor.
+  bool wants_receipt;  // See tr_credit_spend.
+} tr_parcel_t;
+
+// The other end of an edge: one of these, or a number that the transport understands.
+typedef int32_t tr_route_t;
+enum { TR_ROUTE_LOCAL = -1, TR_ROUTE_CLIENT = -2 };
+
+typedef struct tr_transport {
+  // Consumes the parcel's value. Never blocks.
+  tr_status_t (*push)(struct tr_transport *transport, tr_route_t route, tr_parcel_t *parcel);
+} tr_transport_t;
+
+// Private to the rendezvous.
+typedef struct {
+  tr_entry_t entry;  // Only the oldest item of a key is in the table.
+  tr_list_t ring;    // The items of a key: all parcels or all receives.
+  tr_key_t key;
+  bool is_oldest;
+  bool is_receive;
+  bool is_waiting;
+} tr_waiter_t;
+
+// Start from a zeroed one, and set the transport if any route is not local.
+typedef struct {
+  tr_transport_t *transport;
+  tr_mutex_t mutex;  // Guards the rest.
+  tr_table_t waiting;
+  tr_status_t abort_status;
+} tr_rendezvous_t;
+
+// The caller owns this and keeps it alive until `done` starts.
+typedef struct tr_recv {
+  tr_key_t key;
+  tr_route_t route;                                        // Where a receipt goes.
+  tr_cancel_t *cancel;                                     // Optional; a deadline is a timer that fires it.
+  void (*done)(struct tr_recv *recv, tr_status_t status);  // Consumes `status`. Must not block.
+  tr_tensor_t value;  // On success it belongs to the caller; empty for a dead tensor.
+
+  tr_rendezvous_t *rendezvous;  // These three are private.
+  tr_waiter_t waiter;
+  tr_watch_t watch;
+} tr_recv_t;
+
+// No receive may be waiting.
+void tr_rendezvous_deinit(tr_rendezvous_t *rendezvous);
+
+// Consumes the parcel's value. Never blocks. After an abort, a local send fails with the abort's status.
+tr_status_t tr_rendezvous_send(tr_rendezvous_t *rendezvous, tr_route_t route, tr_parcel_t *parcel);
+
+// Never blocks. Calls `done` exactly once, on any thread, perhaps before returning, with no lock held.
+// Ends with OK, the token's reason or the abort's status. A failed receive uses up no tensor.
+void tr_rendezvous_recv(tr_rendezvous_t *rendezvous, tr_recv_t *recv);
+
+// Consumes `status`. Fails all receives, now and later, and drops the waiting tensors. The first abort counts.
+void tr_rendezvous_abort(tr_rendezvous_t *rendezvous, tr_status_t status);
+
+// Credits bound what a loop can park at a slow receiver. An edge may send a window of bytes freely; the tensor that
+// ends the window asks for a receipt, which goes out when it is received. Its sender waits for that on the receipt's
+// key, and so holds its iteration. No tensor is ever held back, so credits cannot deadlock a step.
+enum { TR_CREDIT_WINDOW = 1 << 20 };
+
+// `spent` starts at zero for each step and edge. Returns whether the tensor should ask for a receipt.
+bool tr_credit_spend(size_t *spent, const tr_tensor_t *value);
+
+static inline tr_key_t tr_receipt_key(tr_key_t key) {
+  return (tr_key_t){key.edge | UINT64_C(1) << 63, key.frame, key.iteration};
+}
