@@ -1,0 +1,24 @@
+load("//tools:layers.bzl", "visible_from")
+
+PRIVATE_HEADERS = [
+    "duplex.h",
+    "grpc.h",
+    "incoming.h",
+    "link.h",
+]
+
+cc_library(
+    name = "rpc",
+    srcs = glob(["*.c"]) + PRIVATE_HEADERS,
+    hdrs = glob(
+        ["*.h"],
+        exclude = PRIVATE_HEADERS,
+    ),
+    visibility = visible_from("rpc"),
+    deps = [
+        "//device",
+        "//rendezvous",
+        "//third_party:grpc",
+        "//third_party:utf8proc",
+    ],
+)

@@ -1,0 +1,15 @@
+// Blocking unary calls, for clients. Thread-safe.
+#pragma once
+
+#include "proto/message.h"
+
+typedef struct tr_channel tr_channel_t;
+
+// Connects at the first call.
+tr_status_t tr_channel_create(const char *address, tr_channel_t **out_channel);
+void tr_channel_destroy(tr_channel_t *channel);
+
+// `method` is a path, such as "/tensorflow.MasterService/RunStep", and `deadline` is monotonic or TR_NEVER. Stores a
+// pointer to the response, which lives in `arena`, through `out_response`. UNAVAILABLE at once if nothing listens.
+tr_status_t tr_channel_call(tr_channel_t *channel, const char *method, const void *request_message, int64_t deadline,
+                            const ProtobufCMessageDescriptor *response_type, tr_arena_t *arena, void *out_response);

@@ -1,0 +1,120 @@
+#include "rpc/grpc.h"
+
+#include <assert.h>
+#include <grpc/support/log.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+
+void tr_grpc_start_batch(grpc_call *call, const grpc_op *ops, size_t count, void *tag) {
+  grpc_call_error error = grpc_call_start_batch(call, ops, count, tag, NULL);
+  assert(error == GRPC_CALL_OK);
+  (void)error;
+}
+
+static _Thread_local char last_cause[128];
+
+// gRPC gives the reason for some failures, such as a port in use, only to its log, and at great length.
+static void note_cause(gpr_log_func_args *entry) {
+  static const char marker[] = "os_error:\"";
+  const char *cause = strstr(entry->message, marker);
+  cause = cause ? cause + strlen(marker) : entry->message;
+  snprintf(last_cause, sizeof last_cause, "%.*s", (int)strcspn(cause, "\"{"), cause);
+}
+
+const char *tr_grpc_last_cause(void) { return last_cause; }
+
+void tr_grpc_init(void) {
+  if (!getenv("GRPC_VERBOSITY")) gpr_set_log_function(note_cause);
+  grpc_init();
+}
+
+#define SETTING(name, number) \
+  { .type = GRPC_ARG_INTEGER, .key = (name), .value.integer = (number) }
+
+const grpc_channel_args *tr_grpc_settings(void) {
+  static const grpc_arg settings[] = {
+      SETTING(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, -1),
+      SETTING(GRPC_ARG_ALLOW_REUSEPORT, 0),  // Or a second server would silently share the port.
+      SETTING(GRPC_ARG_ENABLE_HTTP_PROXY, 0),
+      SETTING(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1),  // A new channel must not inherit an old one's back-off.
+      SETTING(GRPC_ARG_ENABLE_RETRIES, 0),
+      SETTING(GRPC_ARG_ENABLE_CHANNELZ, 0),
+      SETTING(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1),
+      // Fixed, wide windows: probing for the right ones costs a ping for nearly every message.
+      SETTING(GRPC_ARG_HTTP2_BDP_PROBE, 0),
+      SETTING(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 16 << 20),
+      SETTING(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, (16 << 20) - 1),
+      // TensorFlow's client probes, and would be cut off for it.
+      SETTING(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0),
+  };
+  static const grpc_channel_args args = {TR_COUNT_OF(settings), (grpc_arg *)settings};
+  return &args;
+}
+
+grpc_channel *tr_grpc_connect(const char *address) {
+  char target[512];
+  snprintf(target, sizeof target, "dns:///%s", address);  // Or a host named "unix" would be taken for a scheme.
+  grpc_channel_credentials *credentials = grpc_insecure_credentials_create();
+  grpc_channel *channel = grpc_channel_create(target, credentials, tr_grpc_settings());
+  grpc_channel_credentials_release(credentials);
+  return channel;
+}
+
+gpr_timespec tr_grpc_deadline(int64_t deadline) {
+  if (deadline == TR_NEVER) return gpr_inf_future(GPR_CLOCK_MONOTONIC);
+  return gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC), gpr_time_from_nanos(deadline - tr_now(), GPR_TIMESPAN));
+}
+
+int64_t tr_deadline_of_grpc(gpr_timespec deadline) {
+  gpr_timespec left = gpr_convert_clock_type(deadline, GPR_TIMESPAN);
+  int64_t whole_seconds = tr_deadline_after(left.tv_sec, TR_SECOND);
+  return whole_seconds > TR_NEVER - TR_SECOND ? TR_NEVER : whole_seconds + left.tv_nsec;
+}
+
+tr_str_t tr_str_of_slice(const grpc_slice *slice) {
+  return (tr_str_t){(const char *)GRPC_SLICE_START_PTR(*slice), GRPC_SLICE_LENGTH(*slice)};
+}
+
+tr_status_t tr_status_of_grpc(grpc_status_code code, const grpc_slice *details) {
+  return code == GRPC_STATUS_OK ? TR_OK : tr_error((tr_code_t)code, "%.*s", TR_STR_ARGS(tr_str_of_slice(details)));
+}
+
+static void release_owner(void *owner) { tr_release(owner); }
+
+grpc_byte_buffer *tr_grpc_message(tr_rope_t *rope) {
+  if (tr_rope_has_failed(rope)) {
+    tr_rope_deinit(rope);
+    return NULL;
+  }
+  grpc_byte_buffer *message = grpc_raw_byte_buffer_create(NULL, 0);
+  grpc_slice_buffer *slices = &message->data.raw.slice_buffer;
+  grpc_slice own = grpc_slice_new(rope->own.data, rope->own.size, tr_free);
+  const tr_splice_t *splices = (const tr_splice_t *)rope->splices.data;
+  size_t offset = 0;
+  for (size_t i = 0; i < rope->splices.size / sizeof *splices; offset = splices[i++].offset) {
+    if (splices[i].offset > offset) grpc_slice_buffer_add(slices, grpc_slice_sub(own, offset, splices[i].offset));
+    tr_str_t bytes = splices[i].bytes;
+    grpc_slice_buffer_add(
+        slices, grpc_slice_new_with_user_data((void *)bytes.data, bytes.size, release_owner, splices[i].owner));
+  }
+  if (rope->own.size > offset) grpc_slice_buffer_add(slices, grpc_slice_sub(own, offset, rope->own.size));
+  grpc_slice_unref(own);
+  tr_buf_deinit(&rope->splices);
+  *rope = (tr_rope_t){0};
+  return message;
+}
+
+tr_status_t tr_grpc_reader(const grpc_byte_buffer *message, tr_buf_t *pieces, tr_reader_t *out_reader) {
+  *out_reader = (tr_reader_t){.current = {"", 0}};
+  const grpc_slice_buffer *slices = message ? &message->data.raw.slice_buffer : NULL;
+  if (!slices || !slices->count) return TR_OK;
+  pieces->size = 0;
+  tr_str_t *later = slices->count > 1 ? tr_buf_extend(pieces, (slices->count - 1) * sizeof(tr_str_t)) : NULL;
+  if (slices->count > 1 && !later) return tr_out_of_memory();
+  for (size_t i = 1; i < slices->count; i++) later[i - 1] = tr_str_of_slice(&slices->slices[i]);
+  *out_reader = (tr_reader_t){tr_str_of_slice(&slices->slices[0]), later, slices->length};
+  return TR_OK;
+}

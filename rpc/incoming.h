@@ -1,0 +1,24 @@
+// How the listener hands new calls on.
+#pragma once
+
+#include "rpc/grpc.h"
+#include "rpc/listener.h"
+
+typedef struct {
+  tr_loop_t *loop;
+  grpc_call *call;            // These two become the callee's.
+  grpc_byte_buffer *payload;  // Only of a unary call.
+  const grpc_metadata_array *headers;
+  gpr_timespec deadline;
+} tr_incoming_t;
+
+typedef void tr_stream_handler_fn(void *service, const tr_incoming_t *incoming);
+
+tr_status_t tr_listener_add_stream(tr_listener_t *listener, const char *path, tr_stream_handler_fn *handler,
+                                   void *service);
+
+// NULL if there is no memory, and the call is then refused.
+tr_request_t *tr_request_accept(const tr_incoming_t *incoming);
+
+// Consumes `status`.
+void tr_incoming_refuse(const tr_incoming_t *incoming, tr_status_t status);

@@ -1,0 +1,57 @@
+// One link, and the table that all of a task's links share.
+#pragma once
+
+#include "rpc/duplex.h"
+#include "rpc/lanes.h"
+#include "rpc/links.h"
+
+struct tr_links {
+  tr_loop_t *loop;
+  tr_device_t *device;
+  const char *own_address;
+  tr_link_options_t options;
+  tr_receiver_t receiver;
+  tr_peer_t self;
+
+  tr_mutex_t mutex;  // Guards the rest, and the links' places in it.
+  tr_list_t all;     // Owns them.
+  tr_table_t by_address;
+  bool is_closed;
+};
+
+typedef struct {
+  tr_peer_t peer;
+  tr_links_t *links;
+  tr_list_t place_in_all;
+  tr_entry_t place_by_address;
+  bool is_listed_by_address;
+  atomic_bool is_patient;
+  tr_timer_t timer;
+  tr_work_t flush;
+  tr_inbox_t inbox;         // For the network thread.
+  atomic_int silent_beats;  // Relaxed: it only counts.
+
+  tr_mutex_t mutex;     // Guards the rest.
+  tr_duplex_t *duplex;  // NULL between attempts, and once it is broken.
+  int64_t connect_deadline;
+  bool is_open;
+  bool is_writing;
+  bool is_flush_due;
+  bool has_written;    // Since the last beat.
+  tr_status_t broken;  // Why.
+  tr_outbox_t outbox;
+  char address[];
+} tr_link_t;
+
+// NULL if there is no memory.
+tr_link_t *tr_link_create(tr_links_t *links, tr_str_t address);
+
+// One of these two starts it, once it is in the table.
+void tr_link_dial(tr_link_t *link);
+void tr_link_accept(tr_link_t *link, const tr_incoming_t *incoming);
+
+// Consumes `reason`. The caller holds a reference, and no lock.
+void tr_link_break(tr_link_t *link, tr_status_t reason);
+
+// Takes the link out of the table, and drops the table's reference.
+void tr_links_forget(tr_links_t *links, tr_link_t *link);
