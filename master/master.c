@@ -1,0 +1,63 @@
+#include <inttypes.h>
+
+#include "base/alloc.h"
+#include "base/random.h"
+#include "master/inquiry.h"
+#include "master/service.h"
+#include "master/step.h"
+
+enum { REMEMBERED_REQUESTS = 10000 };
+
+tr_status_t tr_master_create(const tr_master_options_t *options, tr_listener_t *listener, tr_master_t **out_master) {
+  tr_master_t *master = *out_master = TR_NEW(tr_master_t);
+  if (!master) return tr_out_of_memory();
+  master->options = *options;
+  master->request_ids.capacity = REMEMBERED_REQUESTS;
+  master->next_id = tr_random_id();
+  return tr_master_add_service(master, listener);
+}
+
+tr_status_t tr_master_claim_request_id(tr_master_t *master, int64_t id) {
+  if (!id) return TR_OK;
+  tr_lock(&master->mutex);
+  bool is_new = tr_recent_add(&master->request_ids, (uint64_t)id);
+  tr_unlock(&master->mutex);
+  return is_new ? TR_OK : tr_error(TR_ABORTED, "request %" PRId64 " was received twice", id);
+}
+
+tr_status_t tr_master_blame_link(const tr_master_t *master, int32_t task, tr_status_t status) {
+  if (tr_status_code(status) != TR_UNAVAILABLE) return status;
+  return tr_status_annotate(status, "cannot reach %s at %s", tr_master_task(master, task)->name,
+                            tr_master_task(master, task)->address);
+}
+
+void tr_master_receive(tr_master_t *master, tr_peer_t *from, tr_packet_t *packet) {
+  switch (packet->kind) {
+    case TR_PACKET_REPLY: tr_inquiry_receive_reply(master, packet); break;
+    case TR_PACKET_FETCH: tr_step_receive_fetch(master, packet); break;
+    case TR_PACKET_FINISH: tr_step_receive_finish(master, from, packet); break;
+    case TR_PACKET_LOST: tr_steps_lose_link_between_tasks(master, packet); break;
+    default: break;
+  }
+}
+
+void tr_master_lose(tr_master_t *master, tr_peer_t *peer, tr_status_t reason) {
+  tr_steps_lose_peer(master, peer, reason);
+  tr_inquiries_lose_peer(master, peer, reason);
+}
+
+void tr_master_stop(tr_master_t *master) {
+  tr_lock(&master->mutex);
+  master->is_stopping = true;
+  tr_unlock(&master->mutex);
+  tr_sessions_close_all(master, tr_error(TR_UNAVAILABLE, "the master is stopping"));
+}
+
+void tr_master_destroy(tr_master_t *master) {
+  if (!master) return;
+  tr_table_deinit(&master->sessions);
+  tr_table_deinit(&master->steps);
+  tr_table_deinit(&master->questions);
+  tr_recent_deinit(&master->request_ids);
+  tr_free(master);
+}

@@ -1,0 +1,32 @@
+// Serves TensorFlow's MasterService: keeps sessions, prepares their graphs, and drives steps on the tasks.
+// Thread-safe.
+#pragma once
+
+#include "graph/cluster.h"
+#include "graph/op.h"
+#include "rpc/links.h"
+
+typedef struct tr_master tr_master_t;
+
+// All that this points to outlives the master.
+typedef struct {
+  const char *cluster_spec;
+  const tr_cluster_t *cluster;
+  int32_t own_task;  // A position in the cluster, or -1 for a master without a device.
+  const tr_ops_t *ops;
+  tr_device_t *device;  // For its memory, its timers and its blocking streams.
+  tr_links_t *links;
+} tr_master_options_t;
+
+// Adds the service's methods to the listener.
+tr_status_t tr_master_create(const tr_master_options_t *options, tr_listener_t *listener, tr_master_t **out_master);
+
+// As in tr_receiver_t.
+void tr_master_receive(tr_master_t *master, tr_peer_t *from, tr_packet_t *packet);
+void tr_master_lose(tr_master_t *master, tr_peer_t *peer, tr_status_t reason);
+
+// Ends all sessions with UNAVAILABLE, and refuses new ones.
+void tr_master_stop(tr_master_t *master);
+
+// Once it is stopped, its links are closed, its calls are answered and the device is drained.
+void tr_master_destroy(tr_master_t *master);

@@ -1,0 +1,288 @@
+// The calls that take a turn in a step: RunStep, RunCallable and PartialRunSetup.
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "master/service.h"
+#include "master/step.h"
+#include "tensor/wire.h"
+
+// The fields that are read or written here without protobuf-c, because they hold tensors.
+enum {
+  RUN_STEP_FEED = 2,
+  RUN_CALLABLE_FEED = 3,
+  NAMED_TENSOR_VALUE = 2,
+  RESPONSE_FETCH = 1,
+  RESPONSE_METADATA = 2,
+  METADATA_STEP_STATS = 1,
+  STEP_STATS_DEVICE = 1,
+};
+
+typedef struct {
+  const char *name;
+  tr_reader_t value;
+} named_feed_t;
+
+typedef struct {
+  tr_turn_t turn;
+  tr_master_t *master;
+  tr_request_t *request;
+  tr_arena_t arena;
+  tr_buf_t unread_feeds;   // Of named_feed_t.
+  tr_names_t fetch_names;  // Of a RunStep: sorted, and each once.
+  bool has_errors_in_body;
+} run_t;
+
+static void end(run_t *run, tr_status_t status, tr_rope_t *response) {
+  status = tr_status_make_printable(status);
+  if (status && run->has_errors_in_body) {
+    Tensorflow__RunStepResponse message = TENSORFLOW__RUN_STEP_RESPONSE__INIT;
+    message.status_code = (int32_t)tr_status_code(status);
+    message.status_error_message = (char *)tr_status_message(status);
+    tr_rope_deinit(response);
+    tr_request_reply(run->request, TR_OK, &message);
+    tr_status_free(status);
+  } else {
+    tr_request_respond(run->request, status, response);
+  }
+  for (int32_t i = 0; i < run->turn.feed_count; i++) tr_tensor_release(&run->turn.feeds[i].value);
+  tr_buf_deinit(&run->unread_feeds);
+  tr_arena_deinit(&run->arena);
+  tr_free(run);
+}
+
+static void write_metadata(const run_t *run, const tr_results_t *results, tr_rope_t *response) {
+  TR_AUTO_BUF stats = {0};
+  for (int32_t i = 0; results->traces && i < results->program->shares.count; i++) {
+    const tr_tensor_t *trace = &results->traces[i];
+    if (!tr_tensor_is_set(trace)) continue;
+    tr_wire_write_header(&stats, STEP_STATS_DEVICE, tr_tensor_bytes(trace));
+    tr_buf_append(&stats, tr_tensor_data(trace), tr_tensor_bytes(trace));
+  }
+  const tr_buf_t *graphs = &results->program->partition_graphs;
+  if (!run->turn.is_traced && !graphs->size) return;
+  tr_wire_write_header(&response->own, RESPONSE_METADATA, 1 + tr_varint_size(stats.size) + stats.size + graphs->size);
+  tr_wire_write_header(&response->own, METADATA_STEP_STATS, stats.size);
+  tr_buf_append(&response->own, stats.data, stats.size);
+  tr_buf_append(&response->own, graphs->data, graphs->size);
+  response->own.failed |= stats.failed;
+}
+
+static tr_status_t write_results(const run_t *run, const tr_results_t *results, tr_rope_t *response) {
+  const tr_turn_t *turn = &run->turn;
+  for (int32_t i = 0; i < turn->fetch_count; i++) {
+    int32_t index = turn->fetches ? turn->fetches[i] : i;
+    const char *name = run->fetch_names.items ? run->fetch_names.items[i] : NULL;
+    tr_status_t status = tr_wire_write_tensor(response, RESPONSE_FETCH, name, &results->fetches[index]);
+    if (!status && tr_rope_size(response) > INT32_MAX) {
+      status =
+          tr_error(TR_RESOURCE_EXHAUSTED, "the results take %zu bytes, but TensorFlow's protocol can carry at most %d",
+                   tr_rope_size(response), INT32_MAX);
+    }
+    TR_TRY(tr_status_annotate(status, "fetching '%s'", results->program->spec.signature.fetches.items[index]));
+  }
+  write_metadata(run, results, response);
+  return TR_OK;
+}
+
+static void turn_done(tr_turn_t *turn, tr_status_t status, const tr_results_t *results) {
+  run_t *run = TR_CONTAINER_OF(turn, run_t, turn);
+  tr_rope_t response = {0};
+  end(run, status ? status : write_results(run, results, &response), &response);
+}
+
+static void set_up(tr_turn_t *turn, tr_status_t status, TR_UNUSED const tr_results_t *results) {
+  tr_rope_t response = {0};
+  if (!status) {
+    tr_handle_text_t handle = tr_handle_format(tr_step_id(turn->step));
+    Tensorflow__PartialRunSetupResponse message = TENSORFLOW__PARTIAL_RUN_SETUP_RESPONSE__INIT;
+    message.partial_run_handle = handle.text;
+    tr_message_pack(&message, &response.own);
+  }
+  end(TR_CONTAINER_OF(turn, run_t, turn), status, &response);
+}
+
+static tr_status_t note_named_feed(void *context, tr_reader_t field) {
+  run_t *run = context;
+  TR_AUTO_BUF rest = {0};
+  named_feed_t feed = {0};
+  Tensorflow__NamedTensorProto *message;
+  TR_TRY(tr_wire_extract(field, NAMED_TENSOR_VALUE, tr_wire_keep_field, &feed.value, &rest));
+  TR_TRY(tr_message_unpack(&tensorflow__named_tensor_proto__descriptor, tr_buf_str(&rest), &run->arena, &message));
+  feed.name = message->name;
+  tr_buf_append(&run->unread_feeds, &feed, sizeof feed);
+  return tr_buf_status(&run->unread_feeds);
+}
+
+static tr_status_t note_feed(void *context, tr_reader_t field) {
+  run_t *run = context;
+  tr_buf_append(&run->unread_feeds, &(named_feed_t){"", field}, sizeof(named_feed_t));
+  return tr_buf_status(&run->unread_feeds);
+}
+
+static named_feed_t *unread_feeds(const run_t *run, int32_t *out_count) {
+  *out_count = (int32_t)(run->unread_feeds.size / sizeof(named_feed_t));
+  return (named_feed_t *)run->unread_feeds.data;
+}
+
+static tr_status_t unpack_around_feeds(run_t *run, const ProtobufCMessageDescriptor *type, uint32_t feed_field,
+                                       tr_field_fn *note, void *out_message) {
+  TR_AUTO_BUF rest = {0};
+  TR_TRY(tr_wire_extract(run->request->body, feed_field, note, run, &rest));
+  return tr_message_unpack(type, tr_buf_str(&rest), &run->arena, out_message);
+}
+
+// Numbers the feeds in the order that they are in now.
+static tr_status_t read_feeds(run_t *run, const char *const *names) {
+  int32_t count;
+  const named_feed_t *unread = unread_feeds(run, &count);
+  if (!(run->turn.feeds = TR_ARENA_NEW(&run->arena, tr_feed_t, count))) return tr_out_of_memory();
+  run->turn.feed_count = count;
+  for (int32_t i = 0; i < count; i++) {
+    run->turn.feeds[i].index = i;
+    tr_status_t status =
+        tr_wire_read_tensor(run->master->options.device->memory, unread[i].value, &run->turn.feeds[i].value);
+    TR_TRY(tr_status_annotate(status, "feeding '%s'", names[i]));
+  }
+  return TR_OK;
+}
+
+// For arrays of names, and of structs that start with one.
+static int compare_names(const void *a, const void *b) {
+  return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+static tr_names_t sorted_set(char **names, size_t count) {
+  if (count > 1) qsort((void *)names, count, sizeof *names, compare_names);
+  size_t kept = 0;
+  for (size_t i = 0; i < count; i++) {
+    if (!kept || strcmp(names[kept - 1], names[i]) != 0) names[kept++] = names[i];
+  }
+  return (tr_names_t){(const char *const *)names, (int32_t)kept};
+}
+
+static tr_status_t sort_feeds(run_t *run, tr_names_t *out_names) {
+  int32_t count;
+  named_feed_t *feeds = unread_feeds(run, &count);
+  if (count > 1) qsort(feeds, (size_t)count, sizeof *feeds, compare_names);
+  const char **names = TR_ARENA_NEW(&run->arena, const char *, count);
+  if (!names) return tr_out_of_memory();
+  for (int32_t i = 0; i < count; i++) {
+    names[i] = feeds[i].name;
+    TR_REQUIRE(!i || strcmp(names[i - 1], names[i]) != 0, "'%s' is fed more than once", names[i]);
+  }
+  *out_names = (tr_names_t){names, count};
+  return TR_OK;
+}
+
+static tr_status_t find_name(tr_names_t names, const char *name, const char *use, int32_t *out_index) {
+  const char *const *found = (const char *const *)bsearch((const void *)&name, (const void *)names.items,
+                                                          (size_t)names.count, sizeof name, compare_names);
+  TR_REQUIRE(found, "%s %s was not specified in partial_run_setup.", use, name);
+  *out_index = (int32_t)(found - names.items);
+  return TR_OK;
+}
+
+// Gives the turn's feeds and fetches the numbers that they have in the whole partial run.
+static tr_status_t renumber(run_t *run, tr_names_t feeds, const tr_signature_t *whole) {
+  tr_turn_t *turn = &run->turn;
+  int32_t *fetches = TR_ARENA_NEW(&run->arena, int32_t, turn->fetch_count);
+  if (!(turn->fetches = fetches)) return tr_out_of_memory();
+  for (int32_t i = 0; i < turn->feed_count; i++)
+    TR_TRY(find_name(whole->feeds, feeds.items[i], "Feed", &turn->feeds[i].index));
+  for (int32_t i = 0; i < turn->fetch_count; i++)
+    TR_TRY(find_name(whole->fetches, run->fetch_names.items[i], "Fetch", &fetches[i]));
+  return TR_OK;
+}
+
+static void apply_options(run_t *run, const tr_session_t *session, const Tensorflow__RunOptions *options) {
+  int64_t timeout =
+      options && options->timeout_in_ms > 0 ? options->timeout_in_ms : session->config->operation_timeout_in_ms;
+  if (timeout > 0) run->turn.deadline = TR_MIN(run->turn.deadline, tr_deadline_after(timeout, TR_MILLISECOND));
+  run->turn.is_traced = options && options->trace_level != TENSORFLOW__RUN_OPTIONS__TRACE_LEVEL__NO_TRACE;
+}
+
+static tr_status_t create_step(tr_session_t *session, const tr_program_spec_t *spec, tr_step_t **out_step) {
+  TR_AUTO_PROGRAM *program = NULL;
+  TR_TRY(tr_program_find_or_create(session, spec, &program));
+  return tr_step_create(program, out_step);
+}
+
+static tr_status_t read_run_step(run_t *run, tr_step_t **out_step) {
+  TR_AUTO_SESSION *session = NULL;
+  Tensorflow__RunStepRequest *message;
+  TR_TRY(unpack_around_feeds(run, &tensorflow__run_step_request__descriptor, RUN_STEP_FEED, note_named_feed, &message));
+  run->has_errors_in_body = message->store_errors_in_response_body;
+  TR_TRY(tr_master_claim_request_id(run->master, message->request_id));
+  TR_TRY(tr_session_find(run->master, message->session_handle, &session));
+  apply_options(run, session, message->options);
+  run->fetch_names = sorted_set(message->fetch, message->n_fetch);
+  run->turn.fetch_count = run->fetch_names.count;
+  tr_program_spec_t spec = {{.fetches = run->fetch_names, .targets = sorted_set(message->target, message->n_target)},
+                            .keeps_graphs = message->options && message->options->output_partition_graphs};
+  TR_TRY(sort_feeds(run, &spec.signature.feeds));
+  TR_TRY(read_feeds(run, spec.signature.feeds.items));
+  if (!*message->partial_run_handle) return create_step(session, &spec, out_step);
+  TR_TRY(tr_step_find_partial(session, message->partial_run_handle, out_step));
+  return renumber(run, spec.signature.feeds, &tr_step_program(*out_step)->spec.signature);
+}
+
+static tr_status_t read_run_callable(run_t *run, tr_step_t **out_step) {
+  TR_AUTO_SESSION *session = NULL;
+  TR_AUTO_PROGRAM *program = NULL;
+  Tensorflow__RunCallableRequest *message;
+  TR_TRY(
+      unpack_around_feeds(run, &tensorflow__run_callable_request__descriptor, RUN_CALLABLE_FEED, note_feed, &message));
+  TR_TRY(tr_master_claim_request_id(run->master, message->request_id));
+  TR_TRY(tr_session_find(run->master, message->session_handle, &session));
+  TR_TRY(tr_callable_find(session, message->handle, &program));
+  apply_options(run, session, &program->options);
+  const tr_signature_t *signature = &program->spec.signature;
+  int32_t feed_count;
+  unread_feeds(run, &feed_count);
+  TR_REQUIRE(feed_count == signature->feeds.count, "the callable takes %d feeds, not %d", signature->feeds.count,
+             feed_count);
+  TR_TRY(read_feeds(run, signature->feeds.items));
+  run->turn.fetch_count = signature->fetches.count;
+  return tr_step_create(program, out_step);
+}
+
+static tr_status_t read_partial_run_setup(run_t *run, tr_step_t **out_step) {
+  TR_AUTO_SESSION *session = NULL;
+  Tensorflow__PartialRunSetupRequest *message;
+  TR_TRY(tr_request_unpack(run->request, &tensorflow__partial_run_setup_request__descriptor, &run->arena, &message));
+  TR_TRY(tr_master_claim_request_id(run->master, message->request_id));
+  TR_TRY(tr_session_find(run->master, message->session_handle, &session));
+  apply_options(run, session, NULL);
+  run->turn.done = set_up;
+  tr_program_spec_t spec = {{.feeds = sorted_set(message->feed, message->n_feed),
+                             .fetches = sorted_set(message->fetch, message->n_fetch),
+                             .targets = sorted_set(message->target, message->n_target)},
+                            .is_partial = true};
+  return create_step(session, &spec, out_step);
+}
+
+static void serve(tr_master_t *master, tr_request_t *request, tr_status_t (*read)(run_t *run, tr_step_t **out_step)) {
+  run_t *run = tr_alloc(sizeof *run);
+  if (!run) {
+    tr_request_reply(request, tr_out_of_memory(), NULL);
+    return;
+  }
+  *run = (run_t){.turn = {.cancel = &request->cancel, .deadline = request->deadline, .done = turn_done},
+                 .master = master,
+                 .request = request};
+  TR_AUTO_STEP *step = NULL;
+  tr_status_t status = read(run, &step);
+  if (status) {
+    end(run, status, &(tr_rope_t){0});
+  } else {
+    tr_step_take_turn(step, &run->turn);
+  }
+}
+
+void tr_serve_run_step(tr_master_t *master, tr_request_t *request) { serve(master, request, read_run_step); }
+
+void tr_serve_run_callable(tr_master_t *master, tr_request_t *request) { serve(master, request, read_run_callable); }
+
+void tr_serve_partial_run_setup(tr_master_t *master, tr_request_t *request) {
+  serve(master, request, read_partial_run_setup);
+}

@@ -1,0 +1,34 @@
+// What the files of the master share.
+#pragma once
+
+#include "base/recent.h"
+#include "master/master.h"
+
+struct tr_master {
+  tr_master_options_t options;
+
+  // Guards the rest, and whatever in sessions, programs and steps changes. It is never held while sending, answering,
+  // or releasing an object.
+  tr_mutex_t mutex;
+  tr_table_t sessions;  // These two own their entries, by id.
+  tr_table_t steps;
+  tr_table_t questions;  // Requests to tasks that await a reply.
+  tr_recent_t request_ids;
+  uint64_t next_id;
+  bool is_stopping;
+};
+
+static inline const tr_task_t *tr_master_task(const tr_master_t *master, int32_t position) {
+  return &master->options.cluster->tasks.items[position];
+}
+
+static inline int32_t tr_master_task_count(const tr_master_t *master) { return master->options.cluster->tasks.count; }
+
+// Ids start at a random number, so those of different masters do not meet.
+static inline uint64_t tr_master_new_id_locked(tr_master_t *master) { return master->next_id++; }
+
+// ABORTED if a request with this id has been seen, unless it is zero.
+tr_status_t tr_master_claim_request_id(tr_master_t *master, int64_t id);
+
+// Consumes `status`. Says which task cannot be reached.
+tr_status_t tr_master_blame_link(const tr_master_t *master, int32_t task, tr_status_t status);

@@ -1,0 +1,145 @@
+#include "base/alloc.h"
+#include "base/random.h"
+#include "worker/state.h"
+
+enum { REMEMBERED_STEPS = 1 << 14 };
+
+tr_status_t tr_worker_create(const tr_worker_options_t *options, tr_worker_t **out_worker) {
+  tr_worker_t *worker = *out_worker = TR_NEW(tr_worker_t);
+  if (!worker) return tr_out_of_memory();
+  worker->options = *options;
+  worker->incarnation = tr_random_id();
+  worker->failed_steps.capacity = REMEMBERED_STEPS;
+  return tr_resources_create(options->task->device, options->task->job, &worker->resources);
+}
+
+tr_status_t tr_worker_begin_work_locked(tr_worker_t *worker) {
+  if (worker->is_stopping) return tr_error(TR_UNAVAILABLE, "%s is stopping", worker->options.task->name);
+  worker->busy_count++;
+  return TR_OK;
+}
+
+void tr_worker_end_work(tr_worker_t *worker) {
+  tr_device_trim_later(worker->options.device);
+  tr_lock(&worker->mutex);
+  if (--worker->busy_count == 0 && worker->is_stopping) tr_broadcast(&worker->idle);
+  tr_unlock(&worker->mutex);
+}
+
+void tr_worker_stop(tr_worker_t *worker) {
+  tr_lock(&worker->mutex);
+  worker->is_stopping = true;
+  tr_unlock(&worker->mutex);
+  tr_status_t reason =
+      tr_error(TR_UNAVAILABLE, "%s at %s is stopping", worker->options.task->name, worker->options.task->address);
+  tr_worker_fail_steps(worker, NULL, reason);
+  tr_status_free(reason);
+  tr_lock(&worker->mutex);
+  while (worker->busy_count) tr_wait(&worker->idle, &worker->mutex);
+  tr_unlock(&worker->mutex);
+}
+
+void tr_worker_destroy(tr_worker_t *worker) {
+  if (!worker) return;
+  for (tr_entry_t *entry; (entry = tr_table_next(&worker->sessions, NULL));)
+    tr_worker_close_session(worker, entry->hash);
+  tr_resources_destroy(worker->resources);
+  tr_table_deinit(&worker->sessions);
+  tr_table_deinit(&worker->partitions);
+  tr_table_deinit(&worker->steps);
+  tr_recent_deinit(&worker->failed_steps);
+  tr_free(worker);
+}
+
+// A request may take long, so it is served on a blocking stream.
+typedef struct {
+  tr_work_t work;
+  tr_worker_t *worker;
+  tr_peer_t *master;
+  tr_packet_t packet;
+} request_t;
+
+static void clear_containers(tr_worker_t *worker, const Tryst__V1__ClearContainers *request) {
+  for (size_t i = 0; i < request->n_container; i++) tr_resources_clear(worker->resources, request->container[i]);
+  if (!request->n_container) tr_resources_clear(worker->resources, "");
+}
+
+static tr_status_t serve_request(request_t *request) {
+  TR_AUTO_ARENA arena = {0};
+  Tryst__V1__TaskRequest *message;
+  TR_TRY(tr_message_unpack(&tryst__v1__task_request__descriptor, tr_packet_bytes(&request->packet), &arena, &message));
+  tr_packet_deinit(&request->packet);
+  tr_worker_t *worker = request->worker;
+  switch (message->request_case) {
+    case TRYST__V1__TASK_REQUEST__REQUEST_REGISTER_PARTITION:
+      return tr_worker_register_partition(worker, request->master, message->register_partition, &arena);
+    case TRYST__V1__TASK_REQUEST__REQUEST_RELEASE_PARTITION:
+      tr_worker_release_partition(worker, message->release_partition);
+      break;
+    case TRYST__V1__TASK_REQUEST__REQUEST_CLOSE_SESSION: tr_worker_close_session(worker, message->close_session); break;
+    case TRYST__V1__TASK_REQUEST__REQUEST_CLEAR_CONTAINERS: clear_containers(worker, message->clear_containers); break;
+    default: break;
+  }
+  return TR_OK;
+}
+
+static void reply(tr_worker_t *worker, tr_peer_t *master, uint64_t id, tr_status_t status) {
+  tr_packet_t packet = {
+      .kind = TR_PACKET_REPLY,
+      .id = id,
+      .reply = {.incarnation = worker->incarnation, .memory_limit = tr_memory_limit(worker->options.device->memory)}};
+  tr_packet_set_status(&packet, status);
+  tr_status_free(status);
+  tr_peer_notify(master, &packet);
+}
+
+static void run_request(tr_work_t *work) {
+  request_t *request = TR_CONTAINER_OF(work, request_t, work);
+  tr_worker_t *worker = request->worker;
+  reply(worker, request->master, request->packet.id, serve_request(request));
+  tr_packet_deinit(&request->packet);
+  tr_peer_release(request->master);
+  tr_free(request);
+  tr_worker_end_work(worker);
+}
+
+static void queue_request(tr_worker_t *worker, tr_peer_t *master, tr_packet_t *packet) {
+  request_t *request = TR_NEW(request_t);
+  tr_status_t status = request ? tr_status_clone(packet->failure) : tr_out_of_memory();
+  tr_lock(&worker->mutex);
+  if (!status) status = tr_worker_begin_work_locked(worker);
+  tr_unlock(&worker->mutex);
+  if (status) {
+    tr_free(request);
+    reply(worker, master, packet->id, status);
+    return;
+  }
+  *request =
+      (request_t){.work.run = run_request, .worker = worker, .master = tr_peer_retain(master), .packet.id = packet->id};
+  tr_tensor_move(&packet->payload, &request->packet.payload);
+  tr_streams_submit(worker->options.device->blocking_streams, &request->work);
+}
+
+static void note_remote_cost(tr_worker_t *worker, const tr_packet_t *packet) {
+  tr_lock(&worker->mutex);
+  tr_worker_partition_t *partition = tr_worker_find_partition_locked(worker, packet->id);
+  tr_unlock(&worker->mutex);
+  if (partition) tr_plan_set_remote_cost(partition->plan, packet->cost.edge, (int64_t)packet->cost.nanos);
+  tr_release((tr_object_t *)partition);
+}
+
+void tr_worker_receive(tr_worker_t *worker, tr_peer_t *from, tr_packet_t *packet) {
+  switch (packet->kind) {
+    case TR_PACKET_REQUEST: queue_request(worker, from, packet); break;
+    case TR_PACKET_START: tr_worker_start_step(worker, from, packet); break;
+    case TR_PACKET_TENSOR: tr_worker_deliver_tensor(worker, packet); break;
+    case TR_PACKET_ABORT: tr_worker_abort_step(worker, packet); break;
+    case TR_PACKET_COST: note_remote_cost(worker, packet); break;
+    default: break;
+  }
+}
+
+void tr_worker_lose(tr_worker_t *worker, tr_peer_t *peer, tr_status_t reason) {
+  tr_worker_fail_steps(worker, peer, reason);
+  tr_worker_report_lost_link(worker, peer->address, reason);
+}

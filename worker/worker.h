@@ -1,0 +1,30 @@
+// The part of a task that runs partitions for masters. Thread-safe.
+#pragma once
+
+#include "executor/policy.h"
+#include "graph/cluster.h"
+#include "graph/op.h"
+#include "rpc/links.h"
+
+typedef struct tr_worker tr_worker_t;
+
+// All that this points to outlives the worker.
+typedef struct {
+  const tr_task_t *task;
+  const tr_ops_t *ops;
+  tr_device_t *device;
+  tr_links_t *links;
+  tr_schedule_options_t schedule;  // For sessions that choose no policy.
+} tr_worker_options_t;
+
+tr_status_t tr_worker_create(const tr_worker_options_t *options, tr_worker_t **out_worker);
+
+// As in tr_receiver_t.
+void tr_worker_receive(tr_worker_t *worker, tr_peer_t *from, tr_packet_t *packet);
+void tr_worker_lose(tr_worker_t *worker, tr_peer_t *peer, tr_status_t reason);
+
+// Fails all steps, refuses new work, and waits for the kernels and the requests that are running.
+void tr_worker_stop(tr_worker_t *worker);
+
+// Once it is stopped, and no packet can arrive.
+void tr_worker_destroy(tr_worker_t *worker);
