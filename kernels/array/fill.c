@@ -1,10 +1,8 @@
 // Ops that make a tensor from one or two values.
 #include "kernels/array/tables.h"
+#include "kernels/common/convert.h"
 #include "kernels/common/outputs.h"
 #include "kernels/common/strided.h"
-#include "tensor/half.h"
-
-enum { MAX_VARIANT_DEPTH = 100 };
 
 static double work_of_shape(const tr_call_t *call) { return tr_product_of_ints(&call->inputs[0]); }
 
@@ -28,19 +26,22 @@ static tr_status_t empty(tr_call_t *call) {
 }
 
 // The caller releases `out_zeros` even on failure.
-// NOLINTNEXTLINE(misc-no-recursion): the depth is limited.
-static tr_status_t make_zeros_like(tr_memory_t *memory, const tr_tensor_t *model, int depth, tr_tensor_t *out_zeros) {
-  TR_REQUIRE(depth <= MAX_VARIANT_DEPTH, "variants are nested more than %d deep", MAX_VARIANT_DEPTH);
+// NOLINTNEXTLINE(misc-no-recursion): variants nest at most TR_MAX_VARIANT_DEPTH deep.
+static tr_status_t make_zeros_like(tr_memory_t *memory, const tr_tensor_t *model, tr_tensor_t *out_zeros) {
   TR_TRY(tr_tensor_create_zeros(memory, model->dtype, tr_tensor_shape(model), out_zeros));
   for (int64_t i = 0; model->dtype == TR_VARIANT && i < model->count; i++) {
     const tr_variant_t *variant = (const tr_variant_t *)tr_tensor_object(model, i);
     if (!variant) continue;
-    tr_variant_t *zeros = tr_variant_create(variant->type_name, variant->metadata, variant->count);
+    bool is_map = strcmp(variant->type_name, "tensorflow::TensorMap") == 0;  // The zero of maps has no keys.
+    tr_variant_t *zeros = tr_variant_create(variant->type_name, variant->metadata, 0);
     if (!zeros) return tr_out_of_memory();
     tr_tensor_set_object(out_zeros, i, &zeros->object);
-    for (int64_t item = 0; item < variant->count; item++) {
+    TR_TRY(tr_variant_resize(zeros, memory, is_map ? 0 : variant->count));
+    for (int64_t item = 0; item < zeros->count; item++) {
       if (!tr_tensor_is_set(&variant->items[item])) continue;
-      TR_TRY(make_zeros_like(memory, &variant->items[item], depth + 1, &zeros->items[item]));
+      TR_AUTO_TENSOR item_zeros = {0};
+      TR_TRY(make_zeros_like(memory, &variant->items[item], &item_zeros));
+      TR_TRY(tr_variant_set_item(zeros, item, &item_zeros));
     }
   }
   return TR_OK;
@@ -48,26 +49,15 @@ static tr_status_t make_zeros_like(tr_memory_t *memory, const tr_tensor_t *model
 
 static tr_status_t zeros_like(tr_call_t *call) {
   const tr_tensor_t *input = &call->inputs[0];
-  if (tr_dtype_in(input->dtype, TR_OBJECTS)) return make_zeros_like(tr_call_memory(call), input, 0, &call->outputs[0]);
+  if (tr_dtype_in(input->dtype, TR_OBJECTS)) return make_zeros_like(tr_call_memory(call), input, &call->outputs[0]);
   TR_TRY(tr_call_output_like(call, 0, 0));
   tr_fill_zeros(call, &call->outputs[0]);
   return TR_OK;
 }
 
-static tr_tensor_t one_of(tr_dtype_t dtype) {
-  switch (dtype) {
-    case TR_HALF: return tr_tensor_scalar(dtype, &(uint16_t){tr_half_of_float(1)});
-    case TR_BFLOAT16: return tr_tensor_scalar(dtype, &(uint16_t){tr_bfloat16_of_float(1)});
-    case TR_FLOAT:
-    case TR_COMPLEX64: return tr_tensor_scalar(dtype, (float[]){1, 0});
-    case TR_DOUBLE:
-    case TR_COMPLEX128: return tr_tensor_scalar(dtype, (double[]){1, 0});
-    default: return tr_tensor_scalar(dtype, &(uint64_t){1});  // Integers are little-endian.
-  }
-}
-
 static tr_status_t ones_like(tr_call_t *call) {
-  tr_tensor_t one = one_of(call->inputs[0].dtype);
+  tr_tensor_t one = {.dtype = call->inputs[0].dtype, .count = 1};
+  tr_convert(call->context->device->isa, one.dtype, tr_tensor_data(&one), TR_FLOAT, &(float){1}, 1);
   TR_TRY(tr_call_output_like(call, 0, 0));
   tr_fill(call, &call->outputs[0], &one);
   return TR_OK;

@@ -113,11 +113,11 @@ static double pad_work(const tr_call_t *call) {
 }
 
 static tr_status_t pad(tr_call_t *call) {
-  const tr_tensor_t *value = call->input_count > 2 ? &call->inputs[2] : NULL;
-  if (value) TR_TRY(tr_check_rank(value, "constant_values", 0));
+  bool has_value = call->input_count > 2;
+  if (has_value) TR_TRY(tr_check_rank(&call->inputs[2], "constant_values", 0));
   tr_paddings_t paddings;
   TR_TRY(tr_read_paddings(&call->inputs[1], "paddings", 0, call->inputs[0].rank, &paddings));
-  return tr_pad(call, &call->inputs[0], &paddings, value, &call->outputs[0]);
+  return tr_pad(call, &call->inputs[0], &paddings, has_value ? &call->inputs[2] : NULL, &call->outputs[0]);
 }
 
 typedef struct {

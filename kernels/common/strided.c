@@ -5,6 +5,8 @@
 
 enum {
   WIDEST_UNIT = 16,
+  WIDEST_STAGED_UNIT = 8,
+  CLASHING_STRIDE = 512,
   TILE_BYTES = 32768,     // A large copy is cut into tiles of this size, which are the items of its shards.
   TRANSPOSE_SIDE = 32,    // The least side of a tile that is read across its rows.
   TRANSPOSE_AREA = 2048,  // Both copies of such a tile stay in the first-level cache.
@@ -16,6 +18,7 @@ typedef struct {
   const char *from;
   size_t unit;  // Bytes that move together.
   bool holds_objects;
+  bool is_staged;
   tr_box_axis_t rows, columns;
   int64_t tile_rows, tile_columns;
   int rank;
@@ -66,13 +69,14 @@ static inline void transpose_quads(char *to, int64_t to_stride, const char *from
 }
 
 static void copy_words(char *to, const char *from, tr_box_axis_t rows, tr_box_axis_t columns) {
-  bool is_transpose = rows.from_stride == 4 && columns.to_stride == 4 && rows.size % 4 == 0 && columns.size % 4 == 0;
-  if (!is_transpose) {
+  if (rows.from_stride != 4 || columns.to_stride != 4 || rows.size < 4 || columns.size < 4) {
     copy_units(to, from, rows, columns, 4);
     return;
   }
-  for (int64_t row = 0; row < rows.size; row += 4) {
-    for (int64_t i = 0; i < columns.size; i += 4) {
+  for (int64_t next_row = 0; next_row < rows.size; next_row += 4) {
+    int64_t row = TR_MIN(next_row, rows.size - 4);  // The last square overlaps its neighbour.
+    for (int64_t next = 0; next < columns.size; next += 4) {
+      int64_t i = TR_MIN(next, columns.size - 4);
       transpose_quads(to + row * rows.to_stride + i * 4, rows.to_stride, from + row * 4 + i * columns.from_stride,
                       columns.from_stride);
     }
@@ -92,8 +96,9 @@ static void copy_tile(const tiling_t *tiling, char *to, const char *from, tr_box
   if (tiling->holds_objects) {
     copy_objects(to, from, rows, columns);
   } else if (columns.to_stride == (int64_t)tiling->unit && columns.from_stride == columns.to_stride) {
+    size_t size = (size_t)columns.size * tiling->unit;
     for (int64_t row = 0; row < rows.size; row++) {
-      memcpy(to + row * rows.to_stride, from + row * rows.from_stride, (size_t)columns.size * tiling->unit);
+      tr_copy_run(to + row * rows.to_stride, from + row * rows.from_stride, size);
     }
   } else {
     switch (tiling->unit) {
@@ -104,6 +109,17 @@ static void copy_tile(const tiling_t *tiling, char *to, const char *from, tr_box
       default: copy_units(to, from, rows, columns, WIDEST_UNIT); break;
     }
   }
+}
+
+// Source lines that are a large power of two apart evict one another, so each is read just once, into a dense copy.
+static void copy_staged_tile(const tiling_t *tiling, char *to, const char *from, tr_box_axis_t rows,
+                             tr_box_axis_t columns) {
+  _Alignas(TR_BUFFER_ALIGNMENT) char stage[TRANSPOSE_AREA * WIDEST_STAGED_UNIT];
+  int64_t size = rows.size * rows.from_stride;
+  for (int64_t i = 0; i < columns.size; i++)
+    tr_copy_run(stage + i * size, from + i * columns.from_stride, (size_t)size);
+  columns.from_stride = size;
+  copy_tile(tiling, to, stage, rows, columns);
 }
 
 static void copy_tiles(void *context, int64_t begin, int64_t end) {
@@ -124,7 +140,7 @@ static void copy_tiles(void *context, int64_t begin, int64_t end) {
     tr_box_axis_t columns = tiling->columns;
     rows.size = TR_MIN(tiling->tile_rows, rows.size - position[tiling->rank - 2] * tiling->tile_rows);
     columns.size = TR_MIN(tiling->tile_columns, columns.size - position[tiling->rank - 1] * tiling->tile_columns);
-    copy_tile(tiling, tiling->to + to, tiling->from + from, rows, columns);
+    (tiling->is_staged ? copy_staged_tile : copy_tile)(tiling, tiling->to + to, tiling->from + from, rows, columns);
     for (int i = tiling->rank - 1; i >= 0; i--) {
       to += axes[i].to_stride;
       from += axes[i].from_stride;
@@ -165,7 +181,8 @@ static int choose_rows(const tr_box_t *box, size_t unit) {
 
 static void choose_tiles(tiling_t *tiling) {
   int64_t unit = (int64_t)tiling->unit;
-  if (tiling->rows.from_stride != unit || tiling->columns.from_stride == 0) {
+  tiling->is_staged = false;
+  if (tiling->rows.from_stride != unit || tiling->columns.from_stride == unit || tiling->columns.from_stride == 0) {
     tiling->tile_columns = TR_MIN(tiling->columns.size, TILE_BYTES / unit);
     tiling->tile_rows = TR_MIN(tiling->rows.size, TILE_BYTES / unit / tiling->tile_columns);
     return;
@@ -174,6 +191,8 @@ static void choose_tiles(tiling_t *tiling) {
     tr_box_axis_t longer = tiling->rows;
     tiling->rows = tiling->columns;
     tiling->columns = longer;
+  } else {
+    tiling->is_staged = tiling->columns.from_stride % CLASHING_STRIDE == 0 && unit <= WIDEST_STAGED_UNIT;
   }
   tiling->tile_rows = TR_MIN(tiling->rows.size, TRANSPOSE_SIDE);
   tiling->tile_columns = TR_MIN(tiling->columns.size, TRANSPOSE_AREA / tiling->tile_rows);

@@ -4,6 +4,22 @@
 
 #include "executor/kernel.h"
 
+// As memcpy, but a short run costs no call: it is covered by two moves that may overlap.
+TR_ALWAYS_INLINE void tr_copy_run(char *restrict to, const char *restrict from, size_t size) {
+  if (size > 64 || size < 8) {
+    memcpy(to, from, size);
+  } else if (size >= 32) {
+    memcpy(to, from, 32);
+    memcpy(to + size - 32, from + size - 32, 32);
+  } else if (size >= 16) {
+    memcpy(to, from, 16);
+    memcpy(to + size - 16, from + size - 16, 16);
+  } else {
+    memcpy(to, from, 8);
+    memcpy(to + size - 8, from + size - 8, 8);
+  }
+}
+
 // The strides of a dense row-major tensor.
 static inline void tr_shape_strides(tr_shape_t shape, int64_t *out_strides) {
   int64_t stride = 1;

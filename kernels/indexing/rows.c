@@ -30,23 +30,41 @@ tr_status_t tr_rows_of_indices(const tr_call_t *call, const tr_tensor_t *indices
                     limit);
 }
 
-tr_status_t tr_rows_of_points(const tr_call_t *call, const tr_tensor_t *indices, int64_t count, tr_shape_t shape,
-                              int depth, bool ignores_bad_points, tr_tensor_t *out_rows) {
-  TR_AUTO_TENSOR vector = {0};
-  TR_TRY(tr_tensor_create(tr_call_memory(call), TR_INT64, TR_SHAPE(count), &vector));
-  int64_t *rows = tr_tensor_data(&vector);
+TR_ALWAYS_INLINE void flatten_points(const tr_tensor_t *indices, tr_shape_t shape, int64_t *restrict rows,
+                                     int64_t count) {
   for (int64_t i = 0; i < count; i++) {
     int64_t row = 0;
-    for (int axis = 0; axis < depth && row != TR_NO_ROW; axis++) {
-      int64_t index = tr_tensor_int(indices, i * depth + axis);
-      bool is_inside = index >= 0 && index < shape.dims[axis];
-      TR_REQUIRE(is_inside || ignores_bad_points, "indices[%" PRId64 ", %d] = %" PRId64 " does not index into shape %s",
-                 i, axis, index, TR_SHAPE_TEXT(shape));
-      row = is_inside ? row * shape.dims[axis] + index : TR_NO_ROW;
+    bool is_inside = true;
+    for (int axis = 0; axis < shape.rank; axis++) {
+      int64_t index = tr_tensor_int(indices, i * shape.rank + axis);
+      is_inside &= (uint64_t)index < (uint64_t)shape.dims[axis];
+      row = row * shape.dims[axis] + index;
     }
-    rows[i] = row;
+    rows[i] = is_inside ? row : TR_NO_ROW;
   }
-  tr_tensor_move(&vector, out_rows);
+}
+
+static tr_status_t bad_point(const tr_tensor_t *indices, int64_t point, tr_shape_t shape) {
+  int axis = 0;
+  while ((uint64_t)tr_tensor_int(indices, point * shape.rank + axis) < (uint64_t)shape.dims[axis]) axis++;
+  return tr_invalid("indices[%" PRId64 ", %d] = %" PRId64 " is not in [0, %" PRId64 ")", point, axis,
+                    tr_tensor_int(indices, point * shape.rank + axis), shape.dims[axis]);
+}
+
+tr_status_t tr_rows_of_points(const tr_call_t *call, const tr_tensor_t *indices, int64_t count, tr_shape_t shape,
+                              int depth, bool ignores_bad_points, tr_tensor_t *out_rows) {
+  TR_TRY(tr_tensor_create(tr_call_memory(call), TR_INT64, TR_SHAPE(count), out_rows));
+  int64_t *rows = tr_tensor_data(out_rows);
+  switch (depth) {
+    case 1: flatten_points(indices, (tr_shape_t){1, shape.dims}, rows, count); break;
+    case 2: flatten_points(indices, (tr_shape_t){2, shape.dims}, rows, count); break;
+    default: flatten_points(indices, (tr_shape_t){depth, shape.dims}, rows, count); break;
+  }
+  for (int64_t i = 0; !ignores_bad_points && i < count; i++) {
+    if (TR_LIKELY(rows[i] != TR_NO_ROW)) continue;
+    tr_tensor_release(out_rows);
+    return bad_point(indices, i, tr_shape_part(shape, 0, depth));
+  }
   return TR_OK;
 }
 

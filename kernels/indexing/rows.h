@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/common/outputs.h"
+#include "kernels/common/strided.h"
 
 // Stands for an index that is out of range and is to be ignored.
 enum { TR_NO_ROW = -1 };
@@ -34,10 +35,8 @@ TR_ALWAYS_INLINE void tr_row_copy(tr_row_type_t type, char *to, const char *from
     tr_elements_copy(TR_VARIANT, to, from, (int64_t)(type.bytes / sizeof(tr_object_t *)));
   } else if (type.bytes == 4) {
     memcpy(to, from, 4);
-  } else if (type.bytes == 8) {
-    memcpy(to, from, 8);
   } else {
-    memcpy(to, from, type.bytes);
+    tr_copy_run(to, from, type.bytes);
   }
 }
 
