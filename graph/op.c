@@ -115,11 +115,13 @@ static tr_status_t parse_list_default(parser_t *parser, tr_attr_kind_t kind, tr_
   enum { MAX_ITEMS = 8 };
   TR_TRY(expect(parser, "["));
   if (accept(parser, "]")) return TR_OK;
-  if (kind != TR_ATTR_KIND(I)) return expected(parser, "an empty list");
+  if (kind != TR_ATTR_KIND(I) && kind != TR_ATTR_KIND(F)) return expected(parser, "an empty list");
   list->i = TR_ARENA_NEW(parser->arena, int64_t, MAX_ITEMS);
+  list->f = TR_ARENA_NEW(parser->arena, float, MAX_ITEMS);
   do {
-    list->i[list->n_i++] = integer(parser);
-  } while (list->n_i < MAX_ITEMS && accept(parser, ","));
+    if (kind == TR_ATTR_KIND(I)) list->i[list->n_i++] = integer(parser);
+    if (kind == TR_ATTR_KIND(F)) list->f[list->n_f++] = strtof(parser->next, (char **)&parser->next);
+  } while (list->n_i + list->n_f < MAX_ITEMS && accept(parser, ","));
   return expect(parser, "]");
 }
 
