@@ -9,3 +9,14 @@ cc_library(
         "//third_party:cmocka",
     ],
 )
+
+cc_library(
+    name = "process",
+    testonly = True,
+    srcs = ["process.c"],
+    hdrs = ["process.h"],
+    copts = ["-O0"],
+    data = ["//:tryst"],
+    visibility = ["//tests:__subpackages__"],
+    deps = [":support"],
+)

@@ -1,0 +1,54 @@
+#include "cli/progress.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/macros.h"
+
+#define BAR_INTERVAL (100 * TR_MILLISECOND)
+#define LINE_INTERVAL (2 * TR_SECOND)
+enum { DEFAULT_COLUMNS = 80, BAR_WIDTH = 20, MAX_SECONDS = 1000 * 3600 };
+
+tr_progress_t tr_progress_start(FILE *stream, int64_t total, int64_t now) {
+  tr_progress_t progress = {.stream = stream, .total = total, .start_time = now, .next_time = now + LINE_INTERVAL};
+  struct winsize size;
+  if (ioctl(fileno(stream), TIOCGWINSZ, &size) == 0) {
+    progress.columns = size.ws_col ? size.ws_col : DEFAULT_COLUMNS;
+    progress.next_time = total > 1 ? now : TR_NEVER;
+  }
+  return progress;
+}
+
+bool tr_progress_is_due(const tr_progress_t *progress, int64_t done, int64_t now) {
+  return now >= progress->next_time || (done == progress->total && progress->is_shown);
+}
+
+void tr_progress_show(tr_progress_t *progress, int64_t done, int64_t now, const char *note) {
+  int64_t elapsed = TR_MAX(now - progress->start_time, 1);
+  double rate = (double)done * TR_SECOND / (double)elapsed;
+  bool is_last = done == progress->total;
+  double seconds = (double)(is_last ? done : progress->total - done) / rate;
+  int whole = (int)TR_MIN(seconds + 0.5, MAX_SECONDS);
+  char line[256];
+  snprintf(line, sizeof line, "step %lld/%lld  %.*f/s  %d:%02d %s%s%s", (long long)done, (long long)progress->total,
+           rate < 10 ? 2 : 0, rate, whole / 60, whole % 60, is_last ? "in all" : "left", note[0] ? "  " : "", note);
+  if (progress->columns) {
+    char bar[BAR_WIDTH + 1] = {0};
+    for (int i = 0; i < BAR_WIDTH; i++)
+      bar[i] = (i + 1.0) / BAR_WIDTH <= (double)done / (double)progress->total ? '#' : '.';
+    // A line that wraps could not be redrawn.
+    fprintf(progress->stream, "\r[%s] %.*s\033[K", bar, TR_MAX(progress->columns - BAR_WIDTH - 4, 0), line);
+  } else {
+    fprintf(progress->stream, "%s\n", line);
+  }
+  fflush(progress->stream);
+  progress->is_shown = true;
+  // Lines thin out as a run goes on, so that a long one does not fill a log.
+  progress->next_time =
+      now + (progress->columns ? BAR_INTERVAL : TR_MIN(TR_MAX(LINE_INTERVAL, elapsed / 4), 60 * TR_SECOND));
+}
+
+void tr_progress_finish(tr_progress_t *progress) {
+  if (progress->columns && progress->is_shown) fputc('\n', progress->stream);
+}

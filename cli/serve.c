@@ -1,0 +1,104 @@
+// `tryst worker` and `tryst master`.
+#include "cli/serve.h"
+
+#include <signal.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "cli/signals.h"
+#include "graph/cluster.h"
+
+enum { MAX_STREAMS = 1024 };
+
+const tr_flag_t tr_server_flags[] = {
+    {"streams", "N", "threads that run kernels; default: the usable cores", 0},
+    {"memory-limit", "SIZE", "budget for tensors; default: the cgroup's or machine's", 0},
+    {"max-isa", "NAME", "cap on vector instructions: baseline, avx2 or avx512", 0},
+    {"executor", "NAME", "scheduling policy: normal, inline or cost-model", 0},
+    {"cost-quota", "DURATION", "cost-model: work that a stream keeps for itself", 0},
+    {"cost-batch", "N", "cost-model: most nodes in one hand-over", 0},
+    {0},
+};
+
+tr_status_t tr_server_options_from_flags(const tr_arguments_t *arguments, tr_server_options_t *out_options) {
+  int64_t streams = 0;
+  int64_t memory_limit = 0;
+  int64_t batch_nodes = 0;
+  *out_options = (tr_server_options_t){.device.max_isa = tr_flag(arguments, "max-isa")};
+  TR_TRY(tr_flag_address(arguments, "listen", &out_options->listen));
+  TR_TRY(tr_flag_integer(arguments, "streams", 1, MAX_STREAMS, &streams));
+  TR_TRY(tr_flag_size(arguments, "memory-limit", &memory_limit));
+  TR_TRY(tr_flag_duration(arguments, "cost-quota", &out_options->schedule.quota_nanos));
+  TR_TRY(tr_flag_integer(arguments, "cost-batch", 1, INT32_MAX, &batch_nodes));
+  out_options->device.stream_count = (int)streams;
+  out_options->device.memory_limit = (size_t)memory_limit;
+  out_options->schedule.batch_nodes = (int)batch_nodes;
+  tr_isa_t isa;
+  TR_TRY(tr_status_annotate(tr_isa_choose(out_options->device.max_isa, &isa), "--max-isa"));
+  const char *policy = tr_flag(arguments, "executor");
+  return policy ? tr_status_annotate(tr_policy_parse(policy, &out_options->schedule.policy), "--executor") : TR_OK;
+}
+
+void tr_print_target(const tr_server_options_t *options, const tr_server_t *server) {
+  int host_size = (int)(strrchr(options->listen, ':') - options->listen);
+  signal(SIGPIPE, SIG_IGN);  // A server goes on when nobody reads what it prints.
+  dprintf(fileno(stdout), "grpc://%.*s:%d\n", host_size, options->listen, tr_server_port(server));
+}
+
+static tr_status_t serve(const tr_arguments_t *arguments) {
+  tr_signals_hold();
+  tr_server_options_t options;
+  TR_TRY(tr_server_options_from_flags(arguments, &options));
+  const char *spec = tr_flag(arguments, "cluster");
+  const char *task = tr_flag(arguments, "task");
+  TR_CLEANUP(tr_cluster_deinit) tr_cluster_t cluster = {0};
+  TR_TRY(tr_status_annotate(tr_cluster_parse(spec, &cluster), "--cluster"));
+  int32_t position = 0;
+  if (task) TR_TRY(tr_status_annotate(tr_cluster_find(&cluster, task, &position), "--task"));
+  if (!options.listen) options.listen = cluster.tasks.items[position].address;
+
+  TR_AUTO_SERVER *server = NULL;
+  TR_TRY(tr_server_create(&options, &server));
+  TR_TRY(tr_server_start(server, spec, task));
+  tr_print_target(&options, server);
+  while (tr_signals_wait(TR_NEVER) == SIGCHLD) continue;
+  return TR_OK;
+}
+
+#define CLUSTER_FLAG \
+  { "cluster", "SPEC", "all tasks, as 'JOB=HOST:PORT,HOST:PORT;JOB=...'", TR_FLAG_REQUIRED }
+
+static const tr_flag_t worker_flags[] = {
+    CLUSTER_FLAG,
+    {"task", "JOB:INDEX", "which of them this process is", TR_FLAG_REQUIRED},
+    {"listen", "HOST:PORT", "address to bind; default: the task's address in SPEC", 0},
+    {0},
+};
+
+const tr_command_t tr_worker_command = {
+    .name = "worker",
+    .summary = "serve as one task of a cluster",
+    .description =
+        "Serves as one task of a cluster, with one CPU device, until SIGINT or SIGTERM.\n"
+        "Clients may open sessions on any task. Tasks can start in any order.",
+    .example = "tryst worker --cluster 'ps=127.0.0.1:2222;worker=127.0.0.1:2223' --task ps:0",
+    .flag_tables = {worker_flags, tr_server_flags},
+    .run = serve,
+};
+
+static const tr_flag_t master_flags[] = {
+    CLUSTER_FLAG,
+    {"listen", "HOST:PORT", "address to bind; port 0 picks a free one", TR_FLAG_REQUIRED},
+    {0},
+};
+
+const tr_command_t tr_master_command = {
+    .name = "master",
+    .summary = "serve sessions on a cluster, without being one of its tasks",
+    .description =
+        "Serves clients' sessions and drives their steps on the cluster's tasks, until\n"
+        "SIGINT or SIGTERM. It has no device and is not in SPEC.",
+    .example = "tryst master --cluster 'ps=127.0.0.1:2222;worker=127.0.0.1:2223' --listen 127.0.0.1:2220",
+    .flag_tables = {master_flags, tr_server_flags},
+    .run = serve,
+};
