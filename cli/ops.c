@@ -73,6 +73,7 @@ static void print_default(const tr_attr_t *value) {
     case TR_ATTR_KIND(LIST):
       printf("[");
       for (size_t i = 0; i < value->list->n_i; i++) printf("%s%lld", i ? ", " : "", (long long)value->list->i[i]);
+      for (size_t i = 0; i < value->list->n_f; i++) printf("%s%g", i ? ", " : "", value->list->f[i]);
       printf("]");
       break;
     default: printf("..."); break;

@@ -1,0 +1,22 @@
+load("//tools:tests.bzl", "cmocka_tests")
+
+cc_library(
+    name = "checks",
+    testonly = True,
+    hdrs = ["checks.h"],
+    data = ["counter.pbtxt"],
+    deps = ["//tests/support:process"],
+)
+
+cmocka_tests(
+    srcs = [
+        "run_test.c",
+        "serve_test.c",
+    ],
+    deps = [":checks"],
+)
+
+cmocka_tests(
+    srcs = ["parts_test.c"],
+    deps = ["//cli"],
+)
