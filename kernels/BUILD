@@ -27,6 +27,7 @@ cc_library(
         "//kernels/state",
         "//kernels/strings",
         "//kernels/summary",
+        "//kernels/tables",
         "//kernels/training",
     ],
 )

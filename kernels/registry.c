@@ -20,6 +20,7 @@
 #include "kernels/state/family.h"
 #include "kernels/strings/family.h"
 #include "kernels/summary/family.h"
+#include "kernels/tables/family.h"
 #include "kernels/training/family.h"
 
 static const tr_kernel_def_t *const *const families[] = {
@@ -43,6 +44,7 @@ static const tr_kernel_def_t *const *const families[] = {
     tr_state_family,         //
     tr_strings_family,       //
     tr_summary_family,       //
+    tr_tables_family,        //
     tr_training_family,      //
 };
 

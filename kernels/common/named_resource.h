@@ -61,3 +61,8 @@ tr_status_t tr_handle_to_reference(const tr_tensor_t *handle, tr_tensor_t *out_r
 static inline const char *tr_handle_name(const tr_tensor_t *handle) {
   return ((const tr_handle_t *)tr_tensor_object(handle, 0))->name;
 }
+
+// The two rows of an op that takes a resource first: by reference, and in its V2 by handle. `rest` is what follows that
+// input in the signature.
+#define TR_BOTH_VERSIONS(name, input, rest, ...) \
+  {name "(" input ": ref string" rest, __VA_ARGS__}, { "stateful " name "V2(" input ": resource" rest, __VA_ARGS__ }

@@ -215,8 +215,7 @@ static const tr_request_kind_t close_queue = {.prepare = prepare_close, .attempt
   }
 #define COMPONENTS "component_types: list(type) >= 1; shapes: list(shape) = []"
 
-#define USERS(name, rest, ...) \
-  {name "(handle: ref string" rest, __VA_ARGS__}, { "stateful " name "V2(handle: resource" rest, __VA_ARGS__ }
+#define USERS(name, ...) TR_BOTH_VERSIONS(name, "handle", __VA_ARGS__)
 #define ENQUEUES(name, ...)                                                                                        \
   USERS(name, ", components: Tcomponents) -> (); Tcomponents: list(type) >= 1; timeout_ms: int = -1", __VA_ARGS__, \
         .create = tr_queue_refuse_timeout, .start = tr_request_start, .scratch_size = sizeof(enqueue_t))

@@ -72,7 +72,9 @@ typedef struct {
 } job_t;
 
 static tr_status_t check_range(const tr_optimizer_t *optimizer, int index, const tr_tensor_t *input) {
-  if (optimizer->formula != TR_FTRL && optimizer->formula != TR_PROXIMAL_ADAGRAD) return TR_OK;
+  bool is_checked =
+      optimizer->formula == TR_PROXIMAL_ADAGRAD || (optimizer->formula == TR_FTRL && optimizer->is_sparse);
+  if (!is_checked) return TR_OK;
   const char *name = optimizer->arguments[index].name;
   double value = tr_tensor_real(input, 0);
   if (optimizer->hyperparameter_of_input[index] == TR_LEARNING_RATE_POWER) {

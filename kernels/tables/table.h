@@ -1,0 +1,40 @@
+// The lookup table resource, in all its kinds.
+#pragma once
+
+#include "base/sync.h"
+#include "kernels/common/arguments.h"
+#include "kernels/common/named_resource.h"
+#include "kernels/tables/buckets.h"
+
+typedef enum {
+  TR_STATIC_TABLE,   // It is initialized once, and then only read.
+  TR_MUTABLE_TABLE,  // Its values are scalars or vectors.
+  TR_DENSE_TABLE,    // Its keys may be vectors too. It exports all its buckets, and marks those not in use by two keys.
+} tr_table_kind_t;
+
+typedef struct {
+  tr_object_t object;
+  tr_table_kind_t kind;
+  tr_bucket_layout_t layout;
+  tr_dims_t value_shape;
+  tr_tensor_t empty_key;  // These two are set only in a dense table. The first has the shape of a key.
+  tr_tensor_t deleted_key;
+
+  pthread_rwlock_t lock;  // Guards the rest.
+  tr_buckets_t buckets;
+  bool is_initialized;
+} tr_lookup_table_t;
+
+extern const tr_class_t tr_lookup_table_class;
+
+// Finds the table of the first input, and checks its dtypes. TR_NO_DTYPE accepts any.
+tr_status_t tr_call_find_table(const tr_call_t *call, tr_dtype_t key_dtype, tr_dtype_t value_dtype,
+                               tr_lookup_table_t **out_table);
+
+// Adds an entry to buckets that are to initialize a static table. FAILED_PRECONDITION if the key has another value.
+tr_status_t tr_table_add_initial(tr_buckets_t *buckets, const tr_tensor_t *keys, const tr_tensor_t *values,
+                                 int64_t index);
+
+// Swaps the table's buckets with `buckets`, unless it is a static one that is initialized already. Such a table must
+// then have as many entries as `buckets`.
+tr_status_t tr_table_replace(tr_lookup_table_t *table, tr_buckets_t *buckets);

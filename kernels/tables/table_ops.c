@@ -1,0 +1,215 @@
+// The ops that use a table.
+#include "kernels/common/batch.h"
+#include "kernels/tables/family.h"
+#include "kernels/tables/table.h"
+
+enum { KEY_NANOS = 20 };
+
+static double keys_work(const tr_call_t *call) {
+  return (double)call->inputs[1].count * 4 * KEY_NANOS + (double)call->inputs[call->input_count - 1].count;
+}
+
+static bool is_marker(const tr_lookup_table_t *table, const void *key) {
+  const tr_bucket_layout_t *layout = &table->layout;
+  return tr_elements_equal(layout->key_dtype, key, tr_tensor_data(&table->empty_key), layout->key_size) ||
+         tr_elements_equal(layout->key_dtype, key, tr_tensor_data(&table->deleted_key), layout->key_size);
+}
+
+// Gives the number of keys in the second input, and the shape of their values. A dense table takes one key or a
+// vector of them.
+static tr_status_t check_keys(const tr_call_t *call, const tr_lookup_table_t *table, int64_t *out_count,
+                              tr_dims_t *out_values_shape) {
+  const tr_tensor_t *keys = &call->inputs[1];
+  int batch_rank = keys->rank - table->empty_key.rank;
+  *out_count = keys->count / table->layout.key_size;
+  if (table->kind == TR_DENSE_TABLE) {
+    tr_shape_t key_shape = tr_tensor_shape(&table->empty_key);
+    TR_REQUIRE(
+        batch_rank >= 0 && tr_shape_equal(tr_shape_part(tr_tensor_shape(keys), batch_rank, keys->rank), key_shape) &&
+            (keys->rank ? tr_row_count(keys) : 1) == *out_count,
+        "keys of shape %s are not a vector of keys of shape %s", TR_TENSOR_SHAPE_TEXT(keys), TR_SHAPE_TEXT(key_shape));
+    for (int64_t i = 0; i < *out_count; i++) {
+      TR_REQUIRE(!is_marker(table, tr_row_data(keys, i, table->layout.key_size)),
+                 "key %" PRId64 " is the table's empty_key or deleted_key, which is not allowed", i);
+    }
+  }
+  tr_dims_set(out_values_shape, tr_shape_part(tr_tensor_shape(keys), 0, batch_rank));
+  return tr_dims_append(out_values_shape, tr_dims_shape(&table->value_shape));
+}
+
+typedef struct {
+  const tr_buckets_t *buckets;
+  const tr_tensor_t *keys;
+  const tr_tensor_t *defaults;
+  bool has_default_per_key;
+  tr_tensor_t *values;
+} lookup_t;
+
+static void find_range(void *context, int64_t begin, int64_t end) {
+  const lookup_t *lookup = context;
+  const tr_bucket_layout_t *layout = &lookup->buckets->layout;
+  for (int64_t i = begin; i < end; i++) {
+    const void *value = tr_buckets_find(lookup->buckets, tr_row_data(lookup->keys, i, layout->key_size));
+    if (!value) value = tr_row_data(lookup->defaults, lookup->has_default_per_key ? i : 0, layout->value_size);
+    tr_elements_copy(layout->value_dtype, tr_row_data(lookup->values, i, layout->value_size), value,
+                     layout->value_size);
+  }
+}
+
+static tr_status_t find(tr_call_t *call) {
+  const tr_tensor_t *defaults = &call->inputs[2];
+  TR_AUTO_RESOURCE tr_lookup_table_t *table = NULL;
+  TR_TRY(tr_call_find_table(call, call->inputs[1].dtype, defaults->dtype, &table));
+  int64_t count;
+  tr_dims_t shape;
+  TR_TRY(check_keys(call, table, &count, &shape));
+  lookup_t lookup = {&table->buckets, &call->inputs[1], defaults, .values = &call->outputs[0]};
+  lookup.has_default_per_key = tr_shape_equal(tr_tensor_shape(defaults), tr_dims_shape(&shape));
+  if (!lookup.has_default_per_key)
+    TR_TRY(tr_check_shape(defaults, "default_value", tr_dims_shape(&table->value_shape)));
+  TR_TRY(tr_call_output(call, 0, defaults->dtype, tr_dims_shape(&shape)));
+  pthread_rwlock_rdlock(&table->lock);
+  bool is_initialized = table->is_initialized;
+  tr_call_shard(call, count, KEY_NANOS + 0.5 * (double)table->layout.value_size, find_range, &lookup);
+  pthread_rwlock_unlock(&table->lock);
+  return is_initialized ? TR_OK : tr_error(TR_FAILED_PRECONDITION, "Table not initialized.");
+}
+
+// Inserts if the op has values, and removes otherwise.
+static tr_status_t change(tr_call_t *call) {
+  const tr_tensor_t *keys = &call->inputs[1], *values = call->input_count > 2 ? &call->inputs[2] : NULL;
+  TR_AUTO_RESOURCE tr_lookup_table_t *table = NULL;
+  TR_TRY(tr_call_find_table(call, keys->dtype, values ? values->dtype : TR_NO_DTYPE, &table));
+  int64_t count;
+  tr_dims_t shape;
+  TR_TRY(check_keys(call, table, &count, &shape));
+  if (values) TR_TRY(tr_check_shape(values, "values", tr_dims_shape(&shape)));
+  if (table->kind == TR_STATIC_TABLE) return tr_error(TR_UNIMPLEMENTED, "a static table cannot be changed");
+  pthread_rwlock_wrlock(&table->lock);
+  tr_status_t status = values ? tr_buckets_reserve(&table->buckets, tr_call_memory(call), count, 0) : TR_OK;
+  for (int64_t i = 0; !status && i < count; i++) {
+    const void *key = tr_row_data(keys, i, table->layout.key_size);
+    if (values) {
+      tr_buckets_put(&table->buckets, key, tr_row_data(values, i, table->layout.value_size));
+    } else {
+      tr_buckets_remove(&table->buckets, key);
+    }
+  }
+  pthread_rwlock_unlock(&table->lock);
+  return status;
+}
+
+static tr_status_t size(tr_call_t *call) {
+  TR_AUTO_RESOURCE tr_lookup_table_t *table = NULL;
+  TR_TRY(tr_call_find_table(call, TR_NO_DTYPE, TR_NO_DTYPE, &table));
+  pthread_rwlock_rdlock(&table->lock);
+  call->outputs[0] = tr_tensor_scalar(TR_INT64, &table->buckets.count);
+  pthread_rwlock_unlock(&table->lock);
+  return TR_OK;
+}
+
+static tr_status_t import_into(const tr_call_t *call, tr_lookup_table_t *table) {
+  const tr_tensor_t *keys = &call->inputs[1], *values = &call->inputs[2];
+  const tr_bucket_layout_t *layout = &table->layout;
+  int64_t count = keys->count / layout->key_size;
+  tr_dims_t shape;
+  if (layout->is_dense) {
+    TR_TRY(tr_check_shape(keys, "keys", TR_SHAPE(count, layout->key_size)));
+    tr_dims_set(&shape, TR_SHAPE(count, layout->value_size));
+  } else {
+    TR_TRY(check_keys(call, table, &count, &shape));
+  }
+  TR_TRY(tr_check_shape(values, "values", tr_dims_shape(&shape)));
+  TR_REQUIRE(count > 0 || table->kind != TR_STATIC_TABLE, "keys and values cannot be empty tensors.");
+  TR_AUTO_BUCKETS buckets = {.layout = *layout};
+  TR_TRY(tr_buckets_reserve(&buckets, tr_call_memory(call), layout->is_dense ? 0 : count, count));
+  for (int64_t i = 0; i < count; i++) {
+    const void *key = tr_row_data(keys, i, layout->key_size);
+    if (table->kind == TR_STATIC_TABLE) {
+      TR_TRY(tr_table_add_initial(&buckets, keys, values, i));
+    } else if (!layout->is_dense || !is_marker(table, key)) {
+      TR_TRY(tr_buckets_reserve(&buckets, tr_call_memory(call), 1, 0));
+      tr_buckets_put(&buckets, key, tr_row_data(values, i, layout->value_size));
+    }
+  }
+  return tr_table_replace(table, &buckets);
+}
+
+static tr_status_t import_entries(tr_call_t *call) {
+  TR_AUTO_RESOURCE tr_lookup_table_t *table = NULL;
+  TR_TRY(tr_call_find_table(call, call->inputs[1].dtype, call->inputs[2].dtype, &table));
+  return import_into(call, table);
+}
+
+static tr_status_t initialize(tr_call_t *call) {
+  TR_AUTO_RESOURCE tr_lookup_table_t *table = NULL;
+  TR_TRY(tr_call_find_table(call, call->inputs[1].dtype, call->inputs[2].dtype, &table));
+  TR_REQUIRE(table->kind == TR_STATIC_TABLE, "a mutable table cannot be initialized");
+  TR_TRY(tr_check_rank(&call->inputs[1], "keys", 1));
+  return import_into(call, table);
+}
+
+static tr_status_t create_export(const tr_setup_t *setup, void *state) {
+  ((tr_dtype_t *)state)[0] = tr_attr_dtype(setup->node, "Tkeys");
+  ((tr_dtype_t *)state)[1] = tr_attr_dtype(setup->node, "Tvalues");
+  return TR_OK;
+}
+
+static tr_status_t export_locked(tr_call_t *call, const tr_lookup_table_t *table) {
+  if (!table->is_initialized) return tr_error(TR_ABORTED, "Table not initialized.");
+  const tr_buckets_t *buckets = &table->buckets;
+  const tr_bucket_layout_t *layout = &table->layout;
+  int64_t rows = layout->is_dense ? buckets->capacity : buckets->count;
+  tr_tensor_t *keys = &call->outputs[0], *values = &call->outputs[1];
+  tr_shape_t value_shape = layout->is_dense ? TR_SHAPE(layout->value_size) : tr_dims_shape(&table->value_shape);
+  TR_TRY(
+      tr_call_output(call, 0, layout->key_dtype, layout->is_dense ? TR_SHAPE(rows, layout->key_size) : TR_SHAPE(rows)));
+  TR_TRY(tr_batch_create(tr_call_memory(call), layout->value_dtype, rows, value_shape, values));
+  for (int64_t bucket = 0, row = 0; row < rows; bucket++) {
+    if (tr_bucket_is_full(buckets, bucket)) {
+      tr_elements_copy(keys->dtype, tr_row_data(keys, row, layout->key_size),
+                       tr_row_data(&buckets->keys, bucket, layout->key_size), layout->key_size);
+      tr_elements_copy(values->dtype, tr_row_data(values, row++, layout->value_size),
+                       tr_row_data(&buckets->values, bucket, layout->value_size), layout->value_size);
+    } else if (layout->is_dense) {
+      bool is_vacant = tr_tensor_int(&buckets->states, bucket) == TR_VACANT_BUCKET;
+      tr_batch_write(keys, row * layout->key_size, layout->key_size,
+                     is_vacant ? &table->empty_key : &table->deleted_key);
+      tr_batch_write(values, row++ * layout->value_size, layout->value_size, &(tr_tensor_t){0});
+    }
+  }
+  return TR_OK;
+}
+
+static tr_status_t export_entries(tr_call_t *call) {
+  const tr_dtype_t *dtypes = call->state;
+  TR_AUTO_RESOURCE tr_lookup_table_t *table = NULL;
+  TR_TRY(tr_call_find_table(call, dtypes[0], dtypes[1], &table));
+  pthread_rwlock_rdlock(&table->lock);
+  tr_status_t status = export_locked(call, table);
+  pthread_rwlock_unlock(&table->lock);
+  return status;
+}
+
+// The size of the table is not among the inputs.
+static double export_work(TR_UNUSED const tr_call_t *call) { return 1e7; }
+
+#define KEYS_AND_VALUES ", keys: Tin, values: Tout) -> (); Tin: type; Tout: type"
+
+const tr_kernel_def_t tr_table_kernels[] = {
+    TR_BOTH_VERSIONS("LookupTableFind", "table_handle",
+                     ", keys: Tin, default_value: Tout) -> (values: Tout); Tin: type; Tout: type", .compute = find,
+                     .work = keys_work),
+    TR_BOTH_VERSIONS("LookupTableInsert", "table_handle", KEYS_AND_VALUES, .compute = change, .work = keys_work),
+    {"stateful LookupTableRemoveV2(table_handle: resource, keys: Tin) -> (); Tin: type", .compute = change,
+     .work = keys_work},
+    TR_BOTH_VERSIONS("LookupTableSize", "table_handle", ") -> (size: int64)", .compute = size),
+    TR_BOTH_VERSIONS("LookupTableImport", "table_handle", KEYS_AND_VALUES, .compute = import_entries,
+                     .work = keys_work),
+    TR_BOTH_VERSIONS("InitializeTable", "table_handle", ", keys: Tkey, values: Tval) -> (); Tkey: type; Tval: type",
+                     .compute = initialize, .work = keys_work),
+    TR_BOTH_VERSIONS(
+        "LookupTableExport", "table_handle", ") -> (keys: Tkeys, values: Tvalues); Tkeys: type; Tvalues: type",
+        .state_size = 2 * sizeof(tr_dtype_t), .create = create_export, .compute = export_entries, .work = export_work),
+    {0},
+};

@@ -1,0 +1,245 @@
+"""TensorLists, TensorArrays, stacks, maps and optionals."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from harness import ALL_DTYPES, case, random_tensor, tf1
+from stateful import in_order
+from tensorflow.python.ops import control_flow_v2_toggles, list_ops, map_ops
+
+raw = tf.raw_ops
+DTYPES = [dtype for dtype in ALL_DTYPES if dtype not in (tf.uint32, tf.uint64)]
+ROWS = np.arange(12, dtype=np.float32).reshape(4, 3)
+
+
+def listed(rows, shape=None):
+    return list_ops.tensor_list_from_tensor(rows, shape)
+
+
+def stacked(items, dtype=tf.float32, **options):
+    return list_ops.tensor_list_stack(items, dtype, **options)
+
+
+def edit_list(rows):
+    original = listed(rows)
+    items = list_ops.tensor_list_set_item(list_ops.tensor_list_push_back(original, rows[1]), 0, rows[2])
+    items, popped = list_ops.tensor_list_pop_back(items, rows.dtype)
+    items = list_ops.tensor_list_set_item(list_ops.tensor_list_resize(items, 5), 7, rows[0], True)
+    scattered = list_ops.tensor_list_scatter(rows, [8, 0, 2], input_handle=items)
+    return [
+        popped,
+        list_ops.tensor_list_length(items),
+        list_ops.tensor_list_get_item(items, 6, rows.dtype),
+        list_ops.tensor_list_gather(items, [7, 4, 0, 0], rows.dtype),
+        [
+            stacked(some, rows.dtype)
+            for some in (original, items, scattered, list_ops.tensor_list_scatter(rows, [4, 1, 2]))
+        ],
+    ]
+
+
+def split_and_concatenate(rows, lengths):
+    pieces = list_ops.tensor_list_split(rows, None, lengths)
+    longer = list_ops.tensor_list_resize(pieces, 4)
+    leading = tf.constant([0, 0, 0, 2], tf.int64)
+    return [
+        raw.TensorListConcat(input_handle=pieces, element_dtype=rows.dtype),
+        raw.TensorListConcatV2(input_handle=longer, element_shape=-1, leading_dims=leading, element_dtype=rows.dtype),
+    ]
+
+
+def test_lists_of_every_dtype(check, rng):
+    check(case(edit_list, random_tensor(rng, t, [3, *row])) for t in DTYPES for row in ([], [0], [2, 1, 3, 2, 2]))
+    check(case(split_and_concatenate, random_tensor(rng, t, [5, 3]), np.array([2, 0, 3])) for t in DTYPES)
+    check([case(edit_list, random_tensor(rng, tf.float32, [3, 200000]))])
+
+
+def test_lists_of_lists(check):
+    def use(rows):
+        first, second = listed(rows, [3]), listed(rows[:1], [3])
+        pushed = list_ops.tensor_list_push_back_batch(tf.stack([first, second]), rows[2:])
+        joined = list_ops.tensor_list_concat_lists(pushed, tf.stack([second, first]), tf.float32)
+        outer = list_ops.tensor_list_push_back(list_ops.empty_tensor_list([], tf.variant), first)
+        inner = list_ops.tensor_list_pop_back(outer, tf.variant)[1]
+        shapes = [list_ops.tensor_list_element_shape(some, tf.int64) for some in (first, listed(rows))]
+        return shapes, [stacked(some) for some in (*tf.unstack(joined, 2), inner, first)]
+
+    check([case(use, ROWS)])
+
+
+def test_list_crosses_tasks(cluster):
+    with tf.Graph().as_default(), cluster.session() as session:
+        with tf.device("/job:ps/task:0"):
+            items = list_ops.tensor_list_set_item(list_ops.tensor_list_reserve([2], 3, tf.string), 1, ["a", "b"])
+        with tf.device("/job:worker/task:1"):
+            result = stacked(list_ops.tensor_list_push_back(items, ["c", "d"]), tf.string)
+        assert session.run(result).tolist() == [[b"", b""], [b"a", b"b"], [b"", b""], [b"c", b"d"]]
+
+
+def test_misused_lists(check):
+    def reserved(count, shape=None):
+        return list_ops.tensor_list_reserve(shape, count, tf.float32)
+
+    def limited(x):
+        items = list_ops.empty_tensor_list(None, tf.float32, max_num_elements=1)
+        return list_ops.tensor_list_push_back(list_ops.tensor_list_push_back(items, x), x).op
+
+    check.errors(
+        [
+            case(limited, ROWS),
+            case(lambda n: reserved(n).op, np.int32(-1)),
+            case(lambda: stacked(reserved(2))),
+            case(lambda: list_ops.tensor_list_pop_back(reserved(0), tf.float32)[1]),
+            case(lambda: list_ops.tensor_list_get_item(reserved(1), 0, tf.float32)),
+            case(lambda x: list_ops.tensor_list_push_back(reserved(1, [2]), x).op, ROWS),
+            case(lambda x: list_ops.tensor_list_get_item(listed(x), 4, tf.float32), ROWS),
+            case(lambda x: list_ops.tensor_list_set_item(listed(x), 4, x[0]).op, ROWS),
+            case(lambda x: list_ops.tensor_list_gather(listed(x), [-1], tf.float32), ROWS),
+            case(lambda x: stacked(listed(x), num_elements=3), ROWS),
+            case(lambda x: stacked(list_ops.tensor_list_push_back(listed(x), x)), ROWS),
+            case(lambda x: list_ops.tensor_list_scatter(x, [0, 1, 2]).op, ROWS),
+            case(lambda x: list_ops.tensor_list_scatter(x, [0, 1, 2, -1]).op, ROWS),
+            case(lambda x: list_ops.tensor_list_concat(listed(x[0]), tf.float32), ROWS),
+            case(split_and_concatenate, ROWS, np.array([1, 1, 1])),
+            case(split_and_concatenate, ROWS, np.array([5, -1, 0])),
+            case(lambda: raw.TensorListLength(input_handle=raw.OptionalNone())),
+        ]
+    )
+
+
+def test_list_past_the_memory_limit_is_refused(cluster_with):
+    with tf.Graph().as_default(), cluster_with("--memory-limit", "64M").session() as session:
+        length = list_ops.tensor_list_length(list_ops.tensor_list_reserve([], 2**31 - 1, tf.float32))
+        with pytest.raises(tf.errors.ResourceExhaustedError):
+            session.run(length)
+
+
+@pytest.fixture(params=["TensorArrayV3", "TensorList"])
+def each_array(request):
+    """Makes `tf.TensorArray` and `tf.while_loop` use the older ops, and then the newer."""
+    was_enabled = control_flow_v2_toggles.control_flow_v2_enabled()
+    (tf1.enable_control_flow_v2 if request.param == "TensorList" else tf1.disable_control_flow_v2)()
+    yield
+    (tf1.enable_control_flow_v2 if was_enabled else tf1.disable_control_flow_v2)()
+
+
+@pytest.mark.usefixtures("each_array")
+def test_gradients_through_arrays(check, rng):
+    def scan(rows):
+        rows = tf.ensure_shape(rows, [None, 3])
+        result = tf.scan(lambda state, row: tf.tanh(state * row + row), rows)
+        return result, tf.gradients(tf.reduce_sum(result**2), rows)
+
+    def reread(rows):
+        array = tf.TensorArray(tf.float32, 4, clear_after_read=False).unstack(tf.ensure_shape(rows, [4, 3]))
+        total = array.read(1) * array.read(1) + tf.reduce_sum(array.gather([3, 1]), 0)
+        return total, tf.gradients(total, rows)
+
+    def resplit(rows):
+        array = tf.TensorArray(tf.float32, 0, dynamic_size=True, infer_shape=False)
+        joined = array.split(tf.ensure_shape(rows, [4, 3]), [1, 0, 3]).concat()
+        return joined, tf.gradients(joined * joined, rows)
+
+    check([case(scan, random_tensor(rng, tf.float32, [40, 3])), case(reread, ROWS), case(resplit, ROWS)])
+
+
+def use_array(*steps, size=2, **attrs):
+    handle, flow = raw.TensorArrayV3(size=size, dtype=tf.int32, **attrs)
+    return in_order(*(lambda step=step: step(handle=handle, flow_in=flow) for step in steps))
+
+
+def test_tensor_array(check):
+    def write(index, value=(1, 2)):
+        return lambda **array: (
+            raw.TensorArrayWriteV3(index=index, value=tf1.placeholder_with_default(value, None), **array).op
+        )
+
+    def read(index):
+        return lambda **array: raw.TensorArrayReadV3(index=index, dtype=tf.int32, **array)
+
+    def gather(*indices):
+        return lambda **array: raw.TensorArrayGatherV3(indices=tf.constant(indices, tf.int32), dtype=tf.int32, **array)
+
+    def close(handle, **_):
+        return raw.TensorArrayCloseV3(handle=handle)
+
+    check(
+        [
+            case(use_array, write(5), raw.TensorArraySizeV3, gather(0, 5), dynamic_size=True, element_shape=[2]),
+            case(use_array, write(0), read(1), read(0), close, identical_element_shapes=True),
+        ]
+    )
+    check.errors(
+        [
+            case(use_array, write(2)),
+            case(use_array, write(-1), dynamic_size=True),
+            case(use_array, write(0), write(0)),
+            case(use_array, write(0), read(0), read(0)),
+            case(use_array, read(0)),
+            case(use_array, read(0), write(0), element_shape=[2]),
+            case(use_array, write(0), write(1, [3]), identical_element_shapes=True),
+            case(use_array, write(0), write(1, [3]), gather(0, 1)),
+            case(use_array, gather()),
+            case(use_array, close, write(0)),
+            case(use_array, read(0), size=np.int32(-1)),
+        ]
+    )
+
+
+def test_stacks(check):
+    def use(pushes, pops, by_reference=False):
+        stack = raw.Stack(elem_type=tf.string) if by_reference else raw.StackV2(max_size=2, elem_type=tf.string)
+        push, pop = (raw.StackPush, raw.StackPop) if by_reference else (raw.StackPushV2, raw.StackPopV2)
+        return in_order(
+            *(lambda i=i: push(handle=stack, elem=["x"] * (i + 1)) for i in range(pushes)),
+            *[lambda: pop(handle=stack, elem_type=tf.string)] * pops,
+        )
+
+    check([case(use, 2, 2), case(use, 3, 2, by_reference=True)])
+    check.errors([case(use, 3, 0), case(use, 1, 2)])
+
+
+def test_maps(check, rng):
+    def use(keys, count=12):
+        versions = [map_ops.empty_tensor_map()]
+        for i in range(count):
+            versions.append(map_ops.tensor_map_insert(versions[-1], keys[i], i))
+        erased = map_ops.tensor_map_erase(versions[-1], keys[3], tf.int32)
+        return [
+            [map_ops.tensor_map_size(version) for version in (*versions, erased)],
+            [map_ops.tensor_map_lookup(versions[-1], keys[i], tf.int32) for i in range(count)],
+            [map_ops.tensor_map_has_key(erased, keys[i]) for i in range(count)],
+            map_ops.tensor_map_stack_keys(versions[1], keys.dtype),
+        ]
+
+    check(case(use, random_tensor(rng, dtype, [12], 0, 7)) for dtype in (tf.int32, tf.int64, tf.float32, tf.string))
+    check.errors(
+        [
+            case(lambda: map_ops.tensor_map_lookup(map_ops.empty_tensor_map(), 1, tf.int32)),
+            case(lambda: map_ops.tensor_map_erase(map_ops.empty_tensor_map(), "a", tf.int32).op),
+            case(lambda: map_ops.tensor_map_stack_keys(map_ops.empty_tensor_map(), tf.int32)),
+        ]
+    )
+
+
+def test_optionals(check):
+    def get(values, dtypes, shapes):
+        optional = raw.OptionalFromValue(components=values) if values else raw.OptionalNone()
+        if not dtypes:
+            return raw.OptionalHasValue(optional=optional)
+        return raw.OptionalGetValue(optional=optional, output_types=dtypes, output_shapes=shapes)
+
+    check(
+        [
+            case(get, [ROWS, "a"], [tf.float32, tf.string], [[None, 3], None]),
+            case(get, [ROWS], [], []),
+            case(get, [], [], []),
+        ]
+    )
+    check.errors(
+        [
+            case(get, [], [tf.float32], [None]),
+            case(get, [ROWS], [tf.int32], [None]),
+            case(get, [ROWS], [tf.float32], [[3]]),
+        ]
+    )
