@@ -32,7 +32,9 @@ static const tr_kernel_def_t *kernel_of(const tr_node_t *node) { return node->op
 
 static bool is_constant(const tr_node_t *node) {
   if (tr_node_role(node) != TR_ROLE_KERNEL) return tr_node_role(node) == TR_ROLE_CONST;
-  return kernel_of(node)->flags & TR_KERNEL_CONSTANT && node->output_count && !tr_type_is_ref(node->output_types[0]);
+  const tr_kernel_def_t *def = kernel_of(node);
+  if (def->varies && def->varies(node)) return false;
+  return def->flags & TR_KERNEL_CONSTANT && node->output_count && !tr_type_is_ref(node->output_types[0]);
 }
 
 static bool is_constant_input(const void *closure, int index) {
