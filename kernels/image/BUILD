@@ -1,6 +1,6 @@
 load("//kernels:family.bzl", "kernel_family")
 
-kernel_family(deps = [
+kernel_family(copts = ["-O3"], deps = [
     "//kernels/common",
     "//third_party:gif",
     "//third_party:jpeg",

@@ -2,5 +2,6 @@
 
 const tr_kernel_def_t *const tr_image_family[] = {
     tr_codec_kernels,
+    tr_resize_kernels,
     NULL,
 };

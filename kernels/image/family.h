@@ -6,3 +6,4 @@
 extern const tr_kernel_def_t *const tr_image_family[];
 
 extern const tr_kernel_def_t tr_codec_kernels[];
+extern const tr_kernel_def_t tr_resize_kernels[];

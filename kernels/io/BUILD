@@ -4,5 +4,6 @@ kernel_family(deps = [
     "//kernels/bundle",
     "//kernels/common",
     "//kernels/files",
+    "//kernels/queues",
     "//kernels/strings",
 ])

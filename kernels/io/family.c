@@ -1,8 +1,5 @@
 #include "kernels/io/family.h"
 
 const tr_kernel_def_t *const tr_io_family[] = {
-    tr_checkpoint_kernels,
-    tr_logging_kernels,
-    tr_whole_file_kernels,
-    NULL,
+    tr_checkpoint_kernels, tr_logging_kernels, tr_reader_kernels, tr_whole_file_kernels, NULL,
 };

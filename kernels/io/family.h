@@ -7,4 +7,5 @@ extern const tr_kernel_def_t *const tr_io_family[];
 
 extern const tr_kernel_def_t tr_checkpoint_kernels[];
 extern const tr_kernel_def_t tr_logging_kernels[];
+extern const tr_kernel_def_t tr_reader_kernels[];
 extern const tr_kernel_def_t tr_whole_file_kernels[];

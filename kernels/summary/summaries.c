@@ -201,9 +201,11 @@ static void encode_wav(const float *samples, int64_t count, int64_t channels, in
   }
 }
 
-tr_status_t tr_summarize_sounds(tr_str_t tag, const tr_tensor_t *sounds, int64_t max_count, float sample_rate,
+tr_status_t tr_summarize_sounds(tr_str_t tag, const tr_tensor_t *sounds, int64_t max_count, const tr_tensor_t *rate,
                                 tr_buf_t *summary) {
   TR_TRY(tr_check_rank_between(sounds, "the sounds", 2, 3));
+  TR_REQUIRE(rate->count == 1, "sample_rate must be one number");
+  float sample_rate = (float)tr_tensor_real(rate, 0);
   TR_REQUIRE(sample_rate > 0 && sample_rate < 0x1p32F, "a sample_rate of %g is out of range", sample_rate);
   const int64_t *dims = tr_tensor_dims(sounds);
   int64_t channels = sounds->rank == 3 ? dims[2] : 1;

@@ -18,5 +18,5 @@ tr_status_t tr_summarize_tensor(tr_str_t tag, tr_str_t node_name, const tr_tenso
 tr_status_t tr_summarize_images(const tr_call_t *call, tr_str_t tag, const tr_tensor_t *images, int64_t max_count,
                                 const tr_tensor_t *bad_color, tr_buf_t *summary);
 
-tr_status_t tr_summarize_sounds(tr_str_t tag, const tr_tensor_t *sounds, int64_t max_count, float sample_rate,
+tr_status_t tr_summarize_sounds(tr_str_t tag, const tr_tensor_t *sounds, int64_t max_count, const tr_tensor_t *rate,
                                 tr_buf_t *summary);

@@ -14,7 +14,7 @@ typedef struct {
 typedef struct {
   char *node_name;
   int64_t max_count;
-  float sample_rate;
+  tr_tensor_t sample_rate;
   tr_tensor_t bad_color;
 } settings_t;
 
@@ -24,7 +24,9 @@ static tr_status_t create_settings(const tr_setup_t *setup, void *state) {
   settings->node_name = tr_strdup(node->name);
   if (!settings->node_name) return tr_out_of_memory();
   if (tr_op_find_attr(node->op, "max_outputs")) settings->max_count = tr_attr_int(node, "max_outputs");
-  if (tr_op_find_attr(node->op, "sample_rate")) settings->sample_rate = tr_attr_float(node, "sample_rate");
+  if (tr_op_find_attr(node->op, "sample_rate")) {
+    settings->sample_rate = tr_tensor_scalar(TR_FLOAT, &(float){tr_attr_float(node, "sample_rate")});
+  }
   if (!tr_node_is(node, "ImageSummary")) return TR_OK;
   settings->max_count = tr_attr_int(node, "max_images");
   const tr_attr_t *color = tr_node_optional_attr(node, "bad_color", TR_ATTR_KIND(TENSOR));
@@ -84,12 +86,8 @@ static tr_status_t sounds(const tr_call_t *call, tr_buf_t *summary) {
   const settings_t *settings = call->state;
   tr_str_t tag;
   TR_TRY(tr_call_string_input(call, 0, "tag", &tag));
-  float sample_rate = settings->sample_rate;
-  if (call->input_count > 2) {
-    TR_REQUIRE(call->inputs[2].count == 1, "sample_rate must be one number");
-    sample_rate = (float)tr_tensor_real(&call->inputs[2], 0);
-  }
-  return tr_summarize_sounds(tag, &call->inputs[1], settings->max_count, sample_rate, summary);
+  const tr_tensor_t *rate = call->input_count > 2 ? &call->inputs[2] : &settings->sample_rate;
+  return tr_summarize_sounds(tag, &call->inputs[1], settings->max_count, rate, summary);
 }
 
 typedef struct {

@@ -1,0 +1,48 @@
+// The reader resource. It takes units of work, usually file names, off a queue and turns each into keyed records.
+#pragma once
+
+#include "kernels/common/monitor.h"
+#include "kernels/files/records.h"
+
+typedef enum {
+  TR_IDENTITY_READER,
+  TR_WHOLE_FILE_READER,
+  TR_TFRECORD_READER,
+  TR_TEXT_LINE_READER,
+  TR_FIXED_LENGTH_READER,
+} tr_reader_kind_t;
+
+typedef struct {
+  tr_reader_kind_t kind;
+  tr_compression_t compression;
+  int64_t header_lines;
+  tr_fixed_layout_t layout;
+} tr_reader_options_t;
+
+// Calls take turns, since one may have to wait for the queue or the disk in the middle of its work.
+typedef struct {
+  tr_monitor_t monitor;
+  bool is_taken;  // Guarded by the monitor. The rest belongs to the call that has the turn.
+  tr_reader_options_t options;
+  atomic_int_fast64_t record_count;  // These two may be read out of turn.
+  atomic_int_fast64_t finished_count;
+  tr_tensor_t work;  // A scalar string, or empty between units.
+  tr_input_t *input;
+  int64_t position;  // In lines or records.
+} tr_reader_t;
+
+extern const tr_class_t tr_reader_class;
+
+// NULL if there is no memory.
+tr_reader_t *tr_reader_create(const tr_reader_options_t *options);
+
+// Sets two elements of `records`, from `index` on, to the key and the value of the next record, unless the work has no
+// more. Work that cannot be opened is dropped.
+tr_status_t tr_reader_next(tr_reader_t *reader, const tr_files_t *files, tr_tensor_t *records, int64_t index,
+                           bool *out_found);
+
+void tr_reader_reset(tr_reader_t *reader);
+
+// As in TensorFlow, these are UNIMPLEMENTED for readers that can stop in the middle of a file.
+tr_status_t tr_reader_save(const tr_reader_t *reader, tr_buf_t *out_state);
+tr_status_t tr_reader_restore(tr_reader_t *reader, tr_str_t state);
