@@ -62,12 +62,18 @@ static void print_kind(const tr_attr_def_t *attr) {
   }
 }
 
+static void print_string(tr_str_t text) {
+  printf("'");
+  for (size_t i = 0; i < text.size; i++) printf("%s", text.data[i] == '\n' ? "\\n" : (char[]){text.data[i], 0});
+  printf("'");
+}
+
 static void print_default(const tr_attr_t *value) {
   switch (value->value_case) {
     case TR_ATTR_KIND(I): printf("%lld", (long long)value->i); break;
     case TR_ATTR_KIND(F): printf("%g", value->f); break;
     case TR_ATTR_KIND(B): printf("%s", value->b ? "true" : "false"); break;
-    case TR_ATTR_KIND(S): printf("'%.*s'", TR_STR_ARGS(tr_str_of_bytes(value->s))); break;
+    case TR_ATTR_KIND(S): print_string(tr_str_of_bytes(value->s)); break;
     case TR_ATTR_KIND(TYPE): printf("%s", tr_dtype_name(value->type)); break;
     case TR_ATTR_KIND(SHAPE): printf("%s", value->shape->unknown_rank ? "?" : "[]"); break;
     case TR_ATTR_KIND(LIST):

@@ -277,10 +277,12 @@ static tr_progress_t attempt_get(tr_request_t *request, bool removes) {
 static tr_progress_t attempt_map_peek(tr_request_t *request) { return attempt_get(request, false); }
 static tr_progress_t attempt_map_unstage(tr_request_t *request) { return attempt_get(request, true); }
 
+#define ANY_DTYPES "; dtypes: list(type)"
+#define SOME_DTYPES ANY_DTYPES " >= 1"
 #define KERNEL(head, prepare_request, attempt_request)                                                            \
   {                                                                                                               \
     "stateful " head                                                                                              \
-    "; capacity: int >= 0 = 0; memory_limit: int >= 0 = 0; dtypes: list(type); "                                  \
+    "; capacity: int >= 0 = 0; memory_limit: int >= 0 = 0; "                                                      \
     "container: string = ''; shared_name: string = ''",                                                           \
         &(const tr_request_kind_t){.prepare = (prepare_request), .attempt = (attempt_request)},                   \
         .flags = TR_KERNEL_TRIVIAL, .state_size = sizeof(user_t), .create = create_user, .destroy = destroy_user, \
@@ -289,18 +291,20 @@ static tr_progress_t attempt_map_unstage(tr_request_t *request) { return attempt
 #define MAP_KERNELS(head, ...) KERNEL("Map" head, __VA_ARGS__), KERNEL("OrderedMap" head, __VA_ARGS__)
 
 const tr_kernel_def_t tr_staging_kernels[] = {
-    KERNEL("Stage(values: dtypes) -> ()", prepare_stage, attempt_stage),
-    KERNEL("Unstage() -> (values: dtypes)", prepare_unstage, attempt_unstage),
-    KERNEL("StagePeek(index: int32) -> (values: dtypes)", prepare_peek, attempt_peek),
-    KERNEL("StageSize() -> (size: int32)", join, attempt_size),
-    KERNEL("StageClear() -> ()", join, attempt_clear),
-    MAP_KERNELS("Stage(key: int64, indices: int32, values: fake_dtypes) -> (); fake_dtypes: list(type) >= 1",
+    KERNEL("Stage(values: dtypes) -> ()" SOME_DTYPES, prepare_stage, attempt_stage),
+    KERNEL("Unstage() -> (values: dtypes)" SOME_DTYPES, prepare_unstage, attempt_unstage),
+    KERNEL("StagePeek(index: int32) -> (values: dtypes)" SOME_DTYPES, prepare_peek, attempt_peek),
+    KERNEL("StageSize() -> (size: int32)" ANY_DTYPES, join, attempt_size),
+    KERNEL("StageClear() -> ()" ANY_DTYPES, join, attempt_clear),
+    MAP_KERNELS("Stage(key: int64, indices: int32, values: fake_dtypes) -> (); fake_dtypes: list(type) >= 1" ANY_DTYPES,
                 prepare_put, attempt_put),
-    MAP_KERNELS("Unstage(key: int64, indices: int32) -> (values: dtypes)", prepare_get, attempt_map_unstage),
-    MAP_KERNELS("UnstageNoKey(indices: int32) -> (key: int64, values: dtypes)", prepare_get, attempt_map_unstage),
-    MAP_KERNELS("Peek(key: int64, indices: int32) -> (values: dtypes)", prepare_get, attempt_map_peek),
-    MAP_KERNELS("Size() -> (size: int32)", join, attempt_size),
-    MAP_KERNELS("IncompleteSize() -> (size: int32)", join, attempt_incomplete_size),
-    MAP_KERNELS("Clear() -> ()", join, attempt_clear),
+    MAP_KERNELS("Unstage(key: int64, indices: int32) -> (values: dtypes)" SOME_DTYPES, prepare_get,
+                attempt_map_unstage),
+    MAP_KERNELS("UnstageNoKey(indices: int32) -> (key: int64, values: dtypes)" SOME_DTYPES, prepare_get,
+                attempt_map_unstage),
+    MAP_KERNELS("Peek(key: int64, indices: int32) -> (values: dtypes)" SOME_DTYPES, prepare_get, attempt_map_peek),
+    MAP_KERNELS("Size() -> (size: int32)" ANY_DTYPES, join, attempt_size),
+    MAP_KERNELS("IncompleteSize() -> (size: int32)" ANY_DTYPES, join, attempt_incomplete_size),
+    MAP_KERNELS("Clear() -> ()" ANY_DTYPES, join, attempt_clear),
     {0},
 };
