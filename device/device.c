@@ -63,7 +63,23 @@ tr_status_t tr_device_create(tr_device_options_t options, tr_device_t **out_devi
   return TR_OK;
 }
 
+void tr_device_begin_background(tr_device_t *device) {
+  tr_lock(&device->mutex);
+  device->background_count++;
+  tr_unlock(&device->mutex);
+}
+
+void tr_device_end_background(tr_device_t *device) {
+  tr_lock(&device->mutex);
+  if (--device->background_count == 0) tr_broadcast(&device->background_ended);
+  tr_unlock(&device->mutex);
+}
+
 void tr_device_drain(tr_device_t *device) {
+  tr_cancel_fire(&device->stopping, tr_error(TR_UNAVAILABLE, "the task is stopping"));
+  tr_lock(&device->mutex);
+  while (device->background_count) tr_wait(&device->background_ended, &device->mutex);
+  tr_unlock(&device->mutex);
   tr_streams_destroy(device->blocking_streams);
   tr_streams_destroy(device->streams);
   tr_timers_destroy(device->timers);
@@ -74,6 +90,7 @@ void tr_device_drain(tr_device_t *device) {
 void tr_device_destroy(tr_device_t *device) {
   if (!device) return;
   tr_device_drain(device);
+  tr_cancel_deinit(&device->stopping);
   tr_memory_release(device->memory);
   tr_free(device);
 }

@@ -1,6 +1,7 @@
 // A task's one CPU device. It has no name of its own, because sessions may name it differently.
 #pragma once
 
+#include "base/cancel.h"
 #include "base/timer.h"
 #include "device/isa.h"
 #include "device/streams.h"
@@ -20,6 +21,11 @@ typedef struct {
   tr_timers_t *timers;
   tr_isa_t isa;
   tr_timer_t trim_timer;
+
+  tr_cancel_t stopping;  // Fires when the device begins to drain.
+  tr_mutex_t mutex;      // Guards the count.
+  size_t background_count;
+  tr_condition_t background_ended;
 } tr_device_t;
 
 tr_status_t tr_device_create(tr_device_options_t options, tr_device_t **out_device);
@@ -29,6 +35,10 @@ void tr_device_drain(tr_device_t *device);
 
 // Drains first.
 void tr_device_destroy(tr_device_t *device);
+
+// Brackets work that belongs to no step, such as prefetching. It must end once `stopping` fires: draining waits for it.
+void tr_device_begin_background(tr_device_t *device);
+void tr_device_end_background(tr_device_t *device);
 
 // Sees to it that pooled memory goes back to the system if it stays unused.
 void tr_device_trim_later(tr_device_t *device);

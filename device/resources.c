@@ -143,6 +143,12 @@ void tr_resources_destroy(tr_resources_t *resources) {
   tr_release(&resources->object);
 }
 
+tr_resources_t *tr_resources_retain(tr_resources_t *resources) {
+  return (tr_resources_t *)tr_retain((tr_object_t *)resources);
+}
+
+void tr_resources_release(tr_resources_t *resources) { tr_release((tr_object_t *)resources); }
+
 uint64_t tr_resources_next_number(tr_resources_t *resources) { return resources->anonymous_count++; }
 
 tr_status_t tr_resources_make_handle(tr_resources_t *resources, tr_str_t container, tr_str_t name,

@@ -12,6 +12,10 @@ tr_status_t tr_resources_create(const char *device, const char *default_containe
 // Drops all resources. Handles stay safe to use, and find nothing.
 void tr_resources_destroy(tr_resources_t *resources);
 
+// For work that may outlast the owner: it stays safe to use them after tr_resources_destroy, until the release.
+tr_resources_t *tr_resources_retain(tr_resources_t *resources);
+void tr_resources_release(tr_resources_t *resources);
+
 // Drops the resources of one container.
 void tr_resources_clear(tr_resources_t *resources, const char *container);
 

@@ -4,7 +4,10 @@ load("//tools:layers.bzl", "visible_from")
 cc_library(
     name = "kernel",
     srcs = ["kernel.c"],
-    hdrs = ["kernel.h"],
+    hdrs = [
+        "function.h",
+        "kernel.h",
+    ],
     visibility = visible_from("executor"),
     deps = [
         "//device",
@@ -26,7 +29,10 @@ cc_library(
             "*.c",
             "*.h",
         ],
-        exclude = PUBLIC_HEADERS + ["kernel.*"],
+        exclude = PUBLIC_HEADERS + [
+            "function.h",
+            "kernel.*",
+        ],
     ),
     hdrs = PUBLIC_HEADERS,
     visibility = visible_from("rpc"),

@@ -45,7 +45,8 @@ static bool is_constant_input(const void *closure, int index) {
 static tr_setup_t setup_for(compiler_t *compiler, const tr_node_t *node) {
   compiler->current = node;
   const tr_plan_options_t *options = &compiler->plan->options;
-  return (tr_setup_t){node, kernel_of(node), options->device, options->resources, is_constant_input, compiler};
+  return (tr_setup_t){node,     kernel_of(node),   options->device, options->resources, is_constant_input,
+                      compiler, options->functions};
 }
 
 static tr_status_t make_state(compiler_t *compiler, const tr_node_t *node, void **out_state) {

@@ -1,6 +1,7 @@
 #include "executor/kernel.h"
 
 tr_status_t tr_context_step_resources(tr_context_t *context, tr_resources_t **out_resources) {
+  if (context->step) context = context->step;
   *out_resources = atomic_load(&context->step_resources);
   if (*out_resources) return TR_OK;
   tr_resources_t *fresh;

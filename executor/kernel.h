@@ -22,6 +22,11 @@ typedef struct tr_context {
   tr_cancel_t *cancel;        // Fires when the step fails, is cancelled or passes its deadline.
   int max_shard_threads;
 
+  // Zeros, except in the body of a function that is called at run time.
+  int call_depth;
+  struct tr_context *step;                // Whose step resources it shares, if they are not its own.
+  struct tr_function_run *outermost_run;  // Private to executor/call.c.
+
   // For the functions below.
   _Atomic(tr_resources_t *) step_resources;
   atomic_int holds;
@@ -55,6 +60,7 @@ typedef struct {
   tr_resources_t *resources;
   bool (*is_constant_input)(const void *closure, int index);  // Use tr_setup_is_constant.
   const void *closure;
+  struct tr_functions *functions;  // See executor/function.h.
 } tr_setup_t;
 
 enum {

@@ -62,6 +62,7 @@ typedef enum {
   TR_ROLE_ARG,
   TR_ROLE_RETVAL,
   TR_ROLE_CALL,  // From here on, they call functions.
+  TR_ROLE_GRADIENT,
   TR_ROLE_IF,
   TR_ROLE_CASE,
   TR_ROLE_WHILE,
