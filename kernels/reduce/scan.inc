@@ -30,7 +30,7 @@ static void TR_FN(scan_products)(const columns_t *columns) { TR_FN(scan)(columns
 
 #if TR_IS(TR_EACH_FLOATS)
 static inline TR_W TR_FN(add_logs)(TR_W a, TR_W b) {
-  return (TR_W)(a == b ? a + M_LN2 : fmax(a, b) + log1p(exp(-fabs((double)a - b))));
+  return (TR_W)(a == b ? a + M_LN2 : TR_MAX(a, b) + log1p(exp(-fabs((double)a - b))));
 }
 
 static void TR_FN(scan_logs)(const columns_t *columns) {

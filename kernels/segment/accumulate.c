@@ -36,7 +36,8 @@ tr_status_t tr_segment_compute(tr_call_t *call) {
 // A bound: the output's rows are set by the last id or a count, and any row of the data may be read for every id.
 double tr_segment_work(const tr_call_t *call) {
   double width = 1;
-  for (int axis = 1; axis < call->inputs->rank; axis++) width *= (double)tr_tensor_dims(call->inputs)[axis];
+  for (int axis = call->inputs[1].rank > 0; axis < call->inputs->rank; axis++)
+    width *= (double)tr_tensor_dims(call->inputs)[axis];
   const tr_tensor_t *last = &call->inputs[call->input_count - 1];
   double row_count = last->count ? fmax((double)tr_tensor_int(last, last->count - 1), 0) : 0;
   return (double)call->inputs->count + (row_count + (double)call->inputs[1].count) * (width + 8);
