@@ -20,7 +20,10 @@ static tr_status_t create_cast(const tr_setup_t *setup, void *state) {
     return tr_error(TR_UNIMPLEMENTED, "Cast %s to %s is not supported", tr_dtype_name(from), tr_dtype_name(to));
   }
   cast->dtype = to;
-  if (tr_attr_bool(setup->node, "Truncate") && significand_bits(to) && tr_dtype_size(from) >= sizeof(float)) {
+  // TensorFlow rounds the other pairs whatever the attr says.
+  bool can_truncate =
+      significand_bits(to) && tr_dtype_size(from) >= sizeof(float) && (to != TR_BFLOAT16 || from == TR_FLOAT);
+  if (can_truncate && tr_attr_bool(setup->node, "Truncate")) {
     cast->dropped_bits = TR_MAX(significand_bits(from) - significand_bits(to), 0);
   }
   return TR_OK;

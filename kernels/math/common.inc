@@ -43,9 +43,10 @@ TR_UNARY(reciprocal, 1 / a);
 TR_UNARY(square_root, sqrt(a));
 TR_UNARY(reciprocal_root, 1 / sqrt(a));
 
-// `a` is the result of the op, and `b` is the gradient with respect to that.
-TR_BINARY_WITH(TR_EQUAL_COUNTS, tanh_gradient, (b * CONJUGATE(1 - a * a)));
-TR_BINARY_WITH(TR_EQUAL_COUNTS, sigmoid_gradient, (b * CONJUGATE(a) * CONJUGATE(1 - a)));
+// `a` is the result of the op, and `b` is the gradient with respect to that. For Tanh and Sigmoid, the
+// client has conjugated `a` already.
+TR_BINARY_WITH(TR_EQUAL_COUNTS, tanh_gradient, (1 - a * a) * b);
+TR_BINARY_WITH(TR_EQUAL_COUNTS, sigmoid_gradient, (1 - a) * (a * b));
 TR_BINARY_WITH(TR_EQUAL_COUNTS, root_gradient, 0.5F * b / CONJUGATE(a));
 TR_BINARY_WITH(TR_EQUAL_COUNTS, reciprocal_root_gradient, -0.5F * (b * CONJUGATE(a)) * CONJUGATE(a * a));
 TR_BINARY_WITH(TR_EQUAL_COUNTS, reciprocal_gradient, -(b *CONJUGATE(a)) * CONJUGATE(a));

@@ -28,6 +28,7 @@ double tr_inverse_erf(double y);
 double tr_normal_quantile(double probability);
 
 // The modified Bessel functions of order 0 or 1. The scaled ones are I(x) exp(-|x|) and K(x) exp(x).
+// As in TensorFlow, K is infinite below zero too.
 double tr_bessel_i(int order, double x);
 double tr_scaled_bessel_i(int order, double x);
 double tr_scaled_bessel_k(int order, double x);

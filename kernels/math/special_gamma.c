@@ -133,7 +133,7 @@ static double beta_by_fraction(double a, double b, double x) {
 }
 
 double tr_incomplete_beta(double a, double b, double x) {
-  if (!(a > 0 && b > 0 && x >= 0 && x <= 1)) return NAN;
+  if (a <= 0 || b <= 0 || !(x >= 0 && x <= 1)) return NAN;
   if (x == 0 || x == 1) return x;
   return x < (a + 1) / (a + b + 2) ? beta_by_fraction(a, b, x) : 1 - beta_by_fraction(b, a, 1 - x);
 }

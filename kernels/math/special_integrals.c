@@ -54,7 +54,7 @@ double tr_bessel_i(int order, double x) { return tr_scaled_bessel_i(order, x) * 
 
 // The integral of exp(-x (cosh t - 1)) cosh(order t) over t >= 0, on which the trapezoid rule converges very fast.
 double tr_scaled_bessel_k(int order, double x) {
-  if (!(x > 0)) return x == 0 ? INFINITY : NAN;
+  if (x <= 0) return INFINITY;
   if (isinf(x)) return 0;
   if (x < 1e-9) return exp(x) * (order ? 1 / x : M_LN2 - log(x) - EULER_GAMMA);
   double step = fmin(0.2, 0.5 / sqrt(x));
