@@ -149,12 +149,12 @@ static tr_status_t depth_to_space(tr_call_t *call) {
                      TR_SHAPE(dims[0], dims[1] * size, dims[2] * size, dims[3] / size / size));
 }
 
-enum { MAX_WINDOW_RANK = 5 };
+enum { IMAGE_RANK = 4, VOLUME_RANK = 5 };
 
 // One entry for each dimension of the input, of which the first is the batch and the last the depth.
 typedef struct {
   int rank;
-  int64_t sizes[MAX_WINDOW_RANK], strides[MAX_WINDOW_RANK], rates[MAX_WINDOW_RANK];
+  int64_t sizes[VOLUME_RANK], strides[VOLUME_RANK], rates[VOLUME_RANK];
   bool is_same;
 } window_t;
 
@@ -188,6 +188,7 @@ static tr_status_t extract_patches(tr_call_t *call) {
   const tr_tensor_t *input = &call->inputs[0];
   TR_TRY(tr_check_rank(input, "input", window->rank));
   int last = window->rank - 1;
+  int64_t skipped[VOLUME_RANK] = {0};
   tr_paddings_t paddings;
   tr_dims_t shape;
   tr_dims_set(&shape, tr_tensor_shape(input));
@@ -198,7 +199,10 @@ static tr_status_t extract_patches(tr_call_t *call) {
     int64_t count = window->is_same ? (size + stride - 1) / stride : (size - span + stride) / stride;
     TR_REQUIRE(count >= 0, "a window of %" PRId64 " does not fit in dimension %d of shape %s", span, i,
                TR_TENSOR_SHAPE_TEXT(input));
-    int64_t padding = window->is_same ? TR_MAX((count - 1) * stride - size + span, 0) : 0;
+    int64_t shortage = window->is_same ? (count - 1) * stride - size + span : 0;
+    // TensorFlow centres sparse windows in a volume, but not in an image.
+    if (shortage < 0 && window->rank == VOLUME_RANK) skipped[i] = -shortage / 2;
+    int64_t padding = TR_MAX(shortage, 0);
     paddings.before[i] = padding / 2;
     paddings.after[i] = padding - padding / 2;
     shape.dims[i] = count;
@@ -213,7 +217,7 @@ static tr_status_t extract_patches(tr_call_t *call) {
 
   TR_AUTO_TENSOR padded = {0};
   TR_TRY(tr_pad(call, input, &paddings, NULL, &padded));
-  int64_t from[MAX_WINDOW_RANK];
+  int64_t from[VOLUME_RANK];
   tr_shape_strides(tr_tensor_shape(&padded), from);
   tr_box_t box;
   tr_box_init(&box);
@@ -222,7 +226,9 @@ static tr_status_t extract_patches(tr_call_t *call) {
     tr_box_add(&box, window->sizes[i], stride /= window->sizes[i], from[i] * window->rates[i]);
   }
   tr_box_add(&box, depth, 1, 1);
-  tr_box_copy(call, &box, &call->outputs[0], 0, &padded, 0);
+  int64_t first = 0;
+  for (int i = 1; i < last; i++) first += skipped[i] * from[i];
+  tr_box_copy(call, &box, &call->outputs[0], 0, &padded, first);
   return TR_OK;
 }
 
@@ -256,9 +262,9 @@ const tr_kernel_def_t tr_block_kernels[] = {
     {"DepthToSpace" DEPTH_ARGUMENTS, BLOCKED(depth_to_space)},
     {"ExtractImagePatches(images: T) -> (patches: T); ksizes: list(int) >= 4; strides: list(int) >= 4; "
      "rates: list(int) >= 4; T: {bool, numbers}; padding: {'SAME', 'VALID'}",
-     PATCHES(4)},
+     PATCHES(IMAGE_RANK)},
     {"ExtractVolumePatches(input: T) -> (patches: T); ksizes: list(int) >= 5; strides: list(int) >= 5; T: {reals}; "
      "padding: {'SAME', 'VALID'}",
-     PATCHES(5)},
+     PATCHES(VOLUME_RANK)},
     {0},
 };

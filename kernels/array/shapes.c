@@ -51,6 +51,7 @@ static tr_status_t infer_dimension(const tr_tensor_t *input, int unknown, tr_dim
 static tr_status_t reshape(tr_call_t *call) {
   tr_dims_t shape;
   TR_TRY(tr_read_int_or_ints(&call->inputs[1], "shape", &shape));
+  TR_REQUIRE(shape.rank < TR_MAX_RANK, "shape must have fewer than %d dimensions", TR_MAX_RANK);
   int unknown = -1;
   for (int i = 0; i < shape.rank; i++) {
     if (shape.dims[i] != -1) continue;

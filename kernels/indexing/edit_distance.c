@@ -34,8 +34,10 @@ static tr_status_t advance(cursor_t *cursor, tr_shape_t shape) {
   const int64_t *point = indices + first * (shape.rank + 1);
   cursor->place = 0;
   for (int i = 0; i < shape.rank; i++) {
-    TR_REQUIRE(point[i] >= 0 && point[i] < shape.dims[i], "index %" PRId64 " is outside dimension %d of shape %s",
-               point[i], i, TR_SHAPE_TEXT(shape));
+    if (point[i] < 0 || point[i] >= shape.dims[i]) {  // The code is TensorFlow's.
+      return tr_error(TR_INTERNAL, "index %" PRId64 " is outside dimension %d of shape %s", point[i], i,
+                      TR_SHAPE_TEXT(shape));
+    }
     cursor->place = cursor->place * shape.dims[i] + point[i];
   }
   int64_t end = first + 1;
