@@ -3,6 +3,7 @@
 #include "kernels/common/convert.h"
 #include "kernels/common/outputs.h"
 #include "kernels/common/strided.h"
+#include "tensor/tensor_map.h"
 
 static double work_of_shape(const tr_call_t *call) { return tr_product_of_ints(&call->inputs[0]); }
 
@@ -32,7 +33,7 @@ static tr_status_t make_zeros_like(tr_memory_t *memory, const tr_tensor_t *model
   for (int64_t i = 0; model->dtype == TR_VARIANT && i < model->count; i++) {
     const tr_variant_t *variant = (const tr_variant_t *)tr_tensor_object(model, i);
     if (!variant) continue;
-    bool is_map = strcmp(variant->type_name, "tensorflow::TensorMap") == 0;  // The zero of maps has no keys.
+    bool is_map = strcmp(variant->type_name, TR_TENSOR_MAP_NAME) == 0;  // The zero of maps has no keys.
     tr_variant_t *zeros = tr_variant_create(variant->type_name, variant->metadata, 0);
     if (!zeros) return tr_out_of_memory();
     tr_tensor_set_object(out_zeros, i, &zeros->object);

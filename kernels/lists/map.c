@@ -1,54 +1,12 @@
-// A TensorMap is a variant whose items are its keys and values in turn. Tryst keeps them sorted by key, and marks
-// that in the metadata, which TensorFlow leaves empty.
 #include "kernels/lists/family.h"
 #include "kernels/lists/joining.h"
 #include "kernels/lists/variants.h"
-
-#define TYPE_NAME "tensorflow::TensorMap"
-#define SORTED "sorted"
-
-static int compare_numbers(int64_t a, int64_t b) { return (a > b) - (a < b); }
-
-static int compare_bytes(tr_str_t a, tr_str_t b) {
-  return a.size == b.size ? memcmp(a.data, b.data, a.size) : compare_numbers((int64_t)a.size, (int64_t)b.size);
-}
-
-static int compare_keys(const tr_tensor_t *a, const tr_tensor_t *b) {
-  int order = a->dtype == b->dtype ? compare_numbers(a->rank, b->rank) : compare_numbers(a->dtype, b->dtype);
-  for (int i = 0; !order && i < a->rank; i++) order = compare_numbers(tr_tensor_dims(a)[i], tr_tensor_dims(b)[i]);
-  if (!order && !tr_dtype_in(a->dtype, TR_INTS | 1 << TR_STRING)) {
-    return memcmp(tr_tensor_data(a), tr_tensor_data(b), tr_tensor_bytes(a));
-  }
-  for (int64_t i = 0; !order && i < a->count; i++) {
-    order = a->dtype == TR_STRING ? compare_bytes(tr_tensor_string(a, i), tr_tensor_string(b, i))
-                                  : compare_numbers(tr_tensor_int(a, i), tr_tensor_int(b, i));
-  }
-  return order;
-}
+#include "tensor/tensor_map.h"
 
 static tr_status_t read_map(const tr_call_t *call, const tr_variant_t **out_map) {
-  TR_TRY(tr_call_variant(call, TYPE_NAME, out_map));
+  TR_TRY(tr_call_variant(call, TR_TENSOR_MAP_NAME, out_map));
   TR_REQUIRE((*out_map)->count % 2 == 0, "the map has a key without a value");
   return TR_OK;
-}
-
-// Whether the map has `key`, and the item at which it is or belongs.
-static bool search(const tr_variant_t *map, const tr_tensor_t *key, int64_t *out_index) {
-  bool is_sorted = tr_str_is(map->metadata, SORTED);
-  int64_t low = 0;
-  for (int64_t high = map->count / 2; low < high;) {
-    int64_t probe = is_sorted ? low + (high - low) / 2 : low;
-    int order = compare_keys(&map->items[2 * probe], key);
-    *out_index = 2 * probe;
-    if (order == 0) return true;
-    if (order < 0 || !is_sorted) {
-      low = probe + 1;
-    } else {
-      high = probe;
-    }
-  }
-  *out_index = 2 * low;
-  return false;
 }
 
 static tr_status_t missing_key(const tr_tensor_t *key) {
@@ -61,9 +19,7 @@ static tr_status_t missing_key(const tr_tensor_t *key) {
   return tr_invalid("the map has no such %s key of shape %s", tr_dtype_name(key->dtype), TR_TENSOR_SHAPE_TEXT(key));
 }
 
-static tr_status_t make_empty(tr_call_t *call) {
-  return tr_call_output_variant(call, tr_variant_create(TYPE_NAME, tr_str(SORTED), 0));
-}
+static tr_status_t make_empty(tr_call_t *call) { return tr_call_output_variant(call, tr_tensor_map_create()); }
 
 static tr_status_t size(tr_call_t *call) {
   const tr_variant_t *map;
@@ -76,7 +32,7 @@ static tr_status_t has_key(tr_call_t *call) {
   const tr_variant_t *map;
   TR_TRY(read_map(call, &map));
   int64_t index;
-  call->outputs[0] = tr_tensor_scalar(TR_BOOL, &(bool){search(map, &call->inputs[1], &index)});
+  call->outputs[0] = tr_tensor_scalar(TR_BOOL, &(bool){tr_tensor_map_search(map, &call->inputs[1], &index)});
   return TR_OK;
 }
 
@@ -91,7 +47,7 @@ static tr_status_t look_up(tr_call_t *call) {
   const tr_variant_t *map;
   TR_TRY(read_map(call, &map));
   int64_t index;
-  if (!search(map, &call->inputs[1], &index)) return missing_key(&call->inputs[1]);
+  if (!tr_tensor_map_search(map, &call->inputs[1], &index)) return missing_key(&call->inputs[1]);
   tr_tensor_share(&map->items[index + 1], &call->outputs[0]);
   return check_dtype(call, &call->outputs[0], "value");
 }
@@ -102,21 +58,15 @@ static tr_status_t insert(tr_call_t *call) {
   tr_variant_t *map;
   TR_TRY(tr_call_change_variant(call, &map));
   int64_t index;
-  if (!search(map, &call->inputs[1], &index)) {
-    TR_TRY(tr_variant_resize(map, tr_call_memory(call), map->count + 2));
-    tr_tensor_t *pair = &map->items[index];
-    memmove(pair + 2, pair, (size_t)(map->count - 2 - index) * sizeof *pair);
-    memset(pair, 0, 2 * sizeof *pair);
-    TR_TRY(tr_variant_set_item(map, index, &call->inputs[1]));
-  }
-  return tr_variant_set_item(map, index + 1, &call->inputs[2]);
+  TR_TRY(tr_tensor_map_place(map, tr_call_memory(call), &call->inputs[1], &index));
+  return tr_variant_set_item(map, index, &call->inputs[2]);
 }
 
 static tr_status_t erase(tr_call_t *call) {
   const tr_variant_t *input;
   TR_TRY(read_map(call, &input));
   int64_t index;
-  if (!search(input, &call->inputs[1], &index)) return missing_key(&call->inputs[1]);
+  if (!tr_tensor_map_search(input, &call->inputs[1], &index)) return missing_key(&call->inputs[1]);
   tr_variant_t *map;
   TR_TRY(tr_call_change_variant(call, &map));
   tr_tensor_t *pair = &map->items[index];

@@ -1,11 +1,12 @@
 // The sums that are more than a binary formula: of many tensors, of variants, of strings, and with a bias.
 #include "kernels/math/add.h"
 
-#include "kernels/common/arguments.h"
+#include "kernels/common/batch.h"
 #include "kernels/common/broadcast.h"
 #include "kernels/math/driver.h"
 #include "kernels/math/family.h"
-#include "tensor/elements.h"
+#include "tensor/tensor_list.h"
+#include "tensor/tensor_map.h"
 
 typedef struct {
   const tr_elementwise_t *add;
@@ -32,6 +33,34 @@ static void sum_range(void *context, int64_t begin, int64_t end) {
 static tr_status_t add_tensors(const tr_call_t *call, const tr_tensor_t *a, const tr_tensor_t *b, int depth,
                                tr_tensor_t *out_sum);
 
+// A key that a map lacks counts as zero there.
+static tr_status_t add_to_map(const tr_call_t *call, tr_variant_t *sum, const tr_variant_t *term, int depth) {
+  for (int64_t i = 0; i + 1 < term->count; i += 2) {
+    int64_t index;
+    TR_TRY(tr_tensor_map_place(sum, tr_call_memory(call), &term->items[i], &index));
+    TR_AUTO_TENSOR value = {0};
+    TR_TRY(add_tensors(call, &sum->items[index], &term->items[i + 1], depth, &value));
+    TR_TRY(tr_variant_set_item(sum, index, &value));
+  }
+  return TR_OK;
+}
+
+// An empty variant of the kind of `a` and `b`. A list knows all that either knows of the elements' shape.
+static tr_status_t begin_sum(const tr_variant_t *a, const tr_variant_t *b, tr_variant_t **out_sum) {
+  if (tr_variant_is_list(a)) {
+    tr_dtype_t dtype = tr_tensor_list_header(a)->dtype;
+    TR_REQUIRE(dtype == tr_tensor_list_header(b)->dtype, "cannot add lists of %s and %s", tr_dtype_name(dtype),
+               tr_dtype_name(tr_tensor_list_header(b)->dtype));
+    tr_dims_t shape;
+    tr_dims_set(&shape, tr_tensor_list_shape(a));
+    TR_TRY(tr_dims_merge(&shape, tr_tensor_list_shape(b)));
+    *out_sum = tr_tensor_list_create(dtype, tr_dims_shape(&shape), -1);
+  } else {
+    *out_sum = tr_variant_create(a->type_name, a->metadata, 0);
+  }
+  return *out_sum ? TR_OK : tr_out_of_memory();
+}
+
 // Stores the sum as element `index` of `sums`.
 static tr_status_t add_variants(const tr_call_t *call, tr_variant_t *a, tr_variant_t *b, int depth, tr_tensor_t *sums,
                                 int64_t index) {
@@ -41,12 +70,19 @@ static tr_status_t add_variants(const tr_call_t *call, tr_variant_t *a, tr_varia
     return TR_OK;
   }
   TR_REQUIRE(depth < MAX_DEPTH, "cannot add variants that are nested more than %d deep", MAX_DEPTH);
-  TR_REQUIRE(strcmp(a->type_name, b->type_name) == 0 && a->count == b->count && !a->local_state && !b->local_state,
-             "cannot add a %s of %" PRId64 " items and a %s of %" PRId64, a->type_name, a->count, b->type_name,
-             b->count);
-  tr_variant_t *sum = tr_variant_create(a->type_name, a->metadata, a->count);
-  if (!sum) return tr_out_of_memory();
+  bool is_map = strcmp(a->type_name, TR_TENSOR_MAP_NAME) == 0;
+  TR_REQUIRE(
+      strcmp(a->type_name, b->type_name) == 0 && (is_map || a->count == b->count) && !a->local_state && !b->local_state,
+      "cannot add a %s of %" PRId64 " items and a %s of %" PRId64, a->type_name, a->count, b->type_name, b->count);
+  tr_variant_t *sum = NULL;
+  TR_TRY(begin_sum(a, b, &sum));
   tr_tensor_set_object(sums, index, &sum->object);
+  if (is_map) {
+    TR_TRY(add_to_map(call, sum, a, depth + 1));
+    return add_to_map(call, sum, b, depth + 1);
+  }
+  sum->depth = TR_MAX(a->depth, b->depth);
+  TR_TRY(tr_variant_resize(sum, tr_call_memory(call), a->count));
   for (int64_t i = 0; i < a->count; i++)
     TR_TRY(add_tensors(call, &a->items[i], &b->items[i], depth + 1, &sum->items[i]));
   return TR_OK;

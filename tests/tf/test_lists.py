@@ -222,6 +222,22 @@ def test_maps(check, rng):
     )
 
 
+def test_sums_of_lists_and_maps(check):
+    def add_maps(*key_sets):
+        maps = [map_ops.empty_tensor_map() for _ in key_sets]
+        for i, keys in enumerate(key_sets):
+            for key in keys:
+                maps[i] = map_ops.tensor_map_insert(maps[i], key, [key * 1.5, i])
+        total = raw.AddN(inputs=maps)
+        return map_ops.tensor_map_size(total), [map_ops.tensor_map_lookup(total, key, tf.float32) for key in (1, 2, 3)]
+
+    def add_lists(*shapes):
+        return stacked(raw.AddN(inputs=[list_ops.tensor_list_reserve(shape, 2, tf.float32) for shape in shapes]))
+
+    check([case(add_maps, [3, 1], [], [2, 3]), case(add_lists, [None, 3], [2, None])])
+    check.errors([case(add_lists, np.array([3], np.int32), np.array([2], np.int32))])
+
+
 def test_optionals(check):
     def get(values, dtypes, shapes):
         optional = raw.OptionalFromValue(components=values) if values else raw.OptionalNone()
