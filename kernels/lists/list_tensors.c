@@ -135,7 +135,8 @@ static tr_status_t concatenate(tr_call_t *call) {
   TR_TRY(given_lengths ? tr_list_merged_shape(list, &call->inputs[1], &shape)
                        : tr_dims_merge(&shape, tr_tensor_list_shape(list)));
   TR_TRY(drop_first_dimension(tr_dims_shape(&shape), &row_shape));
-  int64_t usual_length = shape.rank > 0 && shape.dims[0] >= 0 ? shape.dims[0] : common_length(list);
+  int64_t usual_length = shape.rank > 0 ? shape.dims[0] : -1;
+  if (usual_length < 0 && !(given_lengths && given_lengths->count)) usual_length = common_length(list);
 
   TR_TRY(tr_call_output(call, 1, TR_INT64, TR_SHAPE(list->count)));
   int64_t *lengths = tr_tensor_data(&call->outputs[1]);

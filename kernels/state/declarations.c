@@ -97,9 +97,41 @@ static double temporary_work(const tr_call_t *call) {
   return tr_product_of_ints(&((const declaration_t *)call->state)->shape);
 }
 
-// It lives as long as references to it do.
+// A temporary variable lives as long as references to it do. Its name is its node's until it is destroyed, though
+// that node may make several, in the iterations of a loop.
+typedef struct {
+  tr_object_t object;
+  const declaration_t *owner;
+} claim_t;
+
+static void destroy_claim(tr_object_t *object) { tr_free(object); }
+
+static const tr_class_t claim_class = {"temporary variable", destroy_claim};
+
+static tr_status_t find_claim(const tr_call_t *call, tr_resources_t **out_resources, tr_tensor_t *out_handle) {
+  TR_TRY(tr_context_step_resources(call->context, out_resources));
+  tr_str_t name = tr_str(((const declaration_t *)call->state)->name);
+  return tr_resources_make_handle(*out_resources, tr_str("temporary"), name, &claim_class, out_handle);
+}
+
+static tr_status_t claim_name(const tr_call_t *call) {
+  const declaration_t *declaration = call->state;
+  tr_resources_t *resources;
+  TR_AUTO_TENSOR handle = {0};
+  TR_TRY(find_claim(call, &resources, &handle));
+  claim_t *fresh = TR_NEW(claim_t);
+  if (!fresh) return tr_out_of_memory();
+  tr_object_init(&fresh->object, &claim_class);
+  fresh->owner = declaration;
+  TR_AUTO_RESOURCE tr_object_t *claim = NULL;
+  TR_TRY(tr_resources_install(resources, &handle, &fresh->object, &claim));
+  if (((claim_t *)claim)->owner == declaration) return TR_OK;
+  return tr_error(TR_ALREADY_EXISTS, "temporary variable %s exists already", declaration->name);
+}
+
 static tr_status_t give_temporary(tr_call_t *call) {
   const declaration_t *declaration = call->state;
+  TR_TRY(claim_name(call));
   tr_object_t *object = NULL;
   TR_TRY(make_variable(call, NULL, &object));
   tr_variable_t *variable = (tr_variable_t *)object;
@@ -121,8 +153,12 @@ static tr_status_t destroy_temporary(tr_call_t *call) {
     tr_tensor_move(&variable->value, &call->outputs[0]);
     tr_unlock(&variable->mutex);
   }
-  return tr_tensor_is_set(&call->outputs[0]) ? TR_OK
-                                             : tr_error(TR_NOT_FOUND, "temporary variable %s does not exist", name);
+  if (!tr_tensor_is_set(&call->outputs[0])) return tr_error(TR_NOT_FOUND, "temporary variable %s does not exist", name);
+  tr_resources_t *resources;
+  TR_AUTO_TENSOR handle = {0};
+  TR_TRY(find_claim(call, &resources, &handle));
+  tr_status_free(tr_resources_remove(resources, &handle));
+  return TR_OK;
 }
 
 #define SHARED "container: string = ''; shared_name: string = ''"

@@ -130,7 +130,8 @@ static void TR_FN(adamax)(const tr_update_t *update) {
 
 // Moves `value` towards zero by `amount`, but not past it.
 TR_ALWAYS_INLINE TR_T TR_FN(shrink)(TR_T value, TR_T amount) {
-  return value - (value > amount ? amount : value < -amount ? -amount : value);
+  TR_T magnitude = fabs(value) - amount;
+  return magnitude <= 0 ? 0 : copysign(magnitude, value);
 }
 
 static void TR_FN(proximal_gradient_descent)(const tr_update_t *update) {

@@ -49,9 +49,12 @@ def split_and_concatenate(rows, lengths):
 
 
 def test_lists_of_every_dtype(check, rng):
-    check(case(edit_list, random_tensor(rng, t, [3, *row])) for t in DTYPES for row in ([], [0], [2, 1, 3, 2, 2]))
+    check(case(edit_list, random_tensor(rng, dtype, [3, 2, 1, 3, 2, 2])) for dtype in DTYPES)
+    check(case(edit_list, random_tensor(rng, t, shape)) for t in (tf.int8, tf.string) for shape in ([3], [3, 0]))
     check(case(split_and_concatenate, random_tensor(rng, t, [5, 3]), np.array([2, 0, 3])) for t in DTYPES)
-    check([case(edit_list, random_tensor(rng, tf.float32, [3, 200000]))])
+    check(
+        [case(edit_list, random_tensor(rng, tf.float32, [3, 200000])), case(split_and_concatenate, ROWS[:3], [1, 1, 1])]
+    )
 
 
 def test_lists_of_lists(check):

@@ -153,7 +153,9 @@ def test_barrier(check):
             case(use_barrier, *begun, close(), take(7)),
             case(use_barrier, *begun, close(True), take(4)),
             case(use_barrier, close(), close()),
-            case(use_barrier, lambda b, x: b.insert_many(0, ["a"], x), lambda b, x: insert(1, "a")(b), x=np.zeros([1, 3])),
+            case(
+                use_barrier, lambda b, x: b.insert_many(0, ["a"], x), lambda b, x: insert(1, "a")(b), x=np.zeros([1, 3])
+            ),
         ]
     )
 

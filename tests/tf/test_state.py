@@ -99,6 +99,7 @@ def test_misuse(check):
             case(lambda x: raw.Assign(ref=raw.VariableV2(shape=[2], dtype=tf.float32), value=x), three),
             case(update, two, three, "AssignAdd"),
             case(update, two, three, "AssignSubVariableOp"),
+            case(lambda: [raw.TemporaryVariable(shape=[], dtype=tf.int32, var_name="twice").op for _ in range(2)]),
             case(count, np.int32(6), 7, False),
             case(count, np.int64(6), 7, True),
             case(lambda: read(fresh_handle(), tf.float32)),
