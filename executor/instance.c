@@ -87,3 +87,18 @@ tr_status_t tr_kernel_run_once(const tr_setup_t *setup, void *state, double max_
   for (int32_t i = 0; status && i < call.output_count; i++) tr_tensor_release(&outputs[i]);
   return status;
 }
+
+bool tr_kernel_evaluate(void *device, const tr_node_t *node, tr_tensor_t *inputs, tr_tensor_t *outputs) {
+  enum { FREE_WORK = 4 << 20, WORK_PER_INPUT_ELEMENT = 64 };
+  tr_setup_t setup = {.node = node, .def = node->op->kernel, .device = device};
+  if (!setup.def->compute || setup.def->flags & TR_KERNEL_BLOCKING) return false;
+  double max_work = FREE_WORK;
+  for (int i = 0; i < node->inputs.count; i++) max_work += WORK_PER_INPUT_ELEMENT * (double)inputs[i].count;
+  void *state;
+  tr_status_t status = tr_kernel_create(&setup, &state);
+  if (!status) status = tr_kernel_run_once(&setup, state, max_work, inputs, outputs);
+  tr_kernel_destroy(setup.def, state);
+  bool succeeded = !status;
+  tr_status_free(status);
+  return succeeded;
+}

@@ -135,6 +135,13 @@ void tr_node_set_string(tr_graph_t *graph, tr_node_t *node, const char *name, co
   tr_node_new_attr(graph, node, name, TR_ATTR_KIND(S))->s = tr_bytes_of_str(tr_str(value));
 }
 
+void tr_node_set_strings(tr_graph_t *graph, tr_node_t *node, const char *name, ProtobufCBinaryData *values,
+                         size_t count) {
+  tr_attr_list_t *list = tr_node_new_attr(graph, node, name, TR_ATTR_KIND(LIST))->list;
+  list->s = values;
+  list->n_s = count;
+}
+
 void tr_node_seal(tr_graph_t *graph, tr_node_t *node) {
   int32_t input_count;
   tr_status_t status = tr_node_infer_types(graph->arena, node, &input_count);

@@ -80,6 +80,8 @@ void tr_node_set_int(tr_graph_t *graph, tr_node_t *node, const char *name, int64
 void tr_node_set_bool(tr_graph_t *graph, tr_node_t *node, const char *name, bool value);
 void tr_node_set_dtype(tr_graph_t *graph, tr_node_t *node, const char *name, tr_dtype_t value);
 void tr_node_set_string(tr_graph_t *graph, tr_node_t *node, const char *name, const char *value);
+void tr_node_set_strings(tr_graph_t *graph, tr_node_t *node, const char *name, ProtobufCBinaryData *values,
+                         size_t count);
 
 // Works out the types of a node that a pass has built. It is a bug if its attrs do not fit its op.
 void tr_node_seal(tr_graph_t *graph, tr_node_t *node);

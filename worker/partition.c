@@ -69,6 +69,7 @@ static tr_status_t compile(void *context) {
   TR_TRY(tr_graph_check_runnable(graph));
   find_roots(graph);
   TR_TRY(tr_graph_prune(graph));
+  TR_TRY(tr_graph_optimize(graph, &session->optimizer));
   tr_plan_options_t options = {.device = session->worker->options.device,
                                .resources = session->resources,
                                .stateful_kernels = &session->stateful_kernels,

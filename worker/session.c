@@ -42,6 +42,10 @@ static tr_status_t configure(tr_worker_session_t *session, const Tryst__V1__Regi
   if (strcmp(task->name, options->task->name) != 0) {
     return tr_error(TR_FAILED_PRECONDITION, "the process at %s was started as %s", task->address, options->task->name);
   }
+  session->optimizer = tr_optimizer_from_options(config->graph_options);
+  session->optimizer.evaluate = tr_kernel_evaluate;
+  session->optimizer.context = options->device;
+  session->optimizer.memory = options->device->memory;
   session->schedule = options->schedule;
   TR_TRY(choose_policy(config, &session->schedule.policy));
   session->max_parallel_nodes = config->inter_op_parallelism_threads < 0 ? 1 : config->inter_op_parallelism_threads;

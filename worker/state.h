@@ -3,6 +3,7 @@
 
 #include "base/recent.h"
 #include "executor/plan.h"
+#include "graph/optimize.h"
 #include "proto/link.pb-c.h"
 #include "worker/worker.h"
 
@@ -34,6 +35,7 @@ typedef struct {
   int32_t task;  // This one's position in the cluster.
   tr_resources_t *resources;
   tr_kernel_cache_t stateful_kernels;
+  tr_optimizer_t optimizer;
   tr_schedule_options_t schedule;
   int max_parallel_nodes;
   int max_shard_threads;

@@ -145,7 +145,7 @@ static tr_status_t compute_one_by_one(tr_call_t *call) {
   if (!registers) return tr_out_of_memory();
   tr_status_t status = TR_OK;
   for (int32_t i = 0; i < program->count && !status; i++)
-    status = run_as_node(call, &program->instructions[i], registers);
+    status = tr_program_blame(program, i, run_as_node(call, &program->instructions[i], registers));
   int32_t last = program->instructions[program->count - 1].result - call->input_count;
   if (!status) tr_tensor_move(&registers[last], call->outputs);
   for (int32_t i = 0; i < program->register_count; i++) tr_tensor_release(&registers[i]);
@@ -204,7 +204,7 @@ static void destroy_fused(void *state) { tr_program_deinit(state); }
 
 const tr_kernel_def_t tr_fused_kernels[] = {
     {.signature = "_FusedElementwise(inputs: N*T) -> (output: T); N: int >= 1; T: {float, double}; "
-                  "op_names: list(string); operands: list(int)",
+                  "op_names: list(string); operands: list(int); node_names: list(string) = []",
      .state_size = sizeof(tr_program_t),
      .create = create_fused,
      .destroy = destroy_fused,

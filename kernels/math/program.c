@@ -103,10 +103,23 @@ tr_status_t tr_program_init(tr_program_t *program, const tr_setup_t *setup) {
         read_instruction(program, setup, i, tr_str_of_bytes(op_names->s[i]), &operands->i[2 * (size_t)i]);
     if (status) return tr_status_annotate(status, "instruction %d", i);
   }
+  const tr_attr_list_t *names = tr_attr_list(setup->node, "node_names");
+  for (size_t i = 0; i < names->n_s; i++) {
+    tr_buf_append(&program->node_names, names->s[i].data, names->s[i].len);
+    tr_buf_append(&program->node_names, "", 1);
+  }
+  TR_TRY(tr_buf_status(&program->node_names));
   return allocate_registers(program);
 }
 
 void tr_program_deinit(tr_program_t *program) {
   tr_free(program->instructions);
   tr_free(program->ops);
+  tr_buf_deinit(&program->node_names);
+}
+
+tr_status_t tr_program_blame(const tr_program_t *program, int32_t index, tr_status_t status) {
+  tr_str_t rest = tr_buf_str(&program->node_names);
+  for (int32_t i = 0; status && i < index; i++) tr_str_split(&rest, '\0');
+  return rest.size ? tr_node_blame(rest.data, status) : status;
 }

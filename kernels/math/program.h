@@ -1,6 +1,7 @@
 // The instructions of a _FusedElementwise node, with their values allocated to registers.
 #pragma once
 
+#include "base/buf.h"
 #include "executor/kernel.h"
 #include "kernels/math/elementwise.h"
 
@@ -32,6 +33,7 @@ typedef struct {
   int32_t register_count;
   tr_elementwise_t *ops;  // The distinct ones.
   int op_count;
+  tr_buf_t node_names;      // Of the nodes that the instructions were, each ending in a zero. May be empty.
   double nanos;             // Of all the instructions, on one element.
   bool has_unused_values;   // Then an input's shape need not show in the output's.
   bool needs_equal_shapes;  // Some binary op does not broadcast.
@@ -40,3 +42,6 @@ typedef struct {
 // Checks the node's attrs. `program` starts zeroed, and needs tr_program_deinit even after a failure.
 tr_status_t tr_program_init(tr_program_t *program, const tr_setup_t *setup);
 void tr_program_deinit(tr_program_t *program);
+
+// Consumes `status`, and marks it as that of the node that the instruction was.
+tr_status_t tr_program_blame(const tr_program_t *program, int32_t index, tr_status_t status);
