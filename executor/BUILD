@@ -42,3 +42,14 @@ cc_library(
         "//rendezvous",
     ],
 )
+
+cc_library(
+    name = "internals",
+    testonly = True,
+    hdrs = [
+        "cost_model.h",
+        "layout.h",
+    ],
+    visibility = ["//tests/executor:__pkg__"],
+    deps = [":executor"],
+)

@@ -2,7 +2,10 @@ cc_library(
     name = "support",
     testonly = True,
     srcs = ["support.c"],
-    hdrs = ["support.h"],
+    hdrs = [
+        "gate.h",
+        "support.h",
+    ],
     visibility = ["//tests:__subpackages__"],
     deps = [
         "//base",
@@ -19,4 +22,16 @@ cc_library(
     data = ["//:tryst"],
     visibility = ["//tests:__subpackages__"],
     deps = [":support"],
+)
+
+cc_library(
+    name = "graphs",
+    testonly = True,
+    srcs = ["graphs.c"],
+    hdrs = ["graphs.h"],
+    visibility = ["//tests:__subpackages__"],
+    deps = [
+        ":support",
+        "//graph",
+    ],
 )

@@ -1,0 +1,10 @@
+load("//tools:tests.bzl", "cmocka_tests")
+
+cmocka_tests(
+    size = "medium",
+    deps = [
+        "//client",
+        "//tests/support:graphs",
+        "//tests/support:process",
+    ],
+)

@@ -1,0 +1,7 @@
+load("//tools:tests.bzl", "cmocka_tests")
+
+cmocka_tests(deps = [
+    "//executor",
+    "//executor:internals",
+    "//tests/support:graphs",
+])

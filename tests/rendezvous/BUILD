@@ -1,0 +1,5 @@
+load("//tools:tests.bzl", "cmocka_tests")
+
+cmocka_tests(deps = [
+    "//rendezvous",
+])
