@@ -10,7 +10,7 @@ enum {
   LINE_FLOATS = 16,
   ALIASING_FLOATS = 128,
   MIN_REUSE = 12,         // How often a block must be read to repay copying it.
-  MIN_PACKED_SIZE = 512,  // From here on, oneDNN makes its own copies.
+  MIN_COPIED_SIDE = 264,  // oneDNN makes its own copies if the sides of `c` have twice this harmonic mean.
   MAX_PIECE_LENGTH = 1024,
 };
 
@@ -52,8 +52,8 @@ static void spread_rows(tr_matrix_t *matrix, int64_t rows, int64_t length, float
 static tr_status_t multiply_floats(const tr_call_t *call, const tr_gemm_t *gemm) {
   bool copies_a = gemm->a.is_transposed && gemm->a.stride % ALIASING_FLOATS == 0 && gemm->columns >= MIN_REUSE;
   bool copies_b = !gemm->b.is_transposed && gemm->b.stride % ALIASING_FLOATS == 0 && gemm->rows >= MIN_REUSE;
-  bool is_packed = TR_MIN(TR_MIN(gemm->rows, gemm->columns), gemm->depth) >= MIN_PACKED_SIZE;
-  if (is_packed || !(copies_a || copies_b)) return tr_onednn_gemm(call, gemm);
+  bool copies_itself = gemm->rows * gemm->columns >= MIN_COPIED_SIDE * (gemm->rows + gemm->columns);
+  if (copies_itself || !(copies_a || copies_b)) return tr_onednn_gemm(call, gemm);
 
   const int64_t block_floats = (int64_t)BLOCK_SIZE * (BLOCK_SIZE + LINE_FLOATS);
   TR_AUTO_TENSOR scratch = {0};

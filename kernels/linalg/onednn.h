@@ -21,6 +21,9 @@ static inline tr_convolution_t tr_convolution_of_product(int64_t rows, int64_t d
   return (tr_convolution_t){tr_window_of_line(rows, depth), columns, 1};
 }
 
+// For any one operand of a convolution, since oneDNN's offsets have 32 bits.
+enum { TR_ONEDNN_MAX_FLOATS = 1 << 28 };
+
 enum { TR_CACHED_PRIMITIVES = 16, TR_FILTER_FORMS = 3 };
 
 // What one kernel keeps between its runs. Start from a zeroed one, which costs nothing until it is used. Thread-safe.

@@ -15,7 +15,6 @@ enum {
   MIN_PACKED_SIDE = 4,
   PIECE_FLOATS = 1 << 15,  // Of the result, so that the epilogue finds it in the cache.
   MIN_PIECE_ROWS = 96,     // Each piece reads all of `b`.
-  MAX_PACKED_FLOATS = 1 << 28,
   MATRIX_NANOS = 30,
 };
 
@@ -62,7 +61,7 @@ tr_status_t tr_gemm_with_filter(const tr_call_t *call, tr_onednn_cache_t *cache,
                                 const tr_epilogue_t *epilogue) {
   if (cache->has_constant_filter && gemm->dtype == TR_FLOAT && tr_gemm_terms(gemm) >= MIN_PACKED_TERMS &&
       TR_MIN(gemm->rows, gemm->columns) >= MIN_PACKED_SIDE &&
-      gemm->depth * TR_MAX(gemm->columns, MIN_PIECE_ROWS) < MAX_PACKED_FLOATS) {
+      gemm->depth * TR_MAX(gemm->columns, MIN_PIECE_ROWS) < TR_ONEDNN_MAX_FLOATS) {
     tr_status_t status = multiply_packed((packed_job_t){call, cache, gemm, epilogue, NULL});
     if (!tr_method_declined(status)) return status;
   }

@@ -8,6 +8,8 @@
 enum {
   MIN_COMPILED_TERMS = 1 << 18,  // Below this, compiling code for the shape would not pay.
   MIN_PIXELS_PER_SUM = 512,      // Each partial sum of a filter's gradient is as large as the filter.
+  MIN_WIDE_CHANNELS = 32,        // From here on, copying patches costs less than oneDNN's pointwise code gains.
+  MIN_REVERSED_CHANNELS = 8,     // Fewer do not fill a vector.
 };
 
 // Whether it is a plain product of the input's pixels and the filter.
@@ -100,7 +102,8 @@ tr_status_t tr_conv_output(const tr_conv_t *conv) {
   if (repays_compiling(conv)) {
     tr_status_t status = tr_winograd_output(conv);
     if (!tr_method_declined(status)) return status;
-    status = tr_direct_output(conv);
+    bool is_wide = conv->shape.groups == 1 && conv->shape.window.channels >= MIN_WIDE_CHANNELS;
+    status = is_wide ? tr_packed_patches_output(conv) : tr_direct_output(conv);
     if (!tr_method_declined(status)) return status;
   }
   if (!is_depthwise(conv)) return tr_patches_output(conv);
@@ -116,7 +119,7 @@ static bool has_reverse(const tr_conv_t *conv) {
     const tr_window_axis_t *axis = &conv->shape.window.axes[i];
     if (axis->stride != 1 || TR_MAX(axis->before, tr_window_after(axis)) >= tr_window_extent(axis)) return false;
   }
-  return conv->shape.groups == 1 || is_depthwise(conv);
+  return (conv->shape.groups == 1 || is_depthwise(conv)) && conv->shape.window.channels >= MIN_REVERSED_CHANNELS;
 }
 
 static tr_status_t convolve_in_reverse(const tr_conv_t *conv) {

@@ -31,6 +31,7 @@ static inline double tr_conv_pixel_nanos(const tr_conv_t *conv) {
 // For floats. These give UNIMPLEMENTED where they do not apply, perhaps after writing to the output.
 tr_status_t tr_winograd_output(const tr_conv_t *conv);
 tr_status_t tr_direct_output(const tr_conv_t *conv);
+tr_status_t tr_packed_patches_output(const tr_conv_t *conv);  // For one group.
 
 // These copy each output pixel's inputs into a row, and multiply matrices. They apply to everything.
 tr_status_t tr_patches_output(const tr_conv_t *conv);

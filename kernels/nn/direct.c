@@ -5,7 +5,6 @@
 enum {
   PIECE_FLOATS = 1 << 15,  // Of the output, so that the epilogue finds it in the cache.
   MIN_PIECE_PIXELS = 128,  // Each piece reads the whole filter.
-  MAX_FLOATS = 1 << 28,    // oneDNN's offsets have 32 bits.
 };
 
 typedef struct {
@@ -69,7 +68,8 @@ static bool is_ordinary(const tr_conv_t *conv) {
       return false;
     }
   }
-  return TR_MAX(TR_MAX(conv->input->count, conv->output->count) / window->batch, conv->filter->count) < MAX_FLOATS;
+  return TR_MAX(TR_MAX(conv->input->count, conv->output->count) / window->batch, conv->filter->count) <
+         TR_ONEDNN_MAX_FLOATS;
 }
 
 tr_status_t tr_direct_output(const tr_conv_t *conv) {

@@ -1,11 +1,11 @@
 // Local response normalization, x * norm^-beta, where norm = bias + alpha * (the sum of x² over neighbouring channels).
 #include "kernels/common/convert.h"
+#include "kernels/common/outputs.h"
 #include "kernels/common/pieces.h"
 #include "kernels/math/elementwise.h"
 #include "kernels/nn/family.h"
-#include "kernels/nn/strips.h"
 
-enum { BLOCK_ELEMENTS = 4096, ELEMENT_NANOS = 3 };
+enum { BLOCK_ELEMENTS = 2048, ELEMENT_NANOS = 3 };
 enum { GRADIENT, IMAGE, RESULT };
 
 typedef struct {
@@ -33,6 +33,7 @@ static tr_status_t create_lrn(const tr_setup_t *setup, void *state) {
 typedef struct {
   const tr_call_t *call;
   int64_t channels;
+  int64_t radius;
   tr_tensor_t inputs[RESULT + 1];
   tr_tensor_t output;
 } lrn_t;
@@ -42,19 +43,17 @@ static void lrn_deinit(lrn_t *lrn) {
   tr_tensor_release(&lrn->output);
 }
 
-static void sum_neighbours(const lrn_t *lrn, const float *values, int64_t rows, float *out_sums) {
-  tr_strip_fn *add = tr_strip_loop(lrn->call, TR_FLOAT, TR_STRIP_ADD);
-  int64_t channels = lrn->channels;
-  int64_t radius = TR_MIN(((const lrn_op_t *)lrn->call->state)->radius, channels - 1);
-  memset(out_sums, 0, (size_t)(rows * channels) * sizeof(float));
-  for (int64_t shift = -radius; shift <= radius; shift++) {
-    add(&(tr_strip_t){.count = rows,
-                      .width = channels - TR_MAX(shift, -shift),
-                      .to = out_sums + TR_MAX(-shift, 0),
-                      .to_step = channels,
-                      .a = values + TR_MAX(shift, 0),
-                      .a_step = channels});
-  }
+// `spare` has room for twice the rows with `radius` zeros around each, which lets all the rows be summed in one run.
+static void sum_neighbours(const lrn_t *lrn, const float *values, int64_t rows, float *spare, float *out_sums) {
+  const lrn_op_t *op = lrn->call->state;
+  size_t row_bytes = (size_t)lrn->channels * sizeof(float);
+  int64_t stride = lrn->channels + lrn->radius;
+  int64_t count = rows * stride - lrn->radius;
+  float *padded = spare + count;
+  memset(spare, 0, (size_t)(2 * (count + lrn->radius)) * sizeof(float));
+  for (int64_t i = 0; i < rows; i++) memcpy(padded + lrn->radius + i * stride, values + i * lrn->channels, row_bytes);
+  for (int64_t i = 0; i <= 2 * lrn->radius; i++) tr_elementwise_apply(&op->add, spare, spare, padded + i, count);
+  for (int64_t i = 0; i < rows; i++) memcpy(out_sums + i * lrn->channels, spare + i * stride, row_bytes);
 }
 
 // Logarithms are several times faster than Pow, but need positive norms.
@@ -76,14 +75,15 @@ static tr_status_t normalize_rows(void *context, int64_t begin, int64_t end) {
   int64_t first = begin * lrn->channels;
   int64_t count = (end - begin) * lrn->channels;
   TR_AUTO_TENSOR scratch = {0};
-  TR_TRY(tr_tensor_create(tr_call_memory(lrn->call), TR_FLOAT, TR_SHAPE(2, count), &scratch));
+  TR_TRY(tr_tensor_create(tr_call_memory(lrn->call), TR_FLOAT, TR_SHAPE(2, 2 * count + (end - begin) * lrn->radius),
+                          &scratch));
   float *norms = tr_tensor_data(&scratch);
   float *terms = norms + count;
   const char *x = tr_tensor_element(&lrn->inputs[is_gradient ? IMAGE : 0], first);
   const char *scaled = tr_tensor_element(&lrn->inputs[0], first);
   char *output = tr_tensor_element(&lrn->output, first);
   tr_elementwise_apply(&op->multiply, terms, x, x, count);
-  sum_neighbours(lrn, terms, end - begin, norms);
+  sum_neighbours(lrn, terms, end - begin, terms + count, norms);
   tr_elementwise_apply_scalar(&op->multiply, norms, norms, &op->alpha, count);
   tr_elementwise_apply_scalar(&op->add, norms, norms, &op->bias, count);
   raise_norms(op, norms, count, terms);
@@ -93,7 +93,7 @@ static tr_status_t normalize_rows(void *context, int64_t begin, int64_t end) {
   // Each element also reaches its neighbours' results through their norms.
   tr_elementwise_apply(&op->multiply, terms, scaled, tr_tensor_element(&lrn->inputs[RESULT], first), count);
   tr_elementwise_apply(&op->divide, norms, terms, norms, count);
-  sum_neighbours(lrn, norms, end - begin, terms);
+  sum_neighbours(lrn, norms, end - begin, terms + count, terms);
   tr_elementwise_apply(&op->multiply, terms, terms, x, count);
   tr_elementwise_apply_scalar(&op->multiply, terms, terms, &(float){-2 * op->alpha * op->beta}, count);
   tr_elementwise_apply(&op->add, output, output, terms, count);
@@ -104,6 +104,7 @@ static tr_status_t compute_lrn(tr_call_t *call) {
   TR_TRY(tr_check_rank(&call->inputs[0], "the input", 4));
   tr_shape_t shape = tr_tensor_shape(&call->inputs[0]);
   TR_CLEANUP(lrn_deinit) lrn_t lrn = {.call = call, .channels = shape.dims[3]};
+  lrn.radius = TR_MIN(((const lrn_op_t *)call->state)->radius, lrn.channels);
   for (int i = 0; i < call->input_count; i++) {
     TR_TRY(tr_check_shape(&call->inputs[i], i == IMAGE ? "input_image" : "output_image", shape));
     TR_TRY(tr_call_convert(call, &call->inputs[i], TR_FLOAT, &lrn.inputs[i]));

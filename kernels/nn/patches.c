@@ -6,6 +6,7 @@
 enum {
   CACHED_ELEMENTS = 1 << 16,
   MIN_ROWS = 192,  // Each product reads the whole filter.
+  PACKED_ROWS = 96,
   MAX_ELEMENTS = 1 << 22,
 };
 
@@ -124,18 +125,24 @@ static tr_status_t add_to_filter(patches_t *patches) {
 
 static void patches_deinit(patches_t *patches) { tr_tensor_release(&patches->matrix); }
 
+static tr_status_t patches_init(const tr_conv_t *conv, int64_t first, int64_t rows, patches_t *patches) {
+  *patches = (patches_t){.conv = conv,
+                         .channels = conv->shape.window.channels / conv->shape.groups,
+                         .out_channels = conv->shape.out_channels / conv->shape.groups,
+                         .length = patch_length(conv),
+                         .first = first,
+                         .rows = rows};
+  return tr_tensor_create(tr_call_memory(conv->call), conv->input->dtype, TR_SHAPE(rows, patches->length),
+                          &patches->matrix);
+}
+
 static tr_status_t for_each_block(const tr_conv_t *conv, int64_t begin, int64_t end,
                                   tr_status_t (*use)(patches_t *patches)) {
-  TR_CLEANUP(patches_deinit)
-  patches_t patches = {.conv = conv,
-                       .channels = conv->shape.window.channels / conv->shape.groups,
-                       .out_channels = conv->shape.out_channels / conv->shape.groups,
-                       .length = patch_length(conv),
-                       .is_only_piece = end - begin == tr_conv_pixels(conv)};
   int64_t rows = tr_divide_up(end - begin, tr_divide_up(end - begin, most_rows(conv)));
-  TR_TRY(tr_tensor_create(tr_call_memory(conv->call), conv->input->dtype, TR_SHAPE(rows, patches.length),
-                          &patches.matrix));
-  for (patches.first = begin; patches.first < end; patches.first += rows) {
+  TR_CLEANUP(patches_deinit) patches_t patches = {0};
+  TR_TRY(patches_init(conv, begin, rows, &patches));
+  patches.is_only_piece = end - begin == tr_conv_pixels(conv);
+  for (; patches.first < end; patches.first += rows) {
     patches.rows = TR_MIN(rows, end - patches.first);
     for (patches.group = 0; patches.group < conv->shape.groups; patches.group++) TR_TRY(use(&patches));
   }
@@ -147,6 +154,39 @@ static tr_status_t output_piece(void *context, int64_t begin, int64_t end) {
   TR_TRY(for_each_block(conv, begin, end, make_output));
   tr_epilogue_apply_to_rows(conv->epilogue, tr_tensor_data(conv->output), begin, end);
   return TR_OK;
+}
+
+typedef struct {
+  const tr_conv_t *conv;
+  const tr_packed_filters_t *filters;
+} packed_job_t;
+
+static tr_status_t packed_output_piece(void *context, int64_t begin, int64_t end) {
+  const packed_job_t *job = context;
+  const tr_conv_t *conv = job->conv;
+  TR_CLEANUP(patches_deinit) patches_t patches = {0};
+  TR_TRY(patches_init(conv, begin, end - begin, &patches));
+  fill_from_input(&patches);
+  tr_convolution_t product = tr_convolution_of_product(patches.rows, patches.length, patches.out_channels);
+  tr_onednn_run_t run = {.filters = job->filters,
+                         .end = 1,
+                         .input = tr_tensor_data(&patches.matrix),
+                         .output = (float *)tr_tensor_data(conv->output) + begin * patches.out_channels};
+  TR_TRY(tr_onednn_convolve(conv->call, conv->cache, &product, &run));
+  tr_epilogue_apply_to_rows(conv->epilogue, tr_tensor_data(conv->output), begin, end);
+  return TR_OK;
+}
+
+tr_status_t tr_packed_patches_output(const tr_conv_t *conv) {
+  if (conv->filter->count > TR_ONEDNN_MAX_FLOATS) return tr_error(TR_UNIMPLEMENTED, "the filter is too large");
+  double nanos = tr_conv_pixel_nanos(conv);
+  int64_t rows = tr_piece_size(conv->call, tr_conv_pixels(conv), TR_MIN(most_rows(conv), PACKED_ROWS), nanos);
+  tr_convolution_t product = tr_convolution_of_product(rows, patch_length(conv), conv->shape.out_channels);
+  tr_filter_source_t source = {.data = tr_tensor_data(conv->filter), .count = 1};
+  TR_AUTO_PACKED_FILTERS filters = NULL;
+  TR_TRY(tr_onednn_pack(conv->call, conv->cache, &product, &source, &filters));
+  return tr_call_pieces(conv->call, tr_conv_pixels(conv), rows, nanos, packed_output_piece,
+                        &(packed_job_t){conv, filters});
 }
 
 tr_status_t tr_patches_output(const tr_conv_t *conv) {
