@@ -72,16 +72,17 @@ static tr_status_t decode_gif(tr_call_t *call, tr_str_t bytes) {
   return tr_tensor_reshape(image, tr_shape_part(tr_tensor_shape(image), 1, 4));
 }
 
-// Gives the pixels a wider dtype, in which white is still the highest value, or 1.
-static tr_status_t widen(tr_call_t *call, tr_dtype_t dtype) {
+// Gives the pixels a wider dtype. Floats go up to 1. In TensorFlow only PNG's white stays the highest integer.
+static tr_status_t widen(tr_call_t *call, tr_dtype_t dtype, unsigned format) {
   tr_tensor_t *image = &call->outputs[0];
   if (image->dtype == dtype) return TR_OK;
   TR_AUTO_TENSOR narrow = {0};
   tr_tensor_move(image, &narrow);
   TR_TRY(tr_call_convert(call, &narrow, dtype, image));
+  int factor = format == PNG ? 0x101 : 0x100;
   float scale = 1.0F / (narrow.dtype == TR_UINT8 ? UINT8_MAX : UINT16_MAX);
   for (int64_t i = 0; dtype == TR_FLOAT && i < narrow.count; i++) ((float *)tr_tensor_data(image))[i] *= scale;
-  for (int64_t i = 0; dtype == TR_UINT16 && i < narrow.count; i++) ((uint16_t *)tr_tensor_data(image))[i] *= 0x101;
+  for (int64_t i = 0; dtype == TR_UINT16 && i < narrow.count; i++) ((uint16_t *)tr_tensor_data(image))[i] *= factor;
   return TR_OK;
 }
 
@@ -102,7 +103,7 @@ static tr_status_t decode(tr_call_t *call) {
   if (decoding->kind.frames == ALWAYS_FRAMES && format != GIF) {
     TR_TRY(tr_tensor_reshape(image, TR_SHAPE(1, dims[0], dims[1], dims[2])));
   }
-  return widen(call, decoding->dtype);
+  return widen(call, decoding->dtype, format);
 }
 
 // A few bytes can stand for a large image.

@@ -10,8 +10,7 @@
 #include "kernels/image/codecs.h"
 
 enum {
-  MAX_SCANS = 500,   // Each scan of a progressive file costs a pass over the image, however short it is.
-  CROP_MARGIN = 32,  // Decoded on both sides of a crop, so that its edges are smoothed as in the whole image.
+  MAX_SCANS = 500,  // Each scan of a progressive file costs a pass over the image, however short it is.
   OUTPUT_CHUNK_SIZE = 16 << 10,
 };
 
@@ -99,9 +98,9 @@ static void convert_inks(const uint8_t *inks, int64_t count, bool is_inverted, u
 
 static void read_rows(session_t *session, const int32_t crop[4]) {
   struct jpeg_decompress_struct *decoder = &session->decoder;
-  JDIMENSION left = (JDIMENSION)TR_MAX(crop[1] - CROP_MARGIN, 0);
-  JDIMENSION width = TR_MIN((JDIMENSION)(crop[1] + crop[3] + CROP_MARGIN), decoder->output_width) - left;
-  jpeg_crop_scanline(decoder, &left, &width);
+  JDIMENSION left = (JDIMENSION)crop[1];
+  JDIMENSION width = (JDIMENSION)crop[3];
+  jpeg_crop_scanline(decoder, &left, &width);  // Moves the left edge to that of a block.
   if (crop[0]) jpeg_skip_scanlines(decoder, (JDIMENSION)crop[0]);
   JSAMPARRAY line = decoder->mem->alloc_sarray(&session->common, JPOOL_IMAGE, width * decoder->output_components, 1);
   const uint8_t *wanted = *line + (size_t)(crop[1] - left) * (size_t)decoder->output_components;

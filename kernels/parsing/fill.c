@@ -38,9 +38,17 @@ tr_status_t tr_make_feature_outputs(const tr_survey_t *survey, const tr_feature_
   TR_TRY(tr_tensor_create(memory, feature->dtype, TR_SHAPE(total->values), feature->out_values));
   if (feature->layout == TR_SPARSE_FEATURE) return make_sparse(memory, feature, total, &shape);
   tr_dtype_t dtype = feature->splits_dtype;
-  if (!feature->is_list) return make_splits(memory, dtype, messages->count, total->values, feature->out_splits);
-  TR_TRY(make_splits(memory, dtype, messages->count, total->steps, feature->out_splits));
-  return make_splits(memory, dtype, total->steps, total->values, feature->out_step_splits);
+  if (feature->is_list) TR_TRY(make_splits(memory, dtype, total->steps, total->values, feature->out_step_splits));
+  if (messages->rank == 0) {  // There is no batch to split. These shapes are TensorFlow's.
+    return tr_tensor_create_zeros(memory, dtype, survey->examples->are_sequences ? TR_SCALAR : TR_SHAPE(0),
+                                  feature->out_splits);
+  }
+  return make_splits(memory, dtype, messages->count, feature->is_list ? total->steps : total->values,
+                     feature->out_splits);
+}
+
+static void end_row(const tr_feature_t *feature, int64_t example, int64_t end) {
+  if (feature->out_splits->count > 1) tr_tensor_set_index(feature->out_splits, example + 1, end);
 }
 
 // Adds the values of an example, or of one of its steps, to a sparse or ragged feature.
@@ -60,7 +68,7 @@ TR_ALWAYS_INLINE tr_status_t add_values(const tr_feature_t *feature, const tr_va
   } else if (feature->is_list) {
     tr_tensor_set_index(feature->out_step_splits, ++tally->steps, tally->values);
   } else {
-    tr_tensor_set_index(feature->out_splits, example + 1, tally->values);
+    end_row(feature, example, tally->values);
   }
   return tr_list_copy(values->list, feature->out_values, first);
 }
@@ -85,7 +93,7 @@ static tr_status_t fill_list(const tr_survey_t *survey, const tr_feature_t *feat
     }
   }
   if (feature->out_lengths) tr_tensor_set_index(feature->out_lengths, example, cell->count);
-  if (feature->out_splits) tr_tensor_set_index(feature->out_splits, example + 1, tally->steps);
+  if (feature->out_splits) end_row(feature, example, tally->steps);
   return TR_OK;
 }
 

@@ -46,7 +46,7 @@ void tr_describe_element(const tr_tensor_t *tensor, int64_t index, bool quotes_s
   } else if (plain.dtype == TR_RESOURCE) {
     const tr_handle_t *handle = (const tr_handle_t *)tr_tensor_object(tensor, index);
     tr_buf_printf(out, "<ResourceHandle(name=\"%s\")>", handle ? handle->name : "");
-  } else if (tr_dtype_in(plain.dtype, TR_COMPLEXES)) {
+  } else if (tr_dtype_in(tensor->dtype, TR_COMPLEXES | TR_DTYPE_BIT(TR_QINT32))) {
     append(out, "?");
   } else if (tr_dtype_in(plain.dtype, TR_FLOATS)) {
     describe_real(tr_tensor_real(tensor, index), plain.dtype == TR_DOUBLE, out);

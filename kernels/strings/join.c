@@ -87,8 +87,11 @@ static tr_status_t reduce_join(tr_call_t *call) {
   bool is_joined[TR_MAX_RANK] = {false};
   axes_t joined = {.positions = 1};
   for (int64_t i = 0; i < call->inputs[1].count; i++) {
-    int axis;
-    TR_TRY(tr_wrap_axis(tr_tensor_int(&call->inputs[1], i), shape.rank, "a reduction index", &axis));
+    int axis = (int)tr_tensor_int(&call->inputs[1], i);
+    if (axis < -shape.rank || axis >= shape.rank) {
+      return tr_error(TR_OUT_OF_RANGE, "there is no axis %d to join in a shape of %s", axis, TR_SHAPE_TEXT(shape));
+    }
+    if (axis < 0) axis += shape.rank;
     TR_REQUIRE(!is_joined[axis], "reduction_indices has axis %d twice", axis);
     is_joined[axis] = true;
     add_axis(&joined, shape, axis);

@@ -65,6 +65,7 @@ typedef struct {
   on_error_t on_error;
   UChar32 replacement;
   bool rejects_controls;
+  bool controls_are_errors;  // Else even a strict op replaces them.
   tr_dtype_t splits_dtype;
 } coding_t;
 
@@ -79,6 +80,7 @@ static tr_status_t create_coding(const tr_setup_t *setup, void *state) {
   if (tr_op_find_attr(node->op, "Tsplits")) coding->splits_dtype = tr_attr_dtype(node, "Tsplits");
   if (!tr_op_find_attr(node->op, "input_encoding")) return TR_OK;
   coding->rejects_controls = tr_attr_bool(node, "replace_control_characters");
+  coding->controls_are_errors = tr_node_is(node, "UnicodeTranscode");
   return tr_attr_keep_string(node, "input_encoding", &coding->input_encoding);
 }
 
@@ -112,8 +114,9 @@ static tr_status_t decode_next(const decoder_t *decoder, tr_str_t *rest, UChar32
     *rest = tr_str_from(*rest, (size_t)(next - rest->data));
     if (error == U_INDEX_OUTOFBOUNDS_ERROR) break;
     bool is_bad = U_FAILURE(error) || (coding->rejects_controls && character < ' ');
-    TR_REQUIRE(!is_bad || coding->on_error != STRICT, "a string is not valid %s", coding->input_encoding.data);
-    if (!is_bad || coding->on_error == REPLACE) *out_character = is_bad ? coding->replacement : character;
+    bool is_fatal = U_FAILURE(error) || (is_bad && coding->controls_are_errors);
+    TR_REQUIRE(!is_fatal || coding->on_error != STRICT, "a string is not valid %s", coding->input_encoding.data);
+    if (!is_bad || coding->on_error != IGNORE) *out_character = is_bad ? coding->replacement : character;
   }
   return TR_OK;
 }

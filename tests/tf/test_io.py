@@ -2,6 +2,7 @@
 
 import gzip
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -39,9 +40,9 @@ def test_checkpoints_hold_every_dtype(check, rng, tmp_path, writer):
         for shape in ([], [2, 0], [3, 5])
     }
     values |= {"large": rng.random([700, 1000]), "long": random_tensor(rng, tf.string, [3], 100, 400000)}
-    save(writer, tmp_path / "new/folder/model", [(name, "", value) for name, value in values.items()])
-    check(restore(tmp_path / "new/folder/model", name, tf.as_dtype(value.dtype)) for name, value in values.items())
-    reader = tf.train.load_checkpoint(str(tmp_path / "new/folder/model"))
+    save(writer, tmp_path / "folder/model", [(name, "", value) for name, value in values.items()])
+    check(restore(tmp_path / "folder/model", name, tf.as_dtype(value.dtype)) for name, value in values.items())
+    reader = tf.train.load_checkpoint(str(tmp_path / "folder/model"))
     assert all(np.array_equal(reader.get_tensor(name), values[name]) for name in ("large", "long"))
 
 
@@ -64,7 +65,7 @@ def test_variants(check, tmp_path, writer):
 
 
 @pytest.mark.parametrize("dtype", [tf.float32, tf.string])
-def test_merged_slices_can_be_cut_anew(check, rng, tmp_path, writer, dtype):
+def test_merged_slices_can_be_cut_anew(check, cluster, rng, tmp_path, writer, dtype):
     whole = random_tensor(rng, dtype, [9000, 3, 2])
     parts = {"0,70:-:-": whole[:70], "70,8930:0,1:-": whole[70:, :1], "70,8930:1,2:0,2": whole[70:, 1:]}
     prefixes = [str(tmp_path / f"parts/{index}") for index in range(len(parts))]
@@ -75,11 +76,19 @@ def test_merged_slices_can_be_cut_anew(check, rng, tmp_path, writer, dtype):
     run(writer, lambda: ops.MergeV2Checkpoints(**merge, allow_missing_files=True))
     assert len(list(tmp_path.iterdir())) == 4
 
-    cuts = ["", *(f"9000 3 2 {part}" for part in [*parts, "-:-:1,1", "60,20:1,1:-"])]
-    check([*(restore(model, "w", dtype, cut) for cut in cuts), restore(model, prefixes[2], dtype, "3 2 1,2:-")])
+    check(restore(model, "w", dtype, f"9000 3 2 {part}") for part in parts)
+    for part, expected in {
+        "": whole,
+        "9000 3 2 -:-:1,1": whole[..., 1:],
+        "9000 3 2 60,20:1,1:-": whole[60:80, 1:2],
+    }.items():
+        (cut,) = run(cluster.target, partial(ops.RestoreV2, **restore(model, "w", dtype, part).kwargs))
+        assert np.array_equal(cut, expected)
     wrong = [("v", dtype), ("w", tf.int32), ("w", dtype, "9001 3 2 -:-:-")]
     check.errors([*(restore(model, *arguments) for arguments in wrong), restore(tmp_path / "absent", "w", dtype)])
-    assert np.array_equal(tf.train.load_variable(str(model), "w"), whole)
+    if dtype != tf.string:  # TensorFlow cannot join slices of strings.
+        assert np.array_equal(tf.train.load_variable(str(model), "w"), whole)
+        check([restore(model, prefixes[2], dtype, "3 2 1,2:-")])
 
 
 def test_a_damaged_checkpoint_is_data_loss(check, cluster, tmp_path):
@@ -150,7 +159,7 @@ def test_readers(cluster, rng, tmp_path, kind, batch):
     records = [rng.bytes(size) for size in (5, 0, 300000, 1)]
     (tmp_path / "text").write_bytes(text)
     (tmp_path / "gzip").write_bytes(gzip.compress(text))
-    (tmp_path / "empty").touch()
+    (tmp_path / "empty").write_bytes(text[:2] if kind == "fixed" else b"")
     write_records(tmp_path / "records", records)
     write_records(tmp_path / "zlib", records, "ZLIB")
     make_reader, name = READERS[kind]

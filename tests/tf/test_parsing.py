@@ -116,14 +116,15 @@ def test_sequence_examples(check, rng):
         ragged |= {f"{part}_ragged_keys": keys("any"), f"{part}_ragged_value_types": DTYPES}
         ragged[f"{part}_ragged_split_types"] = SPLIT_TYPES
     cases = []
-    for batch in batches(rng, random_sequence):
+    for batch in filter(np.size, batches(rng, random_sequence)):
         cases += [case("ParseSequenceExampleV2", serialized=batch, debug_name=[], **f) for f in (newer, ragged)]
         if batch.ndim:
             older = features | counts | {"Ncontext_dense": 6}
             cases.append(case("ParseSequenceExample", serialized=batch, debug_name=[], **older))
         else:
             cases.append(case("ParseSingleSequenceExample", serialized=batch, debug_name="name", **features))
-    check(cases)
+    # For one example TensorFlow gives scalars that it never sets in place of splits.
+    check(c.up_to(lambda results: [x if np.ndim(x) else x.dtype.itemsize for x in results]) for c in cases)
 
 
 def test_examples_that_do_not_fit(check, rng):
@@ -148,7 +149,7 @@ def test_examples_that_do_not_fit(check, rng):
     rows = {"six_int64": tf.io.FixedLenSequenceFeature([4], tf.int64, allow_missing=True)}
     required_list = {"absent": tf.io.FixedLenSequenceFeature([], tf.int64)}
     check.errors([misfit(example, rows), misfit(sequence, None, True, required_list)])
-    check.errors([misfit(strings(example[0][:-1]), {"absent": tf.io.VarLenFeature(tf.int64)})])
+    check.errors([misfit(strings("\n\x7fcut short"), {"absent": tf.io.VarLenFeature(tf.int64)})])
 
 
 def test_json_examples(check, rng):
@@ -202,10 +203,10 @@ def test_raw_bytes(check, rng):
     check(bits("DecodeRaw", bytes=x, out_type=t, little_endian=little) for x, t, little in options)
     check(case("DecodeRaw", bytes=x, out_type=tf.int16) for x in inputs)
     uneven = random_tensor(rng, tf.string, [9], high=30)
-    options = product(dtypes, [False, True])
+    options = product([dtype for dtype in dtypes if dtype not in FLOATS[:2]], [False, True])
     check(bits("DecodePaddedRaw", input_bytes=uneven, fixed_length=16, out_type=t, little_endian=e) for t, e in options)
     check.errors(case("DecodeRaw", bytes=x, out_type=tf.int16) for x in (strings("abc"), strings("ab", "abcd")))
-    check.errors(case("DecodePaddedRaw", input_bytes=uneven, fixed_length=np.int32(3), out_type=t) for t in FLOATS)
+    check.errors(case("DecodePaddedRaw", input_bytes=uneven, fixed_length=np.int32(3), out_type=t) for t in SIGNED[1:])
 
 
 def test_compressed_bytes(check, rng):

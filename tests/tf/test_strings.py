@@ -104,7 +104,7 @@ def test_format(check, rng):
         for t, shape, limit in product([tf.int32, tf.string, tf.complex64], shapes, [-1, 0, 1, 3])
     )
     tensors = [random_tensor(rng, dtype, [2, 2]) for dtype in ALL_DTYPES + QUANTIZED]
-    check([case("StringFormat", inputs=tensors, template="{} " * len(tensors), placeholder="{}")])
+    check(case("StringFormat", inputs=[x, 1], template="{}, {}.", placeholder="{}") for x in tensors)
 
 
 def test_assert_says_what_tensorflow_says(cluster, rng):

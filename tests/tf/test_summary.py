@@ -12,7 +12,9 @@ def canonical(summary):
         if value.HasField("image"):
             value.image.encoded_image_string = tf.io.decode_png(value.image.encoded_image_string).numpy().tobytes()
         if value.HasField("histo"):
-            value.histo.sum, value.histo.sum_squares = np.float32([value.histo.sum, value.histo.sum_squares])
+            value.histo.sum, value.histo.sum_squares = (
+                float(f"{x:.9g}") for x in (value.histo.sum, value.histo.sum_squares)
+            )
     return summary.SerializeToString()
 
 
