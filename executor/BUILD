@@ -16,6 +16,7 @@ cc_library(
 )
 
 PUBLIC_HEADERS = [
+    "functions.h",
     "instance.h",
     "plan.h",
     "policy.h",

@@ -54,6 +54,8 @@ static const struct {
     {TR_ROLE_RETVAL, "stateful _Retval(input: T) -> (); T: type; index: int >= 0"},
     {TR_ROLE_CALL, "PartitionedCall" CALL},
     {TR_ROLE_CALL, "stateful StatefulPartitionedCall" CALL},
+    {TR_ROLE_GRADIENT,
+     "SymbolicGradient(input: Tin) -> (output: Tout); Tin: list(type) >= 1; Tout: list(type) >= 1; f: func"},
     {TR_ROLE_IF, "StatelessIf" IF},
     {TR_ROLE_IF, "stateful If" IF},
     {TR_ROLE_CASE, "StatelessCase" CASE},

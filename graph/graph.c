@@ -65,6 +65,15 @@ tr_node_t *tr_graph_add_token(tr_graph_t *graph, const tr_node_t *origin, const 
   return node;
 }
 
+tr_node_t *tr_graph_add_terminal(tr_graph_t *graph, const tr_node_t *origin, const char *op_name, tr_dtype_t dtype,
+                                 int32_t index) {
+  tr_node_t *node = tr_graph_add_beside(graph, origin, op_name, op_name);
+  tr_node_set_dtype(graph, node, "T", dtype);
+  tr_node_set_int(graph, node, "index", index);
+  tr_node_seal(graph, node);
+  return node;
+}
+
 tr_node_t *tr_graph_add_enter(tr_graph_t *graph, const tr_node_t *origin, tr_dtype_t dtype, tr_endpoint_t input,
                               const char *frame_name, int64_t parallel_iterations, bool is_constant) {
   tr_node_t *node = tr_graph_add_beside(graph, origin, "enter", "Enter");

@@ -60,6 +60,9 @@ tr_node_t *tr_graph_add_no_op(tr_graph_t *graph, const tr_node_t *origin, const 
 tr_node_t *tr_graph_add_token(tr_graph_t *graph, const tr_node_t *origin, const char *suffix);  // A Const of false.
 tr_node_t *tr_graph_add_enter(tr_graph_t *graph, const tr_node_t *origin, tr_dtype_t dtype, tr_endpoint_t input,
                               const char *frame_name, int64_t parallel_iterations, bool is_constant);
+// An _Arg or a _Retval, without its input.
+tr_node_t *tr_graph_add_terminal(tr_graph_t *graph, const tr_node_t *origin, const char *op_name, tr_dtype_t dtype,
+                                 int32_t index);
 // The caller adds the inputs.
 tr_node_t *tr_graph_add_merge(tr_graph_t *graph, const tr_node_t *origin, tr_dtype_t dtype, int32_t input_count);
 

@@ -90,14 +90,9 @@ static tr_status_t bind_call(inliner_t *inliner) {
   tr_graph_t *graph = inliner->graph;
   const tr_invocation_t *invocation = inliner->invocation;
   tr_node_t *call = &inliner->call;
-  if (invocation->function) {
-    TR_TRY(tr_graph_find_function(graph, invocation->function, &call->op));
-    for (size_t i = 0; i < invocation->function->n_attr; i++) {
-      tr_node_set_attr(graph, call, invocation->function->attr[i]->key, invocation->function->attr[i]->value);
-    }
-  } else {
-    call->op = invocation->caller->op;
-    call->attrs = invocation->caller->attrs;
+  TR_TRY(tr_graph_find_function(graph, invocation->function, &call->op));
+  for (size_t i = 0; i < invocation->function->n_attr; i++) {
+    tr_node_set_attr(graph, call, invocation->function->attr[i]->key, invocation->function->attr[i]->value);
   }
   call->op_name = call->op->name;
   call->name = tr_arena_printf(graph->arena, "%s/%s", invocation->caller->name, call->op_name);

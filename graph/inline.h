@@ -4,8 +4,8 @@
 #include "graph/graph.h"
 
 typedef struct {
-  const tr_node_t *caller;                   // Gives the new nodes their names and their default task.
-  const Tensorflow__NameAttrList *function;  // NULL if the caller's own op is the function.
+  const tr_node_t *caller;  // Gives the new nodes their names and their default task.
+  const Tensorflow__NameAttrList *function;
   const tr_endpoint_t *args;
   int32_t arg_count;
   tr_ints_t controls;  // The body starts after these. It is dead if one of them is, or one of the arguments.

@@ -49,6 +49,8 @@ tr_status_t tr_library_add(tr_library_t *library, tr_arena_t *arena,
   }
   for (size_t i = 0; definitions && i < definitions->n_gradient; i++) {
     TR_PUSH(arena, &library->gradients, definitions->gradient[i]);
+    tr_index_add(&library->gradients_by_name, arena, tr_str(definitions->gradient[i]->function_name),
+                 library->gradients.count - 1);
   }
   return TR_OK;
 }

@@ -7,6 +7,7 @@
 typedef struct {
   tr_index_t by_name;
   TR_VECTOR(const tr_op_t *) functions;
+  tr_index_t gradients_by_name;  // Of the function that they are for.
   TR_VECTOR(const Tensorflow__GradientDef *) gradients;
 } tr_library_t;
 

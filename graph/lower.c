@@ -1,10 +1,11 @@
 #include "graph/lower.h"
 
-#include "graph/inline.h"
+#include "graph/function.h"
+#include "graph/gradient.h"
 #include "graph/prune.h"
 #include "graph/validate.h"
 
-enum { MAX_CALL_DEPTH = 100 };
+enum { MAX_INLINED_DEPTH = 100 };
 
 // The functions whose bodies a node came from, innermost first.
 typedef struct origin {
@@ -29,14 +30,44 @@ static void note_new_nodes(lowering_t *lowering, const origin_t *origin) {
   }
 }
 
-// Checks the results against `types`, unless that is NULL.
+static bool is_within(const origin_t *origin, const char *function_name) {
+  while (origin && strcmp(origin->function->name, function_name) != 0) origin = origin->outer;
+  return origin != NULL;
+}
+
+// Leaves the call to be made at run time.
+static tr_status_t defer(tr_graph_t *graph, const tr_invocation_t *invocation, tr_inlined_t *out_inlined) {
+  tr_node_t *call;
+  int32_t arg_count;
+  TR_TRY(tr_graph_add_call(graph, invocation->caller, invocation->function, &call, &arg_count));
+  const tr_op_t *function = call->op;
+  tr_node_t *caller = tr_graph_add_caller(graph, invocation->caller, "_Call", invocation->function,
+                                          (tr_types_t){call->input_types, arg_count},
+                                          (tr_types_t){call->output_types, call->output_count});
+  tr_node_change_op(graph, call, "NoOp");  // It has served for its types, and will be pruned.
+  for (int32_t i = 0; i < invocation->arg_count; i++) tr_node_add_input(graph, caller, invocation->args[i]);
+  tr_node_add_controls_of(graph, caller, &(tr_node_t){.controls = invocation->controls});
+  tr_endpoint_t *results = TR_ARENA_NEW(graph->arena, tr_endpoint_t, caller->output_count);
+  for (int32_t i = 0; i < caller->output_count; i++) results[i] = tr_output(caller, i);
+  *out_inlined = (tr_inlined_t){function, results, caller->output_count, caller->id};
+  return tr_node_check_inputs(graph, caller, arg_count);
+}
+
+// Without a function, the caller is a SymbolicGradient. Checks the results against `types`, unless that is NULL.
 static tr_status_t invoke(lowering_t *lowering, const tr_invocation_t *invocation, const tr_type_t *types,
                           int32_t count, tr_inlined_t *out_inlined) {
   tr_graph_t *graph = lowering->graph;
   const origin_t *outer = lowering->notes.items[invocation->caller->id].origin;
-  TR_REQUIRE(!outer || outer->depth < MAX_CALL_DEPTH, "calls are nested more than %d deep", MAX_CALL_DEPTH);
+  bool is_too_deep = outer && outer->depth >= MAX_INLINED_DEPTH;
   note_new_nodes(lowering, outer);
-  TR_TRY(tr_graph_inline(graph, invocation, out_inlined));
+  if (!invocation->function) {
+    TR_REQUIRE(!is_too_deep, "gradients are nested more than %d deep", MAX_INLINED_DEPTH);
+    TR_TRY(tr_graph_differentiate(graph, invocation->caller, out_inlined));
+  } else if (is_too_deep || is_within(outer, invocation->function->name)) {
+    TR_TRY(defer(graph, invocation, out_inlined));
+  } else {
+    TR_TRY(tr_graph_inline(graph, invocation, out_inlined));
+  }
   origin_t origin = {out_inlined->function, outer, outer ? outer->depth + 1 : 1};
   note_new_nodes(lowering, tr_arena_copy(graph->arena, &origin, sizeof origin));
 
@@ -63,8 +94,8 @@ static void replace(lowering_t *lowering, tr_node_t *node, const tr_endpoint_t *
 }
 
 static tr_status_t lower_call(lowering_t *lowering, tr_node_t *node) {
-  tr_invocation_t invocation = {node, node->op->function ? NULL : tr_node_attr(node, "f")->func, node->inputs.items,
-                                node->inputs.count, node->controls};
+  tr_invocation_t invocation = {node, tr_node_role(node) == TR_ROLE_CALL ? tr_node_callee(lowering->graph, node) : NULL,
+                                node->inputs.items, node->inputs.count, node->controls};
   tr_inlined_t body;
   TR_TRY(invoke(lowering, &invocation, node->output_types, node->output_count, &body));
   replace(lowering, node, body.results, body.done);
@@ -226,16 +257,10 @@ static tr_status_t lower_while(lowering_t *lowering, tr_node_t *node) {
   return TR_OK;
 }
 
-static bool is_recursive(const lowering_t *lowering, const tr_node_t *node) {
-  const char *name = node->op->function ? node->op_name : tr_node_attr(node, "f")->func->name;
-  const origin_t *origin = lowering->notes.items[node->id].origin;
-  while (origin && strcmp(origin->function->name, name) != 0) origin = origin->outer;
-  return origin != NULL;
-}
-
 static tr_status_t lower_node(lowering_t *lowering, tr_node_t *node) {
   switch (tr_node_role(node)) {
-    case TR_ROLE_CALL: return is_recursive(lowering, node) ? TR_OK : lower_call(lowering, node);
+    case TR_ROLE_CALL:
+    case TR_ROLE_GRADIENT: return lower_call(lowering, node);
     case TR_ROLE_IF: return lower_if(lowering, node);
     case TR_ROLE_CASE: return lower_case(lowering, node);
     case TR_ROLE_WHILE: return lower_while(lowering, node);

@@ -1,6 +1,7 @@
 #include "graph/partition.h"
 
 #include "graph/frames.h"
+#include "graph/function.h"
 #include "graph/graph_def.h"
 #include "graph/prune.h"
 #include "graph/validate.h"
@@ -191,5 +192,6 @@ tr_status_t tr_graph_partition(tr_graph_t *graph, const tr_cluster_t *cluster, i
     partition->def->node[partition->def->n_node++] =
         tr_node_export(graph, node, cluster->tasks.items[node->task].device);
   }
+  for (int32_t i = 0; i < out_partitions->count; i++) tr_graph_attach_library(graph, out_partitions->items[i].def);
   return TR_OK;
 }

@@ -9,6 +9,7 @@ typedef struct {
   int32_t requester;  // A node whose request is in `spec`, for messages.
   bool makes_resource;
   bool is_joined;
+  bool has_dataset;  // Of the node itself.
   const tr_device_spec_t *spec;
 } group_t;
 
@@ -102,11 +103,26 @@ static tr_status_t join_classes(placer_t *placer) {
   return TR_OK;
 }
 
+// A dataset cannot leave its task, so it is treated as a handle, also where it is only passed on.
+static void find_datasets(placer_t *placer) {
+  for (int32_t id = 0; id < placer->graph->nodes.count; id++) {
+    const tr_node_t *node = tr_graph_node(placer->graph, id);
+    if (!node->op || !node->output_count || node->output_types[0] != TR_VARIANT) continue;
+    tr_role_t role = tr_node_role(node);
+    bool *has_dataset = &placer->groups[id].has_dataset;
+    *has_dataset = role == TR_ROLE_KERNEL && strstr(node->op_name, "Dataset");
+    for (int i = 0; role >= TR_ROLE_IDENTITY && role <= TR_ROLE_NEXT_ITERATION && i < node->inputs.count; i++)
+      *has_dataset |= placer->groups[node->inputs.items[i].node].has_dataset;
+  }
+}
+
 // A call is left out: the nodes of its body go to their resources once it is inlined.
 static tr_status_t join_resource_inputs(placer_t *placer, const tr_node_t *node) {
   if (!node->op || tr_node_calls_function(node) || tr_node_role(node) == TR_ROLE_RETVAL) return TR_OK;
   for (int i = 0; i < node->inputs.count; i++) {
-    if (!is_handle(node->input_types[i]) || tr_node_calls_function(tr_graph_input_node(placer->graph, node, i)))
+    bool is_dataset = node->input_types[i] == TR_VARIANT && placer->groups[node->inputs.items[i].node].has_dataset;
+    if (!(is_dataset || is_handle(node->input_types[i])) ||
+        tr_node_calls_function(tr_graph_input_node(placer->graph, node, i)))
       continue;
     group_t *source = group_of(placer, node->inputs.items[i].node);
     group_t *consumer = group_of(placer, node->id);
@@ -180,6 +196,7 @@ tr_status_t tr_graph_place(tr_graph_t *graph, const tr_placement_t *placement, t
     TR_TRY(tr_node_fault(tr_graph_node(graph, id), start_group(&placer, tr_graph_node(graph, id))));
   }
   TR_TRY(join_classes(&placer));
+  find_datasets(&placer);
   for (int32_t id = 0; id < graph->nodes.count; id++) TR_TRY(join_resource_inputs(&placer, tr_graph_node(graph, id)));
   TR_TRY(choose_all(&placer));
   for (int32_t id = 0; id < graph->nodes.count; id++) {

@@ -106,15 +106,6 @@ static int32_t copy_of(extractor_t *extractor, int32_t id) {
   return extractor->copies[id];
 }
 
-static tr_node_t *add_terminal(tr_graph_t *graph, const tr_node_t *origin, const char *op_name, tr_dtype_t dtype,
-                               int32_t index) {
-  tr_node_t *node = tr_graph_add_beside(graph, origin, op_name, op_name);
-  tr_node_set_dtype(graph, node, "T", dtype);
-  tr_node_set_int(graph, node, "index", index);
-  tr_node_seal(graph, node);
-  return node;
-}
-
 // `wanted` gives the dtype of a feed whose own op is unknown. If that is unknown too, so is the consumer's op.
 static tr_endpoint_t tensor_for(extractor_t *extractor, tr_endpoint_t tensor, tr_dtype_t wanted) {
   int32_t connection = tr_index_get(&extractor->connections, TR_KEY_OF(tensor));
@@ -124,7 +115,7 @@ static tr_endpoint_t tensor_for(extractor_t *extractor, tr_endpoint_t tensor, tr
   if (feed < 0 || !extractor->feed_dtypes[feed]) return (tr_endpoint_t){copy_of(extractor, tensor.node), tensor.port};
   if (!extractor->args[feed]) {
     const tr_node_t *origin = tr_graph_node(extractor->whole, tensor.node);
-    extractor->args[feed] = add_terminal(extractor->graph, origin, "_Arg", extractor->feed_dtypes[feed], feed);
+    extractor->args[feed] = tr_graph_add_terminal(extractor->graph, origin, "_Arg", extractor->feed_dtypes[feed], feed);
   }
   return tr_output(extractor->args[feed], 0);
 }
@@ -169,7 +160,7 @@ static tr_status_t add_roots(extractor_t *extractor, const tr_signature_t *signa
     tensor = tensor_for(extractor, tensor, TR_NO_DTYPE);
     tr_node_t *root = tr_graph_node(graph, tensor.node);
     if (root->op) {  // Otherwise the node itself stays as the root, to be refused for its op.
-      root = add_terminal(graph, root, "_Retval", tr_type_dtype(tr_graph_type(graph, tensor)), i);
+      root = tr_graph_add_terminal(graph, root, "_Retval", tr_type_dtype(tr_graph_type(graph, tensor)), i);
       root->follows_input = true;
       tr_node_add_input(graph, root, tensor);
     }

@@ -117,7 +117,7 @@ static tr_status_t check_dtype(const tr_node_t *node, const tr_attr_def_t *def, 
 static tr_status_t check_runnable(const tr_node_t *node) {
   if (!node->op) return tr_error(TR_NOT_FOUND, "Op type not registered '%s' in Tryst", node->op_name);
   if (tr_node_calls_function(node)) {
-    return tr_error(TR_UNIMPLEMENTED, "op '%s' calls a function recursively", node->op_name);
+    return tr_error(TR_UNIMPLEMENTED, "op '%s' has not been lowered", node->op_name);
   }
   for (int i = 0; i < node->op->attrs.count; i++) {
     const tr_attr_def_t *def = &node->op->attrs.items[i];

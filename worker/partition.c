@@ -67,12 +67,14 @@ static tr_status_t compile(void *context) {
   tr_worker_session_t *session = partition->session;
   TR_TRY(tr_graph_import(graph, &(tr_index_t){0}, job->request->graph));
   TR_TRY(tr_graph_check_runnable(graph));
+  if (job->request->graph) TR_TRY(tr_functions_add(session->functions, job->request->graph->library));
   find_roots(graph);
   TR_TRY(tr_graph_prune(graph));
   TR_TRY(tr_graph_optimize(graph, &session->optimizer));
   tr_plan_options_t options = {.device = session->worker->options.device,
                                .resources = session->resources,
                                .stateful_kernels = &session->stateful_kernels,
+                               .functions = session->functions,
                                .peers = &partition->peers,
                                .schedule = session->schedule,
                                .max_parallel_nodes = session->max_parallel_nodes};

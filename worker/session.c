@@ -4,6 +4,7 @@
 static void destroy(tr_object_t *object) {
   tr_worker_session_t *session = (tr_worker_session_t *)object;
   tr_kernel_cache_deinit(&session->stateful_kernels);
+  tr_release((tr_object_t *)session->functions);
   if (session->resources != session->worker->resources) tr_resources_destroy(session->resources);
   tr_cluster_deinit(&session->cluster);
   tr_peer_release(session->master);
@@ -53,9 +54,13 @@ static tr_status_t configure(tr_worker_session_t *session, const Tryst__V1__Regi
   if (config->intra_op_parallelism_threads > 0)
     session->max_shard_threads = TR_MIN(session->max_shard_threads, config->intra_op_parallelism_threads);
   if (session->schedule.policy == TR_POLICY_INLINE) session->max_shard_threads = 1;
-  if (config->isolate_session_state) return tr_resources_create(task->device, task->job, &session->resources);
   session->resources = session->worker->resources;
-  return TR_OK;
+  if (config->isolate_session_state) TR_TRY(tr_resources_create(task->device, task->job, &session->resources));
+  tr_plan_options_t plans = {.device = options->device,
+                             .resources = session->resources,
+                             .schedule = session->schedule,
+                             .max_parallel_nodes = session->max_parallel_nodes};
+  return tr_functions_create(options->ops, &plans, &session->functions);
 }
 
 static tr_status_t add_session_locked(tr_worker_t *worker, const Tryst__V1__RegisterPartition *request) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/recent.h"
-#include "executor/plan.h"
+#include "executor/functions.h"
 #include "graph/optimize.h"
 #include "proto/link.pb-c.h"
 #include "worker/worker.h"
@@ -35,6 +35,7 @@ typedef struct {
   int32_t task;  // This one's position in the cluster.
   tr_resources_t *resources;
   tr_kernel_cache_t stateful_kernels;
+  tr_functions_t *functions;
   tr_optimizer_t optimizer;
   tr_schedule_options_t schedule;
   int max_parallel_nodes;

@@ -1,3 +1,3 @@
 load("//kernels:family.bzl", "kernel_family")
 
-kernel_family()
+kernel_family(deps = ["//kernels/common"])

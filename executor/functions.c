@@ -1,0 +1,165 @@
+#include "executor/functions.h"
+
+#include "base/alloc.h"
+#include "executor/call.h"
+#include "graph/function.h"
+#include "graph/graph_def.h"
+
+// A function with values for its attrs.
+typedef struct {
+  tr_body_t body;
+  tr_entry_t entry;
+  tr_buf_t key;  // The packed name and attrs.
+  tr_kernel_cache_t stateful_kernels;
+  char name[];
+} instance_t;
+
+typedef struct {
+  tr_functions_t functions;
+  const tr_ops_t *ops;
+  tr_plan_options_t options;
+
+  tr_mutex_t library_mutex;  // Guards these two, and is held during a compilation, which finds more instances.
+  tr_arena_t arena;
+  tr_library_t library;
+
+  tr_mutex_t instances_mutex;
+  tr_table_t instances;
+} store_t;
+
+static void destroy(tr_object_t *object) {
+  store_t *store = (store_t *)object;
+  for (tr_entry_t *entry = tr_table_next(&store->instances, NULL), *next; entry; entry = next) {
+    next = tr_table_next(&store->instances, entry);
+    instance_t *instance = TR_CONTAINER_OF(entry, instance_t, entry);
+    tr_plan_destroy(instance->body.plan);
+    tr_kernel_cache_deinit(&instance->stateful_kernels);
+    tr_buf_deinit(&instance->key);
+    tr_free(instance);
+  }
+  tr_table_deinit(&store->instances);
+  tr_arena_deinit(&store->arena);
+  tr_resources_release(store->options.resources);
+  tr_free(store);
+}
+
+// Takes `key` if it makes a new instance. NULL if there is no memory.
+static instance_t *intern_locked(store_t *store, const char *name, tr_buf_t *key) {
+  uint64_t hash = tr_str_hash(tr_buf_str(key));
+  for (tr_entry_t *entry = tr_table_find(&store->instances, hash); entry; entry = tr_table_find_next(entry)) {
+    instance_t *instance = TR_CONTAINER_OF(entry, instance_t, entry);
+    if (tr_str_equal(tr_buf_str(&instance->key), tr_buf_str(key))) return instance;
+  }
+  instance_t *instance = tr_alloc_array(1, sizeof *instance + strlen(name) + 1);
+  if (!instance) return NULL;
+  memcpy(instance->name, name, strlen(name) + 1);
+  instance->body.function = (tr_function_t){&store->functions, instance->name, tr_body_start};
+  instance->key = *key;
+  *key = (tr_buf_t){0};
+  tr_table_insert(&store->instances, &instance->entry, hash);
+  return instance;
+}
+
+static tr_status_t find(tr_functions_t *functions, const Tensorflow__NameAttrList *name, tr_function_t **out_function) {
+  store_t *store = (store_t *)functions;
+  TR_AUTO_BUF key = {0};
+  tr_message_pack(name, &key);
+  TR_TRY(tr_buf_status(&key));
+  tr_lock(&store->instances_mutex);
+  *out_function = (tr_function_t *)intern_locked(store, name->name, &key);
+  tr_unlock(&store->instances_mutex);
+  return *out_function ? TR_OK : tr_out_of_memory();
+}
+
+tr_status_t tr_functions_create(const tr_ops_t *ops, const tr_plan_options_t *options, tr_functions_t **out_functions) {
+  static const tr_class_t type = {"functions", destroy};
+  store_t *store = TR_NEW(store_t);
+  *out_functions = (tr_functions_t *)store;
+  if (!store) return tr_out_of_memory();
+  tr_object_init(&store->functions.object, &type);
+  store->functions.find = find;
+  store->ops = ops;
+  store->options = (tr_plan_options_t){.device = options->device,
+                                       .resources = tr_resources_retain(options->resources),
+                                       .functions = &store->functions,
+                                       .schedule = options->schedule,
+                                       .max_parallel_nodes = options->max_parallel_nodes};
+  return TR_OK;
+}
+
+typedef struct {
+  store_t *store;
+  const Tensorflow__FunctionDefLibrary *definitions;
+  tr_buf_t packed;
+} addition_t;
+
+static tr_status_t add_copy(addition_t *job, const Tensorflow__FunctionDefLibrary *part) {
+  job->packed.size = 0;
+  tr_message_pack(part, &job->packed);
+  TR_TRY(tr_buf_status(&job->packed));
+  Tensorflow__FunctionDefLibrary *copy;
+  TR_TRY(tr_message_unpack(part->base.descriptor, tr_buf_str(&job->packed), &job->store->arena, &copy));
+  return tr_library_add(&job->store->library, &job->store->arena, copy);
+}
+
+static tr_status_t add_new_definitions(void *context) {
+  addition_t *job = context;
+  const tr_library_t *library = &job->store->library;
+  for (size_t i = 0; i < job->definitions->n_function; i++) {
+    Tensorflow__FunctionDefLibrary part = TENSORFLOW__FUNCTION_DEF_LIBRARY__INIT;
+    part.function = &job->definitions->function[i];
+    part.n_function = 1;
+    const Tensorflow__OpDef *signature = part.function[0]->signature;
+    if (!signature || !tr_library_find(library, signature->name)) TR_TRY(add_copy(job, &part));
+  }
+  for (size_t i = 0; i < job->definitions->n_gradient; i++) {
+    Tensorflow__FunctionDefLibrary part = TENSORFLOW__FUNCTION_DEF_LIBRARY__INIT;
+    part.gradient = &job->definitions->gradient[i];
+    part.n_gradient = 1;
+    if (!tr_library_find_gradient(library, part.gradient[0]->function_name)) TR_TRY(add_copy(job, &part));
+  }
+  return TR_OK;
+}
+
+tr_status_t tr_functions_add(tr_functions_t *functions, const Tensorflow__FunctionDefLibrary *definitions) {
+  if (!definitions) return TR_OK;
+  addition_t job = {.store = (store_t *)functions, .definitions = definitions};
+  tr_lock(&job.store->library_mutex);
+  tr_status_t status = tr_arena_guard(&job.store->arena, add_new_definitions, &job);
+  tr_unlock(&job.store->library_mutex);
+  tr_buf_deinit(&job.packed);
+  return status;
+}
+
+typedef struct {
+  instance_t *instance;
+  tr_graph_t graph;
+} compilation_t;
+
+static tr_status_t compile(void *context) {
+  compilation_t *job = context;
+  tr_body_t *body = &job->instance->body;
+  Tensorflow__NameAttrList *name;
+  TR_TRY(tr_message_unpack(&tensorflow__name_attr_list__descriptor, tr_buf_str(&job->instance->key), job->graph.arena,
+                           &name));
+  TR_TRY(tr_graph_instantiate(&job->graph, name, &body->arg_count, &body->result_count));
+  tr_graph_make_names_unique(&job->graph);
+  tr_plan_options_t options = ((store_t *)body->function.owner)->options;
+  options.stateful_kernels = &job->instance->stateful_kernels;
+  return tr_plan_compile(&job->graph, &options, &body->plan);
+}
+
+tr_status_t tr_body_compile(tr_body_t *body) {
+  store_t *store = (store_t *)body->function.owner;
+  TR_AUTO_ARENA arena = {0};
+  compilation_t job = {(instance_t *)body, {.arena = &arena, .ops = store->ops, .library = &store->library}};
+  tr_lock(&store->library_mutex);
+  tr_status_t status = body->is_compiled ? TR_OK : tr_arena_guard(&arena, compile, &job);
+  if (status) {
+    tr_plan_destroy(body->plan);
+    body->plan = NULL;
+  }
+  body->is_compiled = !status;
+  tr_unlock(&store->library_mutex);
+  return status;
+}
