@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "kernels/common/broadcast.h"
+#include "kernels/common/strided.h"
 #include "kernels/ragged/family.h"
 #include "kernels/ragged/splits.h"
 
@@ -55,8 +56,8 @@ static bool next_run(runs_t *runs) {
   const tr_tensor_t *partition = runs->partition;
   runs->begin = runs->end;
   if (!runs->has_row_ids) {
-    if (++runs->row + 1 >= partition->count) return false;
-    runs->end = tr_tensor_int(partition, runs->row + 1);
+    if (runs->row + 2 >= partition->count) return false;
+    runs->end = tr_tensor_int(partition, ++runs->row + 1);
     return true;
   }
   if (runs->begin == partition->count) return false;
@@ -114,6 +115,12 @@ static tr_status_t apply_shape(const tr_tensor_t *input, int outer_rank, tr_dims
   return TR_OK;
 }
 
+// Gives the number of items in `row`, which start at `runs->begin`. Rows must be asked for in order; -1 has none.
+static int64_t seek_row(runs_t *runs, int64_t row) {
+  while (runs->row < row && next_run(runs)) continue;
+  return row >= 0 && runs->row == row ? runs->end - runs->begin : 0;
+}
+
 // `sources` has the row that goes into each cell of a dense tensor, or -1. This gives the tensor one more axis, of
 // `width`, and has the rows' items go into its cells.
 static tr_status_t spread(const tr_call_t *call, int level, int64_t width, tr_tensor_t *sources) {
@@ -121,11 +128,8 @@ static tr_status_t spread(const tr_call_t *call, int level, int64_t width, tr_te
   TR_TRY(tr_call_int64s(call, sources->count * width, &items));
   int64_t *item = tr_int64s(&items);
   runs_t runs = runs_of(call, level);
-  bool has_run = next_run(&runs);
   for (int64_t i = 0; i < sources->count; i++) {
-    int64_t row = tr_int64s(sources)[i];
-    while (has_run && runs.row < row) has_run = next_run(&runs);
-    int64_t length = has_run && runs.row == row ? runs.end - runs.begin : 0;
+    int64_t length = seek_row(&runs, tr_int64s(sources)[i]);
     for (int64_t j = 0; j < width; j++) *item++ = j < length ? runs.begin + j : -1;
   }
   tr_tensor_release(sources);
@@ -133,17 +137,34 @@ static tr_status_t spread(const tr_call_t *call, int level, int64_t width, tr_te
   return TR_OK;
 }
 
-static tr_status_t make_filler(const tr_call_t *call, tr_shape_t shape, tr_tensor_t *out_filler) {
+// As spread, for the last level, whose items are the values and go into the output.
+static void copy_values(const tr_call_t *call, int level, int64_t width, const tr_tensor_t *sources) {
+  const tr_tensor_t *output = &call->outputs[0];
+  int64_t item_size = output->count / (sources->count * width);
+  runs_t runs = runs_of(call, level);
+  for (int64_t i = 0; i < sources->count; i++) {
+    int64_t length = seek_row(&runs, tr_int64s(sources)[i]);
+    if (length == 0) continue;
+    tr_elements_copy(output->dtype, tr_tensor_element(output, i * width * item_size),
+                     tr_tensor_element(&call->inputs[VALUES], runs.begin * item_size),
+                     TR_MIN(length, width) * item_size);
+  }
+}
+
+static void broadcast_default(tr_call_t *call) {
   const tr_tensor_t *value = &call->inputs[DEFAULT_VALUE];
-  tr_shape_t value_shape = tr_tensor_shape(value);
-  tr_broadcast_t broadcast;
-  tr_broadcast_init(&broadcast, shape, &value_shape, 1);
-  TR_AUTO_TENSOR offsets = {0};
-  TR_AUTO_TENSOR flat = {0};
-  TR_TRY(tr_call_int64s(call, tr_shape_product(shape, 0, shape.rank), &offsets));
-  for (int64_t i = 0; i < offsets.count; i++) tr_int64s(&offsets)[i] = tr_broadcast_offset(&broadcast, 0, i);
-  TR_TRY(tr_tensor_view(value, 0, TR_SHAPE(value->count), &flat));
-  return tr_take_rows(call, &flat, tr_int64s(&offsets), offsets.count, NULL, out_filler);
+  tr_tensor_t *output = &call->outputs[0];
+  int64_t to_strides[TR_MAX_RANK];
+  int64_t from_strides[TR_MAX_RANK];
+  tr_shape_strides(tr_tensor_shape(output), to_strides);
+  tr_shape_strides(tr_tensor_shape(value), from_strides);
+  tr_box_t box;
+  tr_box_init(&box);
+  for (int axis = 0, own = value->rank - output->rank; axis < output->rank; axis++, own++) {
+    bool repeats = own < 0 || tr_tensor_dims(value)[own] == 1;
+    tr_box_add(&box, tr_tensor_dims(output)[axis], to_strides[axis], repeats ? 0 : from_strides[own]);
+  }
+  tr_box_copy(call, &box, output, 0, value, 0);
 }
 
 static tr_status_t to_dense(tr_call_t *call) {
@@ -158,18 +179,17 @@ static tr_status_t to_dense(tr_call_t *call) {
   TR_TRY(measure(call, &shape));
   TR_TRY(tr_dims_append(&shape, inner));
   TR_TRY(apply_shape(&call->inputs[SHAPE], state->levels + 1, &shape));
-  int64_t count;
-  TR_TRY(tr_shape_count(tr_dims_shape(&shape), &count));
-  if (count == 0) return tr_call_output(call, 0, values->dtype, tr_dims_shape(&shape));
+  TR_TRY(tr_call_output(call, 0, values->dtype, tr_dims_shape(&shape)));
+  if (call->outputs[0].count == 0) return TR_OK;
 
   TR_AUTO_TENSOR sources = {0};
-  TR_AUTO_TENSOR filler = {0};
   TR_TRY(tr_call_int64s(call, shape.dims[0], &sources));
   for (int64_t i = 0; i < sources.count; i++) tr_int64s(&sources)[i] = i;
-  for (int level = 0; level < state->levels; level++) TR_TRY(spread(call, level, shape.dims[level + 1], &sources));
-  TR_TRY(make_filler(call, inner, &filler));
-  TR_TRY(tr_take_rows(call, values, tr_int64s(&sources), sources.count, &filler, &call->outputs[0]));
-  return tr_tensor_reshape(&call->outputs[0], tr_dims_shape(&shape));
+  int last = state->levels - 1;
+  for (int level = 0; level < last; level++) TR_TRY(spread(call, level, shape.dims[level + 1], &sources));
+  broadcast_default(call);
+  copy_values(call, last, shape.dims[last + 1], &sources);
+  return TR_OK;
 }
 
 // A dimension that is not given is taken to be as large as it can be.

@@ -1,26 +1,51 @@
 // Draws classes by their logits. The samples are those that TensorFlow gives on one thread.
+#include <float.h>
 #include <math.h>
 
 #include "kernels/common/convert.h"
+#include "kernels/common/outputs.h"
+#include "kernels/math/elementwise.h"
 #include "kernels/random/family.h"
 #include "kernels/random/source.h"
 
 typedef struct {
+  tr_random_state_t random;
+  tr_elementwise_t exp;
+} state_t;
+
+static tr_status_t create(const tr_setup_t *setup, void *opaque) {
+  state_t *state = opaque;
+  TR_TRY(tr_elementwise_init(&state->exp, setup->device->isa, "Exp", TR_DOUBLE));
+  return tr_random_create(setup, &state->random);
+}
+
+typedef struct {
+  const tr_elementwise_t *exp;
   tr_philox_t philox;
   int64_t classes;
   int64_t samples_each;
-  double *logits;  // Each row is overwritten with its running totals.
+  const tr_tensor_t *logits;
+  double *totals;  // A row for each of the logits'. A shard uses only its first, which so stays in the cache.
   int64_t *samples;
 } job_t;
 
-// A logit that is not finite has no weight.
-static void accumulate_weights(double *logits, int64_t count) {
-  double largest = -INFINITY;
-  for (int64_t i = 0; i < count; i++) largest = isfinite(logits[i]) && logits[i] > largest ? logits[i] : largest;
+// Gives the running totals of a row's weights. A logit that is not finite has no weight.
+static void accumulate_weights(const job_t *job, int64_t row, double *totals) {
+  int64_t count = job->classes;
+  tr_convert(job->exp->isa, TR_DOUBLE, totals, job->logits->dtype, tr_tensor_element(job->logits, row * count), count);
+  double largest = -DBL_MAX;
+  for (int64_t i = 0; i < count; i++) {
+    if (TR_UNLIKELY(!(totals[i] <= largest))) {
+      if (isfinite(totals[i])) largest = totals[i];
+      if (!isfinite(totals[i])) totals[i] = -INFINITY;
+    }
+  }
+  for (int64_t i = 0; i < count; i++) totals[i] -= largest;
+  tr_elementwise_apply(job->exp, totals, totals, NULL, count);
   double total = 0;
   for (int64_t i = 0; i < count; i++) {
-    if (isfinite(logits[i])) total += exp(logits[i] - largest);
-    logits[i] = total;
+    total += totals[i];
+    totals[i] = total;
   }
 }
 
@@ -40,9 +65,9 @@ static void draw_rows(void *context, int64_t begin, int64_t end) {
   int64_t earlier_samples = begin * job->samples_each;
   tr_draws_t draws = {.philox = tr_philox_skip(job->philox, (uint64_t)earlier_samples / 2)};
   if (earlier_samples % 2) tr_draw_double(&draws);
+  double *totals = job->totals + begin * job->classes;
   for (int64_t row = begin; row < end; row++) {
-    double *totals = job->logits + row * job->classes;
-    accumulate_weights(totals, job->classes);
+    accumulate_weights(job, row, totals);
     for (int64_t i = 0; i < job->samples_each; i++) {
       double target = tr_draw_double(&draws) * totals[job->classes - 1];
       job->samples[row * job->samples_each + i] = count_up_to(totals, job->classes, target);
@@ -53,8 +78,8 @@ static void draw_rows(void *context, int64_t begin, int64_t end) {
 static double row_nanos(double classes, double samples) { return 6 * classes + 15 * samples; }
 
 static tr_status_t multinomial(tr_call_t *call) {
-  const tr_random_state_t *state = call->state;
-  job_t job = {0};
+  const state_t *state = call->state;
+  job_t job = {.exp = &state->exp, .logits = &call->inputs[0]};
   TR_TRY(tr_check_rank(&call->inputs[0], "logits", 2));
   TR_TRY(tr_read_int(&call->inputs[1], "num_samples", &job.samples_each));
   TR_REQUIRE(job.samples_each >= 0, "num_samples should be nonnegative, got %" PRId64, job.samples_each);
@@ -62,17 +87,16 @@ static tr_status_t multinomial(tr_call_t *call) {
   job.classes = tr_tensor_dims(&call->inputs[0])[1];
   TR_REQUIRE(job.classes > 0, "num_classes should be positive, got 0");
 
-  TR_AUTO_TENSOR logits = {0};
+  TR_AUTO_TENSOR totals = {0};
   TR_AUTO_TENSOR samples = {0};
-  TR_TRY(tr_call_convert(call, &call->inputs[0], TR_DOUBLE, &logits));
-  TR_TRY(tr_tensor_make_writable(tr_call_memory(call), &logits));
+  TR_TRY(tr_tensor_create(tr_call_memory(call), TR_DOUBLE, TR_SHAPE(rows, job.classes), &totals));
   TR_TRY(tr_tensor_create(tr_call_memory(call), TR_INT64, TR_SHAPE(rows, job.samples_each), &samples));
-  job.logits = tr_tensor_data(&logits);
+  job.totals = tr_tensor_data(&totals);
   job.samples = tr_tensor_data(&samples);
   uint64_t words_each = 2 * (uint64_t)((job.samples_each + 3) / 4 * 4);
   TR_TRY(tr_random_stream(call, (uint64_t)rows * words_each * TR_BLOCKS_PER_OUTPUT, &job.philox));
   tr_call_shard(call, rows, row_nanos((double)job.classes, (double)job.samples_each), draw_rows, &job);
-  return tr_call_convert(call, &samples, state->dtype, &call->outputs[0]);
+  return tr_call_convert(call, &samples, state->random.dtype, &call->outputs[0]);
 }
 
 static double multinomial_work(const tr_call_t *call) {
@@ -81,12 +105,16 @@ static double multinomial_work(const tr_call_t *call) {
   return 4 * (double)dims[0] * row_nanos((double)dims[1], tr_product_of_ints(&call->inputs[1]));
 }
 
+#define DRAWING(...)                                                                             \
+  .data = &(const tr_random_op_t){__VA_ARGS__}, .state_size = sizeof(state_t), .create = create, \
+  .compute = multinomial, .work = multinomial_work
+
 const tr_kernel_def_t tr_random_multinomial_kernels[] = {
     {"stateful Multinomial(logits: T, num_samples: int32) -> (output: output_dtype); T: {floats}; "
      "output_dtype: {int32, int64} = int64" TR_SEED_ATTRS,
-     TR_RANDOM_OP(.source = TR_FROM_ATTRS), .compute = multinomial, .work = multinomial_work},
+     DRAWING(.source = TR_FROM_ATTRS)},
     {"StatelessMultinomial(logits: T, num_samples: int32, seed: Tseed) -> (output: output_dtype); T: {floats}; "
      "Tseed: {int32, int64} = int64; output_dtype: {int32, int64} = int64",
-     TR_RANDOM_OP(.source = TR_FROM_SEED, .source_input = 2), .compute = multinomial, .work = multinomial_work},
+     DRAWING(.source = TR_FROM_SEED, .source_input = 2)},
     {0},
 };

@@ -158,11 +158,15 @@ static void draw_range(void *context, int64_t begin, int64_t end) {
   const job_t *job = context;
   const tr_batch_t *batch = job->batch;
   double *samples = tr_tensor_data(&batch->samples);
+  int64_t member = begin % batch->size;
+  int64_t sample = begin / batch->size;
   for (int64_t i = begin; i < end; i++) {
-    int64_t member = i % batch->size;
     double parameters[TR_MAX_PARAMETERS] = {0};
     tr_batch_parameters(batch, member, parameters);
-    samples[i] = draw_one(job, (uint64_t)(member * batch->samples_each + i / batch->size), parameters);
+    samples[i] = draw_one(job, (uint64_t)(member * batch->samples_each + sample), parameters);
+    if (++member < batch->size) continue;
+    member = 0;
+    sample++;
   }
 }
 

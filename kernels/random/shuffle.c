@@ -3,13 +3,28 @@
 #include "kernels/random/family.h"
 #include "kernels/random/source.h"
 
+// Fisher and Yates's method, on rows of at most eight bytes.
+TR_ALWAYS_INLINE void shuffle_in_place(tr_draws_t *draws, char *data, int64_t rows, size_t size) {
+  for (int64_t left = rows; left > 1; left--, data += size) {
+    char *chosen = data + tr_draw_word(draws) % (uint32_t)TR_MIN(left, UINT32_MAX) * size;
+    int64_t row;
+    memcpy(&row, chosen, size);
+    memmove(chosen, data, size);
+    memcpy(data, &row, size);
+  }
+}
+
 static tr_status_t shuffle(tr_call_t *call) {
   tr_tensor_t *input = &call->inputs[0];
   int64_t rows = input->count > 1 ? tr_tensor_dims(input)[0] : 1;
   tr_draws_t draws = {0};
   TR_TRY(tr_random_stream(call, (uint64_t)(rows - 1 + TR_BLOCK_WORDS - 1) / TR_BLOCK_WORDS, &draws.philox));
-  if (rows == 1) {
-    tr_tensor_move(input, &call->outputs[0]);
+  if (rows == 1) return tr_forward_input(call);
+  size_t row_bytes = tr_tensor_bytes(input) / (size_t)rows;
+  if (row_bytes == 4 || row_bytes == 8) {
+    TR_TRY(tr_forward_writable(call));
+    if (row_bytes == 4) shuffle_in_place(&draws, tr_tensor_data(&call->outputs[0]), rows, 4);
+    if (row_bytes == 8) shuffle_in_place(&draws, tr_tensor_data(&call->outputs[0]), rows, 8);
     return TR_OK;
   }
 
@@ -17,12 +32,7 @@ static tr_status_t shuffle(tr_call_t *call) {
   TR_TRY(tr_call_int64s(call, rows, &permutation));
   int64_t *order = tr_int64s(&permutation);
   for (int64_t i = 0; i < rows; i++) order[i] = i;
-  for (int64_t i = 0; i < rows - 1; i++) {
-    int64_t chosen = i + tr_draw_word(&draws) % (rows - i);
-    int64_t row = order[chosen];
-    order[chosen] = order[i];
-    order[i] = row;
-  }
+  shuffle_in_place(&draws, (char *)order, rows, sizeof *order);
   return tr_take_rows(call, input, order, rows, NULL, &call->outputs[0]);
 }
 

@@ -73,12 +73,19 @@ static tr_status_t match_entries(const tr_call_t *call, const tr_sparse_t *a, co
              b->rank);
   TR_TRY(tr_call_int64s(call, a->count + b->count, &both->sources[0]));
   TR_TRY(tr_call_int64s(call, a->count + b->count, &both->sources[1]));
-  for (int64_t i = 0, j = 0; i < a->count || j < b->count; both->count++) {
+  int64_t *restrict in_a = tr_int64s(&both->sources[0]);
+  int64_t *restrict in_b = tr_int64s(&both->sources[1]);
+  const int64_t *a_indices = tr_int64s(a->indices);
+  const int64_t *b_indices = tr_int64s(b->indices);
+  int64_t count = 0;
+  for (int64_t i = 0, j = 0; i < a->count || j < b->count; count++) {
     int order = i == a->count ? 1 : -1;
-    if (i < a->count && j < b->count) order = tr_compare_indices(tr_sparse_index(a, i), tr_sparse_index(b, j), a->rank);
-    tr_int64s(&both->sources[0])[both->count] = order <= 0 ? i++ : -1;
-    tr_int64s(&both->sources[1])[both->count] = order >= 0 ? j++ : -1;
+    if (i < a->count && j < b->count)
+      order = tr_compare_indices(a_indices + i * a->rank, b_indices + j * a->rank, a->rank);
+    in_a[count] = order <= 0 ? i++ : -1;
+    in_b[count] = order >= 0 ? j++ : -1;
   }
+  both->count = count;
   return TR_OK;
 }
 
@@ -91,10 +98,11 @@ static tr_status_t combine_operands(const tr_call_t *call, union_t *both) {
   TR_REQUIRE(tr_shape_equal(tr_sparse_shape(&a), tr_sparse_shape(&b)), "the operands' shapes differ: %s and %s",
              TR_SHAPE_TEXT(tr_sparse_shape(&a)), TR_SHAPE_TEXT(tr_sparse_shape(&b)));
   TR_TRY(match_entries(call, &a, &b, both));
+  const int64_t *in_a = tr_int64s(&both->sources[0]);
   const int64_t *in_b = tr_int64s(&both->sources[1]);
-  TR_TRY(tr_sparse_select(call, &a, tr_int64s(&both->sources[0]), both->count, &both->indices, &both->values));
+  TR_TRY(tr_sparse_select(call, &a, in_a, both->count, &both->indices, &both->values));
   for (int64_t i = 0; i < both->count; i++) {
-    if (in_b[i] < 0) continue;
+    if (in_a[i] >= 0) continue;
     memcpy(tr_int64s(&both->indices) + i * b.rank, tr_sparse_index(&b, in_b[i]), (size_t)b.rank * sizeof(int64_t));
   }
   TR_AUTO_TENSOR b_values = {0};
@@ -121,6 +129,7 @@ static tr_status_t add(tr_call_t *call) {
   TR_TRY(combine_operands(call, &both));
   tr_tensor_share(&call->inputs[2], &call->outputs[2]);
   double threshold = tr_tensor_real(&call->inputs[6], 0);
+  if (threshold <= 0) return output_union(call, &both);
 
   TR_AUTO_TENSOR sums = {0};
   TR_TRY(tr_call_convert(call, &both.values, TR_COMPLEX128, &sums));

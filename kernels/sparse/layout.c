@@ -17,6 +17,19 @@ static tr_status_t read_index_matrix(const tr_call_t *call, const tr_tensor_t *i
   return indices->rank == 2 ? TR_OK : tr_tensor_reshape(out_matrix, TR_SHAPE(indices->count, 1));
 }
 
+// A scalar goes to every offset. `dtype` is one that is copied as the tensors' is.
+TR_ALWAYS_INLINE void put_values(tr_dtype_t dtype, tr_tensor_t *dense, const tr_tensor_t *offsets,
+                                 const tr_tensor_t *values) {
+  size_t size = tr_dtype_size(dtype);
+  size_t step = values->rank ? size : 0;
+  char *to = tr_tensor_data(dense);
+  const char *from = tr_tensor_data(values);
+  for (const int64_t *offset = tr_int64s(offsets), *end = offset + offsets->count; offset < end;
+       offset++, from += step) {
+    tr_elements_copy(dtype, to + (size_t)*offset * size, from, 1);
+  }
+}
+
 static tr_status_t to_dense(tr_call_t *call) {
   const tr_tensor_t *values = &call->inputs[2];
   const tr_tensor_t *default_value = &call->inputs[3];
@@ -29,15 +42,16 @@ static tr_status_t to_dense(tr_call_t *call) {
   TR_TRY(tr_check_rank(default_value, "default_value", 0));
   TR_AUTO_TENSOR offsets = {0};
   TR_TRY(tr_sparse_dense_offsets(call, &sparse, &offsets));
-  if (*(bool *)call->state) TR_TRY(tr_sparse_check_order(&sparse));
+  if (*(bool *)call->state) TR_TRY(tr_sparse_check_order(&sparse, &offsets));
 
   TR_TRY(tr_call_output(call, 0, values->dtype, tr_sparse_shape(&sparse)));
   tr_fill(call, &call->outputs[0], default_value);
-  size_t size = tr_dtype_size(values->dtype);
-  char *to = tr_tensor_data(&call->outputs[0]);
-  const char *from = tr_tensor_data(values);
-  for (int64_t i = 0; i < sparse.count; i++, from += values->rank ? size : 0) {
-    tr_elements_copy(values->dtype, to + (size_t)tr_int64s(&offsets)[i] * size, from, 1);
+  switch (values->dtype) {
+    case TR_FLOAT:
+    case TR_INT32: put_values(TR_INT32, &call->outputs[0], &offsets, values); break;
+    case TR_DOUBLE:
+    case TR_INT64: put_values(TR_INT64, &call->outputs[0], &offsets, values); break;
+    default: put_values(values->dtype, &call->outputs[0], &offsets, values);
   }
   return TR_OK;
 }

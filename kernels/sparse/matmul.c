@@ -7,8 +7,9 @@
 #include "kernels/sparse/sort.h"
 #include "kernels/sparse/sparse.h"
 
-// Sorting the entries by row lets threads share the work, but repays itself only for rows this wide.
-enum { WIDTH_WORTH_SORTING = 128 };
+// Threads can share the work if the entries are sorted by row. It takes rows this wide to repay finding out whether
+// they are, and to repay sorting them.
+enum { WIDTH_WORTH_CHECKING = 8, WIDTH_WORTH_SORTING = 128 };
 
 typedef struct {
   bool adjoint_a;
@@ -64,7 +65,7 @@ static tr_status_t accumulate(const tr_call_t *call, tr_dtype_t dtype, tr_sparse
   job_t job = {product, TR_FOR_ISA(tr_sparse_loops, call->context->device->isa)->accumulate[dtype]};
   tr_keys_t rows = {product.rows, product.count, 2, 1};
   TR_AUTO_TENSOR order = {0};
-  if (!tr_keys_are_sorted(rows)) {
+  if (product.width < WIDTH_WORTH_CHECKING || !tr_keys_are_sorted(rows)) {
     if (product.width < WIDTH_WORTH_SORTING) {
       job.accumulate(&product, 0, product.count);
       return TR_OK;

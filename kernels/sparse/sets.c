@@ -75,7 +75,7 @@ static tr_status_t add_operand(const tr_call_t *call, const tr_tensor_t *inputs,
     tr_sparse_t sparse;
     TR_TRY(tr_sparse_of(inputs, &sparse));
     TR_TRY(tr_sparse_dense_offsets(call, &sparse, &operand->offsets));
-    if (((const state_t *)call->state)->validates) TR_TRY(tr_sparse_check_order(&sparse));
+    if (((const state_t *)call->state)->validates) TR_TRY(tr_sparse_check_order(&sparse, &operand->offsets));
     operand->shape = tr_sparse_shape(&sparse);
   }
   TR_REQUIRE(operand->shape.rank >= 2, "sets must have a rank of at least 2, not %d", operand->shape.rank);

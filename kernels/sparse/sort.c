@@ -10,7 +10,8 @@ static inline int compare(tr_keys_t keys, int64_t a, int64_t b) {
 
 bool tr_keys_are_sorted(tr_keys_t keys) {
   for (int64_t i = 1; i < keys.count; i++) {
-    if (compare(keys, i - 1, i) > 0) return false;
+    const int64_t *row = keys.first + i * keys.stride;
+    if (keys.width == 1 ? row[-keys.stride] > *row : compare(keys, i - 1, i) > 0) return false;
   }
   return true;
 }

@@ -28,36 +28,43 @@ static tr_status_t index_error(const tr_sparse_t *sparse, int64_t entry, const c
   return status;
 }
 
-tr_status_t tr_sparse_check_bounds(const tr_sparse_t *sparse) {
-  const int64_t *index = tr_int64s(sparse->indices);
-  for (int64_t i = 0; sparse->rank && i < sparse->count; i++) {
-    for (int axis = 0; axis < sparse->rank; axis++) {
-      if ((uint64_t)*index++ >= (uint64_t)sparse->dims[axis]) return index_error(sparse, i, "out of bounds");
+// Checks the bounds, and works out the offsets if there are `strides`. Inlined so that a known rank unrolls.
+TR_ALWAYS_INLINE tr_status_t scan_rank(const tr_sparse_t *sparse, int rank, const int64_t *restrict strides,
+                                       int64_t *restrict offsets) {
+  const int64_t *restrict index = tr_int64s(sparse->indices);
+  const int64_t *restrict dims = sparse->dims;
+  for (int64_t i = 0, count = sparse->count; i < count; i++, index += rank) {
+    int64_t offset = 0;
+    for (int axis = 0; axis < rank; axis++) {
+      if (TR_UNLIKELY((uint64_t)index[axis] >= (uint64_t)dims[axis])) return index_error(sparse, i, "out of bounds");
+      if (strides) offset += index[axis] * strides[axis];
     }
+    if (strides) offsets[i] = offset;
   }
   return TR_OK;
 }
 
-tr_status_t tr_sparse_check_order(const tr_sparse_t *sparse) {
+TR_ALWAYS_INLINE tr_status_t scan(const tr_sparse_t *sparse, const int64_t *strides, int64_t *offsets) {
+  return sparse->rank == 2 ? scan_rank(sparse, 2, strides, offsets) : scan_rank(sparse, sparse->rank, strides, offsets);
+}
+
+tr_status_t tr_sparse_check_bounds(const tr_sparse_t *sparse) {
+  return sparse->rank ? scan(sparse, NULL, NULL) : TR_OK;
+}
+
+tr_status_t tr_sparse_check_order(const tr_sparse_t *sparse, const tr_tensor_t *dense_offsets) {
+  const int64_t *offsets = tr_int64s(dense_offsets);
   for (int64_t i = 1; i < sparse->count; i++) {
-    int order = tr_compare_indices(tr_sparse_index(sparse, i - 1), tr_sparse_index(sparse, i), sparse->rank);
-    if (order >= 0) return index_error(sparse, i, order ? "out of order (see tf.sparse.reorder)" : "repeated");
+    if (offsets[i - 1] < offsets[i]) continue;
+    return index_error(sparse, i, offsets[i - 1] == offsets[i] ? "repeated" : "out of order (see tf.sparse.reorder)");
   }
   return TR_OK;
 }
 
 tr_status_t tr_sparse_offsets(const tr_call_t *call, const tr_sparse_t *sparse, const int64_t *strides,
                               tr_tensor_t *out_offsets) {
-  TR_TRY(tr_sparse_check_bounds(sparse));
   TR_TRY(tr_call_int64s(call, sparse->count, out_offsets));
-  int64_t *offsets = tr_int64s(out_offsets);
-  const int64_t *index = tr_int64s(sparse->indices);
-  for (int64_t i = 0, count = sparse->count; i < count; i++) {
-    int64_t offset = 0;
-    for (int axis = 0; axis < sparse->rank; axis++) offset += *index++ * strides[axis];
-    offsets[i] = offset;
-  }
-  return TR_OK;
+  return scan(sparse, strides, tr_int64s(out_offsets));
 }
 
 tr_status_t tr_sparse_dense_offsets(const tr_call_t *call, const tr_sparse_t *sparse, tr_tensor_t *out_offsets) {

@@ -47,15 +47,15 @@ static inline void tr_index_at_offset(tr_shape_t shape, int64_t offset, int64_t 
 
 tr_status_t tr_sparse_check_bounds(const tr_sparse_t *sparse);
 
-// Checks that the indices are in row-major order, with none repeated.
-tr_status_t tr_sparse_check_order(const tr_sparse_t *sparse);
-
 // Makes a vector that gives each entry the sum of its coordinates times `strides`, having checked the bounds.
 tr_status_t tr_sparse_offsets(const tr_call_t *call, const tr_sparse_t *sparse, const int64_t *strides,
                               tr_tensor_t *out_offsets);
 
 // As tr_sparse_offsets, for the positions in a dense tensor of the same shape.
 tr_status_t tr_sparse_dense_offsets(const tr_call_t *call, const tr_sparse_t *sparse, tr_tensor_t *out_offsets);
+
+// Checks that the indices are in row-major order, with none repeated.
+tr_status_t tr_sparse_check_order(const tr_sparse_t *sparse, const tr_tensor_t *dense_offsets);
 
 // Gives the indices and the values of the entries that `positions` names.
 tr_status_t tr_sparse_select(const tr_call_t *call, const tr_sparse_t *sparse, const int64_t *positions, int64_t count,

@@ -64,8 +64,9 @@ tr_status_t tr_sparse_unstack(const tr_call_t *call, tr_tensor_t *out_boxes) {
   tr_sparse_t sparse;
   TR_TRY(tr_sparse_of(call->inputs, &sparse));
   TR_REQUIRE(sparse.rank > 1, "the sparse tensor must have a rank of at least 2, not %d", sparse.rank);
-  TR_TRY(tr_sparse_check_bounds(&sparse));
-  TR_TRY(tr_sparse_check_order(&sparse));
+  TR_AUTO_TENSOR offsets = {0};
+  TR_TRY(tr_sparse_dense_offsets(call, &sparse, &offsets));
+  TR_TRY(tr_sparse_check_order(&sparse, &offsets));
   TR_TRY(tr_tensor_create(tr_call_memory(call), TR_VARIANT, TR_SHAPE(sparse.dims[0], 3), out_boxes));
   return box_rows(call, &sparse, out_boxes);
 }
