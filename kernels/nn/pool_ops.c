@@ -60,6 +60,7 @@ static tr_status_t fit_to_channels(pool_t *pool) {
   if (!is_only_axis || size != pool->op.attrs.strides.values[last] || channels % size != 0) {
     return tr_error(TR_UNIMPLEMENTED, "a window over the channels must tile them exactly, and span no other axis");
   }
+  if (pool->op.place_dtype) return TR_OK;  // TensorFlow's ops with places check such a window, and then ignore it.
   pool->output_dims.values[last] = channels / size;
   int64_t count = 0;
   TR_TRY(tr_shape_count(pool->input_shape, &count));
@@ -81,7 +82,8 @@ static tr_status_t fit(const tr_call_t *call, tr_shape_t input, bool may_pool_ch
   pool->input_shape = tr_window_input_shape(&pool->window, attrs->rank, &pool->input_dims);
   pool->output_shape = tr_window_output_shape(&pool->window, attrs->rank, pool->window.channels, &pool->output_dims);
   if (tr_spans_only_axes(attrs, &pool->op.sizes)) return TR_OK;
-  return may_pool_channels ? fit_to_channels(pool) : tr_error(TR_UNIMPLEMENTED, "only MaxPool can pool the channels");
+  return may_pool_channels || pool->op.place_dtype ? fit_to_channels(pool)
+                                                   : tr_error(TR_UNIMPLEMENTED, "only MaxPool can pool the channels");
 }
 
 static tr_status_t import_images(pool_t *pool, int index, const char *what, tr_shape_t shape, tr_tensor_t *out_images) {

@@ -47,9 +47,30 @@ static entry_t *sort(entry_t *entries, entry_t *spare, int64_t count) {
   return entries;
 }
 
+static bool is_worse(entry_t a, entry_t b) { return a.key != b.key ? a.key > b.key : a.index > b.index; }
+
+// These three keep a heap with its worst entry first.
+static void sift_down(entry_t *heap, int64_t count, int64_t place, entry_t entry) {
+  for (int64_t child; (child = 2 * place + 1) < count; place = child) {
+    child += child + 1 < count && is_worse(heap[child + 1], heap[child]);
+    if (!is_worse(heap[child], entry)) break;
+    heap[place] = heap[child];
+  }
+  heap[place] = entry;
+}
+
+static void drop_worst(entry_t *heap, int64_t count) { sift_down(heap, count - 1, 0, heap[count - 1]); }
+
+static void push(entry_t *heap, int64_t count, entry_t entry) {
+  for (; count > 0 && is_worse(entry, heap[(count - 1) / 2]); count = (count - 1) / 2)
+    heap[count] = heap[(count - 1) / 2];
+  heap[count] = entry;
+}
+
 typedef struct {
   const tr_call_t *call;
-  int64_t length;  // Of a row.
+  bool is_unsorted;  // Needs k below the length.
+  int64_t length;    // Of a row.
   int64_t k;
   int64_t skipped;     // How many of the first k are left out of the results.
   uint64_t key_flips;  // All ones to select the smallest.
@@ -87,6 +108,22 @@ static void admit(candidates_t *candidates, int64_t k, entry_t entry) {
   if (candidates->count == candidates->capacity) keep_first(candidates, k);
 }
 
+// The order of unsorted results is unspecified. A heap that starts with k + 1 entries leaves them in TensorFlow's.
+static void admit_unsorted(candidates_t *candidates, int64_t k, entry_t entry) {
+  entry_t *heap = candidates->entries;
+  if (candidates->has_bound) {
+    drop_worst(heap, k);
+    push(heap, k - 1, entry);
+  } else {
+    heap[candidates->count++] = entry;
+    if (candidates->count <= k) return;
+    for (int64_t i = k / 2; i >= 0; i--) sift_down(heap, k + 1, i, heap[i]);
+    drop_worst(heap, candidates->count--);
+    candidates->has_bound = true;
+  }
+  candidates->bound = heap[0].key;
+}
+
 static void select_row(const selection_t *selection, const char *row, candidates_t candidates) {
   tr_dtype_t dtype = selection->call->inputs[0].dtype;
   for (int64_t first = 0; first < selection->length; first += KEYS_AT_ONCE) {
@@ -95,7 +132,8 @@ static void select_row(const selection_t *selection, const char *row, candidates
     make_keys[dtype](row + (size_t)first * tr_dtype_size(dtype), count, keys);
     for (int64_t i = 0; i < count; i++) {
       uint64_t key = keys[i] ^ selection->key_flips;
-      if (key < candidates.bound || !candidates.has_bound) admit(&candidates, selection->k, (entry_t){key, first + i});
+      if (key >= candidates.bound && candidates.has_bound) continue;
+      (selection->is_unsorted ? admit_unsorted : admit)(&candidates, selection->k, (entry_t){key, first + i});
     }
   }
   if (candidates.count > selection->k) keep_first(&candidates, selection->k);
@@ -133,12 +171,14 @@ static tr_status_t select_in_all_rows(selection_t selection) {
 
 typedef struct {
   int64_t k;  // If it is an attr.
+  bool is_unsorted;
   tr_dtype_t index_dtype;
 } top_k_t;
 
 static tr_status_t create_top_k(const tr_setup_t *setup, void *state) {
   top_k_t *op = state;
   if (tr_op_find_attr(setup->node->op, "k")) op->k = tr_attr_int(setup->node, "k");
+  op->is_unsorted = tr_op_find_attr(setup->node->op, "sorted") && !tr_attr_bool(setup->node, "sorted");
   op->index_dtype = tr_type_dtype(setup->node->output_types[setup->node->output_count - 1]);
   return TR_OK;
 }
@@ -159,8 +199,11 @@ static tr_status_t compute_top_k(tr_call_t *call) {
   TR_AUTO_TENSOR indices = {0};
   TR_TRY(tr_call_output(call, 0, input->dtype, tr_dims_shape(&shape)));
   TR_TRY(tr_tensor_create(tr_call_memory(call), TR_INT64, tr_dims_shape(&shape), &indices));
-  TR_TRY(
-      select_in_all_rows((selection_t){.call = call, .length = length, .k = k, .indices = tr_tensor_data(&indices)}));
+  TR_TRY(select_in_all_rows((selection_t){.call = call,
+                                          .is_unsorted = op->is_unsorted && k < length,
+                                          .length = length,
+                                          .k = k,
+                                          .indices = tr_tensor_data(&indices)}));
   return tr_call_convert(call, &indices, op->index_dtype, &call->outputs[1]);
 }
 

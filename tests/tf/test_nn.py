@@ -79,6 +79,7 @@ def test_unusual_and_invalid_pools(check, rng):
             case("MaxPool", input=x, **window([1, 3, 3, 1], [1, 2, 1, 1], "EXPLICIT"), explicit_paddings=pads),
             case("MaxPool", input=x, **window([1, 2**30, 2**30, 1], [1, 1, 4, 1], "SAME")),
             case("AvgPool", value=x, **window([1, 99, 99, 1], [1, 1, 4, 1], "SAME")),
+            case("MaxPoolWithArgmax", input=x, **window([1, 1, 1, 3], [1, 1, 1, 3])),
             case("MaxPool", input=x[:0], **square),
             case("MaxPool", input=x[:, :1], **square),
             case("MaxPool", input=special, **pairs),
@@ -178,6 +179,7 @@ def test_top_k_and_nth_element(check, rng):
         for k in {0, 1, min(7, length), length // 3, length}:
             cases.append(case("TopKV2", input=x, k=np.int32(k), index_type=tf.int64 if k % 2 else tf.int32).within(0))
         n = np.int32(rng.integers(length))
+        cases.append(case("TopKV2", input=x, k=n + 1, sorted=False).within(0))
         cases.append(case("NthElement", input=x, n=n, reverse=bool(rng.integers(2))).within(0))
     cases.append(case("TopKV2", input=np.sort(random_tensor(rng, tf.float32, [60, 5000])), k=np.int32(50)))
     cases.append(case("TopKV2", input=np.float32([0.0, -0.0, np.inf, 0.0, -np.inf]), k=np.int32(5)))
