@@ -36,6 +36,8 @@ cc_library(
         ],
     ),
     hdrs = PUBLIC_HEADERS,
+    # Joining neighbouring fields into vectors makes their loads wait for the narrower stores before them.
+    copts = ["-fno-tree-slp-vectorize"],
     visibility = visible_from("rpc"),
     deps = [
         ":kernel",

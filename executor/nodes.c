@@ -153,16 +153,17 @@ TR_ALWAYS_INLINE tr_status_t run_switch(const tr_plan_node_t *node, tr_tensor_t 
   const tr_tensor_t *selector = &inputs[1];
   TR_REQUIRE(selector->rank == 0, "the predicate must be a scalar, but has shape %s", TR_TENSOR_SHAPE_TEXT(selector));
   int64_t port = selector->dtype == TR_BOOL ? *(const bool *)tr_tensor_data(selector) : tr_tensor_int(selector, 0);
-  tr_tensor_move(&inputs[0], &outputs[port >= 0 && port < node->output_count ? port : node->output_count - 1]);
+  tr_pass_on(&inputs[0], &outputs[port >= 0 && port < node->output_count ? port : node->output_count - 1]);
   return TR_OK;
 }
 
 TR_ALWAYS_INLINE void run_merge(const tr_plan_node_t *node, tr_tensor_t *inputs, tr_tensor_t *outputs) {
   int32_t chosen = 0;
   while (chosen < node->input_count - 1 && !tr_tensor_is_set(&inputs[chosen])) chosen++;
-  tr_tensor_move(&inputs[chosen], &outputs[0]);
-  outputs[1] = (tr_tensor_t){.dtype = TR_INT32, .count = 1};
-  memcpy(outputs[1].inline_bytes, &chosen, sizeof chosen);
+  tr_pass_on(&inputs[chosen], &outputs[0]);
+  tr_tensor_t index;
+  memcpy(index.inline_bytes, &chosen, sizeof chosen);
+  tr_copy_plain_scalar(&index, TR_INT32, &outputs[1]);
 }
 
 static tr_status_t run_terminal(tr_execution_t *execution, const tr_plan_node_t *node, tr_tensor_t *inputs,

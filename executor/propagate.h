@@ -20,6 +20,34 @@ TR_ALWAYS_INLINE bool tr_merge_decides(tr_cell_t *cell, bool is_live) {
   return true;
 }
 
+// A scalar has just been written in small pieces, and a wider load would have to wait for those to reach the cache.
+TR_ALWAYS_INLINE void tr_copy_plain_scalar(const tr_tensor_t *from, uint16_t dtype, tr_tensor_t *to) {
+  to->count = 1;
+  to->dtype = dtype;
+  to->flags = 0;
+  to->rank = 0;
+  if (dtype == TR_BOOL) {
+    to->inline_bytes[0] = from->inline_bytes[0];
+    return;
+  }
+  memcpy(to->inline_bytes, from->inline_bytes, 4);
+  if (dtype != TR_FLOAT && dtype != TR_INT32) {
+    memcpy(to->inline_bytes, from->inline_bytes, 8);
+    memcpy(to->inline_bytes + 8, from->inline_bytes + 8, 8);
+  }
+}
+
+TR_ALWAYS_INLINE bool tr_is_plain_scalar(const tr_tensor_t *tensor) { return !tensor->flags && !tensor->rank; }
+
+// As tr_tensor_move, but `from` may keep a value that owns nothing.
+TR_ALWAYS_INLINE void tr_pass_on(tr_tensor_t *from, tr_tensor_t *to) {
+  if (tr_is_plain_scalar(from)) {
+    tr_copy_plain_scalar(from, from->dtype, to);
+  } else {
+    tr_tensor_move(from, to);
+  }
+}
+
 // May move from `outputs`; the caller releases what is left. They are not read if the node `is_dead`.
 TR_ALWAYS_INLINE void tr_propagate(tr_execution_t *execution, tr_iteration_t *into, const tr_plan_node_t *node,
                                    tr_tensor_t *outputs, bool is_dead) {
@@ -33,6 +61,8 @@ TR_ALWAYS_INLINE void tr_propagate(tr_execution_t *execution, tr_iteration_t *in
     if (edge->flags & TR_EDGE_TO_MERGE && !tr_merge_decides(cell, is_live)) continue;
     if (!is_live) {
       cell->pending |= TR_CELL_DEAD;
+    } else if (tr_is_plain_scalar(value)) {
+      tr_copy_plain_scalar(value, edge->dtype, &into->slots[edge->slot]);
     } else if (edge->flags & TR_EDGE_IS_LAST_USE) {
       tr_tensor_move(value, &into->slots[edge->slot]);
     } else {

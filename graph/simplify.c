@@ -68,7 +68,8 @@ static void bypass_relay(const simplifier_t *simplifier, const tr_node_t *node) 
     redirection->control = node->controls.count ? node->controls.items[0] : NO_NODE;
     return;
   }
-  bool is_identity = tr_node_role(node) == TR_ROLE_IDENTITY && node->inputs.count == 1 && !node->controls.count;
+  bool is_relay = tr_node_role(node) == TR_ROLE_IDENTITY || tr_node_role(node) == TR_ROLE_LOOP_COND;
+  bool is_identity = is_relay && node->inputs.count == 1 && !node->controls.count;
   if (!is_identity || tr_type_is_ref(tr_graph_type(graph, node->inputs.items[0]))) return;
   tr_endpoint_t input = node->inputs.items[0];
   redirection->data_node = input.node;

@@ -1,6 +1,7 @@
 load("//tools:layers.bzl", "visible_from")
 
 PRIVATE_HEADERS = [
+    "abseil.h",
     "duplex.h",
     "grpc.h",
     "incoming.h",
@@ -9,7 +10,10 @@ PRIVATE_HEADERS = [
 
 cc_library(
     name = "rpc",
-    srcs = glob(["*.c"]) + PRIVATE_HEADERS,
+    srcs = glob([
+        "*.c",
+        "*.cc",
+    ]) + PRIVATE_HEADERS,
     hdrs = glob(
         ["*.h"],
         exclude = PRIVATE_HEADERS,

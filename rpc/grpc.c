@@ -7,6 +7,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "rpc/abseil.h"
 
 void tr_grpc_start_batch(grpc_call *call, const grpc_op *ops, size_t count, void *tag) {
   grpc_call_error error = grpc_call_start_batch(call, ops, count, tag, NULL);
@@ -28,6 +29,7 @@ const char *tr_grpc_last_cause(void) { return last_cause; }
 
 void tr_grpc_init(void) {
   if (!getenv("GRPC_VERBOSITY")) gpr_set_log_function(note_cause);
+  tr_abseil_skip_deadlock_checks();
   grpc_init();
 }
 
@@ -43,10 +45,10 @@ const grpc_channel_args *tr_grpc_settings(void) {
       SETTING(GRPC_ARG_ENABLE_RETRIES, 0),
       SETTING(GRPC_ARG_ENABLE_CHANNELZ, 0),
       SETTING(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1),
-      // Fixed, wide windows: probing for the right ones costs a ping for nearly every message.
-      SETTING(GRPC_ARG_HTTP2_BDP_PROBE, 0),
-      SETTING(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 16 << 20),
-      SETTING(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, (16 << 20) - 1),
+      // No filter that costs something for each message and is not needed.
+      SETTING(GRPC_ARG_MINIMAL_STACK, 1),
+      SETTING(GRPC_ARG_ENABLE_DEADLINE_CHECKS, 1),
+      SETTING(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 1),
       // TensorFlow's client probes, and would be cut off for it.
       SETTING(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0),
   };

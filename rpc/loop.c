@@ -1,3 +1,5 @@
+#include <sched.h>
+
 #include "base/alloc.h"
 #include "device/streams.h"
 #include "rpc/grpc.h"
@@ -18,13 +20,35 @@ void *tr_event_tag(tr_event_t *event, void (*complete)(tr_event_t *event, bool s
   return event;
 }
 
+// Falling asleep and being woken costs more than a message does. So when events have lately come close together, as in
+// a loop that spans tasks, the thread first polls for a moment, and gives its core to anyone who wants it meanwhile.
+static grpc_event await_event(tr_loop_t *loop, int *quick_events) {
+  enum { POLL_NANOS = 60000, QUICK_EVENTS_TO_POLL = 2 };
+  grpc_event result = {.type = GRPC_QUEUE_TIMEOUT};
+  int64_t began = tr_now();
+  bool has_waited = false;
+  for (; *quick_events >= QUICK_EVENTS_TO_POLL && tr_now() - began < POLL_NANOS; has_waited = true) {
+    result = grpc_completion_queue_next(loop->queue, gpr_inf_past(GPR_CLOCK_MONOTONIC), NULL);
+    if (result.type != GRPC_QUEUE_TIMEOUT) return result;
+    sched_yield();
+  }
+  result = grpc_completion_queue_next(loop->queue, gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL);
+  int64_t waited = tr_now() - began;
+  if (has_waited || waited > 2 * POLL_NANOS) {
+    *quick_events = 0;
+  } else if (waited > TR_MICROSECOND * 5) {  // Anything quicker was there already.
+    ++*quick_events;
+  }
+  return result;
+}
+
 static void *serve(void *context) {
   tr_loop_t *loop = context;
   pthread_setname_np(pthread_self(), "tryst-network");
   tr_thread_prepare_for_kernels();
   tr_agenda_open(TR_AGENDA_BRIEF);
-  for (;;) {
-    grpc_event result = grpc_completion_queue_next(loop->queue, gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL);
+  for (int quick_events = 0;;) {
+    grpc_event result = await_event(loop, &quick_events);
     if (result.type != GRPC_OP_COMPLETE) return NULL;
     tr_event_t *event = result.tag;
     ANNOUNCE_RECEIVED(event);

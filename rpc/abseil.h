@@ -1,0 +1,4 @@
+#pragma once
+
+// Debian builds Abseil, whose mutexes gRPC uses, with a deadlock detector that is on by default and slows every lock.
+void tr_abseil_skip_deadlock_checks(void);
