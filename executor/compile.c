@@ -8,9 +8,11 @@
 // of those, it is cheaper to run it.
 enum { MAX_INHERITED_CONTROLS = 2 };
 
+enum { MAX_SEARCHED_INPUTS = 4 };
+
 // What the compiler works out about one node of the graph.
 typedef struct {
-  tr_plan_node_t *compiled;  // NULL for a constant that is in its consumers' slots.
+  tr_plan_node_t *compiled;  // NULL for a node that does not run.
   bool must_run;
   bool outputs_references;
   int32_t cell;
@@ -74,15 +76,56 @@ static tr_status_t evaluate_constant(compiler_t *compiler, const tr_node_t *node
   return status;
 }
 
+// A loop's Merge gets exactly one input in each iteration, from its Enter or from its NextIteration. So those two can
+// take over its edges.
+static bool is_head_of_loop(const tr_graph_t *graph, const tr_node_t *node) {
+  if (!tr_node_is(node, "Merge") || node->inputs.count != 2 || node->controls.count) return false;
+  const tr_node_t *enter = tr_graph_input_node(graph, node, 0);
+  return tr_node_is(enter, "Enter") && !tr_attr_bool(enter, "is_constant") &&
+         tr_node_is(tr_graph_input_node(graph, node, 1), "NextIteration");
+}
+
+// An Identity of a Switch's output, which is there to be waited for.
+static bool is_pivot(const tr_graph_t *graph, const tr_node_t *node) {
+  return tr_node_is(node, "Identity") && !node->controls.count &&
+         tr_node_is(tr_graph_input_node(graph, node, 0), "Switch");
+}
+
+// Whether one of the node's first inputs arrives just when `control` has run, and is dead just when that is.
+static bool is_implied(const tr_graph_t *graph, const tr_node_t *node, int32_t control) {
+  const tr_node_t *source = tr_graph_node(graph, control);
+  for (int i = 0; tr_node_role(node) != TR_ROLE_MERGE && i < TR_MIN(node->inputs.count, MAX_SEARCHED_INPUTS); i++) {
+    const tr_endpoint_t *input = &node->inputs.items[i];
+    if (input->node == control && !is_constant(source)) return true;
+    if (is_pivot(graph, source) && memcmp(input, source->inputs.items, sizeof *input) == 0) return true;
+  }
+  return false;
+}
+
+static void require_controls(compiler_t *compiler, const tr_ints_t *controls, const tr_node_t *consumer) {
+  for (int i = 0; i < controls->count; i++) {
+    const tr_node_t *source = tr_graph_node(compiler->graph, controls->items[i]);
+    bool needs_edge = is_constant(source) ? source->controls.count > 0 : is_pivot(compiler->graph, source);
+    compiler->drafts[source->id].must_run |= needs_edge && !is_implied(compiler->graph, consumer, source->id);
+  }
+}
+
+// Constants, pivots and the heads of loops run only if something needs them as nodes, so consumers go first.
 static void choose_nodes_to_run(compiler_t *compiler) {
   const tr_graph_t *graph = compiler->graph;
-  for (int32_t id = 0; id < graph->nodes.count; id++) {
+  for (int32_t id = graph->nodes.count - 1; id >= 0; id--) {
     const tr_node_t *node = tr_graph_node(graph, id);
-    compiler->drafts[id].must_run |= !is_constant(node) || node->controls.count > MAX_INHERITED_CONTROLS;
-    for (int i = 0; i < tr_node_source_count(node); i++) {
-      const tr_node_t *source = tr_graph_node(graph, *tr_node_source(node, i));
-      bool needs_edge = i < node->inputs.count ? tr_node_role(node) == TR_ROLE_MERGE : source->controls.count > 0;
-      compiler->drafts[source->id].must_run |= needs_edge;
+    draft_t *draft = &compiler->drafts[id];
+    draft->must_run |= is_constant(node) ? node->controls.count > MAX_INHERITED_CONTROLS
+                                         : !is_pivot(graph, node) && !is_head_of_loop(graph, node);
+    if (!draft->must_run) continue;
+    require_controls(compiler, &node->controls, node);
+    for (int i = 0; i < node->inputs.count; i++) {
+      const tr_node_t *source = tr_graph_input_node(graph, node, i);
+      if (is_constant(source)) require_controls(compiler, &source->controls, node);
+      compiler->drafts[source->id].must_run |= is_constant(source)
+                                                   ? tr_node_role(node) == TR_ROLE_MERGE
+                                                   : is_pivot(graph, source) || node->inputs.items[i].port;
     }
   }
 }
@@ -227,7 +270,10 @@ static void hold_all(compiler_t *compiler, tr_role_t role) {
 static void add_edge(compiler_t *compiler, int32_t source, bool is_data, tr_edge_t edge) {
   draft_t *draft = &compiler->drafts[source];
   tr_plan_node_t *from = draft->compiled;
-  if (!from->edges) {
+  if (!from) {  // The head of a loop.
+    const tr_node_t *merge = tr_graph_node(compiler->graph, source);
+    for (int i = 0; i < merge->inputs.count; i++) add_edge(compiler, merge->inputs.items[i].node, is_data, edge);
+  } else if (!from->edges) {
     from->edge_count++;
     from->data_edge_count += is_data;
   } else if (is_data) {
@@ -244,7 +290,8 @@ static uint32_t add_controls(compiler_t *compiler, const tr_ints_t *controls, co
                     .flags = role == TR_ROLE_MERGE || role == TR_ROLE_TRIGGER ? TR_EDGE_IGNORES_DEATH : 0};
   uint32_t count = 0;
   for (int i = 0; i < controls->count; i++) {
-    if (!compiler->drafts[controls->items[i]].compiled) continue;
+    const draft_t *source = &compiler->drafts[controls->items[i]];
+    if ((source->constants && !source->compiled) || is_implied(compiler->graph, consumer, controls->items[i])) continue;
     add_edge(compiler, controls->items[i], false, edge);
     count++;
   }
@@ -258,19 +305,20 @@ static void connect_inputs(compiler_t *compiler, const tr_node_t *node) {
   bool is_merge = tr_node_role(node) == TR_ROLE_MERGE;
   cell->pending = add_controls(compiler, &node->controls, node) + is_merge;
   cell->live_chances = 0;
+  uint8_t flags = is_merge ? TR_EDGE_TO_MERGE : 0;
+  if (tr_node_role(node) == TR_ROLE_EXIT && !node->controls.count) flags = TR_EDGE_TO_EXIT;
   for (int i = 0; i < node->inputs.count; i++) {
     tr_endpoint_t input = node->inputs.items[i];
     const tr_node_t *source = tr_graph_node(compiler->graph, input.node);
     int32_t slot = draft->compiled->first_slot + i;
-    if (!compiler->drafts[source->id].compiled) {
+    if (compiler->drafts[source->id].constants && !compiler->drafts[source->id].compiled) {
       frame->initial_slots[slot] = compiler->drafts[source->id].constants[input.port];
       frame->initial_slots[slot].flags |= TR_TENSOR_CONSTANT;
       cell->pending += add_controls(compiler, &source->controls, node);
       continue;
     }
     add_edge(compiler, source->id, true,
-             (tr_edge_t){draft->cell, slot, (uint16_t)input.port, tr_type_dtype(node->input_types[i]),
-                         is_merge ? TR_EDGE_TO_MERGE : 0});
+             (tr_edge_t){draft->cell, slot, (uint16_t)input.port, tr_type_dtype(node->input_types[i]), flags});
     cell->pending += !is_merge;
     cell->live_chances += is_merge && !tr_is_back_edge(source, node);
   }

@@ -8,6 +8,7 @@ enum {
   TR_EDGE_IS_LAST_USE = 1,  // The tensor may be moved along it.
   TR_EDGE_TO_MERGE = 2,     // A data edge that may lose to another.
   TR_EDGE_IGNORES_DEATH = 4,
+  TR_EDGE_TO_EXIT = 8,  // Its only input. It is dead in nearly every iteration, which takes no run of it to note.
 };
 
 // Cells and slots are numbered within the frame that the edge leads into.

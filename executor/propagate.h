@@ -59,6 +59,12 @@ TR_ALWAYS_INLINE void tr_propagate(tr_execution_t *execution, tr_iteration_t *in
     if (TR_UNLIKELY(!is_live && !is_dead && tr_tensor_is_set(value)))
       tr_report_wrong_dtype(execution, node, edge, value);
     if (edge->flags & TR_EDGE_TO_MERGE && !tr_merge_decides(cell, is_live)) continue;
+    if (!is_live && edge->flags & TR_EDGE_TO_EXIT) {
+      tr_held_state_t *seen = &into->frame->held[into->nodes[edge->cell].held].state;
+      *seen = TR_MAX(*seen, TR_HELD_DEAD);
+      into->not_yet_run--;
+      continue;
+    }
     if (!is_live) {
       cell->pending |= TR_CELL_DEAD;
     } else if (tr_is_plain_scalar(value)) {

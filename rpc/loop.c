@@ -1,5 +1,3 @@
-#include <sched.h>
-
 #include "base/alloc.h"
 #include "device/streams.h"
 #include "rpc/grpc.h"
@@ -20,25 +18,19 @@ void *tr_event_tag(tr_event_t *event, void (*complete)(tr_event_t *event, bool s
   return event;
 }
 
-// Falling asleep and being woken costs more than a message does. So when events have lately come close together, as in
-// a loop that spans tasks, the thread first polls for a moment, and gives its core to anyone who wants it meanwhile.
-static grpc_event await_event(tr_loop_t *loop, int *quick_events) {
-  enum { POLL_NANOS = 60000, QUICK_EVENTS_TO_POLL = 2 };
-  grpc_event result = {.type = GRPC_QUEUE_TIMEOUT};
+// Falling asleep and being woken costs more than a message does. So after several short waits in a row, as in a loop
+// that spans tasks, the thread polls for a moment before it sleeps. A poll in vain ends that.
+static grpc_event await_event(tr_loop_t *loop, int *short_waits) {
+  enum { NO_WAIT_NANOS = 5000, POLL_NANOS = 80000, SHORT_WAITS_TO_POLL = 4 };
   int64_t began = tr_now();
-  bool has_waited = false;
-  for (; *quick_events >= QUICK_EVENTS_TO_POLL && tr_now() - began < POLL_NANOS; has_waited = true) {
-    result = grpc_completion_queue_next(loop->queue, gpr_inf_past(GPR_CLOCK_MONOTONIC), NULL);
+  while (*short_waits >= SHORT_WAITS_TO_POLL) {
+    grpc_event result = grpc_completion_queue_next(loop->queue, gpr_inf_past(GPR_CLOCK_MONOTONIC), NULL);
     if (result.type != GRPC_QUEUE_TIMEOUT) return result;
-    sched_yield();
+    if (tr_now() - began > POLL_NANOS) *short_waits = 0;
   }
-  result = grpc_completion_queue_next(loop->queue, gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL);
+  grpc_event result = grpc_completion_queue_next(loop->queue, gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL);
   int64_t waited = tr_now() - began;
-  if (has_waited || waited > 2 * POLL_NANOS) {
-    *quick_events = 0;
-  } else if (waited > TR_MICROSECOND * 5) {  // Anything quicker was there already.
-    ++*quick_events;
-  }
+  if (waited > NO_WAIT_NANOS) *short_waits = waited < 2 * POLL_NANOS ? *short_waits + 1 : 0;
   return result;
 }
 
@@ -47,8 +39,8 @@ static void *serve(void *context) {
   pthread_setname_np(pthread_self(), "tryst-network");
   tr_thread_prepare_for_kernels();
   tr_agenda_open(TR_AGENDA_BRIEF);
-  for (int quick_events = 0;;) {
-    grpc_event result = await_event(loop, &quick_events);
+  for (int short_waits = 0;;) {
+    grpc_event result = await_event(loop, &short_waits);
     if (result.type != GRPC_OP_COMPLETE) return NULL;
     tr_event_t *event = result.tag;
     ANNOUNCE_RECEIVED(event);
