@@ -19,7 +19,7 @@ const tr_flag_t tr_job_flags[] = {
 
 // Lists what a flag was given. With `out_values`, each is split at its first '=', and a value is NULL if it has none.
 static tr_status_t list_flag(const tr_arguments_t *arguments, const char *flag, tr_arena_t *arena,
-                             tr_names_t *out_names, const char ***out_values) {
+                             tr_client_names_t *out_names, const char ***out_values) {
   const char **names = TR_ARENA_NEW(arena, const char *, arguments->given_count + 1);
   const char **values = TR_ARENA_NEW(arena, const char *, arguments->given_count + 1);
   if (!names || !values) return tr_out_of_memory();
@@ -31,7 +31,7 @@ static tr_status_t list_flag(const tr_arguments_t *arguments, const char *flag, 
     values[count] = equals ? equals + 1 : NULL;
     if (!names[count]) return tr_out_of_memory();
   }
-  *out_names = (tr_names_t){names, (size_t)count};
+  *out_names = (tr_client_names_t){names, (size_t)count};
   if (out_values) *out_values = values;
   return TR_OK;
 }

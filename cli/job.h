@@ -10,13 +10,13 @@ extern const tr_flag_t tr_job_flags[];
 typedef struct {
   tr_arena_t arena;
   Tensorflow__GraphDef *graph;
-  tr_names_t feeds;
+  tr_client_names_t feeds;
   tr_tensor_t *feed_values;
-  tr_names_t init_nodes;
-  tr_names_t step_nodes;
-  tr_names_t reports;  // Fetched with each step.
+  tr_client_names_t init_nodes;
+  tr_client_names_t step_nodes;
+  tr_client_names_t reports;  // Fetched with each step.
   int64_t step_count;
-  tr_names_t fetches;
+  tr_client_names_t fetches;
   const char **fetch_paths;  // NULL for one that is printed.
   int64_t timeout;           // TR_NEVER for none.
 } tr_job_t;

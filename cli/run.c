@@ -40,7 +40,7 @@ static void destroy_tensors(tensors_t *tensors) {
   tr_free(tensors->items);
 }
 
-static tr_status_t prepare(const run_t *run, const char *flag, tr_names_t fetches, tr_names_t targets,
+static tr_status_t prepare(const run_t *run, const char *flag, tr_client_names_t fetches, tr_client_names_t targets,
                            tr_client_step_t *out_step) {
   if (!fetches.count && !targets.count) return TR_OK;
   tr_status_t status = tr_client_prepare(run->session, run->job->feeds, fetches, targets, run->deadline, out_step);
@@ -105,13 +105,13 @@ static tr_status_t fetch_results(const run_t *run, const tr_client_step_t *step)
 // Everything is planned before anything runs, so that a mistake in a name costs no time and changes no variable.
 static tr_status_t run_in_session(const run_t *run) {
   const tr_job_t *job = run->job;
-  const tr_names_t none = {0};
+  const tr_client_names_t none = {0};
   tr_client_step_t step = {0};
   tr_client_step_t fetch = {0};
   TR_AUTO_FREE tr_client_step_t *inits = tr_alloc_array(job->init_nodes.count + 1, sizeof *inits);
   if (!inits) return tr_out_of_memory();
   for (size_t i = 0; i < job->init_nodes.count; i++) {
-    TR_TRY(prepare(run, "init", none, (tr_names_t){&job->init_nodes.items[i], 1}, &inits[i]));
+    TR_TRY(prepare(run, "init", none, (tr_client_names_t){&job->init_nodes.items[i], 1}, &inits[i]));
   }
   TR_TRY(prepare(run, job->reports.count ? "step or --report" : "step", job->reports, job->step_nodes, &step));
   TR_TRY(prepare(run, "fetch", job->fetches, none, &fetch));

@@ -67,8 +67,8 @@ void tr_client_destroy(tr_client_session_t *session) {
   tr_free(session);
 }
 
-tr_status_t tr_client_prepare(tr_client_session_t *session, tr_names_t feeds, tr_names_t fetches, tr_names_t targets,
-                              int64_t deadline, tr_client_step_t *out_step) {
+tr_status_t tr_client_prepare(tr_client_session_t *session, tr_client_names_t feeds, tr_client_names_t fetches,
+                              tr_client_names_t targets, int64_t deadline, tr_client_step_t *out_step) {
   Tensorflow__CallableOptions options = TENSORFLOW__CALLABLE_OPTIONS__INIT;
   options.feed = (char **)feeds.items;
   options.n_feed = feeds.count;

@@ -21,7 +21,7 @@ void tr_client_destroy(tr_client_session_t *session);
 typedef struct {
   const char *const *items;
   size_t count;
-} tr_names_t;
+} tr_client_names_t;
 
 // A step that the master has checked and planned. It lasts as long as the session.
 typedef struct {
@@ -30,8 +30,8 @@ typedef struct {
   size_t fetch_count;
 } tr_client_step_t;
 
-tr_status_t tr_client_prepare(tr_client_session_t *session, tr_names_t feeds, tr_names_t fetches, tr_names_t targets,
-                              int64_t deadline, tr_client_step_t *out_step);
+tr_status_t tr_client_prepare(tr_client_session_t *session, tr_client_names_t feeds, tr_client_names_t fetches,
+                              tr_client_names_t targets, int64_t deadline, tr_client_step_t *out_step);
 
 // The tensors are in the order of the names. `out_fetches` start empty, and the caller releases them in any case.
 tr_status_t tr_client_run(tr_client_session_t *session, const tr_client_step_t *step, const tr_tensor_t *feeds,
