@@ -108,7 +108,7 @@ static int32_t copy_of(extractor_t *extractor, int32_t id) {
 
 // `wanted` gives the dtype of a feed whose own op is unknown. If that is unknown too, so is the consumer's op.
 static tr_endpoint_t tensor_for(extractor_t *extractor, tr_endpoint_t tensor, tr_dtype_t wanted) {
-  int32_t connection = tr_index_get(&extractor->connections, TR_KEY_OF(tensor));
+  int32_t connection = extractor->connected_to.count ? tr_index_get(&extractor->connections, TR_KEY_OF(tensor)) : -1;
   if (connection >= 0) tensor = extractor->connected_to.items[connection];
   int32_t feed = tr_index_get(&extractor->feeds, TR_KEY_OF(tensor));
   if (feed >= 0 && !extractor->feed_dtypes[feed]) extractor->feed_dtypes[feed] = wanted;

@@ -128,7 +128,7 @@ static tr_status_t create_encode_png(const tr_setup_t *setup, void *state) {
 static tr_status_t encode_png(tr_call_t *call) {
   const tr_tensor_t *images = &call->inputs[0];
   TR_TRY(tr_check_min_rank(images, "image", 3));
-  tr_shape_t shape = tr_shape_part(tr_tensor_shape(images), images->rank - 3, images->rank);
+  tr_shape_t shape = {3, tr_tensor_dims(images) + images->rank - 3};
   TR_REQUIRE(images->count && shape.dims[2] <= 4, "an image must have pixels of 1 to 4 channels, but has shape %s",
              TR_TENSOR_SHAPE_TEXT(images));
   TR_TRY(tr_call_output(call, 0, TR_STRING, tr_shape_part(tr_tensor_shape(images), 0, images->rank - 3)));

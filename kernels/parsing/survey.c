@@ -56,7 +56,7 @@ static tr_status_t survey_list(const tr_feature_t *feature, int64_t element_coun
   bool is_dense = feature->layout == TR_DENSE_FEATURE;
   TR_REQUIRE(cell->data || !is_dense || feature->may_be_absent, "the list is required but could not be found");
   uint64_t tag;
-  for (tr_str_t steps = {cell->data, cell->size}, step; steps.size; cell->count++) {
+  for (tr_str_t steps = {cell->data, cell->size}, step; cell->data && steps.size; cell->count++) {
     TR_REQUIRE(tr_wire_read_field(&steps, &tag, &step) && tag == FIRST_FIELD, "the list is malformed");
     tr_values_t values;
     tr_status_t status = measure(feature, step, tally, &values);
