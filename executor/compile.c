@@ -1,19 +1,13 @@
 #include "base/alloc.h"
 #include "executor/cost_model.h"
+#include "executor/elide.h"
 #include "executor/execution.h"
 #include "graph/validate.h"
 #include "tensor/proto.h"
 
-// A constant is no node: it lies ready in its consumers' slots, and they take over its control inputs. Past this many
-// of those, it is cheaper to run it.
-enum { MAX_INHERITED_CONTROLS = 2 };
-
-enum { MAX_SEARCHED_INPUTS = 4 };
-
 // What the compiler works out about one node of the graph.
 typedef struct {
   tr_plan_node_t *compiled;  // NULL for a node that does not run.
-  bool must_run;
   bool outputs_references;
   int32_t cell;
   int32_t control_edge_count;  // These two count the edges that are filled in so far.
@@ -25,6 +19,7 @@ typedef struct {
   const tr_graph_t *graph;
   tr_plan_t *plan;
   tr_frames_t frames;
+  const bool *must_run;
   draft_t *drafts;
   const char **names;
   const tr_node_t *current;
@@ -32,16 +27,9 @@ typedef struct {
 
 static const tr_kernel_def_t *kernel_of(const tr_node_t *node) { return node->op->kernel; }
 
-static bool is_constant(const tr_node_t *node) {
-  if (tr_node_role(node) != TR_ROLE_KERNEL) return tr_node_role(node) == TR_ROLE_CONST;
-  const tr_kernel_def_t *def = kernel_of(node);
-  if (def->varies && def->varies(node)) return false;
-  return def->flags & TR_KERNEL_CONSTANT && node->output_count && !tr_type_is_ref(node->output_types[0]);
-}
-
 static bool is_constant_input(const void *closure, int index) {
   const compiler_t *compiler = closure;
-  return is_constant(tr_graph_input_node(compiler->graph, compiler->current, index));
+  return tr_node_is_constant(tr_graph_input_node(compiler->graph, compiler->current, index));
 }
 
 static tr_setup_t setup_for(compiler_t *compiler, const tr_node_t *node) {
@@ -76,60 +64,6 @@ static tr_status_t evaluate_constant(compiler_t *compiler, const tr_node_t *node
   return status;
 }
 
-// A loop's Merge gets exactly one input in each iteration, from its Enter or from its NextIteration. So those two can
-// take over its edges.
-static bool is_head_of_loop(const tr_graph_t *graph, const tr_node_t *node) {
-  if (!tr_node_is(node, "Merge") || node->inputs.count != 2 || node->controls.count) return false;
-  const tr_node_t *enter = tr_graph_input_node(graph, node, 0);
-  return tr_node_is(enter, "Enter") && !tr_attr_bool(enter, "is_constant") &&
-         tr_node_is(tr_graph_input_node(graph, node, 1), "NextIteration");
-}
-
-// An Identity of a Switch's output, which is there to be waited for.
-static bool is_pivot(const tr_graph_t *graph, const tr_node_t *node) {
-  return tr_node_is(node, "Identity") && !node->controls.count &&
-         tr_node_is(tr_graph_input_node(graph, node, 0), "Switch");
-}
-
-// Whether one of the node's first inputs arrives just when `control` has run, and is dead just when that is.
-static bool is_implied(const tr_graph_t *graph, const tr_node_t *node, int32_t control) {
-  const tr_node_t *source = tr_graph_node(graph, control);
-  for (int i = 0; tr_node_role(node) != TR_ROLE_MERGE && i < TR_MIN(node->inputs.count, MAX_SEARCHED_INPUTS); i++) {
-    const tr_endpoint_t *input = &node->inputs.items[i];
-    if (input->node == control && !is_constant(source)) return true;
-    if (is_pivot(graph, source) && memcmp(input, source->inputs.items, sizeof *input) == 0) return true;
-  }
-  return false;
-}
-
-static void require_controls(compiler_t *compiler, const tr_ints_t *controls, const tr_node_t *consumer) {
-  for (int i = 0; i < controls->count; i++) {
-    const tr_node_t *source = tr_graph_node(compiler->graph, controls->items[i]);
-    bool needs_edge = is_constant(source) ? source->controls.count > 0 : is_pivot(compiler->graph, source);
-    compiler->drafts[source->id].must_run |= needs_edge && !is_implied(compiler->graph, consumer, source->id);
-  }
-}
-
-// Constants, pivots and the heads of loops run only if something needs them as nodes, so consumers go first.
-static void choose_nodes_to_run(compiler_t *compiler) {
-  const tr_graph_t *graph = compiler->graph;
-  for (int32_t id = graph->nodes.count - 1; id >= 0; id--) {
-    const tr_node_t *node = tr_graph_node(graph, id);
-    draft_t *draft = &compiler->drafts[id];
-    draft->must_run |= is_constant(node) ? node->controls.count > MAX_INHERITED_CONTROLS
-                                         : !is_pivot(graph, node) && !is_head_of_loop(graph, node);
-    if (!draft->must_run) continue;
-    require_controls(compiler, &node->controls, node);
-    for (int i = 0; i < node->inputs.count; i++) {
-      const tr_node_t *source = tr_graph_input_node(graph, node, i);
-      if (is_constant(source)) require_controls(compiler, &source->controls, node);
-      compiler->drafts[source->id].must_run |= is_constant(source)
-                                                   ? tr_node_role(node) == TR_ROLE_MERGE
-                                                   : is_pivot(graph, source) || node->inputs.items[i].port;
-    }
-  }
-}
-
 static void lay_out_frames(compiler_t *compiler) {
   tr_plan_t *plan = compiler->plan;
   const tr_graph_t *graph = compiler->graph;
@@ -137,7 +71,7 @@ static void lay_out_frames(compiler_t *compiler) {
   plan->frames = TR_ARENA_NEW(&plan->arena, tr_plan_frame_t, plan->frame_count);
   int32_t node_count = 0;
   for (int32_t id = 0; id < graph->nodes.count; id++) {
-    if (!compiler->drafts[id].must_run) continue;
+    if (!compiler->must_run[id]) continue;
     tr_plan_frame_t *frame = &plan->frames[compiler->frames.of_node.items[id]];
     compiler->drafts[id].cell = frame->node_count++;
     frame->slot_count += tr_graph_node(graph, id)->inputs.count;
@@ -216,9 +150,9 @@ static void describe_inputs(compiler_t *compiler, const tr_node_t *node, tr_plan
 }
 
 static tr_status_t compile_node(compiler_t *compiler, const tr_node_t *node) {
-  if (is_constant(node)) TR_TRY(evaluate_constant(compiler, node));
+  if (tr_node_is_constant(node)) TR_TRY(evaluate_constant(compiler, node));
   draft_t *draft = &compiler->drafts[node->id];
-  if (!draft->must_run) return TR_OK;
+  if (!compiler->must_run[node->id]) return TR_OK;
   tr_plan_t *plan = compiler->plan;
   tr_plan_frame_t *frame = &plan->frames[compiler->frames.of_node.items[node->id]];
   tr_plan_node_t *compiled = draft->compiled = &frame->nodes[draft->cell];
@@ -237,7 +171,7 @@ static tr_status_t compile_node(compiler_t *compiler, const tr_node_t *node) {
                                .held = -1,
                                .role = draft->constants ? TR_ROLE_CONST : tr_node_role(node)};
   frame->slot_count += node->inputs.count;
-  frame->initial_cells[draft->cell].index = draft->cell;
+  frame->initial_cells[draft->cell] = (tr_cell_t){.index = draft->cell, .node = compiled};
   plan->max_output_count = TR_MAX(plan->max_output_count, node->output_count);
   describe_inputs(compiler, node, compiled);
   switch (compiled->role) {
@@ -291,7 +225,9 @@ static uint32_t add_controls(compiler_t *compiler, const tr_ints_t *controls, co
   uint32_t count = 0;
   for (int i = 0; i < controls->count; i++) {
     const draft_t *source = &compiler->drafts[controls->items[i]];
-    if ((source->constants && !source->compiled) || is_implied(compiler->graph, consumer, controls->items[i])) continue;
+    if ((source->constants && !source->compiled) ||
+        tr_control_is_implied(compiler->graph, consumer, controls->items[i]))
+      continue;
     add_edge(compiler, controls->items[i], false, edge);
     count++;
   }
@@ -355,7 +291,7 @@ static tr_status_t compile(void *context) {
   compiler_t *compiler = context;
   const tr_graph_t *graph = compiler->graph;
   tr_plan_t *plan = compiler->plan;
-  choose_nodes_to_run(compiler);
+  compiler->must_run = tr_choose_nodes_to_run(graph);
   lay_out_frames(compiler);
   for (int32_t id = 0; id < graph->nodes.count; id++)
     compiler->names[id] = tr_arena_strdup(&plan->arena, tr_str(tr_graph_node(graph, id)->name));

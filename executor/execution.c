@@ -84,7 +84,7 @@ void tr_execution_fail(tr_execution_t *execution, const tr_plan_node_t *node, tr
 }
 
 tr_errand_t *tr_errand_create(tr_execution_t *execution, tr_cell_t *cell, size_t scratch_size) {
-  const tr_plan_node_t *node = tr_cell_node(cell);
+  const tr_plan_node_t *node = cell->node;
   size_t outputs_size = (size_t)node->output_count * sizeof(tr_tensor_t);
   size_t scratch_offset =
       (sizeof(tr_errand_t) + outputs_size + SCRATCH_ALIGNMENT - 1) / SCRATCH_ALIGNMENT * SCRATCH_ALIGNMENT;

@@ -13,7 +13,6 @@ typedef struct tr_execution tr_execution_t;
 
 // One block: these fields, the cells, the children, the slots.
 typedef struct tr_iteration {
-  const tr_plan_node_t *nodes;
   tr_tensor_t *slots;
   tr_frame_t *frame;
   tr_frame_t **children;
@@ -130,10 +129,6 @@ static inline tr_cell_t *tr_cells_pop(tr_cells_t *cells) {
 
 static inline tr_iteration_t *tr_cell_iteration(tr_cell_t *cell) {
   return TR_CONTAINER_OF(cell - cell->index, tr_iteration_t, cells);
-}
-
-static inline const tr_plan_node_t *tr_cell_node(tr_cell_t *cell) {
-  return &tr_cell_iteration(cell)->nodes[cell->index];
 }
 
 static inline void tr_call_bind(tr_call_t *call, const tr_plan_node_t *node, tr_iteration_t *iteration) {

@@ -28,6 +28,7 @@ typedef struct {
 typedef struct tr_cell {
   uint32_t pending;
   int32_t index;
+  const struct tr_plan_node *node;
   union {
     struct tr_cell *next;  // Once it is ready.
     int64_t live_chances;  // Before that, of a Merge: the data inputs that may yet come alive.
@@ -35,7 +36,7 @@ typedef struct tr_cell {
 } tr_cell_t;
 
 // What running a node needs, in one cache line.
-typedef struct {
+typedef struct tr_plan_node {
   const tr_kernel_def_t *def;
   void *state;
   const tr_edge_t *edges;  // Data edges, then control edges.

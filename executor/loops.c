@@ -10,7 +10,6 @@ static tr_iteration_t *create_iteration(const tr_plan_frame_t *def) {
   tr_iteration_t *iteration =
       tr_alloc(sizeof *iteration + cells_size + children_size + sizeof(tr_tensor_t) + slots_size);
   if (!iteration) return NULL;
-  iteration->nodes = def->nodes;
   iteration->children = memset(iteration->cells + def->node_count, 0, children_size);
   char *end = (char *)(iteration->children + def->child_count);
   char *one_slot_a_cache_line = end + (-(uintptr_t)end % sizeof(tr_tensor_t));

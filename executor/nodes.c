@@ -72,13 +72,12 @@ static tr_status_t compute_timed(tr_call_t *call, const tr_plan_node_t *node, do
 void tr_errand_compute(tr_errand_t *errand) {
   errand->status = tr_cancel_reason(errand->call.context->cancel);
   if (!errand->status)
-    errand->status =
-        compute_timed(&errand->call, tr_cell_node(errand->cell), tr_cost_work(&errand->call), &errand->timing);
+    errand->status = compute_timed(&errand->call, errand->cell->node, tr_cost_work(&errand->call), &errand->timing);
 }
 
 void tr_errand_absorb(tr_errand_t *errand) {
   tr_execution_t *execution = errand->execution;
-  const tr_plan_node_t *node = tr_cell_node(errand->cell);
+  const tr_plan_node_t *node = errand->cell->node;
   bool is_dead =
       node->role == TR_ROLE_RECV ? !tr_tensor_is_set(&errand->outputs[0]) : errand->cell->pending & TR_CELL_DEAD;
   if (execution->is_observed && !errand->status) observe(execution, node, &errand->timing, errand->outputs);
@@ -225,7 +224,7 @@ TR_ALWAYS_INLINE void run_builtin(tr_execution_t *execution, tr_cell_t *cell, tr
 
 TR_ALWAYS_INLINE void run_node(tr_execution_t *execution, tr_cell_t *cell) {
   tr_iteration_t *iteration = tr_cell_iteration(cell);
-  const tr_plan_node_t *node = &iteration->nodes[cell->index];
+  const tr_plan_node_t *node = cell->node;
   bool is_dead = cell->pending & TR_CELL_DEAD;
   if (node->is_plain_kernel && !is_dead && !execution->is_observed && run_kernel_if_quick(execution, iteration, node))
     return;

@@ -37,7 +37,7 @@ TR_ALWAYS_INLINE void tr_copy_plain_scalar(const tr_tensor_t *from, uint16_t dty
   }
 }
 
-TR_ALWAYS_INLINE bool tr_is_plain_scalar(const tr_tensor_t *tensor) { return !tensor->flags && !tensor->rank; }
+TR_ALWAYS_INLINE bool tr_is_plain_scalar(const tr_tensor_t *tensor) { return !(tensor->flags | tensor->rank); }
 
 // As tr_tensor_move, but `from` may keep a value that owns nothing.
 TR_ALWAYS_INLINE void tr_pass_on(tr_tensor_t *from, tr_tensor_t *to) {
@@ -60,7 +60,7 @@ TR_ALWAYS_INLINE void tr_propagate(tr_execution_t *execution, tr_iteration_t *in
       tr_report_wrong_dtype(execution, node, edge, value);
     if (edge->flags & TR_EDGE_TO_MERGE && !tr_merge_decides(cell, is_live)) continue;
     if (!is_live && edge->flags & TR_EDGE_TO_EXIT) {
-      tr_held_state_t *seen = &into->frame->held[into->nodes[edge->cell].held].state;
+      tr_held_state_t *seen = &into->frame->held[cell->node->held].state;
       *seen = TR_MAX(*seen, TR_HELD_DEAD);
       into->not_yet_run--;
       continue;

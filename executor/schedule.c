@@ -104,7 +104,7 @@ static tr_candidate_t *take_candidates(tr_execution_t *execution, tr_cells_t *ce
   execution->candidates.size = 0;
   *out_count = 0;
   for (tr_cell_t *cell; *out_count < limit && (cell = tr_cells_pop(cells)); ++*out_count) {
-    const tr_node_details_t *details = tr_cell_node(cell)->details;
+    const tr_node_details_t *details = cell->node->details;
     tr_candidate_t candidate = {cell, tr_estimate_load(&details->nanos), tr_estimate_load(&details->accumulated_nanos),
                                 false, 0};
     tr_buf_append(&execution->candidates, &candidate, sizeof candidate);
@@ -146,7 +146,7 @@ static bool is_wave_arranged(const tr_execution_t *execution) {
   float nanos = 0;
   float urgency = __builtin_inff();
   for (tr_cell_t *cell = execution->ready.first; cell; cell = cell->next) {
-    const tr_node_details_t *details = tr_cell_node(cell)->details;
+    const tr_node_details_t *details = cell->node->details;
     float accumulated = tr_estimate_load(&details->accumulated_nanos);
     if (accumulated > urgency || nanos >= (float)execution->plan->options.schedule.quota_nanos) return false;
     urgency = accumulated;
@@ -164,7 +164,7 @@ static void arrange_wave(tr_execution_t *execution) {
   for (int i = 0; i < count; i++) {
     tr_cell_t *cell = candidates[i].node;
     // An expensive node goes by its inputs when its turn comes.
-    candidates[i].must_stay = !has_help || cell->pending & TR_CELL_DEAD || !tr_cell_node(cell)->is_plain_kernel ||
+    candidates[i].must_stay = !has_help || cell->pending & TR_CELL_DEAD || !cell->node->is_plain_kernel ||
                               candidates[i].nanos >= TR_EXPENSIVE_NANOS;
   }
   tr_policy_assign(&execution->plan->options.schedule, candidates, count);

@@ -10,7 +10,7 @@ typedef struct {
 
 static tr_key_t key_of(tr_cell_t *cell) {
   const tr_iteration_t *iteration = tr_cell_iteration(cell);
-  return (tr_key_t){tr_cell_node(cell)->details->edge, iteration->frame->id, iteration->number};
+  return (tr_key_t){cell->node->details->edge, iteration->frame->id, iteration->number};
 }
 
 static void received(tr_recv_t *recv, tr_status_t status) {
@@ -30,7 +30,7 @@ static void await(tr_execution_t *execution, tr_cell_t *cell, tr_key_t key) {
   waiting_t *waiting = errand->call.scratch;
   waiting->errand = errand;
   waiting->recv.key = key;
-  waiting->recv.route = tr_cell_node(cell)->details->route;
+  waiting->recv.route = cell->node->details->route;
   waiting->recv.cancel = NULL;  // The step's own token aborts the whole rendezvous.
   waiting->recv.done = received;
   tr_rendezvous_recv(execution->run.rendezvous, &waiting->recv);
@@ -39,7 +39,7 @@ static void await(tr_execution_t *execution, tr_cell_t *cell, tr_key_t key) {
 void tr_run_recv(tr_execution_t *execution, tr_cell_t *cell) { await(execution, cell, key_of(cell)); }
 
 bool tr_run_send(tr_execution_t *execution, tr_cell_t *cell, tr_tensor_t *value) {
-  const tr_plan_node_t *node = tr_cell_node(cell);
+  const tr_plan_node_t *node = cell->node;
   const tr_node_details_t *details = node->details;
   tr_parcel_t parcel = {.key = key_of(cell)};
   if (value) tr_tensor_move(value, &parcel.value);

@@ -152,9 +152,9 @@ static void check_graph(const char *target, uint64_t structure_seed, uint64_t pl
     value_t result = block(&walk, input, constant(&walk, 7, input), 0);
     if (!session) {
       assert_ok(tr_client_open(target, test_graph_def(&arena, text.data), deadline, &session));
-      tr_names_t feeds = {(const char *[]){"n0"}, 1};
-      tr_names_t fetches = {(const char *[]){tr_arena_printf(&arena, "n%d", result.node)}, 1};
-      assert_ok(tr_client_prepare(session, feeds, fetches, (tr_names_t){0}, deadline, &step));
+      tr_client_names_t feeds = {(const char *[]){"n0"}, 1};
+      tr_client_names_t fetches = {(const char *[]){tr_arena_printf(&arena, "n%d", result.node)}, 1};
+      assert_ok(tr_client_prepare(session, feeds, fetches, (tr_client_names_t){0}, deadline, &step));
     }
     tr_tensor_t feed = tr_tensor_scalar(TR_INT32, &x);
     tr_tensor_t fetch = {0};
