@@ -1,10 +1,10 @@
 # Bazel does the building. Each target first installs the Debian packages that it needs, if any are missing.
 
-# The virtual environment of `lint` and `test-tf`. One that is given from outside is used as it is.
+# The virtual environment of `lint`, `test-tf` and `bench`. One that is given from outside is used as it is.
 export VENV ?= .venv
 requirements = $(if $(filter .venv,$(VENV)),.venv/$(1).installed)
 
-.PHONY: build demo test lint test-tf packages
+.PHONY: build demo test lint test-tf bench packages
 .NOTPARALLEL:
 
 build: packages
@@ -22,6 +22,11 @@ lint: packages $(call requirements,lint)
 
 test-tf: build $(call requirements,test)
 	$(VENV)/bin/pytest
+
+bench: build $(call requirements,test)
+	$(VENV)/bin/python bench/steps.py stock
+	$(VENV)/bin/python bench/steps.py policies
+	$(VENV)/bin/python bench/scale.py
 
 packages:
 	@tools/install-packages tools/packages.txt

@@ -1,0 +1,118 @@
+"""Times whole steps through TensorFlow's client: on Tryst beside stock servers, or under each scheduling policy."""
+
+import argparse
+import functools
+import html
+import math
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+
+import servers
+import tensorflow.compat.v1 as tf
+import workloads
+
+
+def time_workload(
+    build: Callable[[], workloads.Workload], places: list[tuple[str, str]], clients: int = 1
+) -> list[float]:
+    """Milliseconds a step at each (target, executor type)."""
+    with tf.Graph().as_default(), tf.device(workloads.FIRST), ExitStack() as stack:
+        fetches, feeds = build()
+        initializer = tf.global_variables_initializer()
+        pool = stack.enter_context(ThreadPoolExecutor(clients))
+        calls = []
+        for target, executor in places:
+            config = tf.ConfigProto(isolate_session_state=True, experimental={"executor_type": executor})
+            session = stack.enter_context(tf.Session(target, config=config))
+            session.run(initializer)
+            step = functools.partial(session.run, fetches, feeds)
+            for _ in range(6):
+                step()
+            calls.append(step if clients == 1 else functools.partial(run_together, pool, step, clients))
+        return [each / clients for each in servers.milliseconds_each(calls)]
+
+
+def run_together(pool: ThreadPoolExecutor, step: Callable[[], object], count: int) -> None:
+    for future in [pool.submit(step) for _ in range(count)]:
+        future.result()
+
+
+def draw(speed_ups: dict[str, float]) -> str:
+    """Bars on a logarithmic scale, as SVG."""
+    left, row, per_doubling = 310, 26, 70
+    shapes = [
+        f'<rect width="100%" height="100%" fill="white"/><text x="{left}" y="18">Speed-up over stock servers</text>'
+    ]
+    for index, (name, ratio) in enumerate(speed_ups.items(), 1):
+        width = max(math.log2(ratio) * per_doubling, 1)
+        shapes += [
+            f'<text x="{left - 8}" y="{index * row + 20}" text-anchor="end">{html.escape(name)}</text>',
+            f'<rect x="{left}" y="{index * row + 6}" width="{width:.0f}" height="{row - 8}" fill="#3b6ea5"/>',
+            f'<text x="{left + width + 6:.0f}" y="{index * row + 20}">{ratio:.1f}x</text>',
+        ]
+    size = f'width="720" height="{(len(speed_ups) + 1) * row + 10}"'
+    return "\n".join(
+        [
+            f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">',
+            *shapes,
+            "</svg>\n",
+        ]
+    )
+
+
+def compare_with_stock(chart: Path | None) -> None:
+    with servers.start(stock=True) as stock, servers.start() as tryst:
+        servers.print_heading("step", "TensorFlow, ms", "Tryst, ms", "ratio")
+        speed_ups = {}
+        memory = [max(servers.process_status(pid, "VmRSS") for pid in each.pids) / 1024 for each in (stock, tryst)]
+        for build in workloads.STEPS:
+            theirs, ours = time_workload(build, [(stock.target, ""), (tryst.target, "")])
+            speed_ups[str(build.__doc__)] = theirs / ours
+            servers.print_row(build.__doc__, theirs, ours, theirs / ours)
+        starts = [each.start_seconds * 1e3 for each in (stock, tryst)]
+        servers.print_row("Starting four tasks", *starts, starts[0] / starts[1])
+        servers.print_row("Memory of an idle task, MiB", *memory, memory[0] / memory[1])
+    if chart:
+        chart.write_text(draw(speed_ups))
+
+
+def compare_policies() -> None:
+    with servers.start() as tryst, servers.start(flags=["--cost-quota", "5us"]) as short_quota:
+        places = [(tryst.target, executor) for executor in ("NORMAL", "INLINE", "COST_MODEL")]
+        servers.print_heading("step, ms", "normal", "inline", "cost-model", "cost-model, 5 µs quota")
+        for build in (
+            workloads.even_branches,
+            workloads.short_request,
+            workloads.cheap_crowd,
+            workloads.critical_path,
+            workloads.hops,
+            workloads.dense_training,
+            workloads.sparse_training,
+        ):
+            clients = 8 if build is workloads.short_request else 1
+            servers.print_row(
+                build.__doc__, *time_workload(build, [*places, (short_quota.target, "COST_MODEL")], clients)
+            )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("against", choices=["stock", "policies"])
+    parser.add_argument("--chart", type=Path, help="with `stock`: write the speed-ups to this SVG file")
+    arguments = parser.parse_args()
+    tf.logging.set_verbosity("ERROR")
+    tf.disable_eager_execution()
+    tf.disable_control_flow_v2()
+    if arguments.against == "stock":
+        compare_with_stock(arguments.chart)
+    else:
+        compare_policies()
+
+
+if __name__ == "__main__":
+    main()
