@@ -99,6 +99,8 @@ static void blend_columns(const resize_t *job, const float *from, float *to) {
     blend_pixels(job, from, to, 2, 3);
   } else if (job->columns.width == 2 && job->channels == 1) {
     blend_pixels(job, from, to, 2, 1);
+  } else if (job->columns.width == 2) {
+    blend_pixels(job, from, to, 2, job->channels);
   } else {
     blend_pixels(job, from, to, job->columns.width, job->channels);
   }

@@ -13,17 +13,6 @@ typedef struct {
   int64_t count;
 } tr_values_t;
 
-// Each varint has one byte without the top bit, and at most nine before it.
-TR_ALWAYS_INLINE bool tr_count_varints(tr_str_t packed, int64_t *count) {
-  int run = 0;
-  for (size_t i = 0; i < packed.size && run < 10; i++) {
-    bool is_last = !(packed.data[i] & 0x80);
-    *count += is_last;
-    run = is_last ? 0 : run + 1;
-  }
-  return run == 0;
-}
-
 // Numbers may be packed into runs of bytes, or be fields of their own. Either way they follow one another.
 TR_ALWAYS_INLINE bool tr_is_value_tag(tr_dtype_t dtype, uint64_t tag) {
   return tag == TR_WIRE_TAG(1, TR_WIRE_BYTES) || (dtype == TR_FLOAT && tag == TR_WIRE_TAG(1, TR_WIRE_32_BITS)) ||
@@ -47,7 +36,7 @@ TR_ALWAYS_INLINE bool tr_feature_measure(tr_str_t feature, tr_values_t *out_valu
   for (tr_str_t list = out_values->list; list.size;) {
     if (!tr_wire_read_field(&list, &tag, &field) || !tr_is_value_tag(out_values->dtype, tag)) return false;
     if (out_values->dtype == TR_INT64) {
-      if (!tr_count_varints(field, &out_values->count)) return false;
+      out_values->count += tr_wire_count_varints(field);
     } else if (out_values->dtype == TR_FLOAT) {
       if (field.size % sizeof(float)) return false;
       out_values->count += (int64_t)(field.size / sizeof(float));
@@ -62,9 +51,10 @@ TR_ALWAYS_INLINE bool tr_feature_measure(tr_str_t feature, tr_values_t *out_valu
 TR_ALWAYS_INLINE tr_status_t tr_list_copy(tr_str_t list, tr_tensor_t *tensor, int64_t index) {
   uint64_t tag;
   tr_str_t field;
-  while (tr_wire_read_field(&list, &tag, &field)) {
+  while (list.size && tr_wire_read_field(&list, &tag, &field)) {
     if (tensor->dtype == TR_INT64) {
-      while (tr_wire_read_varint(&field, (uint64_t *)tr_tensor_data(tensor) + index)) index++;
+      index += tr_wire_read_varints(&field, (uint64_t *)tr_tensor_data(tensor) + index);
+      TR_REQUIRE(field.size == 0, "an int64 is malformed");
     } else if (tensor->dtype == TR_FLOAT) {
       memcpy((float *)tr_tensor_data(tensor) + index, field.data, field.size);
       index += (int64_t)(field.size / sizeof(float));

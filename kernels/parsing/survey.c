@@ -19,6 +19,9 @@ static bool find_entries(const tr_survey_t *survey, const tr_index_t *by_key, tr
       *(tag == FIRST_FIELD ? &key : &value) = field;
     }
     for (int32_t i = tr_index_get(by_key, key); i >= 0; i = survey->next_with_key[i]) {
+      // A dense Feature with no list counts as absent, but not in the context of a sequence.
+      const tr_examples_t *examples = survey->examples;
+      if (!value.size && !examples->are_sequences && examples->features[i].layout == TR_DENSE_FEATURE) continue;
       cells[i] = (tr_cell_t){value.data, (uint32_t)value.size, 0};
     }
   }
@@ -54,7 +57,10 @@ static TR_FAILS tr_status_t wrong_count(const tr_feature_t *feature, int64_t cou
 
 static tr_status_t survey_list(const tr_feature_t *feature, int64_t element_count, tr_cell_t *cell, tr_tally_t *tally) {
   bool is_dense = feature->layout == TR_DENSE_FEATURE;
-  TR_REQUIRE(cell->data || !is_dense || feature->may_be_absent, "the list is required but could not be found");
+  if (!cell->data) {
+    TR_REQUIRE(!is_dense || feature->may_be_absent, "the list is required but could not be found");
+    return TR_OK;
+  }
   uint64_t tag;
   for (tr_str_t steps = {cell->data, cell->size}, step; cell->data && steps.size; cell->count++) {
     TR_REQUIRE(tr_wire_read_field(&steps, &tag, &step) && tag == FIRST_FIELD, "the list is malformed");
@@ -72,10 +78,9 @@ static tr_status_t survey_feature(const tr_survey_t *survey, int index, tr_cell_
   const tr_feature_t *feature = &survey->examples->features[index];
   int64_t element_count = survey->element_counts[index];
   if (feature->is_list) return survey_list(feature, element_count, cell, tally);
-  // A Feature with no list counts as absent, but not in the context of a sequence.
-  bool is_present = cell->data && (cell->size || survey->examples->are_sequences);
+  bool is_present = cell->data;
   tr_values_t values;
-  TR_TRY(measure(feature, (tr_str_t){cell->data, cell->size}, tally, &values));
+  TR_TRY(measure(feature, is_present ? (tr_str_t){cell->data, cell->size} : tr_str(""), tally, &values));
   *cell = (tr_cell_t){values.list.data, (uint32_t)values.list.size, (int32_t)values.count};
   if (feature->layout != TR_DENSE_FEATURE) return TR_OK;
   if (!is_present) {

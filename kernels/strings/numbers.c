@@ -28,14 +28,39 @@ static bool parse_integer(tr_str_t text, tr_tensor_t *tensor, int64_t index) {
   return true;
 }
 
+// A short way for the likes of -12.375. The digits and their scale are both exact doubles, so their quotient is rounded
+// correctly. Rounding that again is right for a float too, unless it lies halfway between two.
+static bool parse_plain_decimal(tr_str_t text, tr_tensor_t *tensor, int64_t index) {
+  enum { MAX_DIGITS = 15, HALFWAY = 1 << 28 };
+  bool is_negative = *text.data == '-';
+  text = tr_str_from(text, is_negative);
+  if (text.size == 0 || text.size > MAX_DIGITS || tr_str_is(text, ".")) return false;
+  int64_t digits = 0;
+  int64_t scale = 0;
+  for (size_t i = 0; i < text.size; i++) {
+    unsigned digit = (unsigned)text.data[i] - '0';
+    if (digit > 9 && (text.data[i] != '.' || scale)) return false;
+    digits = digit > 9 ? digits : digits * 10 + digit;
+    scale = digit > 9 ? 1 : scale * 10;
+  }
+  double value = (double)digits / (double)TR_MAX(scale, 1) * (is_negative ? -1 : 1);
+  uint64_t bits;
+  memcpy(&bits, &value, sizeof bits);
+  if (tensor->dtype == TR_DOUBLE) ((double *)tr_tensor_data(tensor))[index] = value;
+  if (tensor->dtype == TR_FLOAT) ((float *)tr_tensor_data(tensor))[index] = (float)value;
+  return bits % (2 * HALFWAY) != HALFWAY;
+}
+
 bool tr_parse_number(tr_str_t text, tr_tensor_t *tensor, int64_t index) {
   text = tr_str_strip(text);
   if (text.size == 0) return false;
+  if (tr_dtype_in(tensor->dtype, TR_INTS)) return parse_integer(text, tensor, index);
+  if (parse_plain_decimal(text, tensor, index)) return true;
   char *end;
-  switch (tensor->dtype) {
-    case TR_FLOAT: ((float *)tr_tensor_data(tensor))[index] = strtof(text.data, &end); break;
-    case TR_DOUBLE: ((double *)tr_tensor_data(tensor))[index] = strtod(text.data, &end); break;
-    default: return parse_integer(text, tensor, index);
+  if (tensor->dtype == TR_FLOAT) {
+    ((float *)tr_tensor_data(tensor))[index] = strtof(text.data, &end);
+  } else {
+    ((double *)tr_tensor_data(tensor))[index] = strtod(text.data, &end);
   }
   return end == text.data + text.size;
 }

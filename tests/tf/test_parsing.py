@@ -18,7 +18,7 @@ NAMES = [dtype.name for dtype in DTYPES]
 
 
 def fill(rng, feature, dtype, count):
-    bounds = (-(2**40), 2**40) if dtype == tf.int64 and rng.integers(2) else (None, None)
+    bounds = (-1, 2 ** int(rng.integers(63))) if dtype == tf.int64 else (None, None)
     values = getattr(feature, KINDS[dtype])
     values.SetInParent()
     values.value.extend(random_tensor(rng, dtype, [count], *bounds).tolist())

@@ -87,6 +87,13 @@ def test_numbers_to_text(check, rng):
     check.errors(case("AsString", input=np.int32(1), **style) for style in wrong)
 
 
+def test_decimals_are_rounded_correctly(check, rng):
+    decimals = [f"{rng.normal() * 10.0 ** rng.integers(9):.{rng.integers(12)}f}" for _ in range(20000)]
+    decimals = strings(*decimals, "16777217", "8388608.5", "8388609.5", "-0.0", "5.", ".5")
+    check(case("StringToNumber", string_tensor=decimals, out_type=t).within(0) for t in (tf.float32, tf.float64))
+    check.errors(case("StringToNumber", string_tensor=string(text)) for text in (".", "-.", "1.2.3"))
+
+
 def test_text_to_numbers(check):
     limits = [2**bits + offset for bits in (31, 32, 63, 64) for offset in (-1, 0, 1)]
     spellings = [" 7\t", "+1", "-0", "", "-", "+-1", "1 2", "1.", ".5e-3", "0x1F", "-inf", "NaN", "1e99", "1f", b"1\0"]
