@@ -40,6 +40,7 @@ static size_t usable_memory(void) {
 }
 
 static tr_status_t start(tr_device_t *device, tr_device_options_t options) {
+  device->allowed_folders = options.allowed_folders;
   TR_TRY(tr_isa_choose(options.max_isa, &device->isa));
   TR_TRY(tr_memory_create(options.memory_limit ? options.memory_limit : usable_memory(), &device->memory));
   TR_TRY(tr_timers_create(&device->timers));

@@ -12,6 +12,9 @@ typedef struct {
   int stream_count;     // Default: the cores that the process may use.
   size_t memory_limit;  // Default: the cgroup's limit, or the machine's memory.
   const char *max_isa;  // As for tr_isa_choose.
+
+  // Where ops may use files: as from realpath, ending with NULL, and borrowed. Default: anywhere.
+  const char *const *allowed_folders;
 } tr_device_options_t;
 
 typedef struct {
@@ -20,6 +23,7 @@ typedef struct {
   tr_memory_t *memory;
   tr_timers_t *timers;
   tr_isa_t isa;
+  const char *const *allowed_folders;
   tr_timer_t trim_timer;
 
   tr_cancel_t stopping;  // Fires when the device begins to drain.

@@ -16,7 +16,7 @@
 enum { MAX_TRANSFER = 8 << 20, MAX_PENDING = 256 << 10 };  // A cancel is noticed between transfers.
 
 tr_files_t tr_files_of(const tr_context_t *context) {
-  return (tr_files_t){.memory = context->device->memory, .cancel = context->cancel};
+  return (tr_files_t){context->device->allowed_folders, context->device->memory, context->cancel};
 }
 
 tr_status_t tr_path_make(tr_str_t start, const char *suffix, tr_path_t *out_path) {
