@@ -27,6 +27,7 @@ bench: build $(call requirements,test)
 	$(VENV)/bin/python bench/steps.py stock
 	$(VENV)/bin/python bench/steps.py policies
 	$(VENV)/bin/python bench/scale.py
+	$(VENV)/bin/python bench/kernels.py
 
 packages:
 	@tools/install-packages tools/packages.txt

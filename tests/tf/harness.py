@@ -65,13 +65,17 @@ class Cluster:
     def session(self, graph=None, config=None):
         return tf1.Session(self.target, graph, config or session_config())
 
+    def log(self):
+        """All that the tasks have printed."""
+        self._log.seek(0)
+        return self._log.read().decode(errors="replace")
+
     def deaths(self):
         """Says which tasks have ended and what they printed last. Empty if all are running."""
         ended = {name: task.returncode for name, task in self.tasks.items() if task.poll() is not None}
         if not ended:
             return ""
-        self._log.seek(0)
-        return f"tasks ended with status {ended}:\n{self._log.read()[-6000:].decode(errors='replace')}"
+        return f"tasks ended with status {ended}:\n{self.log()[-6000:]}"
 
     def restart(self):
         self._kill()
