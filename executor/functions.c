@@ -17,6 +17,7 @@ typedef struct {
 typedef struct {
   tr_functions_t functions;
   const tr_ops_t *ops;
+  tr_optimizer_t optimizer;
   tr_plan_options_t options;
 
   tr_mutex_t library_mutex;  // Guards these two, and is held during a compilation, which finds more instances.
@@ -71,7 +72,8 @@ static tr_status_t find(tr_functions_t *functions, const Tensorflow__NameAttrLis
   return *out_function ? TR_OK : tr_out_of_memory();
 }
 
-tr_status_t tr_functions_create(const tr_ops_t *ops, const tr_plan_options_t *options, tr_functions_t **out_functions) {
+tr_status_t tr_functions_create(const tr_ops_t *ops, const tr_optimizer_t *optimizer, const tr_plan_options_t *options,
+                                tr_functions_t **out_functions) {
   static const tr_class_t type = {"functions", destroy};
   store_t *store = TR_NEW(store_t);
   *out_functions = (tr_functions_t *)store;
@@ -79,6 +81,7 @@ tr_status_t tr_functions_create(const tr_ops_t *ops, const tr_plan_options_t *op
   tr_object_init(&store->functions.object, &type);
   store->functions.find = find;
   store->ops = ops;
+  store->optimizer = *optimizer;
   store->options = (tr_plan_options_t){.device = options->device,
                                        .resources = tr_resources_retain(options->resources),
                                        .functions = &store->functions,
@@ -143,8 +146,10 @@ static tr_status_t compile(void *context) {
   TR_TRY(tr_message_unpack(&tensorflow__name_attr_list__descriptor, tr_buf_str(&job->instance->key), job->graph.arena,
                            &name));
   TR_TRY(tr_graph_instantiate(&job->graph, name, &body->arg_count, &body->result_count));
+  const store_t *store = (store_t *)body->function.owner;
+  TR_TRY(tr_graph_optimize(&job->graph, &store->optimizer));
   tr_graph_make_names_unique(&job->graph);
-  tr_plan_options_t options = ((store_t *)body->function.owner)->options;
+  tr_plan_options_t options = store->options;
   options.stateful_kernels = &job->instance->stateful_kernels;
   return tr_plan_compile(&job->graph, &options, &body->plan);
 }

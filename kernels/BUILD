@@ -11,6 +11,7 @@ cc_library(
         "//kernels/image",
         "//kernels/indexing",
         "//kernels/control",
+        "//kernels/data",
         "//kernels/io",
         "//kernels/linalg",
         "//kernels/lists",

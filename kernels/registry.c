@@ -2,6 +2,7 @@
 
 #include "kernels/array/family.h"
 #include "kernels/control/family.h"
+#include "kernels/data/family.h"
 #include "kernels/image/family.h"
 #include "kernels/indexing/family.h"
 #include "kernels/io/family.h"
@@ -28,6 +29,7 @@ static const tr_kernel_def_t *const *const families[] = {
     tr_image_family,         //
     tr_indexing_family,      //
     tr_control_family,       //
+    tr_data_family,          //
     tr_io_family,            //
     tr_linalg_family,        //
     tr_lists_family,         //

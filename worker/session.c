@@ -60,7 +60,7 @@ static tr_status_t configure(tr_worker_session_t *session, const Tryst__V1__Regi
                              .resources = session->resources,
                              .schedule = session->schedule,
                              .max_parallel_nodes = session->max_parallel_nodes};
-  return tr_functions_create(options->ops, &plans, &session->functions);
+  return tr_functions_create(options->ops, &session->optimizer, &plans, &session->functions);
 }
 
 static tr_status_t add_session_locked(tr_worker_t *worker, const Tryst__V1__RegisterPartition *request) {

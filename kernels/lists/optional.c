@@ -1,4 +1,6 @@
 // An optional is a variant whose metadata is one byte, which says whether it has a value. The items are that value.
+#include "kernels/lists/optional.h"
+
 #include "kernels/common/arguments.h"
 #include "kernels/common/components.h"
 #include "kernels/lists/family.h"
@@ -6,12 +8,16 @@
 
 #define TYPE_NAME "tensorflow::data::Optional"
 
-static tr_status_t make_optional(tr_call_t *call) {
-  char has_value = call->input_count > 0 ? 1 : 0;
-  tr_variant_t *optional = tr_variant_create(TYPE_NAME, (tr_str_t){&has_value, 1}, call->input_count);
+tr_status_t tr_call_output_optional(tr_call_t *call, tr_tensor_t *values, int32_t count) {
+  char has_value = count > 0 ? 1 : 0;
+  tr_variant_t *optional = tr_variant_create(TYPE_NAME, (tr_str_t){&has_value, 1}, count);
   TR_TRY(tr_call_output_variant(call, optional));
-  for (int i = 0; i < call->input_count; i++) TR_TRY(tr_variant_set_item(optional, i, &call->inputs[i]));
+  for (int i = 0; i < count; i++) TR_TRY(tr_variant_set_item(optional, i, &values[i]));
   return TR_OK;
+}
+
+static tr_status_t make_optional(tr_call_t *call) {
+  return tr_call_output_optional(call, call->inputs, call->input_count);
 }
 
 static tr_status_t has_value(tr_call_t *call) {

@@ -1,0 +1,10 @@
+load("//kernels:family.bzl", "kernel_family")
+
+kernel_family(
+    deps = [
+        "//kernels/common",
+        "//kernels/files",
+        "//kernels/lists",
+        "//kernels/random",
+    ],
+)

@@ -1,0 +1,150 @@
+#include "kernels/data/dataset.h"
+
+#include "base/alloc.h"
+#include "kernels/common/arguments.h"
+
+static void destroy_recipe(tr_object_t *object) {
+  tr_components_release(((tr_recipe_t *)object)->components);
+  tr_free(object);
+}
+
+static int32_t length_of(const tr_node_t *node, const tr_arg_def_t *arg) {
+  if (arg->count_attr) return (int32_t)tr_attr_int(node, arg->count_attr);
+  bool is_list = arg->type_attr && tr_op_find_attr(node->op, arg->type_attr)->is_list;
+  return is_list ? (int32_t)tr_attr_list(node, arg->type_attr)->n_type : 1;
+}
+
+tr_status_t tr_recipe_create(const tr_setup_t *setup, void *state) {
+  static const tr_class_t type = {"recipe", destroy_recipe};
+  const tr_node_t *node = setup->node;
+  const tr_op_t *op = node->op;
+  tr_recipe_t *recipe = tr_alloc_array(1, sizeof *recipe + (size_t)(op->inputs.count + 1) * sizeof(int32_t));
+  if (!(*(tr_recipe_t **)state = recipe)) return tr_out_of_memory();
+  tr_object_init(&recipe->object, &type);
+  const tr_dataset_kind_t *kind = recipe->kind = setup->def->data;
+  recipe->op = op;
+  for (int i = 0; i < op->inputs.count; i++) {
+    recipe->starts[i + 1] = recipe->starts[i] + length_of(node, &op->inputs.items[i]);
+    if (op->inputs.items[i].dtype == TR_VARIANT) recipe->input_count = recipe->starts[i + 1];
+  }
+  recipe->flag = kind->flag_attr && tr_op_find_attr(op, kind->flag_attr) && tr_attr_bool(node, kind->flag_attr);
+  if (kind->function_attr) TR_TRY(tr_setup_function(setup, kind->function_attr, &recipe->function));
+  if (!tr_op_find_attr(op, "output_shapes")) return TR_OK;
+  tr_components_options_t options = {tr_op_find_attr(op, "output_types") ? "output_types" : "Toutput_types",
+                                     "output_shapes", .allows_partial_shapes = true};
+  return tr_components_create(node, options, &recipe->components);
+}
+
+void tr_recipe_destroy(void *state) { tr_release(*(tr_object_t **)state); }
+
+static void destroy(tr_object_t *object) {
+  tr_dataset_t *dataset = (tr_dataset_t *)object;
+  tr_release(dataset->shared);
+  tr_element_destroy(dataset->arguments);
+  tr_release(&dataset->recipe->object);
+  tr_release((tr_object_t *)dataset->functions);
+  tr_free(dataset);
+}
+
+static const tr_class_t dataset_type = {"dataset", destroy};
+
+static tr_dataset_t *dataset_at(const tr_tensor_t *tensor, int64_t index) {
+  const tr_variant_t *variant = (const tr_variant_t *)tr_tensor_object(tensor, index);
+  bool is_dataset = variant && variant->local_state && variant->local_state->type == &dataset_type;
+  return is_dataset ? (tr_dataset_t *)variant->local_state : NULL;
+}
+
+tr_status_t tr_dataset_in(const tr_tensor_t *tensor, tr_dataset_t **out_dataset) {
+  *out_dataset = tensor->dtype == TR_VARIANT && tensor->rank == 0 ? dataset_at(tensor, 0) : NULL;
+  TR_REQUIRE(*out_dataset, "expected a dataset, but got some other %s of shape %s", tr_dtype_name(tensor->dtype),
+             TR_TENSOR_SHAPE_TEXT(tensor));
+  return TR_OK;
+}
+
+tr_tensors_t tr_dataset_arguments(const tr_dataset_t *dataset, const char *name) {
+  const tr_recipe_t *recipe = dataset->recipe;
+  for (int i = 0; i < recipe->op->inputs.count; i++) {
+    if (strcmp(recipe->op->inputs.items[i].name, name) == 0)
+      return (tr_tensors_t){dataset->arguments->items + recipe->starts[i], recipe->starts[i + 1] - recipe->starts[i]};
+  }
+  return (tr_tensors_t){0};
+}
+
+tr_status_t tr_dataset_string(const tr_dataset_t *dataset, const char *name, tr_str_t *out_text) {
+  tr_tensors_t given = tr_dataset_arguments(dataset, name);
+  if (given.count) TR_TRY(tr_check_rank(given.items, name, 0));
+  *out_text = given.count ? tr_tensor_string(given.items, 0) : tr_str("");
+  return TR_OK;
+}
+
+tr_status_t tr_dataset_check_positive(const tr_dataset_t *dataset, int setting, bool may_be_tuned) {
+  const char *name = dataset->recipe->kind->settings[setting];
+  int64_t value = dataset->settings[setting];
+  TR_REQUIRE(value > 0 || (may_be_tuned && value == TR_AUTOTUNE) || !tr_dataset_arguments(dataset, name).count,
+             "%s is %" PRId64 ", but must be positive", name, value);
+  return TR_OK;
+}
+
+tr_status_t tr_dataset_keep_cardinality(tr_dataset_t *dataset) {
+  dataset->cardinality = tr_dataset_input(dataset, 0)->cardinality;
+  return TR_OK;
+}
+
+// Of the datasets that a tensor holds, also within other variants.
+static int depth_in(const tr_tensor_t *tensor) {
+  int depth = 0;
+  for (int64_t i = 0; tensor->dtype == TR_VARIANT && i < tensor->count; i++) {
+    const tr_variant_t *variant = (const tr_variant_t *)tr_tensor_object(tensor, i);
+    if (dataset_at(tensor, i)) depth = TR_MAX(depth, dataset_at(tensor, i)->depth);
+    for (int64_t j = 0; variant && j < variant->count; j++) {
+      int inner = depth_in(&variant->items[j]);
+      depth = TR_MAX(depth, inner);
+    }
+  }
+  return depth;
+}
+
+static tr_status_t take_arguments(tr_dataset_t *dataset, tr_call_t *call) {
+  const tr_dataset_kind_t *kind = dataset->recipe->kind;
+  if (!(dataset->arguments = tr_element_create(call->input_count))) return tr_out_of_memory();
+  for (int32_t i = 0; i < call->input_count; i++) {
+    tr_dataset_t *input;
+    if (i < dataset->recipe->input_count) TR_TRY(tr_dataset_in(&call->inputs[i], &input));
+    int depth = depth_in(&call->inputs[i]) + 1;
+    TR_REQUIRE(depth <= TR_MAX_DATASET_DEPTH, "datasets are stacked more than %d deep", TR_MAX_DATASET_DEPTH);
+    dataset->depth = TR_MAX(dataset->depth, depth);
+    tr_tensor_move(&call->inputs[i], &dataset->arguments->items[i]);
+  }
+  dataset->captured = tr_dataset_arguments(dataset, "other_arguments");
+  for (int i = 0; i < TR_MAX_DATASET_SETTINGS && kind->settings[i]; i++) {
+    tr_tensors_t given = tr_dataset_arguments(dataset, kind->settings[i]);
+    if (given.count) TR_TRY(tr_read_int(given.items, kind->settings[i], &dataset->settings[i]));
+  }
+  return kind->prepare ? kind->prepare(dataset) : TR_OK;
+}
+
+tr_status_t tr_dataset_create(tr_call_t *call, tr_dataset_t **out_dataset) {
+  *out_dataset = NULL;
+  tr_dataset_t *dataset = TR_NEW(tr_dataset_t);
+  if (!dataset) return tr_out_of_memory();
+  tr_object_init(&dataset->object, &dataset_type);
+  tr_recipe_t *recipe = dataset->recipe = (tr_recipe_t *)tr_retain(*(tr_object_t **)call->state);
+  if (recipe->function) dataset->functions = (tr_functions_t *)tr_retain(&recipe->function->owner->object);
+  dataset->cardinality = TR_UNKNOWN_CARDINALITY;
+  tr_status_t status = take_arguments(dataset, call);
+  if (status) {
+    tr_dataset_release(dataset);
+  } else {
+    *out_dataset = dataset;
+  }
+  return status;
+}
+
+tr_status_t tr_dataset_compute(tr_call_t *call) {
+  tr_variant_t *variant = tr_variant_create("tensorflow::DatasetVariantWrapper", tr_str(""), 0);
+  TR_TRY(tr_tensor_of_object(TR_VARIANT, (tr_object_t *)variant, &call->outputs[0]));
+  tr_dataset_t *dataset;
+  TR_TRY(tr_dataset_create(call, &dataset));
+  variant->local_state = &dataset->object;
+  return TR_OK;
+}

@@ -1,0 +1,104 @@
+// A dataset is the inputs of one run of a dataset op, with the kind that says how to iterate over them. It travels
+// in a variant, and cannot leave its task. Immutable and counted.
+#pragma once
+
+#include "executor/function.h"
+#include "kernels/common/components.h"
+#include "kernels/data/element.h"
+
+enum { TR_INFINITE = -1, TR_UNKNOWN_CARDINALITY = -2 };
+enum { TR_AUTOTUNE = -1 };
+
+// Iterating and destroying recurse, so datasets cannot be stacked without end.
+enum { TR_MAX_DATASET_DEPTH = 1000 };
+
+enum { TR_MAX_DATASET_SETTINGS = 4 };
+
+typedef struct tr_dataset tr_dataset_t;
+typedef struct tr_iterator tr_iterator_t;
+
+// The `data` of a dataset op's kernel. Only `next` is required.
+typedef struct {
+  const char *function_attr;
+  const char *flag_attr;                          // False where the op lacks it.
+  const char *settings[TR_MAX_DATASET_SETTINGS];  // Scalar integer or bool inputs. Zero where the op lacks one.
+  tr_status_t (*prepare)(tr_dataset_t *dataset);  // Checks the inputs, and sets the cardinality if that is known.
+
+  size_t iterator_size;  // Of a struct that begins with a tr_iterator_t. The rest starts zeroed.
+  tr_next_t (*next)(tr_iterator_t *iterator);
+  void (*work_ahead)(tr_iterator_t *iterator);  // Called whenever the pipeline has nothing else to do.
+  void (*destroy_iterator)(tr_iterator_t *iterator);
+} tr_dataset_kind_t;
+
+// What all datasets of one node share.
+typedef struct {
+  tr_object_t object;
+  const tr_dataset_kind_t *kind;
+  const tr_op_t *op;
+  tr_function_t *function;
+  tr_components_t *components;  // NULL if the op does not declare them.
+  bool flag;
+  int32_t input_count;  // How many of the first arguments are datasets.
+  int32_t starts[];     // Of each of the op's inputs among the arguments, and then their end.
+} tr_recipe_t;
+
+typedef struct {
+  const tr_tensor_t *items;
+  int32_t count;
+} tr_tensors_t;
+
+struct tr_dataset {
+  tr_object_t object;
+  tr_recipe_t *recipe;
+  tr_functions_t *functions;  // Keeps the recipe's function alive.
+  tr_element_t *arguments;
+  tr_tensors_t captured;  // The arguments that follow an element into the function.
+  int64_t settings[TR_MAX_DATASET_SETTINGS];
+  int64_t cardinality;
+  int depth;
+  tr_object_t *shared;  // Optional and owned: what its iterators have in common, which must be thread-safe.
+};
+
+static inline tr_dataset_t *tr_dataset_retain(tr_dataset_t *dataset) {
+  return (tr_dataset_t *)tr_retain(&dataset->object);
+}
+
+static inline void tr_dataset_release(tr_dataset_t *dataset) { tr_release((tr_object_t *)dataset); }
+
+// Borrows the dataset in a scalar variant.
+tr_status_t tr_dataset_in(const tr_tensor_t *tensor, tr_dataset_t **out_dataset);
+
+static inline tr_dataset_t *tr_dataset_input(const tr_dataset_t *dataset, int32_t index) {
+  return (tr_dataset_t *)((const tr_variant_t *)tr_tensor_object(&dataset->arguments->items[index], 0))->local_state;
+}
+
+// The tensors of the op's input of that name. None if there is no such input.
+tr_tensors_t tr_dataset_arguments(const tr_dataset_t *dataset, const char *name);
+
+// The value of a scalar string input, or "" if there is no such input.
+tr_status_t tr_dataset_string(const tr_dataset_t *dataset, const char *name, tr_str_t *out_text);
+
+// Fails unless a setting is positive, or is TR_AUTOTUNE where that `may_be_tuned`.
+tr_status_t tr_dataset_check_positive(const tr_dataset_t *dataset, int setting, bool may_be_tuned);
+
+// A `prepare` for a dataset with as many elements as its input.
+tr_status_t tr_dataset_keep_cardinality(tr_dataset_t *dataset);
+
+// For a kernel whose state begins with a pointer to its recipe.
+tr_status_t tr_recipe_create(const tr_setup_t *setup, void *state);
+void tr_recipe_destroy(void *state);
+tr_status_t tr_dataset_create(tr_call_t *call, tr_dataset_t **out_dataset);  // Moves from the inputs.
+tr_status_t tr_dataset_compute(tr_call_t *call);
+
+#define TR_RECIPE_STATE .state_size = sizeof(tr_recipe_t *), .create = tr_recipe_create, .destroy = tr_recipe_destroy
+#define TR_DATASET_KERNEL(kind) \
+  .data = (kind), .flags = TR_KERNEL_TRIVIAL, TR_RECIPE_STATE, .compute = tr_dataset_compute
+
+// Parts of signatures. Attrs that only tune or name a dataset are accepted and have no effect.
+#define TR_ELEMENT_ATTRS "; output_types: list(type) >= 1; output_shapes: list(shape) >= 1"
+#define TR_METADATA "; metadata: string = ''"
+#define TR_TO_UNNAMED_DATASET ") -> (handle: variant)" TR_ELEMENT_ATTRS
+#define TR_TO_DATASET TR_TO_UNNAMED_DATASET TR_METADATA
+#define TR_DETERMINISTIC "; deterministic: string = 'default'"
+#define TR_WITH_CAPTURES "(input_dataset: variant, other_arguments: Targuments"
+#define TR_FUNCTION_ATTRS "; f: func; Targuments: list(type)"

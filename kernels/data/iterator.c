@@ -1,0 +1,124 @@
+#include "kernels/data/iterator.h"
+
+#include "base/alloc.h"
+
+tr_status_t tr_iterator_create(tr_pipeline_t *pipeline, int depth, tr_dataset_t *dataset,
+                               tr_iterator_t **out_iterator) {
+  const tr_dataset_kind_t *kind = dataset->recipe->kind;
+  TR_REQUIRE(depth <= TR_MAX_DATASET_DEPTH, "iterators are nested more than %d deep", TR_MAX_DATASET_DEPTH);
+  tr_iterator_t *iterator = *out_iterator = tr_alloc_array(1, TR_MAX(kind->iterator_size, sizeof *iterator));
+  if (!iterator) return tr_out_of_memory();
+  *iterator = (tr_iterator_t){.dataset = tr_dataset_retain(dataset), .pipeline = pipeline, .depth = depth};
+  if (kind->work_ahead) tr_pipeline_add_eager(pipeline, iterator);
+  return TR_OK;
+}
+
+void tr_iterator_destroy(tr_iterator_t *iterator) {
+  if (!iterator) return;
+  const tr_dataset_kind_t *kind = iterator->dataset->recipe->kind;
+  if (kind->destroy_iterator) kind->destroy_iterator(iterator);
+  tr_list_unlink(&iterator->link);
+  tr_iterator_destroy(iterator->input);
+  tr_release((tr_object_t *)iterator->application);
+  tr_dataset_release(iterator->dataset);
+  tr_free(iterator);
+}
+
+void tr_iterator_close_input(tr_iterator_t *iterator) {
+  tr_iterator_destroy(iterator->input);
+  iterator->input = NULL;
+}
+
+tr_next_t tr_iterator_next(tr_iterator_t *iterator) {
+  if (iterator->has_ended) return TR_END;
+  if (!tr_pipeline_may_go_on(iterator->pipeline)) return TR_PENDING;
+  tr_next_t next = iterator->dataset->recipe->kind->next(iterator);
+  iterator->has_ended = tr_next_is_end(next);
+  if (iterator->has_ended) {
+    tr_list_unlink(&iterator->link);
+    tr_iterator_close_input(iterator);
+  }
+  return next;
+}
+
+tr_next_t tr_iterator_pull_from(tr_iterator_t *iterator, tr_iterator_t **child, int32_t index) {
+  if (*child) return tr_iterator_next(*child);
+  tr_status_t status =
+      tr_iterator_create(iterator->pipeline, iterator->depth + 1, tr_dataset_input(iterator->dataset, index), child);
+  if (status) return tr_next_failure(status);
+  uint64_t path[] = {iterator->place, (uint64_t)index};
+  (*child)->place = tr_str_hash(TR_KEY_OF(path));
+  return tr_iterator_next(*child);
+}
+
+static void destroy_application(tr_object_t *object) {
+  tr_application_t *application = (tr_application_t *)object;
+  tr_next_drop(application->result);
+  tr_element_destroy(application->input);
+  tr_element_destroy(application->args);
+  tr_dataset_release(application->dataset);
+  tr_free(application);
+}
+
+static void applied(tr_function_call_t *call, tr_status_t status, tr_tensor_t *results, int32_t count) {
+  tr_application_t *application = TR_CONTAINER_OF(call, tr_application_t, call);
+  tr_element_t *element = tr_element_create(count);
+  for (int32_t i = 0; element && i < count; i++) tr_tensor_move(&results[i], &element->items[i]);
+  application->result = tr_next_of(element, status);
+  tr_element_destroy(tr_element_take(&application->args));
+  tr_job_end(&application->job);
+}
+
+tr_application_t *tr_application_start(tr_iterator_t *iterator, tr_tensors_t state, tr_next_t input) {
+  static const tr_class_t type = {"application", destroy_application};
+  tr_dataset_t *dataset = iterator->dataset;
+  tr_application_t *application = TR_NEW(tr_application_t);
+  if (!application) {
+    tr_next_drop(input);
+    return NULL;
+  }
+  tr_object_init(&application->job.object, &type);
+  if (!input.element || !dataset->recipe->function) {
+    application->result = input;
+    return application;
+  }
+  application->input = input.element;
+  tr_element_t *args = tr_element_create(state.count + input.element->count + dataset->captured.count);
+  if (!(application->args = args)) {
+    application->result = tr_next_failure(tr_out_of_memory());
+    return application;
+  }
+  int32_t filled = tr_element_fill(args, 0, state.items, state.count);
+  filled = tr_element_fill(args, filled, input.element->items, input.element->count);
+  tr_element_fill(args, filled, dataset->captured.items, dataset->captured.count);
+  application->dataset = tr_dataset_retain(dataset);
+  application->call = (tr_function_call_t){.function = dataset->recipe->function,
+                                           .context = tr_pipeline_context(iterator->pipeline),
+                                           .args = args->items,
+                                           .arg_count = args->count,
+                                           .is_own_step = true,
+                                           .done = applied};
+  tr_job_begin(&application->job, iterator->pipeline);
+  tr_function_start(&application->call);
+  return application;
+}
+
+tr_next_t tr_iterator_await(tr_iterator_t *iterator, tr_element_t **out_input) {
+  tr_application_t *application = iterator->application;
+  if (!application) return tr_next_failure(tr_out_of_memory());
+  if (application->job.is_running) return TR_PENDING;
+  tr_next_t result = tr_next_take(&application->result);
+  if (out_input && result.element) *out_input = tr_element_take(&application->input);
+  iterator->application = NULL;
+  tr_release(&application->job.object);
+  return result;
+}
+
+tr_next_t tr_iterator_apply(tr_iterator_t *iterator, tr_tensors_t state, tr_element_t **out_input) {
+  if (!iterator->application) {
+    tr_next_t input = tr_iterator_pull(iterator);
+    if (!input.element) return input;
+    iterator->application = tr_application_start(iterator, state, input);
+  }
+  return tr_iterator_await(iterator, out_input);
+}

@@ -1,0 +1,260 @@
+// The iterator resource, and the other ops that consume a dataset.
+#include "base/alloc.h"
+#include "kernels/common/arguments.h"
+#include "kernels/common/named_resource.h"
+#include "kernels/common/string_output.h"
+#include "kernels/data/family.h"
+#include "kernels/data/interleave.h"
+#include "kernels/data/iterator.h"
+#include "kernels/data/mapping.h"
+#include "kernels/lists/optional.h"
+#include "proto/tensor.pb-c.h"
+
+typedef struct {
+  tr_object_t object;
+  tr_components_t *components;
+  tr_mutex_t mutex;         // Guards the pipeline.
+  tr_pipeline_t *pipeline;  // NULL until it is initialized.
+} resource_t;
+
+static void destroy_resource(tr_object_t *object) {
+  resource_t *resource = (resource_t *)object;
+  tr_release((tr_object_t *)resource->pipeline);
+  tr_components_release(resource->components);
+  tr_free(resource);
+}
+
+static const tr_class_t iterator_type = {"iterator", destroy_resource};
+
+// Of a kernel that makes an iterator. The others here have only the recipe.
+typedef struct {
+  tr_recipe_t *recipe;
+  tr_resource_name_t name;
+} state_t;
+
+static const tr_components_t *components_of(const tr_call_t *call) {
+  const tr_recipe_t *recipe = *(tr_recipe_t **)call->state;
+  return recipe ? recipe->components : NULL;
+}
+
+static tr_status_t check_compatible(const tr_components_t *components, const tr_components_t *wanted) {
+  if (!components || !wanted) return TR_OK;
+  TR_TRY(tr_components_check_dtypes(components, wanted));
+  for (int i = 0; i < wanted->count; i++) {
+    TR_REQUIRE(tr_shape_compatible(components->shapes[i], wanted->shapes[i]), "component %d has shape %s, not %s", i,
+               TR_SHAPE_TEXT(components->shapes[i]), TR_SHAPE_TEXT(wanted->shapes[i]));
+  }
+  return TR_OK;
+}
+
+static tr_status_t create_named(const tr_setup_t *setup, void *state) {
+  TR_TRY(tr_recipe_create(setup, state));
+  return tr_resource_name_init(setup, &iterator_type, TR_PRIVATE_TO_KERNEL, &((state_t *)state)->name);
+}
+
+static void destroy_named(void *state) {
+  tr_resource_name_deinit(&((state_t *)state)->name);
+  tr_recipe_destroy(state);
+}
+
+// The dataset is the one that the call's own kind makes of its inputs.
+static tr_status_t start_own_pipeline(tr_call_t *call, tr_pipeline_t **out_pipeline) {
+  TR_AUTO_RESOURCE tr_dataset_t *dataset = NULL;
+  TR_TRY(tr_dataset_create(call, &dataset));
+  return tr_pipeline_create(call->context, dataset, out_pipeline);
+}
+
+static tr_status_t make_resource(const tr_call_t *call, TR_UNUSED const char *name, tr_object_t **out_resource) {
+  resource_t *resource = TR_NEW(resource_t);
+  if (!(*out_resource = (tr_object_t *)resource)) return tr_out_of_memory();
+  tr_object_init(&resource->object, &iterator_type);
+  resource->components = tr_components_retain((tr_components_t *)components_of(call));
+  return call->def->data == &tr_factory_dataset ? start_own_pipeline((tr_call_t *)call, &resource->pipeline) : TR_OK;
+}
+
+static tr_status_t publish_iterator(tr_call_t *call) {
+  TR_AUTO_RESOURCE resource_t *resource = NULL;
+  TR_TRY(tr_resource_publish(call, &((state_t *)call->state)->name, make_resource, &resource));
+  // An anonymous iterator lives as long as its handle, so its deleter need hold nothing.
+  if (call->output_count > 1) TR_TRY(tr_call_output(call, 1, TR_VARIANT, TR_SCALAR));
+  return check_compatible(resource->components, components_of(call));
+}
+
+static tr_status_t delete_iterator(tr_call_t *call) {
+  TR_AUTO_RESOURCE tr_object_t *resource = NULL;
+  TR_TRY(tr_resources_try_find(call->context->resources, &call->inputs[0], &iterator_type, &resource));
+  return resource ? tr_resources_remove(call->context->resources, &call->inputs[0]) : TR_OK;
+}
+
+static tr_status_t make_iterator(tr_call_t *call) {
+  tr_dataset_t *dataset;
+  TR_TRY(tr_dataset_in(&call->inputs[0], &dataset));
+  TR_AUTO_RESOURCE resource_t *resource = NULL;
+  TR_TRY(tr_call_find_resource(call, 1, &iterator_type, &resource));
+  TR_TRY(tr_status_annotate(check_compatible(dataset->recipe->components, resource->components),
+                            "the dataset does not fit the iterator"));
+  tr_pipeline_t *pipeline;
+  TR_TRY(tr_pipeline_create(call->context, dataset, &pipeline));
+  tr_lock(&resource->mutex);
+  tr_pipeline_t *former = resource->pipeline;
+  resource->pipeline = pipeline;
+  tr_unlock(&resource->mutex);
+  tr_release((tr_object_t *)former);
+  return TR_OK;
+}
+
+static tr_status_t find_pipeline(tr_call_t *call, tr_pipeline_t **out_pipeline) {
+  TR_AUTO_RESOURCE resource_t *resource = NULL;
+  TR_TRY(tr_call_find_resource(call, 0, &iterator_type, &resource));
+  tr_lock(&resource->mutex);
+  *out_pipeline = (tr_pipeline_t *)tr_retain((tr_object_t *)resource->pipeline);
+  tr_unlock(&resource->mutex);
+  if (*out_pipeline) return TR_OK;
+  return tr_error(TR_FAILED_PRECONDITION, "the iterator has not been initialized; run its initializer first");
+}
+
+static tr_status_t check_element(const tr_call_t *call, const tr_element_t *element) {
+  const tr_components_t *components = components_of(call);
+  TR_REQUIRE(element->count == components->count, "the element has %d components, not %d", element->count,
+             components->count);
+  for (int32_t i = 0; i < element->count; i++) TR_TRY(tr_components_check_value(components, i, &element->items[i], -1));
+  return TR_OK;
+}
+
+static tr_status_t deliver_components(tr_call_t *call, tr_element_t *element) {
+  if (!element) return tr_error(TR_OUT_OF_RANGE, "End of sequence");
+  TR_TRY(check_element(call, element));
+  for (int32_t i = 0; i < element->count; i++) tr_tensor_move(&element->items[i], &call->outputs[i]);
+  return TR_OK;
+}
+
+static tr_status_t deliver_optional(tr_call_t *call, tr_element_t *element) {
+  if (!element) return tr_call_output_optional(call, NULL, 0);
+  TR_TRY(check_element(call, element));
+  return tr_call_output_optional(call, element->items, element->count);
+}
+
+static void request_from(tr_status_t (*open)(tr_call_t *call, tr_pipeline_t **out_pipeline), tr_call_t *call,
+                         tr_status_t (*deliver)(tr_call_t *call, tr_element_t *element)) {
+  TR_AUTO_RESOURCE tr_pipeline_t *pipeline = NULL;
+  tr_status_t status = open(call, &pipeline);
+  if (status) {
+    call->done(call, status);
+  } else {
+    tr_pipeline_request(pipeline, call, deliver);
+  }
+}
+
+static void get_next(tr_call_t *call) { request_from(find_pipeline, call, deliver_components); }
+static void get_next_as_optional(tr_call_t *call) { request_from(find_pipeline, call, deliver_optional); }
+static void get_own_element(tr_call_t *call) { request_from(start_own_pipeline, call, deliver_components); }
+
+typedef struct {
+  tr_iterator_t iterator;
+  tr_element_t *element;
+} single_t;
+
+static tr_next_t next_single(tr_iterator_t *iterator) {
+  single_t *single = (single_t *)iterator;
+  tr_next_t next;
+  while ((next = tr_iterator_pull(iterator)).element) {
+    if (single->element) return tr_next_of(next.element, tr_invalid("the dataset has more than one element"));
+    single->element = next.element;
+  }
+  if (!tr_next_is_end(next)) return next;
+  return single->element ? tr_next_of(tr_element_take(&single->element), TR_OK)
+                         : tr_next_failure(tr_invalid("the dataset is empty"));
+}
+
+static void destroy_single(tr_iterator_t *iterator) { tr_element_destroy(((single_t *)iterator)->element); }
+
+static const tr_dataset_kind_t single = {
+    .iterator_size = sizeof(single_t), .next = next_single, .destroy_iterator = destroy_single};
+
+static tr_status_t to_string_handle(tr_call_t *call) {
+  TR_TRY(tr_check_rank(&call->inputs[0], "resource_handle", 0));
+  TR_AUTO_RESOURCE resource_t *resource = NULL;
+  TR_TRY(tr_call_find_resource(call, 0, &iterator_type, &resource));
+  const tr_handle_t *handle = (const tr_handle_t *)tr_tensor_object(&call->inputs[0], 0);
+  Tensorflow__ResourceHandleProto message = TENSORFLOW__RESOURCE_HANDLE_PROTO__INIT;
+  message.device = (char *)handle->device;
+  message.container = (char *)handle->container;
+  message.name = (char *)handle->name;
+  TR_AUTO_BUF packed = {0};
+  tr_message_pack(&message, &packed);
+  return tr_call_output_string(call, 0, &packed);
+}
+
+static tr_status_t from_string_handle(tr_call_t *call) {
+  tr_str_t packed;
+  TR_TRY(tr_call_string_input(call, 0, "string_handle", &packed));
+  TR_AUTO_ARENA arena = {0};
+  Tensorflow__ResourceHandleProto *message;
+  TR_TRY(tr_message_unpack(&tensorflow__resource_handle_proto__descriptor, packed, &arena, &message));
+  TR_REQUIRE(strcmp(message->device, call->context->device_name) == 0,
+             "the iterator is on '%s', and cannot be used here", message->device);
+  tr_resources_t *resources = call->context->resources;
+  TR_TRY(tr_resources_make_handle(resources, tr_str(message->container), tr_str(message->name), &iterator_type,
+                                  &call->outputs[0]));
+  TR_AUTO_RESOURCE tr_object_t *resource = NULL;
+  TR_TRY(tr_resources_find(resources, &call->outputs[0], &iterator_type, &resource));
+  return check_compatible(((resource_t *)resource)->components, components_of(call));
+}
+
+// Its types and its shapes are each optional, and are checked only if both are there.
+static tr_status_t create_from_string_handle(const tr_setup_t *setup, void *state) {
+  bool has_both =
+      tr_attr_list(setup->node, "output_types")->n_type && tr_attr_list(setup->node, "output_shapes")->n_shape;
+  return has_both ? tr_recipe_create(setup, state) : TR_OK;
+}
+
+static tr_status_t cardinality(tr_call_t *call) {
+  tr_dataset_t *dataset;
+  TR_TRY(tr_dataset_in(&call->inputs[0], &dataset));
+  call->outputs[0] = tr_tensor_scalar(TR_INT64, &dataset->cardinality);
+  return TR_OK;
+}
+
+static const tr_dataset_kind_t no_dataset = {0};
+
+#define MAKES_ITERATOR(kind)                                                                       \
+  .data = (kind), .state_size = sizeof(state_t), .create = create_named, .destroy = destroy_named, \
+  .compute = publish_iterator
+#define WAITS(kind, function) \
+  .data = (kind), TR_RECIPE_STATE, .scratch_size = sizeof(tr_pipeline_request_t), .start = (function)
+#define TO_HANDLE "() -> (handle: resource)" TR_ELEMENT_ATTRS
+#define TO_COMPONENTS ") -> (components: output_types)" TR_ELEMENT_ATTRS
+#define NAMED "; container: string; shared_name: string"
+#define FROM_STRING                                                                                                    \
+  "(string_handle: string) -> (resource_handle: resource); output_types: list(type) = []; output_shapes: list(shape) " \
+  "= []",                                                                                                              \
+      .data = &no_dataset, .state_size = sizeof(tr_recipe_t *), .create = create_from_string_handle,                   \
+      .destroy = tr_recipe_destroy, .compute = from_string_handle
+
+const tr_kernel_def_t tr_dataset_iterator_kernels[] = {
+    {"stateful Iterator" TO_HANDLE NAMED, MAKES_ITERATOR(&no_dataset)},
+    {"stateful IteratorV2" TO_HANDLE NAMED, MAKES_ITERATOR(&no_dataset)},
+    {"stateful OneShotIterator" TO_HANDLE "; dataset_factory: func; container: string = ''; shared_name: string = ''",
+     MAKES_ITERATOR(&tr_factory_dataset)},
+    {"stateful AnonymousIterator" TO_HANDLE, MAKES_ITERATOR(&no_dataset)},
+    {"stateful AnonymousIteratorV2() -> (handle: resource, deleter: variant)" TR_ELEMENT_ATTRS,
+     MAKES_ITERATOR(&no_dataset)},
+    {"stateful AnonymousIteratorV3" TO_HANDLE, MAKES_ITERATOR(&no_dataset)},
+    {"stateful DeleteIterator(handle: resource, deleter: variant) -> ()", .compute = delete_iterator},
+    {"stateful MakeIterator(dataset: variant, iterator: resource) -> ()", .compute = make_iterator},
+    {"stateful IteratorGetNext(iterator: resource" TO_COMPONENTS, WAITS(&no_dataset, get_next)},
+    {"stateful IteratorGetNextSync(iterator: resource" TO_COMPONENTS, WAITS(&no_dataset, get_next)},
+    {"stateful IteratorGetNextAsOptional(iterator: resource) -> (optional: variant)" TR_ELEMENT_ATTRS,
+     WAITS(&no_dataset, get_next_as_optional)},
+    {"stateful IteratorToStringHandle(resource_handle: resource) -> (string_handle: string)",
+     .compute = to_string_handle},
+    {"stateful IteratorFromStringHandle" FROM_STRING},
+    {"stateful IteratorFromStringHandleV2" FROM_STRING},
+    {"DatasetCardinality(input_dataset: variant) -> (cardinality: int64); cardinality_options: string = ''",
+     .compute = cardinality},
+    {"stateful DatasetToSingleElement(dataset: variant" TO_COMPONENTS TR_METADATA, WAITS(&single, get_own_element)},
+    {"stateful ReduceDataset(input_dataset: variant, initial_state: Tstate, other_arguments: Targuments" TO_COMPONENTS
+         TR_FUNCTION_ATTRS "; Tstate: list(type) >= 1; use_inter_op_parallelism: bool = true" TR_METADATA,
+     WAITS(&tr_reduction, get_own_element)},
+    {0},
+};

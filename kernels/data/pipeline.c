@@ -1,0 +1,204 @@
+#include "kernels/data/pipeline.h"
+
+#include "base/alloc.h"
+#include "kernels/data/iterator.h"
+
+// Enough to get to the bottom of any dataset, so that each turn makes progress.
+enum { STEPS_PER_TURN = 2 * TR_MAX_DATASET_DEPTH };
+
+struct tr_pipeline {
+  tr_monitor_t monitor;
+  atomic_int lives;      // One for the monitor's references, and one for the context's holds.
+  tr_context_t context;  // Held by the iterators and by each job.
+  tr_cancel_t cancel;
+  tr_watch_t watch;  // On the device's `stopping`.
+  tr_work_t turn;
+
+  // For whoever takes the turn.
+  tr_iterator_t *root;
+  tr_list_t eager;
+  int steps_left;
+
+  // Guarded by the monitor.
+  tr_next_t answer;
+  bool has_answer;
+  bool is_active;  // A turn is on its way or running. It stays set after the last one.
+  bool is_woken;   // Something has happened since that turn began.
+
+  char device_name[];
+};
+
+static void lose_life(tr_pipeline_t *pipeline) {
+  if (--pipeline->lives) return;
+  tr_next_drop(pipeline->answer);
+  tr_cancel_deinit(&pipeline->cancel);
+  tr_free(pipeline);
+}
+
+static void hand_over(tr_work_t *work) {
+  tr_streams_submit(TR_CONTAINER_OF(work, tr_pipeline_t, turn)->context.device->streams, work);
+}
+
+// A turn that no step waits for must not hold up the step that is on this thread.
+static void wake(tr_pipeline_t *pipeline, bool is_in_step) {
+  tr_lock(&pipeline->monitor.mutex);
+  bool was_active = pipeline->is_active;
+  pipeline->is_active = pipeline->is_woken = true;
+  bool may_stay = !is_in_step || !tr_list_is_empty(&pipeline->monitor.lines[TR_CONSUMERS]);
+  tr_unlock(&pipeline->monitor.mutex);
+  if (was_active) return;
+  if (may_stay && tr_streams_are_current(pipeline->context.device->streams)) {
+    tr_agenda_add(&pipeline->turn);
+  } else {
+    hand_over(&pipeline->turn);
+  }
+}
+
+static void close_pipeline(tr_object_t *object) {
+  tr_pipeline_t *pipeline = (tr_pipeline_t *)object;
+  tr_cancel_fire(&pipeline->cancel, tr_error(TR_CANCELLED, "the iterator is no longer in use"));
+  wake(pipeline, true);
+  lose_life(pipeline);
+}
+
+static void on_stopping(tr_watch_t *watch) {
+  tr_pipeline_t *pipeline = TR_CONTAINER_OF(watch, tr_pipeline_t, watch);
+  tr_cancel_fire(&pipeline->cancel, tr_cancel_reason(&pipeline->context.device->stopping));
+  wake(pipeline, true);
+}
+
+static void fail(tr_context_t *context, tr_status_t status) { tr_cancel_fire(context->cancel, status); }
+
+static void finish(tr_context_t *context) {
+  tr_device_t *device = context->device;
+  tr_resources_release(context->resources);
+  lose_life(TR_CONTAINER_OF(context, tr_pipeline_t, context));
+  tr_device_end_background(device);
+}
+
+static void take_last_turn(tr_pipeline_t *pipeline) {
+  tr_cancel_unwatch(&pipeline->context.device->stopping, &pipeline->watch);
+  tr_iterator_destroy(pipeline->root);
+  tr_lock(&pipeline->monitor.mutex);
+  tr_monitor_settle_and_unlock(&pipeline->monitor);
+  tr_context_release(&pipeline->context, TR_OK);
+}
+
+// A root that works ahead keeps an answer ready, so that a step can take it without waiting for a turn.
+static bool answer_if_wanted(tr_pipeline_t *pipeline) {
+  tr_lock(&pipeline->monitor.mutex);
+  pipeline->is_woken = false;
+  bool is_wanted = !pipeline->has_answer && (!tr_list_is_empty(&pipeline->monitor.lines[TR_CONSUMERS]) ||
+                                             pipeline->root->dataset->recipe->kind->work_ahead);
+  tr_unlock(&pipeline->monitor.mutex);
+  tr_next_t next = is_wanted ? tr_iterator_next(pipeline->root) : TR_PENDING;
+  if (next.is_pending) return false;
+  tr_lock(&pipeline->monitor.mutex);
+  pipeline->answer = next;
+  pipeline->has_answer = true;
+  tr_monitor_settle_and_unlock(&pipeline->monitor);
+  return true;
+}
+
+// After an answer, the rest waits for another turn, so that the step that got it goes first.
+static void take_turn(tr_work_t *work) {
+  tr_pipeline_t *pipeline = TR_CONTAINER_OF(work, tr_pipeline_t, turn);
+  pipeline->steps_left = STEPS_PER_TURN;
+  bool has_answered = !tr_cancel_has_fired(&pipeline->cancel) && answer_if_wanted(pipeline);
+  if (tr_cancel_has_fired(&pipeline->cancel)) {
+    take_last_turn(pipeline);
+    return;
+  }
+  for (tr_list_t *link = pipeline->eager.next; !has_answered && link != &pipeline->eager; link = link->next) {
+    tr_iterator_t *iterator = TR_CONTAINER_OF(link, tr_iterator_t, link);
+    iterator->dataset->recipe->kind->work_ahead(iterator);
+  }
+  tr_lock(&pipeline->monitor.mutex);
+  bool has_more = !tr_list_is_empty(&pipeline->eager) || !tr_list_is_empty(&pipeline->monitor.lines[TR_CONSUMERS]);
+  bool goes_on = pipeline->is_active = pipeline->is_woken || pipeline->steps_left <= 0 || (has_answered && has_more);
+  tr_unlock(&pipeline->monitor.mutex);
+  if (goes_on) hand_over(work);
+}
+
+tr_status_t tr_pipeline_create(const tr_context_t *context, tr_dataset_t *dataset, tr_pipeline_t **out_pipeline) {
+  static const tr_class_t type = {"pipeline", close_pipeline};
+  *out_pipeline = NULL;
+  size_t name_size = strlen(context->device_name) + 1;
+  tr_pipeline_t *pipeline = tr_alloc_array(1, sizeof *pipeline + name_size);
+  if (!pipeline) return tr_out_of_memory();
+  tr_monitor_init(&pipeline->monitor, &type);
+  tr_list_init(&pipeline->eager);
+  pipeline->lives = 2;
+  pipeline->turn = (tr_work_t){.run = take_turn, .hand_over = hand_over};
+  pipeline->context = (tr_context_t){.step_id = context->step_id,
+                                     .device = context->device,
+                                     .device_name = memcpy(pipeline->device_name, context->device_name, name_size),
+                                     .resources = tr_resources_retain(context->resources),
+                                     .cancel = &pipeline->cancel,
+                                     .max_shard_threads = context->max_shard_threads,
+                                     .call_depth = context->call_depth,
+                                     .holds = 1,
+                                     .fail = fail,
+                                     .finish = finish};
+  tr_device_begin_background(context->device);
+  tr_status_t status = tr_iterator_create(pipeline, 0, dataset, &pipeline->root);
+  if (!status) pipeline->root->place = tr_resources_next_number(context->resources) + 1;
+  if (!status && !tr_cancel_watch(&context->device->stopping, &pipeline->watch, on_stopping))
+    status = tr_cancel_reason(&context->device->stopping);
+  if (status) {
+    tr_release(&pipeline->monitor.object);
+  } else {
+    *out_pipeline = pipeline;
+  }
+  return status;
+}
+
+static tr_progress_t attempt(tr_request_t *request) {
+  tr_pipeline_t *pipeline = (tr_pipeline_t *)request->monitor;
+  if (tr_cancel_has_fired(&pipeline->cancel)) return tr_request_finish(request, tr_cancel_reason(&pipeline->cancel));
+  if (!pipeline->has_answer) return TR_BLOCKED;
+  pipeline->has_answer = false;
+  tr_next_t next = tr_next_take(&pipeline->answer);
+  ((tr_pipeline_request_t *)request)->element = next.element;
+  return tr_request_finish(request, next.failure);
+}
+
+static tr_status_t conclude(tr_request_t *request) {
+  TR_AUTO_ELEMENT *element = ((tr_pipeline_request_t *)request)->element;
+  return ((tr_pipeline_request_t *)request)->deliver(request->call, element);
+}
+
+void tr_pipeline_request(tr_pipeline_t *pipeline, tr_call_t *call,
+                         tr_status_t (*deliver)(tr_call_t *call, tr_element_t *element)) {
+  static const tr_request_kind_t kind = {.attempt = attempt, .conclude = conclude};
+  tr_pipeline_request_t *request = call->scratch;
+  *request = (tr_pipeline_request_t){
+      .request = {.kind = &kind, .call = call, .monitor = &pipeline->monitor, .line = TR_CONSUMERS},
+      .deliver = deliver};
+  tr_retain(&pipeline->monitor.object);
+  tr_request_submit(&request->request);
+  wake(pipeline, true);
+}
+
+tr_context_t *tr_pipeline_context(tr_pipeline_t *pipeline) { return &pipeline->context; }
+
+bool tr_pipeline_may_go_on(tr_pipeline_t *pipeline) { return pipeline->steps_left > 0 && pipeline->steps_left--; }
+
+void tr_pipeline_add_eager(tr_pipeline_t *pipeline, tr_iterator_t *iterator) {
+  tr_list_append(&pipeline->eager, &iterator->link);
+}
+
+void tr_job_begin(tr_job_t *job, tr_pipeline_t *pipeline) {
+  tr_retain(&job->object);
+  job->pipeline = pipeline;
+  job->is_running = true;
+  tr_context_hold(&pipeline->context);
+}
+
+void tr_job_end(tr_job_t *job) {
+  tr_pipeline_t *pipeline = job->pipeline;
+  job->is_running = false;
+  tr_release(&job->object);
+  wake(pipeline, false);
+  tr_context_release(&pipeline->context, TR_OK);
+}

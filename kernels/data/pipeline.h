@@ -1,0 +1,47 @@
+// One pass over a dataset: a tree of iterators, and the work that drives them.
+//
+// One thread at a time runs a pipeline's iterators, so they need no locks. They never wait. An iterator that needs a
+// function's result or a file's bytes starts a job, keeps what it has so far, and answers "pending"; when the job ends
+// the pipeline asks again from the root. Jobs belong to the pipeline and not to a step, so a step that is cancelled
+// while it waits loses no element.
+#pragma once
+
+#include "kernels/common/monitor.h"
+#include "kernels/data/dataset.h"
+
+// Counted. With its last reference it cancels its jobs, and goes away once they have ended.
+typedef struct tr_pipeline tr_pipeline_t;
+
+// It takes the device, the resources and the limits from `context`.
+tr_status_t tr_pipeline_create(const tr_context_t *context, tr_dataset_t *dataset, tr_pipeline_t **out_pipeline);
+
+// A kernel's scratch space.
+typedef struct {
+  tr_request_t request;
+  tr_element_t *element;
+  tr_status_t (*deliver)(tr_call_t *call, tr_element_t *element);
+} tr_pipeline_request_t;
+
+// Waits for the next element, and completes the call with `deliver`, which may move from it. It is NULL at the end.
+void tr_pipeline_request(tr_pipeline_t *pipeline, tr_call_t *call,
+                         tr_status_t (*deliver)(tr_call_t *call, tr_element_t *element));
+
+// The rest is for iterators.
+
+tr_context_t *tr_pipeline_context(tr_pipeline_t *pipeline);
+
+// Takes one step from the present turn. If there is none left, answer "pending": another turn follows.
+bool tr_pipeline_may_go_on(tr_pipeline_t *pipeline);
+
+// The pipeline calls its kind's `work_ahead` until it is unlinked.
+void tr_pipeline_add_eager(tr_pipeline_t *pipeline, tr_iterator_t *iterator);
+
+// The head of work that runs beside the pipeline. Its iterator may be destroyed meanwhile, so it is counted.
+typedef struct {
+  tr_object_t object;
+  tr_pipeline_t *pipeline;
+  atomic_bool is_running;  // While it is set, the iterator must leave the job's other fields alone.
+} tr_job_t;
+
+void tr_job_begin(tr_job_t *job, tr_pipeline_t *pipeline);
+void tr_job_end(tr_job_t *job);

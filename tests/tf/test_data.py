@@ -1,0 +1,233 @@
+"""tf.data against TensorFlow: the same elements and the same errors, in the same order."""
+
+import gzip
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from harness import case, session_config
+
+tf1 = tf.compat.v1
+Dataset = tf.data.Dataset
+WORKER_1 = "/job:worker/task:1"
+MOST_STEPS = 120
+
+
+def transcript(session, element):
+    """What each step gives, up to the end of the sequence."""
+    seen = []
+    while len(seen) < MOST_STEPS and seen[-1:] != ["OutOfRangeError"]:
+        try:
+            seen.append([(value.dtype, value.shape, value.tolist()) for value in map(np.asarray, session.run(element))])
+        except tf.errors.OpError as error:
+            seen.append(type(error).__name__)
+    return seen
+
+
+def two_passes(target, build, optimize):
+    with tf.Graph().as_default(), tf1.Session(target, config=session_config(optimize)) as session:
+        with tf.device(WORKER_1 if target else None):
+            dataset = build()
+            iterator = tf1.data.make_initializable_iterator(dataset)
+            element = tf.nest.flatten(iterator.get_next(), expand_composites=True)
+        seen = []
+        try:
+            for _ in range(2):
+                session.run(iterator.initializer)
+                seen += transcript(session, element)
+            return [*seen, session.run(dataset.cardinality())]
+        except tf.errors.OpError as error:
+            return [*seen, type(error).__name__]
+
+
+def compare(cluster, build):
+    assert two_passes(cluster.target, build, optimize=True) == two_passes("", build, optimize=False)
+
+
+def fails_at(bad):
+    return lambda x: x + 0 * tf.cast(tf.debugging.check_numerics(1 / tf.cast(x - bad, tf.float32), "bad"), tf.int64)
+
+
+def ragged_rows():
+    return Dataset.range(7).map(lambda n: (tf.fill([n % 3, n], n), tf.strings.as_string(tf.range(n))))
+
+
+def runs():
+    return Dataset.from_tensor_slices(np.array([4, 0, 1, 5, 2, 0, 3]))
+
+
+def run_of(n):
+    return Dataset.range(10 * n, 11 * n)
+
+
+def shuffled_twice():
+    dataset = Dataset.range(9).shuffle(9, seed=4)
+    return Dataset.zip(dataset, dataset).repeat(2)
+
+
+PIPELINES = {
+    "tensors": lambda: Dataset.from_tensors((np.eye(3), "text", True)),
+    "slices": lambda: Dataset.from_tensor_slices((np.arange(24.0).reshape(4, 3, 2), ["a", "", "b", "c"])),
+    "no slices": lambda: Dataset.from_tensor_slices(np.zeros([0, 2])),
+    "falling range": lambda: Dataset.range(9, -4, -3, output_type=tf.float32),
+    "zero step": lambda: Dataset.range(0, 3, 0),
+    "enumerate": lambda: Dataset.range(5, 9).enumerate(2),
+    "map with a capture": lambda: (lambda k: Dataset.range(6).map(lambda x: (x * k, -x)))(tf.size([1, 2], tf.int64)),
+    "map with a loop": lambda: Dataset.range(6).map(lambda x: tf.foldl(tf.add, tf.range(x), tf.constant(0, tf.int64))),
+    "map with arrays": lambda: Dataset.range(1, 6).map(lambda x: tf.map_fn(tf.square, tf.range(x))),
+    "failing map": lambda: Dataset.range(6).map(fails_at(2)),
+    "parallel map": lambda: Dataset.range(40).map(fails_at(7), num_parallel_calls=5),
+    "tuned": lambda: Dataset.range(20).map(tf.square, tf.data.AUTOTUNE).prefetch(tf.data.AUTOTUNE),
+    "ignore errors": lambda: Dataset.range(6).map(fails_at(2)).ignore_errors(),
+    "filter": lambda: Dataset.range(5000).filter(lambda x: x % 1700 == 3),
+    "take while": lambda: Dataset.range(9).take_while(lambda x: x < 4),
+    "scan": lambda: Dataset.range(6).scan(np.int64(1), lambda total, x: (total + x, (total, x))),
+    "flat map": lambda: runs().flat_map(run_of),
+    "interleave": lambda: runs().interleave(run_of, 3, 2),
+    "wide interleave": lambda: runs().interleave(run_of, 50),
+    "parallel interleave": lambda: runs().interleave(run_of, 2, 3, num_parallel_calls=2),
+    "nested prefetch": lambda: runs().interleave(lambda n: run_of(n).map(tf.negative, 2).prefetch(2).take(3), 3),
+    "batch": lambda: Dataset.from_tensor_slices((np.ones([7, 2, 0]), list("abcdefg"))).batch(3),
+    "whole batches": lambda: Dataset.range(11).batch(2).batch(2, drop_remainder=True),
+    "batch of thousands": lambda: Dataset.range(9000).batch(7000).map(tf.reduce_sum),
+    "uneven batch": lambda: ragged_rows().batch(2),
+    "zero batch": lambda: Dataset.range(3).batch(0),
+    "padded": lambda: ragged_rows().padded_batch(3, ([None, 8], [None]), (np.int64(-1), "pad")),
+    "padded too little": lambda: ragged_rows().padded_batch(2, ([2, 4], [None])),
+    "padded scalars": lambda: Dataset.range(5).padded_batch(2),
+    "unbatch": lambda: ragged_rows().map(lambda matrix, _: matrix).unbatch(),
+    "rebatch": lambda: Dataset.range(10).batch(4, drop_remainder=True).unbatch(),
+    "shuffle": lambda: Dataset.range(30).shuffle(7, seed=3).repeat(3),
+    "fixed shuffle": lambda: Dataset.range(10).shuffle(50, seed=1, reshuffle_each_iteration=False).repeat(2),
+    "shuffle of repeats": lambda: Dataset.range(5).repeat().shuffle(4, seed=9).take(30),
+    "shared shuffle": shuffled_twice,
+    "repeat for ever": lambda: Dataset.range(3).repeat(),
+    "repeat nothing": lambda: Dataset.range(4).filter(lambda x: x < 0).repeat(),
+    "take and skip": lambda: Dataset.range(20).skip(3).take(9).take(-1).skip(2).take(50),
+    "skip all": lambda: Dataset.range(5).skip(-1),
+    "shard": lambda: Dataset.range(11).shard(3, 1),
+    "no such shard": lambda: Dataset.range(11).shard(3, 3),
+    "zip": lambda: Dataset.zip(Dataset.range(9).map(fails_at(1)), Dataset.range(4).repeat(), Dataset.range(5)),
+    "concatenate": lambda: Dataset.range(3).concatenate(Dataset.range(0)).concatenate(Dataset.range(7, 9)),
+    "cache": lambda: Dataset.range(8).shuffle(8, seed=2).cache().repeat(3),
+    "prefetch": lambda: Dataset.range(9).map(fails_at(4)).prefetch(3).prefetch(0),
+    "options": lambda: Dataset.range(4).with_options(tf.data.Options()),
+}
+
+
+@pytest.mark.parametrize("name", PIPELINES)
+def test_pipeline(cluster, name):
+    compare(cluster, PIPELINES[name])
+
+
+@pytest.mark.parametrize("compression", ["", "GZIP", "ZLIB"])
+def test_tfrecords(cluster, rng, tmp_path, compression):
+    paths = [str(tmp_path / name) for name in "abc"]
+    for path, count in zip(paths, [2500, 0, 30], strict=True):
+        with tf.io.TFRecordWriter(path, compression) as writer:
+            for size in rng.integers(0, 40, count):
+                writer.write(rng.bytes(size))
+    compare(cluster, lambda: tf.data.TFRecordDataset(paths, compression).batch(500))
+
+
+def test_lines_and_fixed_records(cluster, tmp_path):
+    text = b"one\r\n\ntwo and more\nthree"
+    (tmp_path / "plain").write_bytes(text)
+    (tmp_path / "packed").write_bytes(gzip.compress(text))
+    plain, packed = str(tmp_path / "plain"), str(tmp_path / "packed")
+    compare(cluster, lambda: tf.data.TextLineDataset([plain, plain]))
+    compare(cluster, lambda: tf.data.TextLineDataset(packed, "GZIP"))
+    compare(cluster, lambda: tf.data.FixedLengthRecordDataset([plain, plain], 5, header_bytes=3, footer_bytes=1))
+
+
+def test_bad_files_are_named(cluster, tmp_path):
+    (tmp_path / "damaged").write_bytes(b"this is no record file")
+    with tf.Graph().as_default(), cluster.session() as session:
+        dataset = tf.data.TFRecordDataset([str(tmp_path / "absent"), str(tmp_path / "damaged")])
+        record = tf1.data.make_one_shot_iterator(dataset).get_next()
+        with pytest.raises(tf.errors.NotFoundError, match="absent"):
+            session.run(record)
+        with pytest.raises(tf.errors.DataLossError, match="damaged"):
+            session.run(record)
+
+
+def test_consumers(check):
+    def optionals(count):
+        optional = tf1.data.make_one_shot_iterator(Dataset.range(count)).get_next_as_optional()
+        return optional.has_value(), tf.cond(optional.has_value(), optional.get_value, lambda: np.int64(-1))
+
+    def uninitialized():
+        return tf1.data.make_initializable_iterator(Dataset.range(3)).get_next()
+
+    check.agree(
+        [
+            *(case(optionals, count) for count in (0, 2)),
+            *(case(lambda n: Dataset.range(n).get_single_element(), np.int64(count)) for count in (0, 1, 2)),
+            *(case(lambda n: Dataset.range(n).reduce(np.int64(5), tf.add), np.int64(count)) for count in (0, 3000)),
+            case(tf.function(lambda n: sum_by_iterating(Dataset.range(n)), autograph=False), np.int64(9)),
+            case(uninitialized),
+        ]
+    )
+
+
+def sum_by_iterating(dataset):
+    iterator = iter(dataset.shuffle(4, seed=1).cache())
+    return tf.while_loop(lambda _: True, lambda n: [10 * n + next(iterator)], [np.int64(0)], maximum_iterations=5)
+
+
+def test_string_handles_choose_the_iterator(cluster):
+    with tf.Graph().as_default(), cluster.session() as session:
+        handles = [tf1.data.make_one_shot_iterator(Dataset.range(start, 99)).string_handle() for start in (0, 50)]
+        handle = tf1.placeholder(tf.string)
+        element = tf1.data.Iterator.from_string_handle(handle, tf.int64, []).get_next()
+        mistyped = tf1.data.Iterator.from_string_handle(handle, tf.float32, []).get_next()
+        first, second = session.run(handles)
+        assert [session.run(element, {handle: each}) for each in (first, second, first, second)] == [0, 50, 1, 51]
+        for fetch, value in [(mistyped, first), (element, b"nonsense")]:
+            with pytest.raises(tf.errors.InvalidArgumentError):
+                session.run(fetch, {handle: value})
+
+
+def test_datasets_stay_with_their_iterator(cluster):
+    with tf.Graph().as_default(), cluster.session() as session:
+        with tf.device("/job:ps/task:1"):
+            dataset = Dataset.range(3)
+        with tf.device(WORKER_1):
+            iterator = tf1.data.Iterator.from_structure(tf.int64)
+        session.run(iterator.make_initializer(dataset.map(tf.square).skip(2)))
+        assert session.run(iterator.get_next()) == 4
+
+
+def test_blocked_iterator_holds_no_stream_and_loses_nothing(cluster_with):
+    with tf.Graph().as_default(), cluster_with("--streams", "1").session() as session:
+        queue = tf.queue.FIFOQueue(9, tf.int32, [[]])
+        dataset = Dataset.range(99).map(lambda _: queue.dequeue()).batch(3).prefetch(2)
+        iterator = tf1.data.make_initializable_iterator(dataset)
+        batch = iterator.get_next()
+        session.run([iterator.initializer, queue.enqueue_many([[1, 2]])])
+        with pytest.raises(tf.errors.DeadlineExceededError):
+            session.run(batch, options=tf1.RunOptions(timeout_in_ms=50))
+        session.run(queue.enqueue(3))
+        assert session.run(batch).tolist() == [1, 2, 3]
+
+
+def test_endless_search_can_be_cancelled_and_starves_nothing(cluster_with):
+    with tf.Graph().as_default(), cluster_with("--streams", "1").session() as session:
+        never = Dataset.range(3).repeat().filter(lambda x: x < 0).prefetch(1)
+        with pytest.raises(tf.errors.DeadlineExceededError):
+            session.run(tf1.data.make_one_shot_iterator(never).get_next(), options=tf1.RunOptions(timeout_in_ms=50))
+        assert session.run(Dataset.range(100).reduce(np.int64(0), tf.add)) == 4950
+
+
+def test_limits(cluster_with):
+    with tf.Graph().as_default(), cluster_with("--memory-limit", "16MiB").session() as session:
+        with pytest.raises(tf.errors.ResourceExhaustedError):
+            session.run(Dataset.range(2**40).shuffle(2**40).take(1).get_single_element())
+
+        def stack(variant):
+            return [tf.raw_ops.TakeDataset(input_dataset=variant, count=1, output_types=[tf.int64], output_shapes=[[]])]
+
+        start = [tf.data.experimental.to_variant(Dataset.range(1))]
+        [stacked] = tf.while_loop(lambda _: True, stack, start, maximum_iterations=2000)
+        with pytest.raises(tf.errors.InvalidArgumentError, match="stacked more than 1000 deep"):
+            session.run(tf.raw_ops.DatasetCardinality(input_dataset=stacked))
