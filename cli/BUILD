@@ -13,6 +13,7 @@ cc_library(
         "//client",
         "//graph:cluster",
         "//kernels",
+        "//kernels/plugin",
         "//server",
     ],
 )

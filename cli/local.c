@@ -15,7 +15,7 @@
 #include "cli/serve.h"
 #include "cli/signals.h"
 
-enum { MAX_TASKS_PER_JOB = 64, MAX_WORDS = 64 };
+enum { MAX_TASKS_PER_JOB = 64, MAX_WORDS = 64 + 2 * TR_MAX_PLUGINS };
 #define STOP_PATIENCE (5 * TR_SECOND)
 
 typedef struct {
@@ -84,11 +84,12 @@ static tr_status_t start_children(family_t *family, const tr_arguments_t *argume
   char spelled[MAX_WORDS][32];
   int count = 4;
   for (const tr_flag_t *flag = tr_server_flags; flag->name; flag++) {
-    if (!tr_flag(arguments, flag->name)) continue;
-    snprintf(spelled[count], sizeof spelled[count], "--%s", flag->name);
-    words[count] = spelled[count];
-    words[count + 1] = tr_flag(arguments, flag->name);
-    count += 2;
+    for (int i = 0; tr_flag_at(arguments, flag->name, i); i++) {
+      snprintf(spelled[count], sizeof spelled[count], "--%s", flag->name);
+      words[count] = spelled[count];
+      words[count + 1] = tr_flag_at(arguments, flag->name, i);
+      count += 2;
+    }
   }
   words[count] = "--task";
   for (int i = 0; i < family->count; i++) {

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "cli/command.h"
+#include "kernels/plugin/plugin.h"
 #include "kernels/registry.h"
 #include "proto/message.h"
 
@@ -111,6 +112,8 @@ static int compare_names(const void *left, const void *right) {
 static tr_status_t list_ops(const tr_arguments_t *arguments) {
   TR_CLEANUP(tr_ops_deinit) tr_ops_t ops = {0};
   TR_TRY(tr_ops_add_all(&ops));
+  for (int i = 0; tr_flag_at(arguments, "plugin", i); i++)
+    TR_TRY(tr_ops_add_plugin(&ops, tr_flag_at(arguments, "plugin", i)));
   qsort(ops.all.items, (size_t)ops.all.count, sizeof(tr_op_t *), compare_names);  // No lookup follows.
   void (*print)(const tr_op_t *op) = tr_flag(arguments, "signatures") ? print_signature : print_summary;
   for (int i = 0; i < ops.all.count; i++) {
@@ -122,6 +125,7 @@ static tr_status_t list_ops(const tr_arguments_t *arguments) {
 
 static const tr_flag_t flags[] = {
     {"signatures", NULL, "print each op's inputs, outputs, attrs and defaults", 0},
+    {"plugin", "FILE", "also list the ops of this shared library", TR_FLAG_REPEATS},
     {0},
 };
 

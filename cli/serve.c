@@ -17,6 +17,7 @@ const tr_flag_t tr_server_flags[] = {
     {"executor", "NAME", "scheduling policy: normal, inline or cost-model", 0},
     {"cost-quota", "DURATION", "cost-model: work that a stream keeps for itself", 0},
     {"cost-batch", "N", "cost-model: most nodes in one hand-over", 0},
+    {"plugin", "FILE", "load custom ops from this shared library", TR_FLAG_REPEATS},
     {0},
 };
 
@@ -33,6 +34,9 @@ tr_status_t tr_server_options_from_flags(const tr_arguments_t *arguments, tr_ser
   out_options->device.stream_count = (int)streams;
   out_options->device.memory_limit = (size_t)memory_limit;
   out_options->schedule.batch_nodes = (int)batch_nodes;
+  for (int i = 0; i < TR_MAX_PLUGINS; i++) out_options->plugins[i] = tr_flag_at(arguments, "plugin", i);
+  TR_REQUIRE(!tr_flag_at(arguments, "plugin", TR_MAX_PLUGINS), "--plugin may be given at most %d times",
+             TR_MAX_PLUGINS);
   tr_isa_t isa;
   TR_TRY(tr_status_annotate(tr_isa_choose(out_options->device.max_isa, &isa), "--max-isa"));
   const char *policy = tr_flag(arguments, "executor");

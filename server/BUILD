@@ -13,6 +13,7 @@ cc_library(
     visibility = visible_from("server"),
     deps = [
         "//kernels",
+        "//kernels/plugin",
         "//master",
         "//worker",
     ],

@@ -1,6 +1,7 @@
 #include "server/server.h"
 
 #include "base/alloc.h"
+#include "kernels/plugin/plugin.h"
 #include "kernels/registry.h"
 #include "master/master.h"
 #include "worker/worker.h"
@@ -75,6 +76,8 @@ tr_status_t tr_server_start(tr_server_t *server, const char *cluster_spec, const
   const tr_task_t *own = task ? &server->cluster.tasks.items[position] : NULL;
   TR_TRY(tr_ops_add_builtins(&server->ops));
   TR_TRY(tr_ops_add_standard_kernels(&server->ops));
+  for (int i = 0; i < TR_MAX_PLUGINS && server->options.plugins[i]; i++)
+    TR_TRY(tr_ops_add_plugin(&server->ops, server->options.plugins[i]));
   TR_TRY(tr_links_create(server->loop, server->listener, server->device, own ? own->address : NULL,
                          server->options.links, (tr_receiver_t){server, receive, lose}, &server->links));
   tr_master_options_t master = {server->cluster_spec, &server->cluster, position,

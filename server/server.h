@@ -7,12 +7,15 @@
 
 typedef struct tr_server tr_server_t;
 
+enum { TR_MAX_PLUGINS = 16 };
+
 // Zeros give the defaults.
 typedef struct {
   const char *listen;  // "HOST:PORT". Port 0 picks a free one.
   tr_device_options_t device;
   tr_schedule_options_t schedule;
   tr_link_options_t links;
+  const char *plugins[TR_MAX_PLUGINS];  // Paths, up to the first NULL.
 } tr_server_options_t;
 
 // Binds the port, and serves nothing yet.

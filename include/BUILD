@@ -1,0 +1,6 @@
+cc_library(
+    name = "plugin",
+    hdrs = ["tryst/plugin.h"],
+    includes = ["."],
+    visibility = ["//visibility:public"],
+)
