@@ -9,7 +9,7 @@ enum {
 
 typedef struct {
   const tr_conv_t *conv;
-  int cut_axis;       // The outermost that is longer than one.
+  int cut_axis;       // The outermost that is not flat, so that a band is one run of pixels.
   int64_t band_size;  // Along that axis, in the output.
   int64_t bands;      // In an image.
   const tr_packed_filters_t *filters;
@@ -72,11 +72,13 @@ static bool is_ordinary(const tr_conv_t *conv) {
          TR_ONEDNN_MAX_FLOATS;
 }
 
+static bool is_flat(const tr_window_axis_t *axis) { return axis->input == 1 && axis->output == 1; }
+
 tr_status_t tr_direct_output(const tr_conv_t *conv) {
   if (!is_ordinary(conv)) return tr_error(TR_UNIMPLEMENTED, "the window is unusual");
   const tr_window_t *window = &conv->shape.window;
   job_t job = {.conv = conv, .bands = 1};
-  while (job.cut_axis < TR_WINDOW_AXES - 1 && window->axes[job.cut_axis].output == 1) job.cut_axis++;
+  while (job.cut_axis < TR_WINDOW_AXES - 1 && is_flat(&window->axes[job.cut_axis])) job.cut_axis++;
   int64_t image_pixels = tr_window_outputs(window);
   int64_t most_pixels = TR_MAX(MIN_PIECE_PIXELS, PIECE_FLOATS / conv->shape.out_channels);
   double nanos = tr_conv_pixel_nanos(conv) * (double)image_pixels;

@@ -86,6 +86,7 @@ def test_layers_large_enough_for_generated_code(check_each_isa, rng):
     layers += [
         Layer([1, 100, 90, 3], [7, 7, 3, 64], [2, 2]),
         Layer([3, 1, 3000, 8], [1, 5, 8, 24]),
+        Layer([1, 3, 3000, 8], [3, 5, 8, 24], padding="VALID"),
         Layer([9, 7, 7, 64], [3, 3, 64, 72], [2, 2]),
         Layer([2, 28, 28, 96], [1, 1, 96, 130]),
         Layer([2, 28, 28, 64], [1, 1, 64, 32], [2, 2]),
