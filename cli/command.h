@@ -34,7 +34,7 @@ typedef struct {
   const char *operand_name;  // NULL if it takes none.
   const char *description;
   const char *example;
-  const tr_flag_t *flag_tables[2];
+  const tr_flag_t *flag_tables[3];
   tr_status_t (*run)(const tr_arguments_t *arguments);
 } tr_command_t;
 
@@ -43,6 +43,7 @@ extern const tr_command_t tr_master_command;
 extern const tr_command_t tr_local_command;
 extern const tr_command_t tr_run_command;
 extern const tr_command_t tr_ops_command;
+extern const tr_command_t tr_certs_command;
 
 // `argv[0]` is the command's name. Call tr_arguments_deinit whatever the result.
 tr_status_t tr_arguments_parse(const tr_command_t *command, int argc, char **argv, tr_arguments_t *out_arguments);

@@ -12,10 +12,11 @@
 
 #include "base/buf.h"
 #include "base/clock.h"
+#include "cli/security.h"
 #include "cli/serve.h"
 #include "cli/signals.h"
 
-enum { MAX_TASKS_PER_JOB = 64, MAX_WORDS = 64 + 2 * TR_MAX_PLUGINS };
+enum { MAX_TASKS_PER_JOB = 64 };
 #define STOP_PATIENCE (5 * TR_SECOND)
 
 typedef struct {
@@ -77,19 +78,25 @@ static tr_status_t spawn(child_t *child, const char *const *words) {
   return status;
 }
 
+static bool is_among(const tr_flag_t *flag, const tr_flag_t *table) {
+  while (table->name && table != flag) table++;
+  return table == flag;
+}
+
 static tr_status_t start_children(family_t *family, const tr_arguments_t *arguments) {
   char program[PATH_MAX];
   if (!realpath("/proc/self/exe", program)) return tr_system_error(errno, "finding this program");
-  const char *words[MAX_WORDS] = {program, "worker", "--cluster", family->spec.data};
-  char spelled[MAX_WORDS][32];
-  int count = 4;
-  for (const tr_flag_t *flag = tr_server_flags; flag->name; flag++) {
-    for (int i = 0; tr_flag_at(arguments, flag->name, i); i++) {
-      snprintf(spelled[count], sizeof spelled[count], "--%s", flag->name);
-      words[count] = spelled[count];
-      words[count + 1] = tr_flag_at(arguments, flag->name, i);
-      count += 2;
-    }
+  const char *start[] = {program, "worker", "--cluster", family->spec.data};
+  TR_AUTO_ARENA arena = {0};
+  int count = TR_COUNT_OF(start);
+  const char **words = TR_ARENA_NEW(&arena, const char *, count + arguments->given_count + 3);  // "--task", it, NULL.
+  if (!words) return tr_out_of_memory();
+  memcpy(words, start, sizeof start);
+  for (int i = 0; i < arguments->given_count; i++) {
+    const tr_given_flag_t *given = &arguments->given[i];
+    if (!is_among(given->flag, tr_server_flags) && !is_among(given->flag, tr_tls_flags)) continue;
+    words[count] = tr_arena_printf(&arena, "--%s=%s", given->flag->name, given->value);
+    if (!words[count++]) return tr_out_of_memory();
   }
   words[count] = "--task";
   for (int i = 0; i < family->count; i++) {
@@ -147,6 +154,10 @@ static tr_status_t run_local(const tr_arguments_t *arguments) {
   TR_TRY(tr_flag_integer(arguments, "ps", 0, MAX_TASKS_PER_JOB, &ps_count));
   TR_TRY(tr_flag_integer(arguments, "workers", 1, MAX_TASKS_PER_JOB, &worker_count));
 
+  TR_AUTO_SECURITY security = {0};
+  TR_TRY(tr_security_from_flags(arguments, &security, &options));
+  TR_TRY(tr_security_check_address(&security, "127.0.0.1:0"));  // The tasks share the certificate.
+
   TR_CLEANUP(stop_children) family_t family = {0};
   TR_AUTO_SERVER *master = NULL;
   TR_TRY(tr_server_create(&options, &master));
@@ -163,6 +174,7 @@ static const tr_flag_t flags[] = {
     {"ps", "N", "tasks in job ps; default: 1", 0},
     {"workers", "N", "tasks in job worker; default: 2", 0},
     {"listen", "HOST:PORT", "the master's address; default: a free loopback port", 0},
+    TR_INSECURE_FLAG,
     {0},
 };
 
@@ -173,6 +185,6 @@ const tr_command_t tr_local_command = {
         "Serves as a master, and starts its tasks as child processes on loopback. Prints\n"
         "the target once all are ready. However it ends, the tasks end with it.",
     .example = "tryst local --ps 2 --workers 2 --listen 127.0.0.1:2220",
-    .flag_tables = {flags, tr_server_flags},
+    .flag_tables = {flags, tr_tls_flags, tr_server_flags},
     .run = run_local,
 };

@@ -8,7 +8,7 @@
 #define VERSION "0.1.0"
 
 static const tr_command_t *const commands[] = {&tr_worker_command, &tr_master_command, &tr_local_command,
-                                               &tr_run_command, &tr_ops_command};
+                                               &tr_run_command,    &tr_ops_command,    &tr_certs_command};
 
 static void print_overview(void) {
   printf(

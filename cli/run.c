@@ -6,6 +6,7 @@
 #include "base/sync.h"
 #include "cli/job.h"
 #include "cli/progress.h"
+#include "cli/security.h"
 #include "cli/serve.h"
 #include "cli/signals.h"
 #include "client/embedded.h"
@@ -16,6 +17,7 @@
 typedef struct {
   const tr_job_t *job;
   const char *target;
+  const tr_tls_t *tls;
   int64_t deadline;
   tr_status_t status;
 
@@ -127,7 +129,7 @@ static tr_status_t run_in_session(const run_t *run) {
 static void *run_job(void *context) {
   run_t *run = context;
   tr_client_session_t *session = NULL;
-  run->status = tr_client_open(run->target, run->job->graph, run->deadline, &session);
+  run->status = tr_client_open_with_tls(run->target, run->tls, run->job->graph, run->deadline, &session);
   tr_lock(&run->mutex);
   run->session = session;
   tr_unlock(&run->mutex);
@@ -177,6 +179,10 @@ static tr_status_t run_graph(const tr_arguments_t *arguments) {
   for (const tr_flag_t *flag = tr_server_flags; run.target && flag->name; flag++) {
     TR_REQUIRE(!tr_flag(arguments, flag->name), "--%s has no effect with --target; give it to the servers", flag->name);
   }
+  TR_REQUIRE(run.target || !tr_flag(arguments, "tls-cert"), "--tls-cert has no effect without --target");
+  TR_AUTO_SECURITY security = {0};
+  TR_TRY(tr_security_from_flags(arguments, &security, &options));
+  run.tls = security.tls;
   TR_CLEANUP(tr_job_deinit) tr_job_t job = {0};
   TR_TRY(tr_job_from_flags(arguments, &job));
   run.job = &job;
@@ -200,6 +206,6 @@ const tr_command_t tr_run_command = {
         "N times, and then prints or saves the fetches. Without --target it supplies the\n"
         "tasks that the graph names, and the flags from --streams on apply to those.",
     .example = "tryst run model.pbtxt --feed x=images.npy --init init --step train --steps 1000 --fetch loss",
-    .flag_tables = {tr_job_flags, tr_server_flags},
+    .flag_tables = {tr_job_flags, tr_tls_flags, tr_server_flags},
     .run = run_graph,
 };

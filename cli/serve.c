@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "cli/security.h"
 #include "cli/signals.h"
 #include "graph/cluster.h"
 
@@ -13,6 +14,7 @@ enum { MAX_STREAMS = 1024 };
 const tr_flag_t tr_server_flags[] = {
     {"streams", "N", "threads that run kernels; default: the usable cores", 0},
     {"memory-limit", "SIZE", "budget for tensors; default: the cgroup's or machine's", 0},
+    {"allow-path", "DIR", "let ops use files only in this folder", TR_FLAG_REPEATS},
     {"max-isa", "NAME", "cap on vector instructions: baseline, avx2 or avx512", 0},
     {"executor", "NAME", "scheduling policy: normal, inline or cost-model", 0},
     {"cost-quota", "DURATION", "cost-model: work that a stream keeps for itself", 0},
@@ -61,6 +63,10 @@ static tr_status_t serve(const tr_arguments_t *arguments) {
   if (task) TR_TRY(tr_status_annotate(tr_cluster_find(&cluster, task, &position), "--task"));
   if (!options.listen) options.listen = cluster.tasks.items[position].address;
 
+  TR_AUTO_SECURITY security = {0};
+  TR_TRY(tr_security_from_flags(arguments, &security, &options));
+  if (task) TR_TRY(tr_security_check_address(&security, cluster.tasks.items[position].address));
+
   TR_AUTO_SERVER *server = NULL;
   TR_TRY(tr_server_create(&options, &server));
   TR_TRY(tr_server_start(server, spec, task));
@@ -76,6 +82,7 @@ static const tr_flag_t worker_flags[] = {
     CLUSTER_FLAG,
     {"task", "JOB:INDEX", "which of them this process is", TR_FLAG_REQUIRED},
     {"listen", "HOST:PORT", "address to bind; default: the task's address in SPEC", 0},
+    TR_INSECURE_FLAG,
     {0},
 };
 
@@ -86,13 +93,15 @@ const tr_command_t tr_worker_command = {
         "Serves as one task of a cluster, with one CPU device, until SIGINT or SIGTERM.\n"
         "Clients may open sessions on any task. Tasks can start in any order.",
     .example = "tryst worker --cluster 'ps=127.0.0.1:2222;worker=127.0.0.1:2223' --task ps:0",
-    .flag_tables = {worker_flags, tr_server_flags},
+    .flag_tables = {worker_flags, tr_tls_flags, tr_server_flags},
     .run = serve,
 };
 
 static const tr_flag_t master_flags[] = {
     CLUSTER_FLAG,
     {"listen", "HOST:PORT", "address to bind; port 0 picks a free one", TR_FLAG_REQUIRED},
+    TR_INSECURE_FLAG,
+    {"plaintext-clients", NULL, "on loopback: use TLS only towards the tasks", 0},
     {0},
 };
 
@@ -103,6 +112,6 @@ const tr_command_t tr_master_command = {
         "Serves clients' sessions and drives their steps on the cluster's tasks, until\n"
         "SIGINT or SIGTERM. It has no device and is not in SPEC.",
     .example = "tryst master --cluster 'ps=127.0.0.1:2222;worker=127.0.0.1:2223' --listen 127.0.0.1:2220",
-    .flag_tables = {master_flags, tr_server_flags},
+    .flag_tables = {master_flags, tr_tls_flags, tr_server_flags},
     .run = serve,
 };

@@ -32,14 +32,14 @@ static tr_status_t create_session(tr_client_session_t *session, const Tensorflow
   return TR_OK;
 }
 
-tr_status_t tr_client_open(const char *target, const Tensorflow__GraphDef *graph, int64_t deadline,
-                           tr_client_session_t **out_session) {
+tr_status_t tr_client_open_with_tls(const char *target, const tr_tls_t *tls, const Tensorflow__GraphDef *graph,
+                                    int64_t deadline, tr_client_session_t **out_session) {
   *out_session = NULL;
   tr_client_session_t *session = TR_NEW(tr_client_session_t);
   if (!session) return tr_out_of_memory();
   tr_str_t address = tr_str(target);
   tr_str_consume(&address, "grpc://");
-  tr_status_t status = tr_channel_create(address.data, &session->channel);
+  tr_status_t status = tr_channel_create_with_tls(address.data, tls, &session->channel);
   if (!status) status = create_session(session, graph, deadline);
   if (status) {
     tr_client_destroy(session);

@@ -3,14 +3,19 @@
 #pragma once
 
 #include "proto/graph.pb-c.h"
+#include "rpc/tls.h"
 #include "tensor/tensor.h"
 
 typedef struct tr_client_session tr_client_session_t;
 
 // `target` is "HOST:PORT", with or without "grpc://". Nodes are placed softly, and variables are shared with the
-// cluster's other sessions.
-tr_status_t tr_client_open(const char *target, const Tensorflow__GraphDef *graph, int64_t deadline,
-                           tr_client_session_t **out_session);
+// cluster's other sessions. A NULL `tls` means plaintext.
+tr_status_t tr_client_open_with_tls(const char *target, const tr_tls_t *tls, const Tensorflow__GraphDef *graph,
+                                    int64_t deadline, tr_client_session_t **out_session);
+static inline tr_status_t tr_client_open(const char *target, const Tensorflow__GraphDef *graph, int64_t deadline,
+                                         tr_client_session_t **out_session) {
+  return tr_client_open_with_tls(target, NULL, graph, deadline, out_session);
+}
 
 // Ends the session and the steps that run in it. It gives up on a master that does not answer soon.
 void tr_client_close(tr_client_session_t *session);

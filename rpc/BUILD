@@ -6,6 +6,7 @@ PRIVATE_HEADERS = [
     "grpc.h",
     "incoming.h",
     "link.h",
+    "openssl.h",
 ]
 
 cc_library(

@@ -7,11 +7,11 @@ struct tr_channel {
   grpc_channel *channel;
 };
 
-tr_status_t tr_channel_create(const char *address, tr_channel_t **out_channel) {
+tr_status_t tr_channel_create_with_tls(const char *address, const tr_tls_t *tls, tr_channel_t **out_channel) {
   tr_channel_t *channel = *out_channel = TR_NEW(tr_channel_t);
   if (!channel) return tr_out_of_memory();
   tr_grpc_init();
-  channel->channel = tr_grpc_connect(address);
+  channel->channel = tr_grpc_connect(address, tls);
   return TR_OK;
 }
 

@@ -2,11 +2,15 @@
 #pragma once
 
 #include "proto/message.h"
+#include "rpc/tls.h"
 
 typedef struct tr_channel tr_channel_t;
 
-// Connects at the first call.
-tr_status_t tr_channel_create(const char *address, tr_channel_t **out_channel);
+// Connects at the first call, in plaintext if `tls` is NULL.
+tr_status_t tr_channel_create_with_tls(const char *address, const tr_tls_t *tls, tr_channel_t **out_channel);
+static inline tr_status_t tr_channel_create(const char *address, tr_channel_t **out_channel) {
+  return tr_channel_create_with_tls(address, NULL, out_channel);
+}
 void tr_channel_destroy(tr_channel_t *channel);
 
 // `method` is a path, such as "/tensorflow.MasterService/RunStep", and `deadline` is monotonic or TR_NEVER. Stores a

@@ -124,7 +124,7 @@ tr_duplex_t *tr_duplex_dial(tr_loop_t *loop, const char *address, const char *ow
                             const tr_duplex_handler_t *handler, tr_object_t *owner) {
   tr_duplex_t *duplex = create(loop, handler, owner);
   if (!duplex) return NULL;
-  duplex->channel = tr_grpc_connect(address);
+  duplex->channel = tr_grpc_connect(address, loop->tls);
   duplex->call =
       grpc_channel_create_call(duplex->channel, NULL, GRPC_PROPAGATE_DEFAULTS, loop->queue,
                                grpc_slice_from_static_string(TR_LINK_PATH), NULL, tr_grpc_deadline(TR_NEVER), NULL);

@@ -56,10 +56,10 @@ const grpc_channel_args *tr_grpc_settings(void) {
   return &args;
 }
 
-grpc_channel *tr_grpc_connect(const char *address) {
+grpc_channel *tr_grpc_connect(const char *address, const tr_tls_t *tls) {
   char target[512];
   snprintf(target, sizeof target, "dns:///%s", address);  // Or a host named "unix" would be taken for a scheme.
-  grpc_channel_credentials *credentials = grpc_insecure_credentials_create();
+  grpc_channel_credentials *credentials = tr_grpc_channel_credentials(tls);
   grpc_channel *channel = grpc_channel_create(target, credentials, tr_grpc_settings());
   grpc_channel_credentials_release(credentials);
   return channel;

@@ -16,6 +16,7 @@ typedef struct tr_event {
 
 struct tr_loop {
   grpc_completion_queue *queue;
+  const tr_tls_t *tls;
   pthread_t thread;
   tr_mutex_t mutex;  // Guards `user_count`.
   tr_condition_t drained;
@@ -40,7 +41,10 @@ const char *tr_grpc_last_cause(void);
 // For channels and servers alike.
 const grpc_channel_args *tr_grpc_settings(void);
 
-grpc_channel *tr_grpc_connect(const char *address);
+// For these, a NULL `tls` means plaintext.
+grpc_channel_credentials *tr_grpc_channel_credentials(const tr_tls_t *tls);
+grpc_server_credentials *tr_grpc_server_credentials(const tr_tls_t *tls);
+grpc_channel *tr_grpc_connect(const char *address, const tr_tls_t *tls);
 
 gpr_timespec tr_grpc_deadline(int64_t deadline);
 int64_t tr_deadline_of_grpc(gpr_timespec deadline);

@@ -99,14 +99,15 @@ tr_status_t tr_listener_add_stream(tr_listener_t *listener, const char *path, tr
   return add_acceptor(listener, path, (acceptor_t){.stream_handler = handler, .service = service});
 }
 
-tr_status_t tr_listener_create(tr_loop_t *loop, const char *address, tr_listener_t **out_listener) {
+tr_status_t tr_listener_create(tr_loop_t *loop, const char *address, const tr_tls_t *tls,
+                               tr_listener_t **out_listener) {
   tr_listener_t *listener = *out_listener = TR_NEW(tr_listener_t);
   if (!listener) return tr_out_of_memory();
   listener->loop = loop;
   tr_list_init(&listener->acceptors);
   listener->server = grpc_server_create(tr_grpc_settings(), NULL);
   grpc_server_register_completion_queue(listener->server, loop->queue, NULL);
-  grpc_server_credentials *credentials = grpc_insecure_server_credentials_create();
+  grpc_server_credentials *credentials = tr_grpc_server_credentials(tls);
   listener->port = grpc_server_add_http2_port(listener->server, address, credentials);
   grpc_server_credentials_release(credentials);
   tr_status_t status = listener->port > 0

@@ -6,8 +6,8 @@
 
 typedef struct tr_listener tr_listener_t;
 
-// Binds the address. Port 0 picks a free one.
-tr_status_t tr_listener_create(tr_loop_t *loop, const char *address, tr_listener_t **out_listener);
+// Binds the address. Port 0 picks a free one. Unless `tls` is NULL, every caller needs a certificate from its CA.
+tr_status_t tr_listener_create(tr_loop_t *loop, const char *address, const tr_tls_t *tls, tr_listener_t **out_listener);
 
 int tr_listener_port(const tr_listener_t *listener);
 

@@ -26,8 +26,9 @@ static tr_status_t bind_port(tr_server_t *server) {
   int32_t port;
   TR_TRY(tr_address_split(tr_str(server->options.listen), &host, &port));
   TR_TRY(tr_device_create(server->options.device, &server->device));
-  TR_TRY(tr_loop_create(&server->loop));
-  return tr_listener_create(server->loop, server->options.listen, &server->listener);
+  TR_TRY(tr_loop_create(server->options.tls, &server->loop));
+  const tr_tls_t *port_tls = server->options.has_plaintext_clients ? NULL : server->options.tls;
+  return tr_listener_create(server->loop, server->options.listen, port_tls, &server->listener);
 }
 
 tr_status_t tr_server_create(const tr_server_options_t *options, tr_server_t **out_server) {

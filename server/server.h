@@ -11,7 +11,9 @@ enum { TR_MAX_PLUGINS = 16 };
 
 // Zeros give the defaults.
 typedef struct {
-  const char *listen;  // "HOST:PORT". Port 0 picks a free one.
+  const char *listen;          // "HOST:PORT". Port 0 picks a free one.
+  const tr_tls_t *tls;         // Borrowed. Default: plaintext.
+  bool has_plaintext_clients;  // Then only the links that this server dials use `tls`.
   tr_device_options_t device;
   tr_schedule_options_t schedule;
   tr_link_options_t links;

@@ -67,6 +67,14 @@ static tr_status_t admit(const tr_files_t *files, const tr_path_t *path) {
   return tr_error(TR_PERMISSION_DENIED, "'%s' is outside the folders that this task may use", path->text);
 }
 
+// Renaming acts on a symbolic link itself, which may lie outside while it points inside.
+static tr_status_t admit_entry(const tr_files_t *files, const tr_path_t *path) {
+  tr_path_t folder;
+  tr_path_folder(path, &folder);
+  TR_TRY(admit(files, path));
+  return admit(files, &folder);
+}
+
 static tr_status_t check_cancel(const tr_files_t *files) {
   return files->cancel && tr_cancel_has_fired(files->cancel) ? tr_cancel_reason(files->cancel) : TR_OK;
 }
@@ -214,8 +222,8 @@ void tr_draft_deinit(tr_draft_t *draft) {
 }
 
 tr_status_t tr_files_rename(const tr_files_t *files, const tr_path_t *from, const tr_path_t *to) {
-  TR_TRY(admit(files, from));
-  TR_TRY(admit(files, to));
+  TR_TRY(admit_entry(files, from));
+  TR_TRY(admit_entry(files, to));
   if (rename(from->text, to->text)) return tr_system_error(errno, "cannot rename '%s' to '%s'", from->text, to->text);
   tr_path_t folder;
   tr_path_folder(to, &folder);

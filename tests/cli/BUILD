@@ -5,6 +5,7 @@ cc_library(
     testonly = True,
     hdrs = ["checks.h"],
     data = ["counter.pbtxt"],
+    visibility = ["//tests:__subpackages__"],
     deps = ["//tests/support:process"],
 )
 

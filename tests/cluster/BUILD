@@ -4,6 +4,7 @@ cmocka_tests(
     size = "medium",
     deps = [
         "//client",
+        "//tests/cli:checks",
         "//tests/support:graphs",
         "//tests/support:process",
     ],

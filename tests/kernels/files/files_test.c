@@ -84,6 +84,12 @@ static void no_path_leaves_the_allowed_folders(TR_UNUSED void **state) {
   assert_ok(tr_files_match(&files, &(tr_path_t){"*/file"}, &matches));
   assert_int_equal(matches.size, sizeof "in/file");
   assert_string_equal(matches.data, "in/file");
+
+  assert_int_equal(symlink("../in/file", "inner/back"), 0);
+  assert_fails(tr_files_rename(&files, &(tr_path_t){"in/file"}, &(tr_path_t){"inner/back"}), TR_PERMISSION_DENIED,
+               "inner");
+  assert_fails(tr_files_rename(&files, &(tr_path_t){"inner/back"}, &(tr_path_t){"in/new"}), TR_PERMISSION_DENIED,
+               "inner");
 }
 
 static void a_cancelled_write_leaves_nothing(TR_UNUSED void **state) {
