@@ -128,8 +128,9 @@ tr_status_t tr_dataset_create(tr_call_t *call, tr_dataset_t **out_dataset) {
   tr_dataset_t *dataset = TR_NEW(tr_dataset_t);
   if (!dataset) return tr_out_of_memory();
   tr_object_init(&dataset->object, &dataset_type);
-  tr_recipe_t *recipe = dataset->recipe = (tr_recipe_t *)tr_retain(*(tr_object_t **)call->state);
+  tr_recipe_t *recipe = dataset->recipe = *(tr_recipe_t **)call->state;
   if (recipe->function) dataset->functions = (tr_functions_t *)tr_retain(&recipe->function->owner->object);
+  tr_retain(&recipe->object);
   dataset->cardinality = TR_UNKNOWN_CARDINALITY;
   tr_status_t status = take_arguments(dataset, call);
   if (status) {
