@@ -36,6 +36,7 @@ int32_t *tr_graph_count_readers(const tr_graph_t *graph) {
 }
 
 tr_status_t tr_graph_optimize(tr_graph_t *graph, const tr_optimizer_t *optimizer) {
+  if (optimizer->bypasses_relays) tr_graph_skip_unread(graph);
   if (optimizer->folds_constants || optimizer->merges_duplicates || optimizer->bypasses_relays) {
     tr_graph_simplify(graph, optimizer);
     TR_TRY(tr_graph_prune(graph));

@@ -9,7 +9,7 @@
 typedef struct {
   bool folds_constants;
   bool merges_duplicates;
-  bool bypasses_relays;  // Identity and NoOp.
+  bool bypasses_relays;  // Identity and NoOp, and nodes whose results nobody reads.
   bool fuses_products;   // With their bias, batch norm and activation.
   bool fuses_elementwise;
 

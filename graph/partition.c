@@ -178,6 +178,9 @@ tr_status_t tr_graph_partition(tr_graph_t *graph, const tr_cluster_t *cluster, i
                                tr_partitions_t *out_partitions) {
   *out_partitions = (tr_partitions_t){0};
   partitioner_t partitioner = {.graph = graph, .cluster = cluster, .feed_count = feed_count, .next_edge = feed_count};
+  for (int i = 0; i < graph->roots.count; i++) {
+    tr_node_set_bool(graph, tr_graph_node(graph, graph->roots.items[i]), "_is_root", true);
+  }
   TR_TRY(move_to_consumers(&partitioner));
   TR_TRY(tr_frames_analyze(graph, &partitioner.frames));
   for (int32_t id = 0, count = graph->nodes.count; id < count; id++) {

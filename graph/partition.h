@@ -1,7 +1,8 @@
 // Splits a placed graph into one graph for each task, joined by _Send and _Recv nodes.
 //
 // Each edge between tasks gets a number, in the attr `_edge`. A feed is a client-terminated _Recv on every task that
-// uses it, numbered as the feed is; a fetch is a client-terminated _Send, numbered as the fetch is.
+// uses it, numbered as the feed is; a fetch is a client-terminated _Send, numbered as the fetch is. Targets have the
+// attr `_is_root`.
 #pragma once
 
 #include "graph/cluster.h"

@@ -3,6 +3,9 @@
 
 #include "graph/optimize.h"
 
+// Turns pure nodes that are only waited for into NoOps. Gradients are full of them. The graph stays in order.
+void tr_graph_skip_unread(tr_graph_t *graph);
+
 // Folds constants, merges duplicates and bypasses relays, as far as the optimizer allows.
 void tr_graph_simplify(tr_graph_t *graph, const tr_optimizer_t *optimizer);
 

@@ -121,3 +121,26 @@ void tr_graph_simplify(tr_graph_t *graph, const tr_optimizer_t *optimizer) {
     if (optimizer->merges_duplicates && tr_node_is_pure(graph, node)) merge_duplicate(&simplifier, node);
   }
 }
+
+// Its inputs become controls, which a Switch cannot give.
+static bool can_skip(const tr_graph_t *graph, const tr_node_t *node) {
+  for (int i = 0; i < node->inputs.count; i++) {
+    if (tr_node_role(tr_graph_input_node(graph, node, i)) == TR_ROLE_SWITCH) return false;
+  }
+  return tr_node_role(node) != TR_ROLE_CONST && tr_node_is_pure(graph, node);
+}
+
+void tr_graph_skip_unread(tr_graph_t *graph) {
+  bool *is_read = TR_ARENA_NEW(graph->arena, bool, graph->nodes.count);
+  for (int32_t i = 0; i < graph->roots.count; i++) is_read[graph->roots.items[i]] = true;
+  for (int32_t id = graph->nodes.count - 1; id >= 0; id--) {
+    tr_node_t *node = tr_graph_node(graph, id);
+    if (!is_read[id] && can_skip(graph, node)) {
+      for (int i = 0; i < node->inputs.count; i++) tr_node_add_control(graph, node, node->inputs.items[i].node);
+      node->inputs.count = 0;
+      tr_node_change_op(graph, node, "NoOp");
+      tr_node_seal(graph, node);
+    }
+    for (int i = 0; i < node->inputs.count; i++) is_read[node->inputs.items[i].node] = true;
+  }
+}

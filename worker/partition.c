@@ -45,7 +45,7 @@ typedef struct {
   tr_graph_t graph;
 } compilation_t;
 
-// All that a master sends is meant to run, so every node that nothing waits for is a root.
+// Besides the targets, every node that nothing waits for is a root: a send, or a part of a control loop.
 static void find_roots(tr_graph_t *graph) {
   bool *is_awaited = TR_ARENA_NEW(graph->arena, bool, graph->nodes.count);
   for (int32_t id = 0; id < graph->nodes.count; id++) {
@@ -56,7 +56,8 @@ static void find_roots(tr_graph_t *graph) {
     }
   }
   for (int32_t id = 0; id < graph->nodes.count; id++) {
-    if (!is_awaited[id]) TR_PUSH(graph->arena, &graph->roots, id);
+    bool is_root = !is_awaited[id] || tr_node_attr(tr_graph_node(graph, id), "_is_root");
+    if (is_root) TR_PUSH(graph->arena, &graph->roots, id);
   }
 }
 

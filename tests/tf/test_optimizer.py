@@ -42,6 +42,15 @@ def test_constants_fold_and_duplicates_merge(cluster):
     assert optimized_ops(cluster, tf.identity(x * six) + x * six, {x: 2}) == ["AddV2", "Mul"]
 
 
+def test_a_node_that_is_only_waited_for_runs_only_as_a_target(cluster):
+    x = tf1.placeholder(tf.float32)
+    unread = tf.cos(tf.sin(x))
+    with tf.control_dependencies([unread]):
+        y = tf.exp(x)
+    assert optimized_ops(cluster, y, {x: 1}) == ["Exp"]
+    assert run(cluster, [y, unread.op], {x: 1}, session_config(optimize=True))[1] == ["Cos", "Exp", "Sin"]
+
+
 def test_each_pass_can_be_turned_off(cluster):
     x = tf1.placeholder(tf.float32)
     y = tf.exp(x) * tf.sqrt(4.0)
