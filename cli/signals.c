@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <sys/time.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -35,6 +36,14 @@ int tr_signals_wait(int64_t deadline) {
     int signal_number = sigtimedwait(&set, NULL, deadline == TR_NEVER ? NULL : &timeout);
     if (signal_number > 0 || errno != EINTR) return TR_MAX(signal_number, 0);
   }
+}
+
+static void exit_at_once(TR_UNUSED int signal_number) { _exit(0); }
+
+void tr_signals_exit_after(int64_t nanos) {
+  signal(SIGALRM, exit_at_once);
+  setitimer(ITIMER_REAL, &(struct itimerval){.it_value = {nanos / TR_SECOND, nanos % TR_SECOND / TR_MICROSECOND}},
+            NULL);
 }
 
 void tr_signals_die_of(int signal_number) {

@@ -16,6 +16,7 @@ cc_library(
 )
 
 PUBLIC_HEADERS = [
+    "awaited.h",
     "functions.h",
     "instance.h",
     "plan.h",

@@ -104,6 +104,8 @@ tr_errand_t *tr_errand_create(tr_execution_t *execution, tr_cell_t *cell, size_t
           .outputs = errand->outputs, .context = execution->run.context, .scratch = (char *)errand + scratch_offset}};
   memset(errand->outputs, 0, outputs_size);
   tr_call_bind(&errand->call, node, tr_cell_iteration(cell));
+  if (execution->run.awaited)
+    errand->awaited_bit = tr_awaited_add(execution->run.awaited, node->details, node->role == TR_ROLE_KERNEL);
   execution->errand_count++;
   return errand;
 }
@@ -111,6 +113,7 @@ tr_errand_t *tr_errand_create(tr_execution_t *execution, tr_cell_t *cell, size_t
 void tr_errand_destroy(tr_errand_t *errand) {
   tr_execution_t *execution = errand->execution;
   execution->errand_count--;
+  if (errand->awaited_bit) tr_awaited_remove(execution->run.awaited, errand->awaited_bit);
   if (errand->is_pooled) {
     errand->next = execution->spare_errands;
     execution->spare_errands = errand;

@@ -60,6 +60,7 @@ typedef struct tr_errand {
   struct tr_errand *next;  // In a batch, the inbox or the pool.
   tr_status_t status;
   tr_timing_t timing;
+  uint32_t awaited_bit;  // From tr_awaited_add.
   bool is_pooled;
   bool ends_batch;
   tr_tensor_t outputs[];  // Then the scratch space.

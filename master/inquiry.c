@@ -61,6 +61,16 @@ void tr_inquiry_ask(tr_inquiry_t *inquiry, int32_t task, const Tryst__V1__TaskRe
   if (status) fail(master, id, status);
 }
 
+void tr_inquiries_describe_locked(const tr_master_t *master, const void *context, tr_buf_t *text) {
+  for (const tr_entry_t *entry = NULL; (entry = tr_table_next(&master->questions, entry));) {
+    const tr_question_t *question = TR_CONTAINER_OF(entry, tr_question_t, entry);
+    if (question->inquiry->context != context) continue;
+    const tr_task_t *task = tr_master_task(master, question->task);
+    tr_buf_printf(text, "%san answer from %s at %s", text->size ? "; " : "", task->name, task->address);
+  }
+  if (!text->size) tr_buf_printf(text, "the master to prepare the graph");
+}
+
 void tr_master_tell(tr_master_t *master, int32_t task, const Tryst__V1__TaskRequest *request) {
   tr_peer_t *peer;
   tr_status_t status = tr_links_find(master->options.links, tr_master_task(master, task)->address, false, &peer);

@@ -1,6 +1,7 @@
 // Sends requests to several tasks at once, and gathers their replies.
 #pragma once
 
+#include "base/buf.h"
 #include "master/state.h"
 #include "proto/link.pb-c.h"
 
@@ -38,6 +39,9 @@ void tr_inquiry_ask(tr_inquiry_t *inquiry, int32_t task, const Tryst__V1__TaskRe
 
 // No more questions follow. `done` is called once all are answered or have failed, perhaps before this returns.
 void tr_inquiry_close(tr_inquiry_t *inquiry);
+
+// Says what the inquiries with this context are waiting for. Without any, that is the master itself.
+void tr_inquiries_describe_locked(const tr_master_t *master, const void *context, tr_buf_t *text);
 
 // Sends a request whose reply does not matter.
 void tr_master_tell(tr_master_t *master, int32_t task, const Tryst__V1__TaskRequest *request);

@@ -1,19 +1,37 @@
 #include <inttypes.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/random.h"
+#include "master/expiry.h"
 #include "master/inquiry.h"
 #include "master/service.h"
 #include "master/step.h"
 
-enum { REMEMBERED_REQUESTS = 10000 };
+enum {
+  REMEMBERED_REQUESTS = 10000,
+  DEFAULT_SESSION_SECONDS = 24 * 60 * 60,
+  DEFAULT_MAX_SESSIONS = 10000,
+  DEFAULT_MAX_STEPS = 10000,
+};
+
+static tr_master_limits_t with_defaults(tr_master_limits_t limits) {
+  if (!limits.session_timeout) limits.session_timeout = DEFAULT_SESSION_SECONDS * TR_SECOND;
+  if (!limits.max_sessions) limits.max_sessions = DEFAULT_MAX_SESSIONS;
+  if (!limits.max_steps) limits.max_steps = DEFAULT_MAX_STEPS;
+  if (!limits.max_request_size) limits.max_request_size = INT32_MAX;  // Protobuf's own.
+  return limits;
+}
 
 tr_status_t tr_master_create(const tr_master_options_t *options, tr_listener_t *listener, tr_master_t **out_master) {
-  tr_master_t *master = *out_master = TR_NEW(tr_master_t);
+  tr_master_t *master = *out_master =
+      tr_alloc_array(1, sizeof *master + (size_t)options->cluster->tasks.count * sizeof(bool));
   if (!master) return tr_out_of_memory();
   master->options = *options;
+  master->options.limits = with_defaults(options->limits);
   master->request_ids.capacity = REMEMBERED_REQUESTS;
   master->next_id = tr_random_id();
+  tr_master_sweep_later(master);
   return tr_master_add_service(master, listener);
 }
 
@@ -36,6 +54,7 @@ void tr_master_receive(tr_master_t *master, tr_peer_t *from, tr_packet_t *packet
     case TR_PACKET_REPLY: tr_inquiry_receive_reply(master, packet); break;
     case TR_PACKET_FETCH: tr_step_receive_fetch(master, packet); break;
     case TR_PACKET_FINISH: tr_step_receive_finish(master, from, packet); break;
+    case TR_PACKET_AWAITED: tr_step_receive_awaited(master, from, packet); break;
     case TR_PACKET_LOST: tr_steps_lose_link_between_tasks(master, packet); break;
     default: break;
   }
@@ -44,12 +63,15 @@ void tr_master_receive(tr_master_t *master, tr_peer_t *from, tr_packet_t *packet
 void tr_master_lose(tr_master_t *master, tr_peer_t *peer, tr_status_t reason) {
   tr_steps_lose_peer(master, peer, reason);
   tr_inquiries_lose_peer(master, peer, reason);
+  tr_master_claim_later(master, peer->address);
 }
 
 void tr_master_stop(tr_master_t *master) {
   tr_lock(&master->mutex);
   master->is_stopping = true;
   tr_unlock(&master->mutex);
+  tr_timer_stop(master->options.device->timers, &master->sweep_timer);
+  tr_timer_stop(master->options.device->timers, &master->claim_timer);
   tr_sessions_close_all(master, tr_error(TR_UNAVAILABLE, "the master is stopping"));
 }
 

@@ -8,6 +8,14 @@
 
 typedef struct tr_master tr_master_t;
 
+// Zeros give the defaults.
+typedef struct {
+  int64_t session_timeout;  // How long a session may go unused.
+  int64_t max_sessions;
+  int64_t max_steps;  // In flight, over all sessions.
+  int64_t max_request_size;
+} tr_master_limits_t;
+
 // All that this points to outlives the master.
 typedef struct {
   const char *cluster_spec;
@@ -16,6 +24,7 @@ typedef struct {
   const tr_ops_t *ops;
   tr_device_t *device;  // For its memory, its timers and its blocking streams.
   tr_links_t *links;
+  tr_master_limits_t limits;
 } tr_master_options_t;
 
 // Adds the service's methods to the listener.

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "master/inquiry.h"
+#include "master/pending.h"
 #include "master/program.h"
 
 static void create_session(tr_master_t *master, tr_request_t *request) {
@@ -28,20 +29,45 @@ static void close_session(tr_master_t *master, tr_request_t *request) {
   tr_request_reply(request, status, NULL);
 }
 
-// `done` answers the request, which is the inquiry's context.
+// Consumes `status`.
+typedef void answer_fn(tr_request_t *request, const tr_inquiry_t *inquiry, tr_status_t status);
+
+// A call that puts one question to several tasks.
+typedef struct {
+  tr_pending_t pending;
+  answer_fn *answer;
+} survey_t;
+
+static void survey_done(const tr_inquiry_t *inquiry, tr_status_t status) {
+  TR_AUTO_FREE survey_t *survey = inquiry->context;
+  tr_request_t *request = tr_pending_end(&survey->pending);
+  if (request) {
+    survey->answer(request, inquiry, status);
+  } else {
+    tr_status_free(status);
+  }
+}
+
 static tr_status_t ask_tasks(tr_master_t *master, tr_request_t *request, const bool *is_asked,
-                             const Tryst__V1__TaskRequest *question, tr_inquiry_done_fn *done) {
-  tr_inquiry_t *inquiry = tr_inquiry_create(master, tr_master_task_count(master), done, request);
-  if (!inquiry) return tr_out_of_memory();
+                             const Tryst__V1__TaskRequest *question, answer_fn *answer) {
+  survey_t *survey = TR_NEW(survey_t);
+  tr_inquiry_t *inquiry = survey ? tr_inquiry_create(master, tr_master_task_count(master), survey_done, survey) : NULL;
+  if (!inquiry) {
+    tr_free(survey);
+    return tr_out_of_memory();
+  }
   for (int32_t task = 0; task < tr_master_task_count(master); task++) {
     if (!is_asked || is_asked[task]) tr_inquiry_ask(inquiry, task, question);
   }
+  survey->answer = answer;
+  tr_pending_begin(&survey->pending, master, request, survey);
   tr_inquiry_close(inquiry);
   return TR_OK;
 }
 
 // Within a session every device counts as local.
-static void answer_with_devices(const tr_inquiry_t *inquiry, tr_status_t status, bool is_in_session) {
+static void answer_with_devices(tr_request_t *request, const tr_inquiry_t *inquiry, tr_status_t status,
+                                bool is_in_session) {
   tr_rope_t response = {0};
   for (const tr_question_t *answer = inquiry->questions; answer < inquiry->questions + inquiry->count; answer++) {
     Tensorflow__DeviceAttributes device = TENSORFLOW__DEVICE_ATTRIBUTES__INIT;
@@ -55,15 +81,15 @@ static void answer_with_devices(const tr_inquiry_t *inquiry, tr_status_t status,
                                                                          : &part.n_remote_device) = 1;
     tr_message_pack(&part, &response.own);
   }
-  tr_request_respond(inquiry->context, status, &response);
+  tr_request_respond(request, status, &response);
 }
 
-static void answer_for_session(const tr_inquiry_t *inquiry, tr_status_t status) {
-  answer_with_devices(inquiry, status, true);
+static void answer_for_session(tr_request_t *request, const tr_inquiry_t *inquiry, tr_status_t status) {
+  answer_with_devices(request, inquiry, status, true);
 }
 
-static void answer_for_cluster(const tr_inquiry_t *inquiry, tr_status_t status) {
-  answer_with_devices(inquiry, status, false);
+static void answer_for_cluster(tr_request_t *request, const tr_inquiry_t *inquiry, tr_status_t status) {
+  answer_with_devices(request, inquiry, status, false);
 }
 
 static tr_status_t try_list_devices(tr_master_t *master, tr_request_t *request) {
@@ -77,8 +103,8 @@ static tr_status_t try_list_devices(tr_master_t *master, tr_request_t *request) 
   return ask_tasks(master, request, session->placement.is_visible, &describe, answer_for_session);
 }
 
-static void answer_empty(const tr_inquiry_t *inquiry, tr_status_t status) {
-  tr_request_reply(inquiry->context, status, NULL);
+static void answer_empty(tr_request_t *request, TR_UNUSED const tr_inquiry_t *inquiry, tr_status_t status) {
+  tr_request_reply(request, status, NULL);
 }
 
 static tr_status_t try_reset(tr_master_t *master, tr_request_t *request) {
@@ -100,7 +126,7 @@ static tr_status_t try_reset(tr_master_t *master, tr_request_t *request) {
 
 typedef struct {
   tr_program_waiter_t waiter;
-  tr_request_t *request;
+  tr_pending_t pending;
   tr_program_t *program;
 } callable_call_t;
 
@@ -108,7 +134,13 @@ static void callable_ready(tr_program_waiter_t *waiter, tr_status_t status) {
   TR_AUTO_FREE callable_call_t *call = TR_CONTAINER_OF(waiter, callable_call_t, waiter);
   Tensorflow__MakeCallableResponse response = TENSORFLOW__MAKE_CALLABLE_RESPONSE__INIT;
   response.handle = tr_callable_handle(call->program);
-  tr_request_reply(call->request, status, &response);
+  tr_request_t *request = tr_pending_end(&call->pending);
+  if (request) {
+    tr_request_reply(request, status, &response);
+  } else {
+    tr_status_free(status);
+    tr_program_drop(call->program);  // Nobody has its handle.
+  }
   tr_program_release(&call->program);
 }
 
@@ -139,8 +171,8 @@ static tr_status_t try_make_callable(tr_master_t *master, tr_request_t *request)
   TR_TRY(tr_callable_create(session, &spec, options->run_options, &program));
   callable_call_t *call = TR_NEW(callable_call_t);
   if (!call) return tr_out_of_memory();
-  *call = (callable_call_t){
-      .waiter.ready = callable_ready, .request = request, .program = (tr_program_t *)tr_retain(&program->object)};
+  *call = (callable_call_t){.waiter.ready = callable_ready, .program = (tr_program_t *)tr_retain(&program->object)};
+  tr_pending_begin(&call->pending, master, request, program);
   tr_program_await(program, &call->waiter);
   return TR_OK;
 }
@@ -168,11 +200,12 @@ typedef struct {
 static void serve(tr_work_t *work) {
   tr_request_t *request = TR_CONTAINER_OF(work, tr_request_t, work);
   const method_t *method = request->method;
-  if (method->serve) {
+  tr_status_t status = tr_cancel_reason(&request->cancel);  // It may have waited for a stream.
+  if (!status && method->serve) {
     method->serve(request->service, request);
     return;
   }
-  tr_status_t status = method->try_serve(request->service, request);
+  if (!status) status = method->try_serve(request->service, request);
   if (status) tr_request_reply(request, status, NULL);
 }
 
@@ -181,7 +214,14 @@ static void dispatch(tr_request_t *request) {
   const method_t *method = request->method;
   const tr_master_t *master = request->service;
   request->work.run = serve;
-  if (method->may_take_long || request->body.remaining > MAX_SIZE_FOR_NETWORK_THREAD) {
+  size_t limit = (size_t)master->options.limits.max_request_size;
+  if (request->body.remaining > limit) {
+    tr_request_reply(
+        request,
+        tr_error(TR_RESOURCE_EXHAUSTED, "a request of %zu bytes is over the limit of %zu (--max-request-size)",
+                 request->body.remaining, limit),
+        NULL);
+  } else if (method->may_take_long || request->body.remaining > MAX_SIZE_FOR_NETWORK_THREAD) {
     tr_streams_submit(master->options.device->blocking_streams, &request->work);
   } else {
     serve(&request->work);

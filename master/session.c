@@ -137,6 +137,10 @@ tr_status_t tr_session_create(tr_master_t *master, const tr_request_t *request, 
   *out_id = tr_random_id();
   tr_lock(&master->mutex);
   if (!status && master->is_stopping) status = tr_error(TR_UNAVAILABLE, "the master is stopping");
+  if (!status && (int64_t)master->sessions.count >= master->options.limits.max_sessions) {
+    status = tr_error(TR_RESOURCE_EXHAUSTED, "the master has %zu sessions open, which is its limit (--max-sessions)",
+                      master->sessions.count);
+  }
   if (!status) {
     tr_retain(&session->object);
     tr_table_insert(&master->sessions, &session->entry, *out_id);
@@ -170,9 +174,11 @@ tr_status_t tr_session_find(tr_master_t *master, const char *handle, tr_session_
   tr_lock(&master->mutex);
   tr_entry_t *entry = tr_handle_parse(handle, &id) ? tr_table_find(&master->sessions, id) : NULL;
   *out_session = entry ? (tr_session_t *)tr_retain(&TR_CONTAINER_OF(entry, tr_session_t, entry)->object) : NULL;
+  if (entry) (*out_session)->idle_sweeps = 0;
   tr_unlock(&master->mutex);
   return entry ? TR_OK
-               : tr_error(TR_ABORTED, "Session %s is not found: it was closed or reset, or the master has restarted",
+               : tr_error(TR_ABORTED,
+                          "Session %s is not found: it was closed or reset or has expired, or the master has restarted",
                           handle);
 }
 

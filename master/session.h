@@ -26,6 +26,8 @@ typedef struct {
   tr_table_t callables;  // By handle. It owns them.
   int64_t next_callable;
   tr_list_t steps;
+  int32_t turn_count;   // The calls that wait for its steps.
+  int32_t idle_sweeps;  // Since it was last used.
   enum { TR_TASK_UNUSED, TR_TASK_ASKED, TR_TASK_JOINED } * task_states;
 } tr_session_t;
 

@@ -6,6 +6,8 @@
 
 struct tr_master {
   tr_master_options_t options;
+  tr_timer_t sweep_timer;
+  tr_timer_t claim_timer;
 
   // Guards the rest, and whatever in sessions, programs and steps changes. It is never held while sending, answering,
   // or releasing an object.
@@ -16,6 +18,7 @@ struct tr_master {
   tr_recent_t request_ids;
   uint64_t next_id;
   bool is_stopping;
+  bool is_task_lost[];  // Its link has broken since its sessions were last claimed.
 };
 
 static inline const tr_task_t *tr_master_task(const tr_master_t *master, int32_t position) {

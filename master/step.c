@@ -1,37 +1,5 @@
-#include "master/step.h"
-
 #include "base/alloc.h"
-
-typedef struct {
-  tr_peer_t *peer;
-  bool has_finished;
-} member_t;
-
-// The lists and the flags are guarded by the master's mutex.
-struct tr_step {
-  tr_object_t object;
-  tr_master_t *master;
-  tr_program_t *program;
-  tr_entry_t entry;  // It is in the master's table and in its session's list until its last turn has ended.
-  tr_list_t place_in_session;
-  tr_program_waiter_t waiter;
-  tr_list_t turns;
-  tr_status_t failure;
-  bool has_had_turn;
-  bool is_started;
-
-  // Once the program is ready.
-  member_t *members;  // By share.
-  tr_tensor_t *traces;
-  int32_t member_count;
-  int32_t running_count;
-
-  int32_t unused_count;  // The feeds and fetches that no turn has named.
-  int32_t missing_count;
-  bool *is_fed;
-  bool *is_asked_for;
-  tr_tensor_t fetches[];
-};
+#include "master/step_state.h"
 
 static const tr_signature_t *signature_of(const tr_step_t *step) { return &step->program->spec.signature; }
 
@@ -40,12 +8,21 @@ static void destroy(tr_object_t *object) {
   for (int32_t i = 0; i < signature_of(step)->fetches.count; i++) tr_tensor_release(&step->fetches[i]);
   for (int32_t i = 0; i < step->member_count; i++) {
     tr_peer_release(step->members[i].peer);
+    tr_tensor_release(&step->members[i].awaited);
     tr_tensor_release(&step->traces[i]);
   }
   tr_free(step->traces);
   tr_status_free(step->failure);
   tr_program_release(&step->program);
   tr_free(step);
+}
+
+static tr_status_t check_room_locked(const tr_session_t *session) {
+  const tr_master_t *master = session->master;
+  if (session->is_closed) return tr_error(TR_CANCELLED, "the session has been closed");
+  if ((int64_t)master->steps.count < master->options.limits.max_steps) return TR_OK;
+  return tr_error(TR_RESOURCE_EXHAUSTED, "the master has %zu steps in flight, which is its limit (--max-steps)",
+                  master->steps.count);
 }
 
 tr_status_t tr_step_create(tr_program_t *program, tr_step_t **out_step) {
@@ -64,32 +41,29 @@ tr_status_t tr_step_create(tr_program_t *program, tr_step_t **out_step) {
   step->missing_count = (int32_t)fetch_count;
   tr_list_init(&step->turns);
   tr_lock(&master->mutex);
-  bool is_open = !program->session->is_closed;
-  if (is_open) {
+  tr_status_t status = check_room_locked(program->session);
+  if (!status) {
     tr_retain(&step->object);
     tr_table_insert(&master->steps, &step->entry, tr_master_new_id_locked(master));
     tr_list_append(&program->session->steps, &step->place_in_session);
   }
   tr_unlock(&master->mutex);
-  return is_open ? TR_OK : tr_error(TR_CANCELLED, "the session has been closed");
+  return status;
 }
 
 uint64_t tr_step_id(const tr_step_t *step) { return step->entry.hash; }
 
 const tr_program_t *tr_step_program(const tr_step_t *step) { return step->program; }
 
-static tr_step_t *retain(tr_step_t *step) { return (tr_step_t *)tr_retain((tr_object_t *)step); }
-
-// A new reference, or NULL.
-static tr_step_t *find_locked(tr_master_t *master, uint64_t id) {
+tr_step_t *tr_step_find_locked(tr_master_t *master, uint64_t id) {
   tr_entry_t *entry = tr_table_find(&master->steps, id);
-  return entry ? retain(TR_CONTAINER_OF(entry, tr_step_t, entry)) : NULL;
+  return entry ? tr_step_retain(TR_CONTAINER_OF(entry, tr_step_t, entry)) : NULL;
 }
 
 tr_status_t tr_step_find_partial(tr_session_t *session, const char *handle, tr_step_t **out_step) {
   uint64_t id;
   tr_lock(&session->master->mutex);
-  tr_step_t *step = *out_step = tr_handle_parse(handle, &id) ? find_locked(session->master, id) : NULL;
+  tr_step_t *step = *out_step = tr_handle_parse(handle, &id) ? tr_step_find_locked(session->master, id) : NULL;
   tr_unlock(&session->master->mutex);
   TR_REQUIRE(step && step->program->session == session && step->program->spec.is_partial,
              "Must run PartialRunSetup before performing partial runs: '%s' is unknown or has ended", handle);
@@ -105,7 +79,7 @@ static void unlist_locked(tr_step_t *step) {
 
 static bool is_due_locked(const tr_step_t *step, const tr_turn_t *turn) {
   if (turn->is_busy) return false;
-  if (step->failure) return true;
+  if (step->failure) return step->is_aborted;
   if (!step->members) return false;
   if (turn->is_last) return !step->running_count && !step->missing_count;
   for (int32_t i = 0; i < turn->fetch_count; i++) {
@@ -123,6 +97,8 @@ static void unlock_and_end_due_turns(tr_step_t *step) {
     if (!is_due_locked(step, turn)) continue;
     tr_list_unlink(link);
     tr_list_append(&due, link);
+    step->program->session->turn_count--;
+    step->program->session->idle_sweeps = 0;
     if (step->failure || turn->is_last) unlist_locked(step);
   }
   tr_status_t failure = step->failure;
@@ -143,8 +119,8 @@ static void send_abort(const tr_step_t *step, tr_peer_t *peer) {
   tr_peer_notify(peer, &packet);
 }
 
-// Consumes `status`. The aborts go out before the client is answered, so they are ahead of its next step.
-static void fail(tr_step_t *step, tr_status_t status) {
+// The aborts go out before the client is answered, so they are ahead of its next step.
+void tr_step_fail(tr_step_t *step, tr_status_t status) {
   tr_lock(&step->master->mutex);
   bool is_first = !step->failure;
   tr_status_keep_first(&step->failure, status);
@@ -153,27 +129,14 @@ static void fail(tr_step_t *step, tr_status_t status) {
   if (!is_first) return;
   for (int32_t i = 0; i < member_count; i++) send_abort(step, step->members[i].peer);
   tr_lock(&step->master->mutex);
+  step->is_aborted = true;
   unlock_and_end_due_turns(step);
 }
 
 static void on_cancel(tr_watch_t *watch) {
   const tr_turn_t *turn = TR_CONTAINER_OF(watch, tr_turn_t, watch);
-  TR_AUTO_STEP *step = retain(turn->step);
-  fail(step, tr_cancel_reason(turn->cancel));
-}
-
-static void on_deadline(tr_timer_t *timer) {
-  TR_AUTO_STEP *step = retain(TR_CONTAINER_OF(timer, tr_turn_t, timer)->step);
-  TR_AUTO_BUF awaited = {0};
-  tr_lock(&step->master->mutex);
-  for (int32_t i = 0; i < step->member_count; i++) {
-    const tr_task_t *task = tr_master_task(step->master, step->program->shares.items[i].task);
-    if (!step->members[i].has_finished)
-      tr_buf_printf(&awaited, "%s%s", awaited.size ? ", " : "still running on ", task->name);
-  }
-  tr_unlock(&step->master->mutex);
-  tr_str_t text = awaited.size ? tr_buf_str(&awaited) : tr_str("being prepared");
-  fail(step, tr_error(TR_DEADLINE_EXCEEDED, "the deadline passed with the step %.*s", TR_STR_ARGS(text)));
+  TR_AUTO_STEP *step = tr_step_retain(turn->step);
+  tr_step_fail(step, tr_cancel_reason(turn->cancel));
 }
 
 static tr_status_t check_feeds(const tr_step_t *step, const tr_turn_t *turn) {
@@ -196,9 +159,9 @@ static tr_status_t send_to(const tr_step_t *step, int32_t member, tr_packet_t *p
 static tr_status_t enlist_members(tr_step_t *step) {
   tr_master_t *master = step->master;
   int32_t count = step->program->shares.count;
-  tr_tensor_t *traces = tr_alloc_array((size_t)count, sizeof(tr_tensor_t) + sizeof(member_t));
+  tr_tensor_t *traces = tr_alloc_array((size_t)count, sizeof(tr_tensor_t) + sizeof(tr_member_t));
   if (!traces) return tr_out_of_memory();
-  member_t *members = (member_t *)(traces + count);
+  tr_member_t *members = (tr_member_t *)(traces + count);
   tr_status_t status = TR_OK;
   int32_t found = 0;
   while (found < count && !status) {
@@ -259,14 +222,14 @@ static void play(tr_step_t *step, tr_turn_t *turn, bool is_first) {
   if (!status && is_first) status = enlist_members(step);
   if (!status && turn->starts) status = send_starts(step, turn);
   if (!status) status = send_feeds(step, turn);
-  if (status) fail(step, status);
+  if (status) tr_step_fail(step, status);
   stop_being_busy(step, turn);
 }
 
 // The first turn may have ended meanwhile, but only by a failure.
 static void on_program_ready(tr_program_waiter_t *waiter, tr_status_t status) {
   TR_AUTO_STEP *step = TR_CONTAINER_OF(waiter, tr_step_t, waiter);
-  if (status) fail(step, status);
+  if (status) tr_step_fail(step, status);
   tr_lock(&step->master->mutex);
   tr_turn_t *turn = step->failure ? NULL : TR_CONTAINER_OF(step->turns.next, tr_turn_t, link);
   if (turn) turn->is_busy = true;
@@ -311,9 +274,10 @@ static tr_status_t admit_locked(tr_step_t *step, tr_turn_t *turn) {
   turn->is_last = !sets_up && step->unused_count == 0;
   turn->starts = !sets_up && !step->is_started && !step->failure;
   turn->is_busy = true;
-  turn->step = retain(step);
+  turn->step = tr_step_retain(step);
   step->is_started |= turn->starts;
   step->has_had_turn = true;
+  step->program->session->turn_count++;
   tr_list_append(&step->turns, &turn->link);
   return TR_OK;
 }
@@ -327,22 +291,20 @@ void tr_step_take_turn(tr_step_t *step, tr_turn_t *turn) {
     turn->done(turn, status, NULL);
     return;
   }
-  if (!tr_cancel_watch(turn->cancel, &turn->watch, on_cancel)) fail(step, tr_cancel_reason(turn->cancel));
-  turn->timer = (tr_timer_t){0};
-  if (turn->deadline != TR_NEVER)
-    tr_timer_start(step->master->options.device->timers, &turn->timer, turn->deadline, on_deadline);
+  if (!tr_cancel_watch(turn->cancel, &turn->watch, on_cancel)) tr_step_fail(step, tr_cancel_reason(turn->cancel));
+  if (turn->deadline != TR_NEVER) tr_turn_watch_deadline(turn);
   if (!is_first) {
     play(step, turn, false);
     return;
   }
   stop_being_busy(step, turn);
-  retain(step)->waiter.ready = on_program_ready;
+  tr_step_retain(step)->waiter.ready = on_program_ready;
   tr_program_await(step->program, &step->waiter);
 }
 
 void tr_step_receive_fetch(tr_master_t *master, tr_packet_t *packet) {
   tr_lock(&master->mutex);
-  TR_AUTO_STEP *step = find_locked(master, packet->id);
+  TR_AUTO_STEP *step = tr_step_find_locked(master, packet->id);
   uint64_t index = packet->tensor.key.edge;
   bool is_expected =
       step && index < (uint64_t)signature_of(step)->fetches.count && !tr_tensor_is_set(&step->fetches[index]);
@@ -355,12 +317,13 @@ void tr_step_receive_fetch(tr_master_t *master, tr_packet_t *packet) {
   tr_unlock(&master->mutex);
   if (!is_expected) return;
   const char *name = signature_of(step)->fetches.items[index];
-  fail(step, packet->failure
-                 ? tr_status_annotate(tr_status_clone(packet->failure), "fetching '%s'", name)
-                 : tr_error(TR_INTERNAL, "the fetch '%s' has no value: it is on a branch that was not taken", name));
+  tr_step_fail(step,
+               packet->failure
+                   ? tr_status_annotate(tr_status_clone(packet->failure), "fetching '%s'", name)
+                   : tr_error(TR_INTERNAL, "the fetch '%s' has no value: it is on a branch that was not taken", name));
 }
 
-static int32_t find_member_locked(const tr_step_t *step, const tr_peer_t *peer) {
+int32_t tr_step_find_member_locked(const tr_step_t *step, const tr_peer_t *peer) {
   for (int32_t i = 0; i < step->member_count; i++) {
     if (step->members[i].peer == peer) return i;
   }
@@ -370,8 +333,8 @@ static int32_t find_member_locked(const tr_step_t *step, const tr_peer_t *peer) 
 void tr_step_receive_finish(tr_master_t *master, const tr_peer_t *from, tr_packet_t *packet) {
   tr_status_t status = tr_packet_status(packet);
   tr_lock(&master->mutex);
-  TR_AUTO_STEP *step = find_locked(master, packet->id);
-  int32_t member = step ? find_member_locked(step, from) : -1;
+  TR_AUTO_STEP *step = tr_step_find_locked(master, packet->id);
+  int32_t member = step ? tr_step_find_member_locked(step, from) : -1;
   if (member >= 0 && !status && !step->members[member].has_finished) {
     step->members[member].has_finished = true;
     step->running_count--;
@@ -381,77 +344,20 @@ void tr_step_receive_finish(tr_master_t *master, const tr_peer_t *from, tr_packe
   }
   tr_unlock(&master->mutex);
   if (member >= 0 && status) {
-    fail(step, status);
+    tr_step_fail(step, status);
   } else {
     tr_status_free(status);
   }
-}
-
-// Gives the failure that a step should end with, or OK to leave it alone. It is called under the lock.
-typedef tr_status_t verdict_fn(const tr_step_t *step, const void *context);
-
-static void fail_steps(tr_master_t *master, verdict_fn *verdict, const void *context) {
-  for (bool is_done = false; !is_done;) {
-    tr_step_t *steps[64];
-    tr_status_t failures[TR_COUNT_OF(steps)];
-    size_t count = 0;
-    tr_lock(&master->mutex);
-    for (tr_entry_t *entry = NULL; count < TR_COUNT_OF(steps) && (entry = tr_table_next(&master->steps, entry));) {
-      tr_step_t *step = TR_CONTAINER_OF(entry, tr_step_t, entry);
-      if (!step->failure && (failures[count] = verdict(step, context))) steps[count++] = retain(step);
-    }
-    tr_unlock(&master->mutex);
-    for (size_t i = 0; i < count; i++) {
-      fail(steps[i], failures[i]);
-      tr_step_release(&steps[i]);
-    }
-    is_done = count < TR_COUNT_OF(steps);
-  }
-}
-
-typedef struct {
-  const tr_peer_t *peer;
-  tr_status_t reason;
-} lost_peer_t;
-
-static tr_status_t judge_lost_peer(const tr_step_t *step, const void *context) {
-  const lost_peer_t *lost = context;
-  int32_t member = find_member_locked(step, lost->peer);
-  return member < 0 ? TR_OK
-                    : tr_master_blame_link(step->master, step->program->shares.items[member].task,
-                                           tr_status_clone(lost->reason));
-}
-
-void tr_steps_lose_peer(tr_master_t *master, const tr_peer_t *peer, tr_status_t reason) {
-  fail_steps(master, judge_lost_peer, &(lost_peer_t){peer, reason});
-}
-
-static tr_status_t judge_lost_link(const tr_step_t *step, const void *context) {
-  const tr_packet_t *packet = context;
-  int ends = 0;
-  for (int32_t i = 0; step->program->session->entry.hash == packet->id && i < step->member_count; i++) {
-    uint64_t task = (uint64_t)step->program->shares.items[i].task;
-    ends += task == packet->lost.reporter || task == packet->lost.task;
-  }
-  if (ends < 2) return TR_OK;
-  const tr_task_t *task = tr_master_task(step->master, (int32_t)packet->lost.task);
-  return tr_error(TR_UNAVAILABLE, "%s cannot reach %s at %s: %.*s",
-                  tr_master_task(step->master, (int32_t)packet->lost.reporter)->name, task->name, task->address,
-                  TR_STR_ARGS(tr_packet_bytes(packet)));
-}
-
-void tr_steps_lose_link_between_tasks(tr_master_t *master, const tr_packet_t *packet) {
-  fail_steps(master, judge_lost_link, packet);
 }
 
 void tr_steps_end_all(tr_session_t *session, tr_status_t reason) {
   for (;;) {
     tr_lock(&session->master->mutex);
     tr_list_t *first = tr_list_first(&session->steps);
-    TR_AUTO_STEP *step = first ? retain(TR_CONTAINER_OF(first, tr_step_t, place_in_session)) : NULL;
+    TR_AUTO_STEP *step = first ? tr_step_retain(TR_CONTAINER_OF(first, tr_step_t, place_in_session)) : NULL;
     if (step) unlist_locked(step);
     tr_unlock(&session->master->mutex);
     if (!step) return;
-    fail(step, tr_status_clone(reason));
+    tr_step_fail(step, tr_status_clone(reason));
   }
 }

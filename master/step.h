@@ -29,7 +29,7 @@ typedef struct tr_turn {
   const int32_t *fetches;  // Numbers among the program's. Only a partial run needs them.
   int32_t fetch_count;
   tr_cancel_t *cancel;
-  int64_t deadline;
+  int64_t deadline;  // The client's own. The turn ends a little ahead of it; see tr_answer_time.
   bool is_traced;
   void (*done)(struct tr_turn *turn, tr_status_t status, const tr_results_t *results);  // Consumes `status`.
 
@@ -37,6 +37,7 @@ typedef struct tr_turn {
   tr_step_t *step;
   tr_watch_t watch;
   tr_timer_t timer;
+  int64_t answer_time;
   bool starts;
   bool is_last;
   bool is_busy;  // Its feeds are being sent, so it must not end yet.
@@ -58,6 +59,7 @@ void tr_step_take_turn(tr_step_t *step, tr_turn_t *turn);
 // Each handles one kind of packet.
 void tr_step_receive_fetch(tr_master_t *master, tr_packet_t *packet);
 void tr_step_receive_finish(tr_master_t *master, const tr_peer_t *from, tr_packet_t *packet);
+void tr_step_receive_awaited(tr_master_t *master, const tr_peer_t *from, tr_packet_t *packet);
 void tr_steps_lose_link_between_tasks(tr_master_t *master, const tr_packet_t *packet);
 
 // These borrow `reason`.

@@ -64,7 +64,7 @@ tr_link_t *tr_link_create(tr_links_t *links, tr_str_t address) {
   link->links = links;
   link->flush.run = flush;
   link->inbox.memory = links->device->memory;
-  link->connect_deadline = tr_deadline_after(links->options.connect_timeout, 1);
+  link->created_time = tr_now();
   return link;
 }
 
@@ -83,6 +83,7 @@ void tr_link_break(tr_link_t *link, tr_status_t reason) {
   tr_unlock(&link->mutex);
   tr_status_free(reason);
   if (!is_first) return;
+  link->peer.is_lost = true;
   tr_timer_stop(links->device->timers, &link->timer);
   tr_outbox_deinit(&unsent);
   tr_links_forget(links, link);
@@ -110,9 +111,10 @@ static void on_timer(tr_timer_t *timer) {
   set_timer_locked(link,
                    is_open ? options.heartbeat_timeout / BEATS_PER_TIMEOUT : REDIAL_MILLISECONDS * TR_MILLISECOND);
   tr_unlock(&link->mutex);
-  if (!is_open && tr_now() >= link->connect_deadline) {
-    tr_link_break(link,
-                  tr_error(TR_UNAVAILABLE, "it has not answered in %g s", (double)options.connect_timeout / TR_SECOND));
+  // A frozen task takes the connection and says nothing. Only those who wait for a start give it longer than that.
+  int64_t patience = link->is_patient ? options.connect_timeout : options.heartbeat_timeout;
+  if (!is_open && tr_now() - link->created_time >= patience) {
+    tr_link_break(link, tr_error(TR_UNAVAILABLE, "it has not answered in %g s", (double)patience / TR_SECOND));
   } else if (!is_open) {
     if (redials) tr_link_dial(link);
   } else if (atomic_fetch_add_explicit(&link->silent_beats, 1, memory_order_relaxed) >= BEATS_PER_TIMEOUT) {

@@ -26,6 +26,7 @@ typedef struct {
   tr_entry_t place_by_address;
   bool is_listed_by_address;
   atomic_bool is_patient;
+  int64_t created_time;
   tr_timer_t timer;
   tr_work_t flush;
   tr_inbox_t inbox;         // For the network thread.
@@ -33,7 +34,6 @@ typedef struct {
 
   tr_mutex_t mutex;     // Guards the rest.
   tr_duplex_t *duplex;  // NULL between attempts, and once it is broken.
-  int64_t connect_deadline;
   bool is_open;
   bool is_writing;
   bool is_flush_due;

@@ -15,12 +15,14 @@ tr_status_t tr_packet_set_message(tr_packet_t *packet, tr_memory_t *memory, cons
   return TR_OK;
 }
 
+void tr_packet_set_text(tr_packet_t *packet, tr_str_t text) {
+  tr_status_free(tr_tensor_create(NULL, TR_UINT8, TR_SHAPE((int64_t)text.size), &packet->payload));
+  if (tr_tensor_is_set(&packet->payload)) memcpy(tr_tensor_data(&packet->payload), text.data, text.size);
+}
+
 void tr_packet_set_status(tr_packet_t *packet, tr_status_t status) {
   packet->code = tr_status_code(status);
-  if (!status) return;
-  tr_str_t message = tr_str(tr_status_message(status));
-  tr_status_free(tr_tensor_create(NULL, TR_UINT8, TR_SHAPE((int64_t)message.size), &packet->payload));
-  if (tr_tensor_is_set(&packet->payload)) memcpy(tr_tensor_data(&packet->payload), message.data, message.size);
+  if (status) tr_packet_set_text(packet, tr_str(tr_status_message(status)));
 }
 
 tr_status_t tr_packet_status(const tr_packet_t *packet) {

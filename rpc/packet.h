@@ -13,12 +13,14 @@ typedef enum {
   TR_PACKET_TENSOR = 3,  // A feed, or a tensor from another task. No payload means dead.
   TR_PACKET_ABORT = 4,   // Carries a status.
   TR_PACKET_COST = 5,    // `id` is a partition's.
+  TR_PACKET_PROBE = 6,   // Asks what the step is waiting for.
 
   // To a master.
-  TR_PACKET_REPLY = 6,   // `id` is the request's. Carries a status.
-  TR_PACKET_FETCH = 7,   // The key's edge is the fetch's number.
-  TR_PACKET_FINISH = 8,  // Carries a status; or if that is OK, any trace as a tensorflow.DeviceStepStats.
-  TR_PACKET_LOST = 9,    // `id` is a session's. The link between two tasks has broken. Carries a status.
+  TR_PACKET_REPLY = 7,     // `id` is the request's. Carries a status.
+  TR_PACKET_FETCH = 8,     // The key's edge is the fetch's number.
+  TR_PACKET_FINISH = 9,    // Carries a status; or if that is OK, any trace as a tensorflow.DeviceStepStats.
+  TR_PACKET_LOST = 10,     // `id` is a session's. The link between two tasks has broken. Carries a status.
+  TR_PACKET_AWAITED = 11,  // Answers a probe. The payload is text.
   TR_PACKET_KIND_COUNT,
 } tr_packet_kind_t;
 
@@ -65,6 +67,9 @@ void tr_packet_deinit(tr_packet_t *packet);
 // Makes the payload the encoding of a protobuf-c message.
 tr_status_t tr_packet_set_message(tr_packet_t *packet, tr_memory_t *memory, const void *message);
 
+// Without memory, the payload stays empty.
+void tr_packet_set_text(tr_packet_t *packet, tr_str_t text);
+
 // Borrows `status`. Without memory for its message, the code goes alone.
 void tr_packet_set_status(tr_packet_t *packet, tr_status_t status);
 
@@ -78,6 +83,7 @@ tr_str_t tr_packet_bytes(const tr_packet_t *packet);
 typedef struct tr_peer {
   tr_object_t object;
   const char *address;  // Empty for a master that dialled in and is in no cluster.
+  atomic_bool is_lost;  // Its link has broken. It guards nothing.
 
   // Consumes the packet. Never blocks, but this process handles a packet before this returns, so hold no lock. Large
   // payloads travel in a lane of their own, and other packets may overtake them.

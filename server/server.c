@@ -3,7 +3,6 @@
 #include "base/alloc.h"
 #include "kernels/plugin/plugin.h"
 #include "kernels/registry.h"
-#include "master/master.h"
 #include "worker/worker.h"
 
 struct tr_server {
@@ -81,10 +80,11 @@ tr_status_t tr_server_start(tr_server_t *server, const char *cluster_spec, const
     TR_TRY(tr_ops_add_plugin(&server->ops, server->options.plugins[i]));
   TR_TRY(tr_links_create(server->loop, server->listener, server->device, own ? own->address : NULL,
                          server->options.links, (tr_receiver_t){server, receive, lose}, &server->links));
-  tr_master_options_t master = {server->cluster_spec, &server->cluster, position,
-                                &server->ops,         server->device,   server->links};
+  tr_master_options_t master = {server->cluster_spec, &server->cluster,      position, &server->ops, server->device,
+                                server->links,        server->options.limits};
   TR_TRY(tr_master_create(&master, server->listener, &server->master));
-  tr_worker_options_t worker = {own, &server->ops, server->device, server->links, server->options.schedule};
+  tr_worker_options_t worker = {
+      own, &server->ops, server->device, server->links, server->options.schedule, server->options.orphan_timeout};
   if (own) TR_TRY(tr_worker_create(&worker, &server->worker));
   tr_listener_start(server->listener);
   return TR_OK;

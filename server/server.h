@@ -3,6 +3,7 @@
 
 #include "device/device.h"
 #include "executor/policy.h"
+#include "master/master.h"
 #include "rpc/links.h"
 
 typedef struct tr_server tr_server_t;
@@ -18,6 +19,8 @@ typedef struct {
   tr_schedule_options_t schedule;
   tr_link_options_t links;
   const char *plugins[TR_MAX_PLUGINS];  // Paths, up to the first NULL.
+  tr_master_limits_t limits;
+  int64_t orphan_timeout;  // As in tr_worker_options_t.
 } tr_server_options_t;
 
 // Binds the port, and serves nothing yet.

@@ -1,5 +1,8 @@
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "worker/state.h"
+
+enum { SWEEPS_PER_TIMEOUT = 4 };
 
 static void destroy(tr_object_t *object) {
   tr_worker_session_t *session = (tr_worker_session_t *)object;
@@ -63,10 +66,15 @@ static tr_status_t configure(tr_worker_session_t *session, const Tryst__V1__Regi
   return tr_functions_create(options->ops, &session->optimizer, &plans, &session->functions);
 }
 
+tr_status_t tr_worker_missing_session(const tr_worker_t *worker) {
+  return tr_error(TR_ABORTED,
+                  "%s has restarted, or was cut off from the master for too long, and has lost this session",
+                  worker->options.task->name);
+}
+
 static tr_status_t add_session_locked(tr_worker_t *worker, const Tryst__V1__RegisterPartition *request) {
   static const tr_class_t type = {"worker session", destroy};
-  if (request->expects_session)
-    return tr_error(TR_ABORTED, "%s has restarted, and has lost this session", worker->options.task->name);
+  if (request->expects_session) return tr_worker_missing_session(worker);
   tr_worker_session_t *session = TR_NEW(tr_worker_session_t);
   if (!session) return tr_out_of_memory();
   tr_object_init(&session->object, &type);
@@ -90,6 +98,7 @@ tr_peer_t *tr_worker_session_touch_locked(tr_worker_session_t *session, tr_peer_
   tr_peer_t *former = session->master;
   if (former == master) return NULL;
   session->master = tr_peer_retain(master);
+  session->orphan_sweeps = 0;
   return former;
 }
 
@@ -118,6 +127,48 @@ void tr_worker_close_session(tr_worker_t *worker, uint64_t id) {
   TR_LIST_FOR_EACH (link, &partitions)
     tr_release(&TR_CONTAINER_OF(link, tr_worker_partition_t, place_in_session)->object);
   tr_release((tr_object_t *)session);
+}
+
+void tr_worker_claim_sessions(tr_worker_t *worker, tr_peer_t *master, const Tryst__V1__ClaimSessions *request) {
+  for (size_t i = 0; i < request->n_session; i++) {
+    tr_lock(&worker->mutex);
+    tr_worker_session_t *session = master->is_lost ? NULL : find_locked(worker, request->session[i]);
+    tr_peer_t *former = session ? tr_worker_session_touch_locked(session, master) : NULL;
+    tr_unlock(&worker->mutex);
+    tr_peer_release(former);
+  }
+}
+
+static void sweep(tr_work_t *work) {
+  tr_worker_t *worker = TR_CONTAINER_OF(work, tr_worker_t, sweep);
+  TR_AUTO_BUF expired = {0};
+  tr_lock(&worker->mutex);
+  for (tr_entry_t *entry = NULL; (entry = tr_table_next(&worker->sessions, entry));) {
+    tr_worker_session_t *session = TR_CONTAINER_OF(entry, tr_worker_session_t, entry);
+    if (session->master->is_lost && ++session->orphan_sweeps > SWEEPS_PER_TIMEOUT)
+      tr_buf_append(&expired, &entry->hash, sizeof entry->hash);
+  }
+  tr_unlock(&worker->mutex);
+  for (size_t i = 0; i < expired.size / sizeof(uint64_t); i++)
+    tr_worker_close_session(worker, ((const uint64_t *)expired.data)[i]);
+  tr_worker_sweep_later(worker);
+  tr_worker_end_work(worker);
+}
+
+// Closing a session may take long, which a timer must not.
+static void on_sweep_timer(tr_timer_t *timer) {
+  tr_worker_t *worker = TR_CONTAINER_OF(timer, tr_worker_t, sweep_timer);
+  tr_lock(&worker->mutex);
+  tr_status_t status = tr_worker_begin_work_locked(worker);
+  tr_unlock(&worker->mutex);
+  if (!status) tr_streams_submit(worker->options.device->blocking_streams, &worker->sweep);
+  tr_status_free(status);
+}
+
+void tr_worker_sweep_later(tr_worker_t *worker) {
+  worker->sweep.run = sweep;
+  tr_timer_start(worker->options.device->timers, &worker->sweep_timer,
+                 tr_deadline_after(worker->options.orphan_timeout / SWEEPS_PER_TIMEOUT, 1), on_sweep_timer);
 }
 
 typedef struct {

@@ -11,6 +11,8 @@ struct tr_worker {
   tr_worker_options_t options;
   uint64_t incarnation;
   tr_resources_t *resources;  // For all sessions but isolated ones.
+  tr_timer_t sweep_timer;
+  tr_work_t sweep;
 
   tr_mutex_t mutex;     // Guards the rest.
   tr_table_t sessions;  // These three own their entries, by id.
@@ -40,14 +42,22 @@ typedef struct {
   tr_schedule_options_t schedule;
   int max_parallel_nodes;
   int max_shard_threads;
-  tr_list_t partitions;  // These two are guarded by the worker's mutex.
+  tr_list_t partitions;  // These three are guarded by the worker's mutex.
   tr_peer_t *master;     // The link that it last used.
+  int orphan_sweeps;     // That have found this link broken.
 } tr_worker_session_t;
 
 // Gives a new reference to the session that the request names, which it opens if need be.
 tr_status_t tr_worker_open_session(tr_worker_t *worker, tr_peer_t *master, const Tryst__V1__RegisterPartition *request,
                                    tr_worker_session_t **out_session);
 void tr_worker_close_session(tr_worker_t *worker, uint64_t id);
+
+// The ABORTED for a session that a master expects here.
+tr_status_t tr_worker_missing_session(const tr_worker_t *worker);
+
+// A session whose link has broken expires, unless its master uses or claims it over a new one.
+void tr_worker_sweep_later(tr_worker_t *worker);
+void tr_worker_claim_sessions(tr_worker_t *worker, tr_peer_t *master, const Tryst__V1__ClaimSessions *request);
 
 // Makes `master` the session's link. Returns the former one, to be released outside the lock.
 tr_peer_t *tr_worker_session_touch_locked(tr_worker_session_t *session, tr_peer_t *master);
@@ -86,6 +96,7 @@ tr_worker_partition_t *tr_worker_find_partition_locked(tr_worker_t *worker, uint
 void tr_worker_start_step(tr_worker_t *worker, tr_peer_t *master, const tr_packet_t *packet);
 void tr_worker_deliver_tensor(tr_worker_t *worker, tr_packet_t *packet);
 void tr_worker_abort_step(tr_worker_t *worker, const tr_packet_t *packet);
+void tr_worker_probe_step(tr_worker_t *worker, tr_peer_t *master, const tr_packet_t *packet);
 
 // Fails the steps that `master` started, or with NULL all steps. Borrows `reason`.
 void tr_worker_fail_steps(tr_worker_t *worker, const tr_peer_t *master, tr_status_t reason);

@@ -3,8 +3,6 @@
 #include "base/alloc.h"
 #include "worker/state.h"
 
-enum { UNCLAIMED_STEP_SECONDS = 60 };
-
 typedef struct {
   tr_object_t object;
   tr_entry_t entry;
@@ -16,6 +14,7 @@ typedef struct {
   tr_timer_t timer;  // The expiry, and from the start on the deadline.
   tr_context_t context;
   tr_trace_t trace;
+  tr_awaited_t awaited;
   atomic_bool is_reported;
 
   // Set once under the worker's mutex: either by the start, or when it is too late for that.
@@ -23,8 +22,8 @@ typedef struct {
   bool is_abandoned;
 
   // Set by the start, before anything runs.
-  tr_worker_partition_t *partition;
-  tr_peer_t **peers;  // By route.
+  tr_worker_partition_t *partition;  // Held for as long as the step is in the worker's table.
+  tr_peer_t **peers;                 // By route.
 } step_t;
 
 static void destroy(tr_object_t *object) {
@@ -67,6 +66,7 @@ static void retire(step_t *step) {
   tr_table_remove(&worker->steps, &step->entry);
   if (tr_cancel_has_fired(&step->cancel)) tr_recent_add(&worker->failed_steps, step->entry.hash);
   tr_unlock(&worker->mutex);
+  tr_release((tr_object_t *)step->partition);
   tr_release(&step->object);
   tr_worker_end_work(worker);
 }
@@ -88,12 +88,20 @@ static void on_expiry(tr_timer_t *timer) {
   tr_release(&step->object);
 }
 
+// The step must not retire meanwhile.
+static const char *describe_awaited(const step_t *step, tr_buf_t *storage) {
+  tr_awaited_describe(&step->awaited, storage);
+  return storage->size && !storage->failed ? storage->data : "running nodes";
+}
+
+// The master gives up a little earlier, so this is for when it cannot.
 static void on_deadline(tr_timer_t *timer) {
   step_t *step = (step_t *)tr_retain(&TR_CONTAINER_OF(timer, step_t, timer)->object);
-  fail(
-      step,
-      tr_error(TR_DEADLINE_EXCEEDED, "the step's deadline passed while it ran on %s", step->worker->options.task->name),
-      false);
+  TR_AUTO_BUF text = {0};
+  fail(step,
+       tr_error(TR_DEADLINE_EXCEEDED, "time ran out while waiting for %s on %s", describe_awaited(step, &text),
+                step->worker->options.task->name),
+       false);
   tr_release(&step->object);
 }
 
@@ -119,7 +127,7 @@ static tr_status_t find_or_add_locked(tr_worker_t *worker, uint64_t id, bool is_
     tr_cancel_watch(&step->cancel, &step->watch, on_cancel);
     tr_table_insert(&worker->steps, &step->entry, id);
     if (!is_starting)
-      tr_timer_start(worker->options.device->timers, &step->timer, tr_deadline_after(UNCLAIMED_STEP_SECONDS, TR_SECOND),
+      tr_timer_start(worker->options.device->timers, &step->timer, tr_deadline_after(worker->options.orphan_timeout, 1),
                      on_expiry);
   }
   *out_step = (step_t *)tr_retain(&step->object);
@@ -154,6 +162,17 @@ void tr_worker_abort_step(tr_worker_t *worker, const tr_packet_t *packet) {
   tr_status_t reason = tr_packet_status(packet);
   fail(step, reason ? reason : tr_error(TR_CANCELLED, "the step was cancelled"), false);
   tr_release(&step->object);
+}
+
+void tr_worker_probe_step(tr_worker_t *worker, tr_peer_t *master, const tr_packet_t *packet) {
+  TR_AUTO_BUF storage = {0};
+  tr_lock(&worker->mutex);
+  tr_entry_t *entry = tr_table_find(&worker->steps, packet->id);
+  const char *text = entry ? describe_awaited(TR_CONTAINER_OF(entry, step_t, entry), &storage) : "its results";
+  tr_unlock(&worker->mutex);
+  tr_packet_t answer = {.kind = TR_PACKET_AWAITED, .id = packet->id};
+  tr_packet_set_text(&answer, tr_str(text));
+  tr_peer_notify(master, &answer);
 }
 
 void tr_worker_fail_steps(tr_worker_t *worker, const tr_peer_t *master, tr_status_t reason) {
@@ -218,14 +237,13 @@ static void finish(tr_context_t *context) {
   for (tr_route_t route = 0; step->peers && route < tr_partition_route_count(step->partition); route++)
     tr_peer_release(step->peers[route]);
   tr_free(step->peers);
-  tr_release((tr_object_t *)step->partition);
   retire(step);
 }
 
 static tr_status_t run(step_t *step, const tr_packet_t *packet) {
   const tr_worker_options_t *options = &step->worker->options;
   tr_worker_partition_t *partition = step->partition;
-  if (!partition) return tr_error(TR_ABORTED, "%s has restarted, and has lost this session", options->task->name);
+  if (!partition) return tr_worker_missing_session(step->worker);
   int32_t route_count = tr_partition_route_count(partition);
   if (route_count && !(step->peers = tr_alloc_array((size_t)route_count, sizeof(tr_peer_t *))))
     return tr_out_of_memory();
@@ -243,6 +261,7 @@ static tr_status_t run(step_t *step, const tr_packet_t *packet) {
   step->context.max_shard_threads = session->max_shard_threads;
   tr_plan_run(partition->plan, &(tr_run_t){.context = &step->context,
                                            .rendezvous = &step->rendezvous,
+                                           .awaited = &step->awaited,
                                            .trace = packet->start.is_traced ? &step->trace : NULL});
   return TR_OK;
 }

@@ -1,15 +1,18 @@
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/random.h"
 #include "worker/state.h"
 
-enum { REMEMBERED_STEPS = 1 << 14 };
+enum { REMEMBERED_STEPS = 1 << 14, DEFAULT_ORPHAN_SECONDS = 120 };
 
 tr_status_t tr_worker_create(const tr_worker_options_t *options, tr_worker_t **out_worker) {
   tr_worker_t *worker = *out_worker = TR_NEW(tr_worker_t);
   if (!worker) return tr_out_of_memory();
   worker->options = *options;
+  if (!options->orphan_timeout) worker->options.orphan_timeout = DEFAULT_ORPHAN_SECONDS * TR_SECOND;
   worker->incarnation = tr_random_id();
   worker->failed_steps.capacity = REMEMBERED_STEPS;
+  tr_worker_sweep_later(worker);
   return tr_resources_create(options->task->device, options->task->job, &worker->resources);
 }
 
@@ -78,6 +81,9 @@ static tr_status_t serve_request(request_t *request) {
       break;
     case TRYST__V1__TASK_REQUEST__REQUEST_CLOSE_SESSION: tr_worker_close_session(worker, message->close_session); break;
     case TRYST__V1__TASK_REQUEST__REQUEST_CLEAR_CONTAINERS: clear_containers(worker, message->clear_containers); break;
+    case TRYST__V1__TASK_REQUEST__REQUEST_CLAIM_SESSIONS:
+      tr_worker_claim_sessions(worker, request->master, message->claim_sessions);
+      break;
     default: break;
   }
   return TR_OK;
@@ -134,6 +140,7 @@ void tr_worker_receive(tr_worker_t *worker, tr_peer_t *from, tr_packet_t *packet
     case TR_PACKET_START: tr_worker_start_step(worker, from, packet); break;
     case TR_PACKET_TENSOR: tr_worker_deliver_tensor(worker, packet); break;
     case TR_PACKET_ABORT: tr_worker_abort_step(worker, packet); break;
+    case TR_PACKET_PROBE: tr_worker_probe_step(worker, from, packet); break;
     case TR_PACKET_COST: note_remote_cost(worker, packet); break;
     default: break;
   }

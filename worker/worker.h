@@ -15,6 +15,7 @@ typedef struct {
   tr_device_t *device;
   tr_links_t *links;
   tr_schedule_options_t schedule;  // For sessions that choose no policy.
+  int64_t orphan_timeout;  // How long sessions and tensors are kept that no master claims. Zero gives the default.
 } tr_worker_options_t;
 
 tr_status_t tr_worker_create(const tr_worker_options_t *options, tr_worker_t **out_worker);

@@ -33,9 +33,10 @@ static void mistakes_name_their_flag(TR_UNUSED void **state) {
   assert_mistake(test_run("master", "--cluster", spec), "--listen HOST:PORT is required");
   assert_mistake(test_run("master", "--cluster", spec, "--listen", "2222"), "--listen: address '2222'");
   assert_mistake(test_run("local", "extra"), "unexpected argument 'extra'");
-  static const char *const bad_values[][2] = {{"--workers", "0"},       {"--ps", "two"},        {"--streams", "-1"},
-                                              {"--memory-limit", "1X"}, {"--max-isa", "neon"},  {"--executor", "fast"},
-                                              {"--cost-quota", "soon"}, {"--cost-batch", "1.5"}};
+  static const char *const bad_values[][2] = {
+      {"--workers", "0"},           {"--ps", "two"},        {"--streams", "-1"},      {"--memory-limit", "1X"},
+      {"--max-isa", "neon"},        {"--executor", "fast"}, {"--cost-quota", "soon"}, {"--cost-batch", "1.5"},
+      {"--heartbeat-timeout", "0"}, {"--max-steps", "0"}};
   for (size_t i = 0; i < TR_COUNT_OF(bad_values); i++) {
     assert_mistake(test_run("local", bad_values[i][0], bad_values[i][1]), test_format("%s: ", bad_values[i][0]));
   }

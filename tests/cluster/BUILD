@@ -1,8 +1,28 @@
 load("//tools:tests.bzl", "cmocka_tests")
 
+cc_library(
+    name = "faults",
+    testonly = True,
+    srcs = [
+        "faults.c",
+        "relay.c",
+    ],
+    hdrs = [
+        "faults.h",
+        "relay.h",
+    ],
+    copts = ["-O0"],
+    deps = [
+        "//rpc",
+        "//tests/support:graphs",
+        "//tests/support:process",
+    ],
+)
+
 cmocka_tests(
     size = "medium",
     deps = [
+        ":faults",
         "//client",
         "//tests/cli:checks",
         "//tests/support:graphs",

@@ -12,6 +12,23 @@ static char *copy(tr_graph_t *graph, tr_str_t text) {
   return tr_arena_strdup(graph->arena, text);
 }
 
+static Tensorflow__TensorShapeProto *scalar_shape(tr_graph_t *graph) {
+  return tr_message_new(&tensorflow__tensor_shape_proto__descriptor, graph->arena);
+}
+
+static Tensorflow__AttrValue__ListValue *list_of_one(tr_graph_t *graph, tr_str_t item) {
+  Tensorflow__AttrValue__ListValue *list =
+      tr_message_new(&tensorflow__attr_value__list_value__descriptor, graph->arena);
+  if (tr_str_is(item, "()")) {
+    list->shape = TR_ARENA_NEW(graph->arena, Tensorflow__TensorShapeProto *, 1);
+    list->shape[list->n_shape++] = scalar_shape(graph);
+  } else {
+    list->type = TR_ARENA_NEW(graph->arena, Tensorflow__DataType, 1);
+    list->type[list->n_type++] = (Tensorflow__DataType)tr_dtype_named(item);
+  }
+  return list;
+}
+
 static void add_attr(tr_graph_t *graph, tr_node_t *node, const char *name, tr_str_t value) {
   if (strcmp(name, "value") == 0) {
     Tensorflow__TensorProto *tensor = tr_message_new(&tensorflow__tensor_proto__descriptor, graph->arena);
@@ -20,6 +37,10 @@ static void add_attr(tr_graph_t *graph, tr_node_t *node, const char *name, tr_st
     tensor->int_val[tensor->n_int_val++] = (int32_t)strtol(value.data, NULL, 10);
     tr_node_new_attr(graph, node, name, TR_ATTR_KIND(TENSOR))->tensor = tensor;
     tr_node_set_dtype(graph, node, "dtype", TR_INT32);
+  } else if (tr_str_is(value, "()")) {
+    tr_node_new_attr(graph, node, name, TR_ATTR_KIND(SHAPE))->shape = scalar_shape(graph);
+  } else if (tr_str_consume(&value, "[")) {
+    tr_node_new_attr(graph, node, name, TR_ATTR_KIND(LIST))->list = list_of_one(graph, tr_str_split(&value, ']'));
   } else if (tr_str_consume(&value, "'")) {
     tr_node_set_string(graph, node, name, copy(graph, tr_str_split(&value, '\'')));
   } else if (tr_str_consume(&value, "loc:@")) {

@@ -81,6 +81,14 @@ class Cluster:
         self._kill()
         self._start()
 
+    def restart_task(self, name):
+        """Kills one task, such as "ps:0", and starts it again."""
+        task = self.tasks[name]
+        task.kill()
+        task.wait()
+        self.tasks[name] = subprocess.Popen(task.args, stdout=self._log, stderr=self._log)
+        self._await_tasks()
+
     def stop(self):
         """Fails unless every task ends cleanly, which is how a sanitizer's report of leaks is noticed."""
         with ExitStack() as stack:
@@ -97,6 +105,9 @@ class Cluster:
         command = ["setpriv", "--pdeathsig", "KILL", TRYST, "worker", "--cluster", self.spec, *self._flags, "--task"]
         names = [f"{job}:{index}" for job, members in self.jobs.items() for index in range(len(members))]
         self.tasks = {name: subprocess.Popen([*command, name], stdout=self._log, stderr=self._log) for name in names}
+        self._await_tasks()
+
+    def _await_tasks(self):
         deadline = time.monotonic() + PATIENCE_SECONDS
         while not all(_is_listening(reservation.getsockname()) for reservation in self._reservations):
             if (report := self.deaths()) or time.monotonic() > deadline:

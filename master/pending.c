@@ -1,0 +1,55 @@
+#include "master/pending.h"
+
+#include "base/clock.h"
+#include "master/inquiry.h"
+
+enum { LEADS_PER_TIMEOUT = 10, MAX_LEAD_MILLISECONDS = 100 };
+
+int64_t tr_answer_time(int64_t deadline) {
+  int64_t remaining = TR_MAX(deadline - tr_now(), 0);
+  return deadline - TR_MIN(remaining / LEADS_PER_TIMEOUT, MAX_LEAD_MILLISECONDS * TR_MILLISECOND);
+}
+
+tr_status_t tr_deadline_error(const tr_buf_t *awaited) {
+  return tr_error(TR_DEADLINE_EXCEEDED, "time ran out while waiting for %.*s", TR_STR_ARGS(tr_buf_str(awaited)));
+}
+
+static tr_request_t *take(tr_pending_t *pending) {
+  tr_request_t *request = pending->request;
+  if (atomic_exchange(&pending->is_taken, true)) return NULL;
+  tr_cancel_unwatch(&request->cancel, &pending->watch);
+  return request;
+}
+
+// Once it has taken the request nobody waits for this hook, so it must not touch `pending` again.
+static void on_cancel(tr_watch_t *watch) {
+  tr_pending_t *pending = TR_CONTAINER_OF(watch, tr_pending_t, watch);
+  tr_request_t *request = pending->request;
+  if (!atomic_exchange(&pending->is_taken, true)) tr_request_reply(request, tr_cancel_reason(&request->cancel), NULL);
+}
+
+static void on_deadline(tr_timer_t *timer) {
+  tr_pending_t *pending = TR_CONTAINER_OF(timer, tr_pending_t, timer);
+  tr_request_t *request = take(pending);
+  if (!request) return;
+  TR_AUTO_BUF awaited = {0};
+  tr_lock(&pending->master->mutex);
+  tr_inquiries_describe_locked(pending->master, pending->subject, &awaited);
+  tr_unlock(&pending->master->mutex);
+  tr_request_reply(request, tr_deadline_error(&awaited), NULL);
+}
+
+void tr_pending_begin(tr_pending_t *pending, tr_master_t *master, tr_request_t *request, const void *subject) {
+  *pending = (tr_pending_t){.master = master, .subject = subject, .request = request};
+  int64_t deadline = request->deadline;
+  if (!tr_cancel_watch(&request->cancel, &pending->watch, on_cancel)) {
+    on_cancel(&pending->watch);
+  } else if (deadline != TR_NEVER) {
+    tr_timer_start(master->options.device->timers, &pending->timer, tr_answer_time(deadline), on_deadline);
+  }
+}
+
+tr_request_t *tr_pending_end(tr_pending_t *pending) {
+  tr_timer_stop(pending->master->options.device->timers, &pending->timer);
+  return take(pending);
+}

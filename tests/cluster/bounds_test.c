@@ -1,0 +1,154 @@
+// Limits are refused by name, and neither memory nor idle time costs more as a cluster lives on.
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tests/cluster/faults.h"
+#include "tests/support/graphs.h"
+
+static void sessions_steps_and_requests_are_limited(TR_UNUSED void **state) {
+  test_cluster_t cluster = test_cluster_start(NULL);
+  const char *master =
+      start_master(&cluster, FLAGS("--max-sessions=2", "--max-steps=1", "--max-request-size=16K"), NULL);
+  client_t *first = open_client(master, "");
+  client_t *second = open_client(master, "");
+  assert_fails(try_open(connect_client(master), ""), TR_RESOURCE_EXHAUSTED, "2 sessions open");
+  assert_fails(try_step(first, test_format("%20000s", "")), TR_RESOURCE_EXHAUSTED, "over the limit of 16384");
+  client_t *observer = open_client(cluster.addresses[TEST_PS_0], "");
+  run_step(observer, "^fill0");
+  start_step(first, "take0");
+  EVENTUALLY(run_step(observer, "size0") == 0);
+  assert_fails(try_step(second, "one"), TR_RESOURCE_EXHAUSTED, "1 steps in flight");
+  assert_ok(close_session(first));
+  assert_int_equal(run_step(second, "one"), 1);
+  open_client(master, "");
+}
+
+static void a_step_past_the_memory_limit_fails_alone(TR_UNUSED void **state) {
+  test_cluster_t cluster = test_cluster_plan();
+  test_cluster_start_task(&cluster, TEST_PS_0, NULL);
+  test_cluster_start_task(&cluster, TEST_WORKER_0, FLAGS("--memory-limit=16M"));
+  test_cluster_start_task(&cluster, TEST_WORKER_1, FLAGS("--memory-limit=16M"));
+  client_t *client = open_client(cluster.addresses[TEST_WORKER_0],
+                                 "made = Fill(length, size0) @/job:worker/task:1\n"
+                                 "received = Neg(ballast) @/job:worker/task:1\n"
+                                 "small = Neg(size0) @/job:worker/task:1\n");
+  assert_fails(try_step(client, "made"), TR_RESOURCE_EXHAUSTED, WORKER_1);
+  assert_fails(try_step(client, "received"), TR_RESOURCE_EXHAUSTED, WORKER_1);
+  assert_fails(try_step(client, "ballast"), TR_RESOURCE_EXHAUSTED, "fetching 'ballast");
+  assert_int_equal(run_step(client, "small"), 0);
+}
+
+static tr_status_t open_nested_attrs(client_t *client, int depth) {
+  TR_AUTO_ARENA arena = {0};
+  Tensorflow__GraphDef *graph = test_graph_def(&arena, "deep = NoOp()");
+  Tensorflow__AttrValue *value = graph->node[0]->attr[0]->value;
+  for (int level = 0; level < depth; level++) {
+    const Tensorflow__NodeDef *inner = test_graph_def(&arena, "inner = NoOp()")->node[0];
+    value->value_case = TR_ATTR_KIND(FUNC);
+    value->func = tr_message_new(&tensorflow__name_attr_list__descriptor, &arena);
+    value->func->attr = (void *)inner->attr;  // All maps of attrs are encoded alike.
+    value->func->n_attr = 1;
+    value = inner->attr[0]->value;
+  }
+  return try_open_graph(client, graph);
+}
+
+static void malformed_graphs_are_refused_with_the_nodes_name(TR_UNUSED void **state) {
+  static const char *const graphs[] = {
+      "bad = Neg(bad_too)\nbad_too = Neg(bad)",
+      "bad = AddV2(one)",
+      "bad = Neg(one) T=float",
+      "bad = Neg(nowhere)",
+      "bad = Neg(one:5)",
+      "bad = Pack(one) N='one'",
+      "bad = Exit(one)",
+      "inside = Enter(one) frame_name='f'\nbad = AddV2(inside, one)",
+      "huge = Pack(many, many, many, many) N=4\nbad = Fill(huge, one)",
+  };
+  test_cluster_t cluster = test_cluster_plan();
+  test_cluster_start_task(&cluster, TEST_PS_0, NULL);
+  client_t *client = connect_client(cluster.addresses[TEST_PS_0]);
+  for (size_t i = 0; i < TR_COUNT_OF(graphs); i++) {
+    tr_status_t status = try_open(client, graphs[i]);
+    assert_fails(status ? status : try_step(client, "^bad"), TR_INVALID_ARGUMENT, "bad");
+  }
+  assert_fails(open_nested_attrs(client, 200), TR_INVALID_ARGUMENT, "deep");
+  assert_int_equal(run_step(open_client(cluster.addresses[TEST_PS_0], ""), "two"), 2);
+}
+
+// What the process holds apart from its code.
+static long anonymous_kilobytes(const test_process_t *process) {
+  FILE *file = fopen(test_format("/proc/%d/status", test_process_id(process)), "re");
+  assert_non_null(file);
+  long size = 0;
+  for (char line[256]; !size && fgets(line, sizeof line, file);) {
+    if (strncmp(line, "RssAnon:", strlen("RssAnon:")) == 0) size = strtol(line + strlen("RssAnon:"), NULL, 10);
+  }
+  fclose(file);
+  assert_true(size > 0);
+  return size;
+}
+
+// Each session has five steps that fail and one that times out.
+static void churn(client_t *client, int sessions) {
+  for (int session = 0; session < sessions; session++) {
+    assert_ok(try_open(client, "broken = FloorDiv(one, size1) @/job:ps/task:1\nvictim = AddV2(broken, wait)"));
+    for (int i = 0; i < 5; i++) assert_int_equal(code_of(try_step(client, "victim")), TR_INVALID_ARGUMENT);
+    assert_int_equal(code_of(try_step(client, "wait", 3 * TR_MILLISECOND)), TR_DEADLINE_EXCEEDED);
+    assert_ok(close_session(client));
+  }
+}
+
+static void memory_stays_flat_over_many_sessions_and_failures(TR_UNUSED void **state) {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+  skip();  // A sanitizer keeps records of freed memory.
+#endif
+  test_cluster_t cluster = test_cluster_start(FLAGS("--streams=2"));
+  client_t *client = connect_client(cluster.addresses[TEST_WORKER_0]);
+  churn(client, 20);
+  long before[TEST_TASK_COUNT];
+  for (int task = 0; task < TEST_TASK_COUNT; task++) before[task] = anonymous_kilobytes(cluster.tasks[task]);
+  churn(client, 500);
+  for (int task = 0; task < TEST_TASK_COUNT; task++) {
+    long after = anonymous_kilobytes(cluster.tasks[task]);
+    print_message("task %d went from %ld to %ld KiB\n", task, before[task], after);
+    assert_true(after - before[task] <= 4 << 10);
+  }
+}
+
+static int64_t processor_time(const test_cluster_t *cluster) {
+  int64_t total = 0;
+  for (int task = 0; task < TEST_TASK_COUNT; task++) {
+    clockid_t clock;
+    assert_int_equal(clock_getcpuclockid(test_process_id(cluster->tasks[task]), &clock), 0);
+    total += tr_read_clock(clock);
+  }
+  return total;
+}
+
+static bool is_quiet_while_a_step_waits(const test_cluster_t *cluster, const client_t *client) {
+  int64_t before = processor_time(cluster);
+  assert_int_equal(code_of(try_step(client, "wait", 2 * TR_SECOND)), TR_DEADLINE_EXCEEDED);
+  int64_t used = processor_time(cluster) - before;
+  print_message("four tasks used %.1f ms in 2 s\n", (double)used / TR_MILLISECOND);
+  return used < 2 * TR_SECOND / 100;
+}
+
+static void an_idle_cluster_uses_under_a_hundredth_of_a_core(TR_UNUSED void **state) {
+  test_cluster_t cluster = test_cluster_start(NULL);
+  client_t *client = open_client(cluster.addresses[TEST_WORKER_0], "");
+  run_step(client, "sum");
+  EVENTUALLY(is_quiet_while_a_step_waits(&cluster, client));
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      fault_test(sessions_steps_and_requests_are_limited),
+      fault_test(a_step_past_the_memory_limit_fails_alone),
+      fault_test(malformed_graphs_are_refused_with_the_nodes_name),
+      fault_test(memory_stays_flat_over_many_sessions_and_failures),
+      fault_test(an_idle_cluster_uses_under_a_hundredth_of_a_core),
+  };
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}
