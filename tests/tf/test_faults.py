@@ -1,12 +1,13 @@
 """Faults as TensorFlow's own client meets them. tests/cluster has the rest."""
 
+import os
 import resource
 from pathlib import Path
 
 import numpy as np
 import pytest
 import tensorflow as tf
-from harness import Cluster, session_config, tf1
+from harness import Cluster, tf1
 
 
 @pytest.fixture
@@ -86,3 +87,22 @@ def test_a_save_that_runs_out_of_room_leaves_the_previous_checkpoint_whole(own_c
         Path(f"{prefix}.data-00000-of-00001").write_bytes((values + 1).tobytes())
         with pytest.raises(tf.errors.DataLossError, match="model"):
             session.run(restored)
+
+
+@pytest.mark.skipif("TRYST_LARGE_TESTS" not in os.environ, reason="moves gigabytes; set TRYST_LARGE_TESTS to run it")
+def test_a_tensor_over_2_gib_crosses_the_link_and_a_checkpoint_but_cannot_be_fetched(own_cluster, tmp_path):
+    size = 2**31 + 8
+    where = {"prefix": str(tmp_path / "large"), "tensor_names": ["x"], "shape_and_slices": [""]}
+    with tf.Graph().as_default(), own_cluster.session() as session:
+        with tf.device("/job:worker/task:0"):
+            large = tf.fill([size // 8], tf1.placeholder_with_default(np.int64(7), []))
+        with tf.device("/job:ps/task:0"):
+            save = tf.raw_ops.SaveV2(**where, tensors=[large])
+            (restored,) = tf.raw_ops.RestoreV2(**where, dtypes=[tf.int64])
+            total = tf.reduce_sum(restored)
+        with pytest.raises(tf.errors.ResourceExhaustedError, match=r"21474836\d\d bytes.*2147483647"):
+            session.run(large)
+        session.run(save)
+        assert session.run(total) == 7 * size // 8
+    for path in tmp_path.iterdir():
+        path.unlink()
