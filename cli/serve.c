@@ -130,12 +130,9 @@ const tr_command_t tr_worker_command = {
 };
 
 static const tr_flag_t master_flags[] = {
-    CLUSTER_FLAG,
-    {"listen", "HOST:PORT", "address to bind; port 0 picks a free one", TR_FLAG_REQUIRED},
-    TR_INSECURE_FLAG,
-    {"plaintext-clients", NULL, "on loopback: use TLS only towards the tasks", 0},
-    STOP_FLAG,
-    {0},
+    CLUSTER_FLAG,     {"listen", "HOST:PORT", "address to bind; port 0 picks a free one", TR_FLAG_REQUIRED},
+    TR_INSECURE_FLAG, {"plaintext-clients", NULL, "on loopback: use TLS only towards the tasks", 0},
+    STOP_FLAG,        {0},
 };
 
 const tr_command_t tr_master_command = {
