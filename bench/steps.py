@@ -5,6 +5,7 @@ import functools
 import html
 import math
 import os
+import socket
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -65,6 +66,23 @@ def draw(speed_ups: dict[str, float]) -> str:
     )
 
 
+def time_bare_socket(size: int) -> float:
+    """Milliseconds to bring `size` bytes over loopback TCP, from one thread to another."""
+    sent, received = bytes([1]) * size, bytearray(size)
+    with ExitStack() as stack:
+        listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+        sender = stack.enter_context(socket.create_connection(listener.getsockname()))
+        receiver = stack.enter_context(listener.accept()[0])
+        pool = stack.enter_context(ThreadPoolExecutor(1))
+
+        def transfer() -> None:
+            sending = pool.submit(sender.sendall, sent)
+            receiver.recv_into(received, size, socket.MSG_WAITALL)
+            sending.result()
+
+        return servers.milliseconds_each([transfer])[0]
+
+
 def compare_with_stock(chart: Path | None) -> None:
     with servers.start(stock=True) as stock, servers.start() as tryst:
         servers.print_heading("step", "TensorFlow, ms", "Tryst, ms", "ratio")
@@ -77,6 +95,7 @@ def compare_with_stock(chart: Path | None) -> None:
         starts = [each.start_seconds * 1e3 for each in (stock, tryst)]
         servers.print_row("Starting four tasks", *starts, starts[0] / starts[1])
         servers.print_row("Memory of an idle task, MiB", *memory, memory[0] / memory[1])
+    print(f"\nA bare socket carries 64 MiB in {time_bare_socket(64 << 20):.1f} ms.")
     if chart:
         chart.write_text(draw(speed_ups))
 
