@@ -70,7 +70,7 @@ def hops() -> Workload:
     level = seed = tf.placeholder(tf.float32, ())
     for device in [SECOND, FIRST] * 100:
         with tf.device(device):
-            level = tf.cos(level)
+            level = seed - level  # TensorFlow would fuse unary ops across the tasks.
     return level, {seed: 1}
 
 
@@ -133,6 +133,11 @@ STEPS: list[Callable[[], Workload]] = [
 ]
 
 
+def _read_all(results: list[Any]) -> Any:
+    """Ops whose results nobody reads would be skipped."""
+    return tf.reduce_max(tf.add_n(results))
+
+
 def _products(seed: Any, count: int, salt: int) -> Any:
     factor = _noise(160, 160) + salt * 1e-6
     for _ in range(count):
@@ -143,24 +148,24 @@ def _products(seed: Any, count: int, salt: int) -> Any:
 def even_branches() -> Workload:
     """8 equal branches of 4 products (for normal)"""
     seed = tf.placeholder(tf.float32, (160, 160))
-    return tf.group([_products(seed, 4, branch) for branch in range(8)]), {seed: _noise(160, 160)}
+    return _read_all([_products(seed, 4, branch) for branch in range(8)]), {seed: _noise(160, 160)}
 
 
 def short_request() -> Workload:
     """2 branches of 1 product, 8 clients (for inline)"""
     seed = tf.placeholder(tf.float32, (160, 160))
-    return tf.group([_products(seed, 1, branch) for branch in range(2)]), {seed: _noise(160, 160)}
+    return _read_all([_products(seed, 1, branch) for branch in range(2)]), {seed: _noise(160, 160)}
 
 
 def cheap_crowd() -> Workload:
     """400 independent cheap ops (for cost-model)"""
     seed = tf.placeholder(tf.float32, (1024,))
-    return tf.group([tf.math.atan2(seed, 1.0 + branch) for branch in range(400)]), {seed: _noise(1024)}
+    return _read_all([tf.math.atan2(seed, 1.0 + branch) for branch in range(400)]), {seed: _noise(1024)}
 
 
 def critical_path() -> Workload:
     """16 single products beside a chain of 16 (for cost-model)"""
     seed = tf.placeholder(tf.float32, (160, 160))
-    return tf.group([_products(seed, 1 if branch < 16 else 16, branch) for branch in range(17)]), {
+    return _read_all([_products(seed, 1 if branch < 16 else 16, branch) for branch in range(17)]), {
         seed: _noise(160, 160)
     }
