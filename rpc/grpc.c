@@ -15,6 +15,12 @@ void tr_grpc_start_batch(grpc_call *call, const grpc_op *ops, size_t count, void
   (void)error;
 }
 
+#ifdef __SANITIZE_ADDRESS__
+// c-ares 1.18, which gRPC resolves names with, leaks a copy of the name when that is "localhost".
+const char *__lsan_default_suppressions(void) { return "leak:libcares.so"; }
+const char *__lsan_default_options(void) { return "print_suppressions=0"; }
+#endif
+
 static _Thread_local char last_cause[128];
 
 // gRPC gives the reason for some failures, such as a port in use, only to its log, and at great length.
