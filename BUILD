@@ -7,3 +7,38 @@ cc_binary(
         "//third_party:malloc",
     ],
 )
+
+# Without mimalloc: a library must leave the choice of malloc to its program.
+cc_binary(
+    name = "libtryst.so",
+    additional_linker_inputs = ["//client:exports.map"],
+    features = ["-supports_start_end_lib"],
+    linkopts = [
+        "-Wl,-soname,libtryst.so.0",
+        "-Wl,--version-script,$(location //client:exports.map)",
+        "-Wl,--no-undefined",
+        "-fuse-ld=bfd",  # Gold would list private thread-local variables among the dynamic symbols.
+        "-Wl,--gc-sections",
+        "-Wl,-z,nodelete",  # gRPC's threads may outlive the last client.
+    ],
+    linkshared = True,
+    visibility = ["//visibility:public"],
+    deps = [
+        "//third_party:shared_abseil",  # do not sort
+        "//client",
+    ],
+)
+
+genrule(
+    name = "pkg_config",
+    srcs = [
+        "//client:tryst.pc.in",
+        "//include:tryst/tryst.h",
+    ],
+    outs = ["tryst.pc"],
+    cmd = """
+        version=$$(sed -n 's/^#define TRYST_VERSION "\\(.*\\)"/\\1/p' $(location //include:tryst/tryst.h))
+        sed s/@VERSION@/$$version/ $(location //client:tryst.pc.in) > $@
+    """,
+    visibility = ["//visibility:public"],
+)

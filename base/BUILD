@@ -2,8 +2,20 @@ load("//tools:layers.bzl", "visible_from")
 
 cc_library(
     name = "base",
-    srcs = glob(["*.c"]),
-    hdrs = glob(["*.h"]),
+    srcs = glob(
+        ["*.c"],
+        exclude = [
+            "heap.c",
+            "sweep.c",
+        ],
+    ),
+    hdrs = glob(
+        ["*.h"],
+        exclude = [
+            "heap.h",
+            "sweep.h",
+        ],
+    ),
     linkopts = [
         "-lm",
         "-pthread",
@@ -12,4 +24,20 @@ cc_library(
     deps = [
         "//third_party:xxhash",
     ],
+)
+
+cc_library(
+    name = "heap",
+    srcs = ["heap.c"],
+    hdrs = ["heap.h"],
+    visibility = visible_from("base"),
+    deps = [":base"],
+)
+
+cc_library(
+    name = "sweep",
+    srcs = ["sweep.c"],
+    hdrs = ["sweep.h"],
+    visibility = visible_from("base"),
+    deps = [":base"],
 )

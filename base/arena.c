@@ -1,11 +1,19 @@
 #include "base/arena.h"
 
+#include <sanitizer/asan_interface.h>
 #include <stdarg.h>
 #include <stdio.h>
 
 #include "base/alloc.h"
 
 enum { MIN_BLOCK_SIZE = 2048, MAX_BLOCK_SIZE = 1 << 20, ALIGNMENT = 8 };
+
+// Left between allocations, so that AddressSanitizer sees an access that strays from one into the next.
+#ifdef __SANITIZE_ADDRESS__
+enum { RED_ZONE_SIZE = 16 };
+#else
+enum { RED_ZONE_SIZE = 0 };
+#endif
 
 struct tr_arena_block {
   struct tr_arena_block *next;
@@ -58,18 +66,20 @@ static void *add_block(tr_arena_t *arena, size_t size) {
 
 void *tr_arena_alloc(tr_arena_t *arena, size_t size) {
   if (size > SIZE_MAX / 2) return fail(arena);
-  size = (size + ALIGNMENT - 1) & ~(size_t)(ALIGNMENT - 1);
-  if (size >= arena->remaining) {
+  size_t room = (size + RED_ZONE_SIZE + ALIGNMENT - 1) & ~(size_t)(ALIGNMENT - 1);
+  if (room >= arena->remaining) {
     size_t block_size = TR_MIN(TR_MAX(arena->total_size, MIN_BLOCK_SIZE), MAX_BLOCK_SIZE);
-    if (size > block_size / 4) return add_block(arena, size);
+    if (room > block_size / 4) return add_block(arena, size);
     char *data = add_block(arena, block_size);
     if (!data) return NULL;
+    ASAN_POISON_MEMORY_REGION(data, block_size);
     arena->next = data;
     arena->remaining = block_size;
   }
-  arena->next += size;
-  arena->remaining -= size;
-  return arena->next - size;
+  ASAN_UNPOISON_MEMORY_REGION(arena->next, size);
+  arena->next += room;
+  arena->remaining -= room;
+  return arena->next - room;
 }
 
 void *tr_arena_alloc_array(tr_arena_t *arena, size_t count, size_t element_size) {

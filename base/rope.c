@@ -22,9 +22,7 @@ void tr_rope_append(tr_rope_t *rope, tr_str_t bytes, tr_object_t *owner) {
   rope->spliced_size += bytes.size;
 }
 
-bool tr_reader_read(tr_reader_t *reader, void *out_bytes, size_t size) {
-  if (size > reader->remaining) return false;
-  reader->remaining -= size;
+__attribute__((noinline)) static void read_across_pieces(tr_reader_t *reader, void *out_bytes, size_t size) {
   for (size_t done = 0; done < size;) {
     if (!reader->current.size) reader->current = *reader->later++;
     size_t part = TR_MIN(size - done, reader->current.size);
@@ -32,6 +30,18 @@ bool tr_reader_read(tr_reader_t *reader, void *out_bytes, size_t size) {
     reader->current = (tr_str_t){reader->current.data + part, reader->current.size - part};
     done += part;
   }
+}
+
+bool tr_reader_read(tr_reader_t *reader, void *out_bytes, size_t size) {
+  if (size > reader->remaining) return false;
+  reader->remaining -= size;
+  tr_str_t piece = reader->current;
+  if (!size || size > piece.size) {
+    read_across_pieces(reader, out_bytes, size);
+    return true;
+  }
+  reader->current = (tr_str_t){piece.data + size, piece.size - size};
+  if (out_bytes) memcpy(out_bytes, piece.data, size);
   return true;
 }
 

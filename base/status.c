@@ -15,7 +15,7 @@ struct tr_failure {
   const char *message;
 };
 
-static struct tr_failure out_of_memory = {TR_RESOURCE_EXHAUSTED, "out of memory"};
+static struct tr_failure out_of_memory = {TR_RESOURCE_EXHAUSTED, "out of memory, or past --memory-limit"};
 
 tr_status_t tr_out_of_memory(void) { return &out_of_memory; }
 

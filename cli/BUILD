@@ -7,6 +7,7 @@ cc_library(
     hdrs = glob(["*.h"]),
     visibility = [
         "//:__pkg__",
+        "//deploy:__pkg__",
         "//tests:__subpackages__",
     ],
     deps = [
@@ -15,6 +16,7 @@ cc_library(
         "//kernels",
         "//kernels/plugin",
         "//server",
+        "//third_party:jansson",
     ],
 )
 

@@ -4,8 +4,9 @@
 #include <sys/stat.h>
 
 #include "base/buf.h"
-#include "cli/security.h"
-#include "graph/cluster.h"
+#include "cli/command.h"
+#include "cli/membership.h"
+#include "client/security.h"
 #include "rpc/authority.h"
 
 enum { HOUR = 3600, DAY = 24 * HOUR, DEFAULT_DAYS = 365, MAX_DAYS = 36500 };
@@ -60,19 +61,19 @@ static tr_status_t list_master_hosts(const tr_arguments_t *arguments, tr_arena_t
 static tr_status_t make_certificates(const tr_arguments_t *arguments) {
   TR_CLEANUP(issuer_deinit) issuer_t issuer = {tr_flag(arguments, "out"), time(NULL), DEFAULT_DAYS, NULL};
   TR_TRY(tr_flag_integer(arguments, "days", 1, MAX_DAYS, &issuer.days));
-  TR_CLEANUP(tr_cluster_deinit) tr_cluster_t cluster = {0};
-  TR_TRY(tr_status_annotate(tr_cluster_parse(tr_flag(arguments, "cluster"), &cluster), "--cluster"));
+  TR_AUTO_MEMBERSHIP membership = {0};
+  TR_TRY(tr_membership_from_flags(arguments, false, &membership));
+  tr_cluster_t *cluster = &membership.cluster;
   const char **master_hosts;
-  TR_TRY(list_master_hosts(arguments, &cluster.arena, &master_hosts));
+  TR_TRY(list_master_hosts(arguments, &cluster->arena, &master_hosts));
   if (mkdir(issuer.folder, 0700) != 0 && errno != EEXIST) return tr_system_error(errno, "--out %s", issuer.folder);
   TR_TRY(issue(&issuer, "ca", NULL));
-  for (int i = 0; i < cluster.tasks.count; i++) TR_TRY(issue_for_task(&issuer, &cluster.tasks.items[i]));
+  for (int i = 0; i < cluster->tasks.count; i++) TR_TRY(issue_for_task(&issuer, &cluster->tasks.items[i]));
   TR_TRY(issue(&issuer, "master", master_hosts));
   return issue(&issuer, "client", NULL);
 }
 
 static const tr_flag_t flags[] = {
-    {"cluster", "SPEC", "all tasks, as 'JOB=HOST:PORT,HOST:PORT;JOB=...'", TR_FLAG_REQUIRED},
     {"out", "DIR", "the folder for the files; none is overwritten", TR_FLAG_REQUIRED},
     {"master-host", "HOST", "a master's name or IP address, besides loopback", TR_FLAG_REPEATS},
     {"days", "N", "how long the certificates last; default: 365", 0},
@@ -87,6 +88,6 @@ const tr_command_t tr_certs_command = {
         "(ps-0, worker-1), for a master and for a client. Give each process its own pair\n"
         "as --tls-cert and --tls-key, and ca.pem as --tls-ca. No process needs ca.key.",
     .example = "tryst certs --cluster 'ps=127.0.0.1:2222;worker=127.0.0.1:2223' --out certs",
-    .flag_tables = {flags},
+    .flag_tables = {tr_cluster_flags, flags},
     .run = make_certificates,
 };

@@ -1,26 +1,30 @@
-// What `tryst run` is asked to do, with its files read.
+// What `tryst run` or `tryst submit` is asked to do, with its files read.
 #pragma once
 
-#include "base/arena.h"
 #include "cli/command.h"
-#include "client/session.h"
+#include "cli/results.h"
+#include "client/api.h"
 
 extern const tr_flag_t tr_job_flags[];
 
+// The names are as the user gave them, so they may be those of the graph's signature.
 typedef struct {
   tr_arena_t arena;
-  Tensorflow__GraphDef *graph;
-  tr_client_names_t feeds;
-  tr_tensor_t *feed_values;
-  tr_client_names_t init_nodes;
-  tr_client_names_t step_nodes;
-  tr_client_names_t reports;  // Fetched with each step.
+  tryst_graph_t *graph;
+  tryst_list_t feeds;
+  tryst_array_t **feed_values;
+  tryst_list_t init_nodes;
+  tryst_list_t step_nodes;
+  tryst_list_t reports;  // Fetched with each step.
   int64_t step_count;
-  tr_client_names_t fetches;
-  const char **fetch_paths;  // NULL for one that is printed.
-  int64_t timeout;           // TR_NEVER for none.
-} tr_job_t;
+  tr_results_t fetches;
+  int64_t timeout;  // TR_NEVER for none.
+} tr_job_order_t;
 
-// Reads the operand and `tr_job_flags`. The job borrows from the arguments. Call tr_job_deinit whatever the result.
-tr_status_t tr_job_from_flags(const tr_arguments_t *arguments, tr_job_t *out_job);
-void tr_job_deinit(tr_job_t *job);
+// Reads the operand, `tr_job_flags`, `tr_model_flags` and --plugin. The order borrows from the arguments. Call
+// tr_job_order_deinit whatever the result. `stays_here` is as below.
+tr_status_t tr_job_order_from_flags(const tr_arguments_t *arguments, bool stays_here, tr_job_order_t *out_order);
+void tr_job_order_deinit(tr_job_order_t *order);
+
+// Loads the operand as `tr_model_flags` and --plugin say. A graph that stays in this process shares its files.
+tr_status_t tr_graph_from_flags(const tr_arguments_t *arguments, bool stays_here, tryst_graph_t **out_graph);

@@ -12,9 +12,10 @@
 
 #include "base/buf.h"
 #include "base/clock.h"
-#include "cli/security.h"
 #include "cli/serve.h"
 #include "cli/signals.h"
+#include "client/security.h"
+#include "monitor/log.h"
 
 enum { MAX_TASKS_PER_JOB = 64 };
 #define STOP_PATIENCE (5 * TR_SECOND)
@@ -95,7 +96,8 @@ static tr_status_t start_children(family_t *family, const tr_arguments_t *argume
   for (int i = 0; i < arguments->given_count; i++) {
     const tr_given_flag_t *given = &arguments->given[i];
     if (!is_among(given->flag, tr_server_flags) && !is_among(given->flag, tr_tls_flags)) continue;
-    words[count] = tr_arena_printf(&arena, "--%s=%s", given->flag->name, given->value);
+    words[count] = given->flag->value_name ? tr_arena_printf(&arena, "--%s=%s", given->flag->name, given->value)
+                                           : tr_arena_printf(&arena, "--%s", given->flag->name);
     if (!words[count++]) return tr_out_of_memory();
   }
   words[count] = "--task";
@@ -146,6 +148,7 @@ static void stop_children(family_t *family) {
 
 static tr_status_t run_local(const tr_arguments_t *arguments) {
   tr_signals_hold();
+  tr_log_configure(TR_INFO, false);
   tr_server_options_t options;
   TR_TRY(tr_server_options_from_flags(arguments, &options));
   if (!options.listen) options.listen = "127.0.0.1:0";
@@ -160,12 +163,14 @@ static tr_status_t run_local(const tr_arguments_t *arguments) {
 
   TR_CLEANUP(stop_children) family_t family = {0};
   TR_AUTO_SERVER *master = NULL;
+  options.owns_process = true;
+  options.has_all_metrics = true;  // The tasks have no port for theirs.
   TR_TRY(tr_server_create(&options, &master));
   TR_TRY(add_job(&family, "ps", ps_count));
   TR_TRY(add_job(&family, "worker", worker_count));
   TR_TRY(start_children(&family, arguments));
   TR_TRY(tr_server_start(master, family.spec.data, NULL));
-  tr_print_target(&options, master);
+  tr_print_target(master);
   while (tr_signals_wait(TR_NEVER) == SIGCHLD) TR_TRY(check_children(&family));
   return TR_OK;
 }
@@ -174,6 +179,7 @@ static const tr_flag_t flags[] = {
     {"ps", "N", "tasks in job ps; default: 1", 0},
     {"workers", "N", "tasks in job worker; default: 2", 0},
     {"listen", "HOST:PORT", "the master's address; default: a free loopback port", 0},
+    TR_HTTP_FLAG,
     TR_INSECURE_FLAG,
     {0},
 };
@@ -185,6 +191,6 @@ const tr_command_t tr_local_command = {
         "Serves as a master, and starts its tasks as child processes on loopback. Prints\n"
         "the target once all are ready. However it ends, the tasks end with it.",
     .example = "tryst local --ps 2 --workers 2 --listen 127.0.0.1:2220",
-    .flag_tables = {flags, tr_tls_flags, tr_server_flags},
+    .flag_tables = {flags, tr_job_server_flags, tr_tls_flags, tr_server_flags},
     .run = run_local,
 };

@@ -4,16 +4,12 @@
 #include <string.h>
 
 #include "cli/command.h"
-
-#define VERSION "0.1.0"
-
-static const tr_command_t *const commands[] = {&tr_worker_command, &tr_master_command, &tr_local_command,
-                                               &tr_run_command,    &tr_ops_command,    &tr_certs_command};
+#include "tryst/tryst.h"
 
 static void print_overview(void) {
   printf(
       "Usage: tryst COMMAND [FLAG]...\n\nTryst runs TensorFlow graphs across processes and machines.\n\nCommands:\n");
-  for (size_t i = 0; i < TR_COUNT_OF(commands); i++) printf("  %-8s%s\n", commands[i]->name, commands[i]->summary);
+  for (size_t i = 0; tr_commands[i]; i++) printf("  %-9s%s\n", tr_commands[i]->name, tr_commands[i]->summary);
   printf("\n`tryst COMMAND --help` describes a command, and `tryst --version` prints the version.\n");
   printf("\nExample:\n  %s\n", tr_run_command.example);
 }
@@ -29,11 +25,11 @@ static tr_status_t run_command(const tr_command_t *command, int argc, char **arg
 static tr_status_t dispatch(int argc, char **argv) {
   TR_REQUIRE(argc > 1, "a command is missing; see `tryst --help`");
   const char *name = argv[1];
-  for (size_t i = 0; i < TR_COUNT_OF(commands); i++) {
-    if (strcmp(name, commands[i]->name) == 0) return run_command(commands[i], argc - 1, argv + 1);
+  for (size_t i = 0; tr_commands[i]; i++) {
+    if (strcmp(name, tr_commands[i]->name) == 0) return run_command(tr_commands[i], argc - 1, argv + 1);
   }
   if (strcmp(name, "--version") == 0) {
-    puts("tryst " VERSION);
+    printf("tryst %s\n", tryst_version());
     return TR_OK;
   }
   TR_REQUIRE(strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0,

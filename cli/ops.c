@@ -1,18 +1,9 @@
 // `tryst ops`.
-#include "cli/ops.h"
-
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "cli/command.h"
-#include "kernels/plugin/plugin.h"
-#include "kernels/registry.h"
-#include "proto/message.h"
-
-tr_status_t tr_ops_add_all(tr_ops_t *ops) {
-  TR_TRY(tr_ops_add_builtins(ops));
-  return tr_ops_add_standard_kernels(ops);
-}
+#include "client/graph.h"
 
 static void print_dtypes(tr_dtypes_t dtypes) {
   const char *separator = "";
@@ -111,9 +102,7 @@ static int compare_names(const void *left, const void *right) {
 
 static tr_status_t list_ops(const tr_arguments_t *arguments) {
   TR_CLEANUP(tr_ops_deinit) tr_ops_t ops = {0};
-  TR_TRY(tr_ops_add_all(&ops));
-  for (int i = 0; tr_flag_at(arguments, "plugin", i); i++)
-    TR_TRY(tr_ops_add_plugin(&ops, tr_flag_at(arguments, "plugin", i)));
+  TR_TRY(tr_ops_add_all(&ops, arguments));
   qsort(ops.all.items, (size_t)ops.all.count, sizeof(tr_op_t *), compare_names);  // No lookup follows.
   void (*print)(const tr_op_t *op) = tr_flag(arguments, "signatures") ? print_signature : print_summary;
   for (int i = 0; i < ops.all.count; i++) {

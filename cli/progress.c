@@ -1,10 +1,12 @@
 #include "cli/progress.h"
 
+#include <math.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/macros.h"
+#include "monitor/text.h"
 
 #define BAR_INTERVAL (100 * TR_MILLISECOND)
 #define LINE_INTERVAL (2 * TR_SECOND)
@@ -25,14 +27,21 @@ bool tr_progress_is_due(const tr_progress_t *progress, int64_t done, int64_t now
 }
 
 void tr_progress_show(tr_progress_t *progress, int64_t done, int64_t now, const char *note) {
-  int64_t elapsed = TR_MAX(now - progress->start_time, 1);
-  double rate = (double)done * TR_SECOND / (double)elapsed;
+  tr_progress_show_at_rate(progress, done, (double)done * TR_SECOND / (double)TR_MAX(now - progress->start_time, 1),
+                           now, note);
+}
+
+void tr_progress_show_at_rate(tr_progress_t *progress, int64_t done, double per_second, int64_t now, const char *note) {
+  int64_t elapsed = now - progress->start_time;
   bool is_last = done == progress->total;
-  double seconds = (double)(is_last ? done : progress->total - done) / rate;
+  double seconds = (double)(is_last ? done : progress->total - done) / per_second;
   int whole = (int)TR_MIN(seconds + 0.5, MAX_SECONDS);
+  char clock[32];
+  if (whole < 3600) snprintf(clock, sizeof clock, "%d:%02d", whole / 60, whole % 60);
+  if (whole >= 3600) snprintf(clock, sizeof clock, "%d:%02d:%02d", whole / 3600, whole / 60 % 60, whole % 60);
   char line[256];
-  snprintf(line, sizeof line, "step %lld/%lld  %.*f/s  %d:%02d %s%s%s", (long long)done, (long long)progress->total,
-           rate < 10 ? 2 : 0, rate, whole / 60, whole % 60, is_last ? "in all" : "left", note[0] ? "  " : "", note);
+  snprintf(line, sizeof line, "step %lld/%lld  %.*f/s  %s %s%s%s", (long long)done, (long long)progress->total,
+           per_second < 10 ? 2 : 0, per_second, clock, is_last ? "in all" : "left", note[0] ? "  " : "", note);
   if (progress->columns) {
     char bar[BAR_WIDTH + 1] = {0};
     for (int i = 0; i < BAR_WIDTH; i++)
@@ -49,6 +58,14 @@ void tr_progress_show(tr_progress_t *progress, int64_t done, int64_t now, const 
       now + (progress->columns ? BAR_INTERVAL : TR_MIN(TR_MAX(LINE_INTERVAL, elapsed / 4), 60 * TR_SECOND));
 }
 
+void tr_progress_add_report(tr_buf_t *note, const char *name, double value) {
+  bool is_count = fabs(value) < 1e15 && value == trunc(value);
+  if (note->size) tr_buf_printf(note, "  ");
+  tr_buf_append_escaped(note, tr_str(name));
+  tr_buf_printf(note, " %.*g", is_count ? 15 : 4, value);
+}
+
 void tr_progress_finish(tr_progress_t *progress) {
   if (progress->columns && progress->is_shown) fputc('\n', progress->stream);
+  if (progress->columns) progress->is_shown = false;
 }

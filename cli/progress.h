@@ -5,6 +5,8 @@
 #include <stdint.h>
 #include <stdio.h>
 
+#include "base/buf.h"
+
 typedef struct {
   FILE *stream;
   int columns;  // 0 unless the stream is a terminal.
@@ -22,6 +24,12 @@ bool tr_progress_is_due(const tr_progress_t *progress, int64_t done, int64_t now
 
 // `note` ends the line.
 void tr_progress_show(tr_progress_t *progress, int64_t done, int64_t now, const char *note);
+
+// The same for steps that others have timed.
+void tr_progress_show_at_rate(tr_progress_t *progress, int64_t done, double per_second, int64_t now, const char *note);
+
+// Adds a reported scalar to a note.
+void tr_progress_add_report(tr_buf_t *note, const char *name, double value);
 
 // Leaves the cursor at the start of a line.
 void tr_progress_finish(tr_progress_t *progress);

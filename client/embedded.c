@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/buf.h"
+#include "client/api.h"
 #include "graph/cluster.h"
 
 typedef struct {
@@ -26,28 +27,43 @@ static tr_status_t too_many_tasks(void) {
   return tr_invalid("the graph names more than the %d tasks that one process supplies", TR_MAX_EMBEDDED_TASKS);
 }
 
+static tr_status_t add_task(tr_str_t job_name, int32_t index, jobs_t *jobs) {
+  job_t *job = find_job(jobs, job_name);
+  if (index >= TR_MAX_EMBEDDED_TASKS || (!job && jobs->count > TR_MAX_EMBEDDED_TASKS)) return too_many_tasks();
+  if (!job) {
+    job = &jobs->items[jobs->count++];
+    *job = (job_t){job_name, 1};
+  }
+  job->task_count = TR_MAX(job->task_count, index + 1);
+  return TR_OK;
+}
+
 static tr_status_t add_jobs(Tensorflow__NodeDef *const *nodes, size_t count, jobs_t *jobs) {
   for (size_t i = 0; i < count; i++) {
     tr_device_spec_t spec;
-    TR_TRY(tr_status_annotate(tr_device_spec_parse(nodes[i]->device, &spec), "node '%s'", nodes[i]->name));
-    job_t *job = find_job(jobs, spec.job);
-    if (spec.task >= TR_MAX_EMBEDDED_TASKS || (!job && jobs->count > TR_MAX_EMBEDDED_TASKS)) {
-      return tr_status_annotate(too_many_tasks(), "node '%s'", nodes[i]->name);
-    }
-    if (!job) {
-      job = &jobs->items[jobs->count++];
-      *job = (job_t){spec.job, 1};
-    }
-    job->task_count = TR_MAX(job->task_count, spec.task + 1);
+    tr_status_t status = tr_device_spec_parse(nodes[i]->device, &spec);
+    TR_TRY(tr_status_annotate(status ? status : add_task(spec.job, spec.task, jobs), "node '%s'", nodes[i]->name));
+  }
+  return TR_OK;
+}
+
+static tr_status_t add_named_tasks(const char *const *tasks, jobs_t *jobs) {
+  for (; tasks && *tasks; tasks++) {
+    tr_str_t rest = tr_str(*tasks);
+    tr_str_t job = tr_str_split(&rest, ':');
+    int32_t index;
+    TR_REQUIRE(job.size && tr_str_to_index(rest, &index), "task '%s' is not written as JOB:INDEX", *tasks);
+    TR_TRY(add_task(job, index, jobs));
   }
   return TR_OK;
 }
 
 // The first job is the master's. It also takes the devices that name no job.
-static tr_status_t list_jobs(const Tensorflow__GraphDef *graph, jobs_t *out_jobs) {
+static tr_status_t list_jobs(const Tensorflow__GraphDef *graph, const char *const *tasks, jobs_t *out_jobs) {
   *out_jobs = (jobs_t){.items = {{.task_count = 1}}, .count = 1};
-  TR_TRY(add_jobs(graph->node, graph->n_node, out_jobs));
-  for (size_t i = 0; graph->library && i < graph->library->n_function; i++) {
+  TR_TRY(add_named_tasks(tasks, out_jobs));
+  if (graph) TR_TRY(add_jobs(graph->node, graph->n_node, out_jobs));
+  for (size_t i = 0; graph && graph->library && i < graph->library->n_function; i++) {
     const Tensorflow__FunctionDef *function = graph->library->function[i];
     TR_TRY(add_jobs(function->node_def, function->n_node_def, out_jobs));
   }
@@ -76,9 +92,11 @@ static tr_status_t create_servers(const jobs_t *jobs, const tr_server_options_t 
   return tr_buf_status(out_spec);
 }
 
-tr_status_t tr_embedded_start(const Tensorflow__GraphDef *graph, tr_server_options_t options, tr_embedded_t *embedded) {
+tr_status_t tr_embedded_start(const Tensorflow__GraphDef *graph, const char *const *tasks, tr_server_options_t options,
+                              tr_embedded_t *embedded) {
+  TR_USE_PLAIN_LOCALE;
   jobs_t jobs;
-  TR_TRY(list_jobs(graph, &jobs));
+  TR_TRY(list_jobs(graph, tasks, &jobs));
   options.listen = "127.0.0.1:0";
   TR_AUTO_BUF spec = {0};
   TR_TRY(create_servers(&jobs, &options, embedded, &spec));

@@ -13,6 +13,8 @@ typedef struct {
   char target[32];  // Of the task that takes nodes without a device: worker 0 if there is one.
 } tr_embedded_t;
 
+// `tasks` are such as "ps:1", and end with NULL. They and the graph may be NULL.
 // `options.listen` is ignored. Call tr_embedded_stop whatever the result.
-tr_status_t tr_embedded_start(const Tensorflow__GraphDef *graph, tr_server_options_t options, tr_embedded_t *embedded);
+tr_status_t tr_embedded_start(const Tensorflow__GraphDef *graph, const char *const *tasks, tr_server_options_t options,
+                              tr_embedded_t *embedded);
 void tr_embedded_stop(tr_embedded_t *embedded);

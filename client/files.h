@@ -1,15 +1,13 @@
 // The files that users bring and get. Errors name the file.
 #pragma once
 
-#include "base/arena.h"
-#include "proto/graph.pb-c.h"
-#include "tensor/tensor.h"
+#include "base/buf.h"
 
-// Reads a GraphDef in the binary or the text format. It lives in `arena`.
-tr_status_t tr_load_graph(const char *path, tr_arena_t *arena, Tensorflow__GraphDef **out_graph);
+tr_status_t tr_read_whole_file(const char *path, tr_buf_t *out_bytes);
+tr_status_t tr_write_whole_file(const char *path, tr_str_t bytes);
 
-tr_status_t tr_load_npy(const char *path, tr_tensor_t *out_tensor);
-tr_status_t tr_save_npy(const char *path, const tr_tensor_t *tensor);
-
-// Foresees the usual reasons why saving would fail, and changes nothing.
+// Foresees the usual reasons why writing would fail, and changes nothing.
 tr_status_t tr_check_writable(const char *path);
+
+// In either case of letters. `extension` includes its dot.
+bool tr_has_extension(const char *path, const char *extension);

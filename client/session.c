@@ -1,111 +1,104 @@
 #include "client/session.h"
 
-#include <stdatomic.h>
-
 #include "base/alloc.h"
-#include "base/clock.h"
+#include "graph/graph_def.h"
 #include "proto/master.pb-c.h"
-#include "rpc/channel.h"
-#include "tensor/proto.h"
 
-#define METHOD(name) "/tensorflow.MasterService/" name
-#define CLOSE_PATIENCE (2 * TR_SECOND)
-
-struct tr_client_session {
-  tr_channel_t *channel;
-  tr_arena_t arena;
-  char *handle;
-  atomic_bool is_open;  // Guards nothing else; it only keeps the session from being closed twice.
+static const tr_flag_t session_flags[] = {
+    {"name", "TEXT", "what logs and the status page call the session", 0},
+    {"isolate", NULL, "keep the variables from other sessions", 0},
+    {"strict-placement", NULL, "refuse a node whose device does not exist", 0},
+    {"log-placement", NULL, "have the master log each node's device", 0},
+    {0},
 };
 
-static tr_status_t create_session(tr_client_session_t *session, const Tensorflow__GraphDef *graph, int64_t deadline) {
+static tr_status_t create_on_master(tryst_session_t *session, const tr_arguments_t *arguments, int64_t deadline) {
+  Tensorflow__SessionMetadata metadata = TENSORFLOW__SESSION_METADATA__INIT;
+  metadata.name = (char *)tr_flag(arguments, "name");
+  Tensorflow__ConfigProto__Experimental experimental = TENSORFLOW__CONFIG_PROTO__EXPERIMENTAL__INIT;
+  experimental.session_metadata = metadata.name ? &metadata : NULL;
   Tensorflow__ConfigProto config = TENSORFLOW__CONFIG_PROTO__INIT;
-  config.allow_soft_placement = true;
+  config.experimental = &experimental;
+  config.allow_soft_placement = !tr_flag(arguments, "strict-placement");
+  config.log_device_placement = tr_flag(arguments, "log-placement") != NULL;
+  // Restoring a model must not overwrite what other sessions keep under the same names.
+  config.isolate_session_state = tr_flag(arguments, "isolate") || session->graph->setup.count;
   Tensorflow__CreateSessionRequest request = TENSORFLOW__CREATE_SESSION_REQUEST__INIT;
-  request.graph_def = (Tensorflow__GraphDef *)graph;
+  request.graph_def = session->graph->def;
   request.config = &config;
   Tensorflow__CreateSessionResponse *response = NULL;
-  TR_TRY(tr_channel_call(session->channel, METHOD("CreateSession"), &request, deadline,
+  TR_TRY(tr_channel_call(session->client->channel, TR_MASTER_METHOD("CreateSession"), &request, deadline,
                          &tensorflow__create_session_response__descriptor, &session->arena, &response));
   session->handle = response->session_handle;
   session->is_open = true;
   return TR_OK;
 }
 
-tr_status_t tr_client_open_with_tls(const char *target, const tr_tls_t *tls, const Tensorflow__GraphDef *graph,
-                                    int64_t deadline, tr_client_session_t **out_session) {
-  *out_session = NULL;
-  tr_client_session_t *session = TR_NEW(tr_client_session_t);
-  if (!session) return tr_out_of_memory();
-  tr_str_t address = tr_str(target);
-  tr_str_consume(&address, "grpc://");
-  tr_status_t status = tr_channel_create_with_tls(address.data, tls, &session->channel);
-  if (!status) status = create_session(session, graph, deadline);
-  if (status) {
-    tr_client_destroy(session);
-    return status;
+static tr_status_t run_node(tryst_session_t *session, const char *node, int64_t deadline) {
+  TR_AUTO(step) *step = NULL;
+  TR_TRY(tryst_step_prepare(session, NULL, NULL, TRYST_LIST(node), NULL, tr_timeout_until(deadline), &step));
+  return tryst_step_run(step, NULL, tr_timeout_until(deadline), NULL);
+}
+
+static tr_status_t set_up(tryst_session_t *session, int64_t deadline) {
+  for (int i = 0; i < session->graph->setup.count; i++) {
+    tr_status_t status = run_node(session, session->graph->setup.items[i], deadline);
+    TR_TRY(tr_status_annotate(status, "setting up the model's variables and tables"));
   }
-  *out_session = session;
   return TR_OK;
 }
 
-void tr_client_close(tr_client_session_t *session) {
+tryst_status_t tryst_session_open(tryst_client_t *client, const tryst_graph_t *graph, tryst_list_t options,
+                                  int64_t timeout_ms, tryst_session_t **out_session) {
+  *out_session = NULL;
+  int64_t deadline = tr_deadline_of_timeout(timeout_ms);
+  TR_AUTO_ARGUMENTS arguments = {0};
+  TR_TRY(tr_arguments_from_options(TR_FLAG_TABLES(session_flags), options, &arguments));
+  TR_AUTO(session) *session = TR_NEW(tryst_session_t);
+  if (!session) return tr_out_of_memory();
+  session->client = client;
+  session->graph = graph;
+  TR_TRY(create_on_master(session, &arguments, deadline));
+  TR_TRY(set_up(session, deadline));
+  *out_session = TR_TAKE(session);
+  return TR_OK;
+}
+
+void tryst_session_close(tryst_session_t *session) {
   if (!session || !atomic_exchange(&session->is_open, false)) return;
   Tensorflow__CloseSessionRequest request = TENSORFLOW__CLOSE_SESSION_REQUEST__INIT;
   request.session_handle = session->handle;
   TR_AUTO_ARENA arena = {0};
   Tensorflow__CloseSessionResponse *response = NULL;
-  tr_status_free(tr_channel_call(session->channel, METHOD("CloseSession"), &request, tr_now() + CLOSE_PATIENCE,
-                                 &tensorflow__close_session_response__descriptor, &arena, &response));
+  tr_status_free(tr_channel_call(session->client->channel, TR_MASTER_METHOD("CloseSession"), &request,
+                                 tr_now() + TR_TIDYING_PATIENCE, &tensorflow__close_session_response__descriptor,
+                                 &arena, &response));
 }
 
-void tr_client_destroy(tr_client_session_t *session) {
+void tryst_session_destroy(tryst_session_t *session) {
   if (!session) return;
-  tr_client_close(session);
-  tr_channel_destroy(session->channel);
+  tryst_session_close(session);
   tr_arena_deinit(&session->arena);
   tr_free(session);
 }
 
-tr_status_t tr_client_prepare(tr_client_session_t *session, tr_client_names_t feeds, tr_client_names_t fetches,
-                              tr_client_names_t targets, int64_t deadline, tr_client_step_t *out_step) {
-  Tensorflow__CallableOptions options = TENSORFLOW__CALLABLE_OPTIONS__INIT;
-  options.feed = (char **)feeds.items;
-  options.n_feed = feeds.count;
-  options.fetch = (char **)fetches.items;
-  options.n_fetch = fetches.count;
-  options.target = (char **)targets.items;
-  options.n_target = targets.count;
-  Tensorflow__MakeCallableRequest request = TENSORFLOW__MAKE_CALLABLE_REQUEST__INIT;
-  request.session_handle = session->handle;
-  request.options = &options;
-  TR_AUTO_ARENA arena = {0};
-  Tensorflow__MakeCallableResponse *response = NULL;
-  TR_TRY(tr_channel_call(session->channel, METHOD("MakeCallable"), &request, deadline,
-                         &tensorflow__make_callable_response__descriptor, &arena, &response));
-  *out_step = (tr_client_step_t){response->handle, feeds.count, fetches.count};
-  return TR_OK;
+// The master names the placeholder that is not fed, but a user knows it by its name in the signature.
+static tr_status_t name_missing_input(const tr_ports_t *inputs, tr_status_t status) {
+  static const char marker[] = "for placeholder tensor '";
+  const char *found = strstr(tr_status_message(status), marker);
+  if (!found) return status;
+  tr_str_t rest = tr_str(found + strlen(marker));
+  tr_str_t node = tr_str_split(&rest, '\'');
+  for (int i = 0; i < inputs->count; i++) {
+    if (tr_str_equal(tr_tensor_name_split(inputs->items[i].tensor, &(int32_t){0}), node))
+      return tr_status_annotate(status, "the signature's input '%s' is not fed", inputs->items[i].name);
+  }
+  return status;
 }
 
-tr_status_t tr_client_run(tr_client_session_t *session, const tr_client_step_t *step, const tr_tensor_t *feeds,
-                          int64_t deadline, tr_tensor_t *out_fetches) {
-  TR_AUTO_ARENA arena = {0};
-  Tensorflow__RunCallableRequest request = TENSORFLOW__RUN_CALLABLE_REQUEST__INIT;
-  request.session_handle = session->handle;
-  request.handle = step->handle;
-  request.n_feed = step->feed_count;
-  request.feed = TR_ARENA_NEW(&arena, Tensorflow__TensorProto *, step->feed_count + 1);
-  if (!request.feed) return tr_out_of_memory();
-  for (size_t i = 0; i < step->feed_count; i++) TR_TRY(tr_tensor_to_proto(&feeds[i], &arena, &request.feed[i]));
-
-  Tensorflow__RunCallableResponse *response = NULL;
-  TR_TRY(tr_channel_call(session->channel, METHOD("RunCallable"), &request, deadline,
-                         &tensorflow__run_callable_response__descriptor, &arena, &response));
-  if (response->n_fetch != step->fetch_count) {
-    return tr_error(TR_INTERNAL, "the master returned %zu tensors for %zu fetches", response->n_fetch,
-                    step->fetch_count);
-  }
-  for (size_t i = 0; i < step->fetch_count; i++)
-    TR_TRY(tr_tensor_from_proto(NULL, response->fetch[i], &out_fetches[i]));
-  return TR_OK;
+tr_status_t tr_session_explain(const tryst_session_t *session, tr_status_t status) {
+  if (!status) return TR_OK;
+  if (session->is_open) return name_missing_input(&session->graph->signature.inputs, status);
+  tr_status_free(status);
+  return tr_error(TR_CANCELLED, "the session has been closed");
 }

@@ -1,43 +1,35 @@
-// A session with any master, Tryst's or TensorFlow's. Calls block, and may come from several threads at once.
-// Deadlines are monotonic times, or TR_NEVER.
+// Sessions with any master, Tryst's or TensorFlow's, and their steps.
 #pragma once
 
-#include "proto/graph.pb-c.h"
-#include "rpc/tls.h"
-#include "tensor/tensor.h"
+#include <stdatomic.h>
 
-typedef struct tr_client_session tr_client_session_t;
+#include "base/rope.h"
+#include "client/client.h"
+#include "client/graph.h"
 
-// `target` is "HOST:PORT", with or without "grpc://". Nodes are placed softly, and variables are shared with the
-// cluster's other sessions. A NULL `tls` means plaintext.
-tr_status_t tr_client_open_with_tls(const char *target, const tr_tls_t *tls, const Tensorflow__GraphDef *graph,
-                                    int64_t deadline, tr_client_session_t **out_session);
-static inline tr_status_t tr_client_open(const char *target, const Tensorflow__GraphDef *graph, int64_t deadline,
-                                         tr_client_session_t **out_session) {
-  return tr_client_open_with_tls(target, NULL, graph, deadline, out_session);
-}
+#define TR_MASTER_METHOD(name) "/tensorflow.MasterService/" name
 
-// Ends the session and the steps that run in it. It gives up on a master that does not answer soon.
-void tr_client_close(tr_client_session_t *session);
+struct tryst_session {
+  tryst_client_t *client;
+  const tryst_graph_t *graph;
+  tr_arena_t arena;
+  char *handle;
+  atomic_bool is_open;  // Guards nothing else; the master refuses what comes after the close.
+};
 
-// Closes the session too. No call may be running.
-void tr_client_destroy(tr_client_session_t *session);
-
-typedef struct {
-  const char *const *items;
-  size_t count;
-} tr_client_names_t;
-
-// A step that the master has checked and planned. It lasts as long as the session.
-typedef struct {
+// A callable of the master.
+struct tryst_step {
+  tryst_session_t *session;
   int64_t handle;
   size_t feed_count;
   size_t fetch_count;
-} tr_client_step_t;
+};
 
-tr_status_t tr_client_prepare(tr_client_session_t *session, tr_client_names_t feeds, tr_client_names_t fetches,
-                              tr_client_names_t targets, int64_t deadline, tr_client_step_t *out_step);
+// The two halves of a run. The rope may share the feeds' elements. The second leaves no fetch behind if it fails,
+// and appends the response's other fields to `out_rest`.
+tr_status_t tr_step_write_request(const tryst_step_t *step, tryst_array_t *const *feeds, tr_rope_t *out_request);
+tr_status_t tr_step_read_response(const tryst_step_t *step, tr_reader_t response, tryst_array_t **out_fetches,
+                                  tr_buf_t *out_rest);
 
-// The tensors are in the order of the names. `out_fetches` start empty, and the caller releases them in any case.
-tr_status_t tr_client_run(tr_client_session_t *session, const tr_client_step_t *step, const tr_tensor_t *feeds,
-                          int64_t deadline, tr_tensor_t *out_fetches);
+// Consumes `status`, which is the master's, and adds what only the client knows.
+tr_status_t tr_session_explain(const tryst_session_t *session, tr_status_t status);

@@ -1,8 +1,10 @@
 #include "device/device.h"
 
+#include <limits.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -10,33 +12,38 @@
 
 enum { BLOCKING_STREAM_COUNT = 4, TRIM_PERIOD_SECONDS = 5 };
 
-// Reads the one or two numbers of a cgroup file. They stay zero if there is no such file or it says "max".
-static void read_cgroup_limit(const char *path, long long out_numbers[2]) {
-  FILE *file = fopen(path, "re");
-  if (!file) return;
-  char line[64];
-  char *next = fgets(line, sizeof line, file);
-  for (int i = 0; next && i < 2; i++) out_numbers[i] = strtoll(next, &next, 10);
-  fclose(file);
+// The least that the process's cgroup and those above it allow. Their files hold "max", or a number and perhaps one
+// that it is to be divided by, rounding up.
+static long long cgroup_limit(const char *name, long long limit) {
+  char line[PATH_MAX] = "";
+  FILE *groups = fopen("/proc/self/cgroup", "re");
+  while (groups && fgets(line, sizeof line, groups) && strncmp(line, "0::", 3) != 0) continue;
+  if (groups) fclose(groups);
+  char *group = line + (strncmp(line, "0::", 3) == 0 ? 3 : strlen(line));
+  for (char *end = group + strcspn(group, "\n"); end; end = strrchr(group, '/')) {
+    *end = '\0';
+    char text[2 * PATH_MAX];
+    snprintf(text, sizeof text, "/sys/fs/cgroup%s/%s", group, name);
+    FILE *file = fopen(text, "re");
+    if (!file) continue;
+    char *rest = fgets(text, sizeof text, file);
+    long long amount = rest ? strtoll(rest, &rest, 10) : 0;
+    long long divisor = rest ? strtoll(rest, NULL, 10) : 0;
+    if (amount > 0) limit = TR_MIN(limit, divisor > 0 ? (amount + divisor - 1) / divisor : amount);
+    fclose(file);
+  }
+  return limit;
 }
 
 static int usable_cores(void) {
   cpu_set_t allowed;
-  long long cores =
-      sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : sysconf(_SC_NPROCESSORS_ONLN);
-  long long quota_and_period[2] = {0};
-  read_cgroup_limit("/sys/fs/cgroup/cpu.max", quota_and_period);
-  if (quota_and_period[0] > 0 && quota_and_period[1] > 0) {
-    cores = TR_MIN(cores, (quota_and_period[0] + quota_and_period[1] - 1) / quota_and_period[1]);
-  }
-  return (int)cores;
+  bool has_mask = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
+  return (int)cgroup_limit("cpu.max", has_mask ? CPU_COUNT(&allowed) : sysconf(_SC_NPROCESSORS_ONLN));
 }
 
+// The rest is for code, stacks, gRPC's buffers and what the allocator keeps.
 static size_t usable_memory(void) {
-  long long machine = (long long)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  long long limit[2] = {0};
-  read_cgroup_limit("/sys/fs/cgroup/memory.max", limit);
-  return (size_t)(limit[0] > 0 ? TR_MIN(limit[0], machine) : machine);
+  return (size_t)cgroup_limit("memory.max", (long long)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)) / 8 * 7;
 }
 
 static tr_status_t start(tr_device_t *device, tr_device_options_t options) {

@@ -1,6 +1,7 @@
 #include "device/streams.h"
 
 #include <fenv.h>
+#include <locale.h>
 #include <stdatomic.h>
 #if defined(__x86_64__)
 #include <pmmintrin.h>
@@ -44,6 +45,7 @@ static _Thread_local tr_stream_t *current_stream;
 tr_stream_t *tr_stream_current(void) { return current_stream; }
 
 void tr_thread_prepare_for_kernels(void) {
+  uselocale(newlocale(LC_ALL_MASK, "C", NULL));  // A program that embeds a task may have chosen a decimal comma.
   fesetround(FE_TONEAREST);
 #if defined(__x86_64__)
   _mm_setcsr(_mm_getcsr() | _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON);

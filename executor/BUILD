@@ -15,6 +15,17 @@ cc_library(
     ],
 )
 
+cc_library(
+    name = "services",
+    hdrs = ["services.h"],
+    visibility = visible_from("executor"),
+    deps = [
+        ":kernel",
+        "//base:heap",
+        "//graph",
+    ],
+)
+
 PUBLIC_HEADERS = [
     "awaited.h",
     "functions.h",
@@ -34,6 +45,7 @@ cc_library(
         exclude = PUBLIC_HEADERS + [
             "function.h",
             "kernel.*",
+            "services.h",
         ],
     ),
     hdrs = PUBLIC_HEADERS,
@@ -42,6 +54,7 @@ cc_library(
     visibility = visible_from("rpc"),
     deps = [
         ":kernel",
+        ":services",
         "//graph",
         "//rendezvous",
     ],

@@ -1,35 +1,50 @@
-// The nodes that a run is waiting for, kept where any thread can read them while the run goes on.
+// What a run is waiting for, as any thread can see it while the run goes on: the kernels and the pulls that are listed
+// here, and the receives in its rendezvous.
 #pragma once
 
 #include <stdatomic.h>
 #include <stdint.h>
 
-#include "base/buf.h"
+#include "monitor/report.h"
+#include "rendezvous/rendezvous.h"
 
-// Half of the places are for kernels, so that the many receives of a step cannot hide them.
 enum { TR_AWAITED_PLACES = 32 };
 
-// Start from a zeroed one. A node that finds no free place is not listed.
+// Start from a zeroed one.
 typedef struct {
+  // For kernels that are expensive or asynchronous. One that finds no free place is not listed.
   uint32_t taken;  // A bit for each place. For the run's owner.
-  // Relaxed: what they point to was written before the run began.
-  _Atomic(const struct tr_node_details *) places[TR_AWAITED_PLACES];
+  struct {
+    // Relaxed: what a node points to was written before the run began, and a stale time only shows a wrong duration.
+    _Atomic(const struct tr_node_details *) node;
+    _Atomic int64_t since;
+  } places[TR_AWAITED_PLACES];
+
+  tr_mutex_t mutex;  // Guards the list.
+  tr_list_t pulls;   // Of tr_transfer_wait_t: the receives on pulled routes, which wait in no rendezvous of the run.
 } tr_awaited_t;
 
+// Up to a few milliseconds behind tr_now, and much cheaper.
+static inline int64_t tr_coarse_now(void) { return tr_read_clock(CLOCK_MONOTONIC_COARSE); }
+
 // Returns the bit of the place that it took, or zero.
-static inline uint32_t tr_awaited_add(tr_awaited_t *awaited, const struct tr_node_details *node, bool is_kernel) {
-  uint32_t free_places = ~awaited->taken & (is_kernel ? UINT16_MAX : ~(uint32_t)UINT16_MAX);
-  if (!free_places) return 0;
-  int place = __builtin_ctz(free_places);
-  atomic_store_explicit(&awaited->places[place], node, memory_order_relaxed);
+static inline uint32_t tr_awaited_add(tr_awaited_t *awaited, const struct tr_node_details *node) {
+  if (awaited->taken == UINT32_MAX) return 0;
+  int place = __builtin_ctz(~awaited->taken);
+  atomic_store_explicit(&awaited->places[place].since, tr_coarse_now(), memory_order_relaxed);
+  atomic_store_explicit(&awaited->places[place].node, node, memory_order_relaxed);
   awaited->taken |= UINT32_C(1) << place;
   return UINT32_C(1) << place;
 }
 
 static inline void tr_awaited_remove(tr_awaited_t *awaited, uint32_t bit) {
-  atomic_store_explicit(&awaited->places[__builtin_ctz(bit)], NULL, memory_order_relaxed);
+  atomic_store_explicit(&awaited->places[__builtin_ctz(bit)].node, NULL, memory_order_relaxed);
   awaited->taken &= ~bit;
 }
 
-// Appends the first few as "'name' (Op), ...", with the kernels first. The plan must be alive.
-void tr_awaited_describe(const tr_awaited_t *awaited, tr_buf_t *text);
+// For these two the plan must be alive.
+
+// Appends the first few, with the kernels first: "'name' (Op), 'tensor' (from TASK)".
+void tr_awaited_describe(tr_awaited_t *awaited, tr_rendezvous_t *rendezvous, tr_buf_t *text);
+
+void tr_awaited_report(tr_awaited_t *awaited, tr_rendezvous_t *rendezvous, uint64_t step, tr_report_t *report);

@@ -68,8 +68,8 @@ static void finish(tr_context_t *context) {
 static tr_status_t run_plan(run_t *run) {
   const tr_function_call_t *call = run->call;
   const tr_body_t *body = body_of(run);
-  TR_REQUIRE(call->arg_count == body->arg_count, "function '%s' takes %d arguments, not %d", call->function->name,
-             body->arg_count, call->arg_count);
+  TR_REQUIRE(call->arg_count == body->arg_count || (call->has_spare_args && call->arg_count > body->arg_count),
+             "function '%s' takes %d arguments, not %d", call->function->name, body->arg_count, call->arg_count);
   if (!(run->results = tr_alloc_array((size_t)body->result_count + 1, sizeof(tr_tensor_t)))) return tr_out_of_memory();
   tr_plan_run(body->plan, &(tr_run_t){.context = &run->context,
                                       .args = call->args,
@@ -162,6 +162,7 @@ static tr_status_t create_run(tr_function_call_t *call, run_t **out_run) {
                                 .resources = caller->resources,
                                 .cancel = caller->cancel,
                                 .max_shard_threads = caller->max_shard_threads,
+                                .services = caller->services,
                                 .call_depth = caller->call_depth + 1,
                                 .outermost_run = caller->outermost_run,
                                 .holds = 1,

@@ -94,6 +94,17 @@ static void lay_out_frames(compiler_t *compiler) {
   }
 }
 
+// A stock master calls a tensor "edge_12_NAME".
+static void name_transfer(tr_arena_t *arena, const tr_node_t *node, bool is_send, tr_node_details_t *details) {
+  bool has_own_name = tr_node_optional_attr(node, "_tensor", TR_ATTR_KIND(S));
+  tr_str_t name = tr_attr_string(node, has_own_name ? "_tensor" : "tensor_name");
+  if (!has_own_name && tr_str_consume(&name, "edge_")) tr_str_split(&name, '_');
+  details->tensor_name = name.size ? tr_arena_strdup(arena, name) : details->name;
+  tr_str_t device = tr_attr_string(node, is_send ? "recv_device" : "send_device");
+  details->other_task =
+      tr_attr_bool(node, "client_terminated") ? "client" : tr_arena_strdup(arena, tr_task_of_device(device));
+}
+
 static tr_status_t compile_transfer(compiler_t *compiler, const tr_node_t *node, tr_plan_node_t *compiled) {
   tr_plan_t *plan = compiler->plan;
   tr_node_details_t *details = compiled->details;
@@ -103,12 +114,12 @@ static tr_status_t compile_transfer(compiler_t *compiler, const tr_node_t *node,
   details->edge =
       number ? (uint64_t)number->i : tr_str_hash(tr_attr_string(node, "tensor_name")) >> 2 | UINT64_C(1) << 62;
   details->route = number && tr_attr_bool(node, "client_terminated") ? TR_ROUTE_CLIENT : TR_ROUTE_LOCAL;
+  name_transfer(&plan->arena, node, is_send, details);
   tr_peers_t *peers = plan->options.peers;
-  if (peers && details->route == TR_ROUTE_LOCAL) {
-    TR_TRY(peers->find_route(peers, tr_attr_string(node, is_send ? "recv_device" : "send_device"), &details->route));
-  }
+  if (peers) TR_TRY(peers->find_route(peers, node, &details->edge, &details->route));
   if (is_send && details->frame == TR_ROOT_FRAME) TR_PUSH(&plan->arena, &plan->root_sends, compiled);
-  if (is_send && details->frame != TR_ROOT_FRAME && number) details->credit = plan->credit_count++;
+  if (is_send && details->frame != TR_ROOT_FRAME && (number || details->route <= TR_ROUTE_PULLED))
+    details->credit = plan->credit_count++;
   if (is_send && details->route >= 0)
     tr_index_add(&plan->sends_by_edge, &plan->arena, TR_KEY_OF(details->edge), details->index);
   return TR_OK;
@@ -266,6 +277,15 @@ static void connect_all(compiler_t *compiler) {
   }
 }
 
+// From a kernel, so that going round never nests; and the last use, since the loop may keep the tensor.
+static bool may_go_round_directly(const tr_plan_t *plan, const tr_plan_node_t *node, const tr_edge_t *edge) {
+  const tr_plan_frame_t *frame = &plan->frames[node->details->output_frame];
+  const tr_plan_node_t *consumer = &frame->nodes[edge->cell];
+  return node->role == TR_ROLE_KERNEL && edge->flags & TR_EDGE_IS_LAST_USE &&
+         consumer->role == TR_ROLE_NEXT_ITERATION && !consumer->meets_references &&
+         frame->initial_cells[edge->cell].pending == 1;
+}
+
 static void build_edges(compiler_t *compiler) {
   tr_plan_t *plan = compiler->plan;
   connect_all(compiler);
@@ -283,6 +303,7 @@ static void build_edges(compiler_t *compiler) {
       tr_edge_t *edge = (tr_edge_t *)&node->edges[j];
       if (last_seen_in[edge->port] != i + 1) edge->flags |= TR_EDGE_IS_LAST_USE;
       last_seen_in[edge->port] = i + 1;
+      if (may_go_round_directly(plan, node, edge)) edge->flags |= TR_EDGE_TO_NEXT_ITERATION;
     }
   }
 }

@@ -104,8 +104,8 @@ tr_errand_t *tr_errand_create(tr_execution_t *execution, tr_cell_t *cell, size_t
           .outputs = errand->outputs, .context = execution->run.context, .scratch = (char *)errand + scratch_offset}};
   memset(errand->outputs, 0, outputs_size);
   tr_call_bind(&errand->call, node, tr_cell_iteration(cell));
-  if (execution->run.awaited)
-    errand->awaited_bit = tr_awaited_add(execution->run.awaited, node->details, node->role == TR_ROLE_KERNEL);
+  if (execution->run.awaited && node->role == TR_ROLE_KERNEL)
+    errand->awaited_bit = tr_awaited_add(execution->run.awaited, node->details);
   execution->errand_count++;
   return errand;
 }

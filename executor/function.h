@@ -12,6 +12,13 @@ typedef struct tr_functions {
   tr_object_t object;
   tr_status_t (*find)(struct tr_functions *functions, const Tensorflow__NameAttrList *name,
                       tr_function_t **out_function);
+
+  // Appends a GraphDef that holds only the functions that `node` can reach. It may wait for a compilation.
+  tr_status_t (*export_library)(struct tr_functions *functions, const Tensorflow__NodeDef *node, tr_buf_t *out_graph);
+
+  // Makes a function of a GraphDef with _Retval nodes. It gets an owner of its own, which the caller releases.
+  tr_status_t (*import_graph)(struct tr_functions *functions, tr_str_t graph, tr_function_t **out_function);
+  tr_cancel_t session_end;  // Datasets may keep the functions for longer.
 } tr_functions_t;
 
 // The caller keeps this, the arguments, the function and the context alive until `done` starts.
@@ -20,7 +27,8 @@ typedef struct tr_function_call {
   tr_context_t *context;  // The call fails when its `cancel` fires.
   const tr_tensor_t *args;
   int32_t arg_count;
-  bool is_own_step;  // Whether the body has step resources of its own, and not those of the context.
+  bool is_own_step;     // Whether the body has step resources of its own, and not those of the context.
+  bool has_spare_args;  // Whether it may be given more arguments than it takes.
 
   // Consumes `status`, and may move from the results. There are none after a failure.
   void (*done)(struct tr_function_call *call, tr_status_t status, tr_tensor_t *results, int32_t result_count);

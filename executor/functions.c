@@ -9,7 +9,8 @@
 typedef struct {
   tr_body_t body;
   tr_entry_t entry;
-  tr_buf_t key;  // The packed name and attrs.
+  tr_buf_t key;    // The packed name and attrs.
+  tr_buf_t graph;  // Or else a GraphDef, until it is compiled.
   tr_kernel_cache_t stateful_kernels;
   char name[];
 } instance_t;
@@ -36,12 +37,20 @@ static void destroy(tr_object_t *object) {
     tr_plan_destroy(instance->body.plan);
     tr_kernel_cache_deinit(&instance->stateful_kernels);
     tr_buf_deinit(&instance->key);
+    tr_buf_deinit(&instance->graph);
     tr_free(instance);
   }
   tr_table_deinit(&store->instances);
   tr_arena_deinit(&store->arena);
   tr_resources_release(store->options.resources);
+  tr_cancel_deinit(&store->functions.session_end);
   tr_free(store);
+}
+
+void tr_functions_close(tr_functions_t *functions) {
+  if (!functions) return;
+  tr_cancel_fire(&functions->session_end, tr_error(TR_FAILED_PRECONDITION, "its session has been closed"));
+  tr_release(&functions->object);
 }
 
 // Takes `key` if it makes a new instance. NULL if there is no memory.
@@ -64,12 +73,52 @@ static instance_t *intern_locked(store_t *store, const char *name, tr_buf_t *key
 static tr_status_t find(tr_functions_t *functions, const Tensorflow__NameAttrList *name, tr_function_t **out_function) {
   store_t *store = (store_t *)functions;
   TR_AUTO_BUF key = {0};
+  TR_REQUIRE(*name->name, "a function's name is empty");
   tr_message_pack(name, &key);
   TR_TRY(tr_buf_status(&key));
   tr_lock(&store->instances_mutex);
   *out_function = (tr_function_t *)intern_locked(store, name->name, &key);
   tr_unlock(&store->instances_mutex);
   return *out_function ? TR_OK : tr_out_of_memory();
+}
+
+typedef struct {
+  tr_graph_t graph;
+  Tensorflow__GraphDef def;
+} export_t;
+
+static tr_status_t attach_library(void *context) {
+  export_t *job = context;
+  tr_graph_attach_library(&job->graph, &job->def);
+  return TR_OK;
+}
+
+static tr_status_t export_library(tr_functions_t *functions, const Tensorflow__NodeDef *node, tr_buf_t *out_graph) {
+  store_t *store = (store_t *)functions;
+  TR_AUTO_ARENA arena = {0};
+  export_t job = {{.arena = &arena, .library = &store->library}, TENSORFLOW__GRAPH_DEF__INIT};
+  job.def.node = (Tensorflow__NodeDef **)&node;
+  job.def.n_node = 1;
+  tr_lock(&store->library_mutex);
+  tr_status_t status = tr_arena_guard(&arena, attach_library, &job);
+  tr_unlock(&store->library_mutex);
+  job.def.n_node = 0;
+  if (!status) tr_message_pack(&job.def, out_graph);
+  return status;
+}
+
+static tr_status_t import_graph(tr_functions_t *functions, tr_str_t graph, tr_function_t **out_function) {
+  const store_t *parent = (store_t *)functions;
+  tr_functions_t *owner;
+  TR_TRY(tr_functions_create(parent->ops, &parent->optimizer, &parent->options, &owner));
+  instance_t *instance = intern_locked((store_t *)owner, "graph", &(tr_buf_t){0});  // Nobody else knows it yet.
+  if (instance) tr_buf_append(&instance->graph, graph.data, graph.size);
+  if (!instance || instance->graph.failed) {
+    tr_release(&owner->object);
+    return tr_out_of_memory();
+  }
+  *out_function = &instance->body.function;
+  return TR_OK;
 }
 
 tr_status_t tr_functions_create(const tr_ops_t *ops, const tr_optimizer_t *optimizer, const tr_plan_options_t *options,
@@ -80,6 +129,8 @@ tr_status_t tr_functions_create(const tr_ops_t *ops, const tr_optimizer_t *optim
   if (!store) return tr_out_of_memory();
   tr_object_init(&store->functions.object, &type);
   store->functions.find = find;
+  store->functions.export_library = export_library;
+  store->functions.import_graph = import_graph;
   store->ops = ops;
   store->optimizer = *optimizer;
   store->options = (tr_plan_options_t){.device = options->device,
@@ -124,13 +175,20 @@ static tr_status_t add_new_definitions(void *context) {
   return TR_OK;
 }
 
+static tr_status_t add_locked(store_t *store, const Tensorflow__FunctionDefLibrary *definitions) {
+  if (!definitions) return TR_OK;
+  addition_t job = {.store = store, .definitions = definitions};
+  tr_status_t status = tr_arena_guard(&store->arena, add_new_definitions, &job);
+  tr_buf_deinit(&job.packed);
+  return status;
+}
+
 tr_status_t tr_functions_add(tr_functions_t *functions, const Tensorflow__FunctionDefLibrary *definitions) {
   if (!definitions) return TR_OK;
-  addition_t job = {.store = (store_t *)functions, .definitions = definitions};
-  tr_lock(&job.store->library_mutex);
-  tr_status_t status = tr_arena_guard(&job.store->arena, add_new_definitions, &job);
-  tr_unlock(&job.store->library_mutex);
-  tr_buf_deinit(&job.packed);
+  store_t *store = (store_t *)functions;
+  tr_lock(&store->library_mutex);
+  tr_status_t status = add_locked(store, definitions);
+  tr_unlock(&store->library_mutex);
   return status;
 }
 
@@ -139,13 +197,26 @@ typedef struct {
   tr_graph_t graph;
 } compilation_t;
 
-static tr_status_t compile(void *context) {
-  compilation_t *job = context;
-  tr_body_t *body = &job->instance->body;
+static tr_status_t build_from_name(compilation_t *job, tr_body_t *body) {
   Tensorflow__NameAttrList *name;
   TR_TRY(tr_message_unpack(&tensorflow__name_attr_list__descriptor, tr_buf_str(&job->instance->key), job->graph.arena,
                            &name));
-  TR_TRY(tr_graph_instantiate(&job->graph, name, &body->arg_count, &body->result_count));
+  return tr_graph_instantiate(&job->graph, name, &body->arg_count, &body->result_count);
+}
+
+static tr_status_t build_from_graph(compilation_t *job, tr_body_t *body) {
+  Tensorflow__GraphDef *def;
+  TR_TRY(
+      tr_message_unpack(&tensorflow__graph_def__descriptor, tr_buf_str(&job->instance->graph), job->graph.arena, &def));
+  tr_buf_deinit(&job->instance->graph);
+  TR_TRY(add_locked((store_t *)body->function.owner, def->library));
+  return tr_graph_import_body(&job->graph, def, &body->result_count);
+}
+
+static tr_status_t compile(void *context) {
+  compilation_t *job = context;
+  tr_body_t *body = &job->instance->body;
+  TR_TRY(job->instance->key.size ? build_from_name(job, body) : build_from_graph(job, body));
   const store_t *store = (store_t *)body->function.owner;
   TR_TRY(tr_graph_optimize(&job->graph, &store->optimizer));
   tr_graph_make_names_unique(&job->graph);

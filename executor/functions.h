@@ -9,5 +9,8 @@
 tr_status_t tr_functions_create(const tr_ops_t *ops, const tr_optimizer_t *optimizer, const tr_plan_options_t *options,
                                 tr_functions_t **out_functions);
 
+// The session gives up its reference with this. `functions` may be NULL.
+void tr_functions_close(tr_functions_t *functions);
+
 // Copies the definitions that are new. `definitions` may be NULL. It may wait for a compilation.
 tr_status_t tr_functions_add(tr_functions_t *functions, const Tensorflow__FunctionDefLibrary *definitions);

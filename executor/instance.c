@@ -1,6 +1,9 @@
 #include "executor/instance.h"
 
+#include <inttypes.h>
+
 #include "base/alloc.h"
+#include "graph/exchanges.h"
 
 typedef struct tr_cached_kernel {
   const tr_kernel_def_t *def;  // NULL until it is made.
@@ -39,13 +42,14 @@ typedef struct {
 } lookup_t;
 
 // The key has the types too: passes make up names, and could give the same one to different nodes in two plans.
+// And a collective may have other members in its step in each plan.
 static tr_status_t find_or_add(void *context) {
   lookup_t *lookup = context;
   tr_kernel_cache_t *cache = lookup->cache;
   const tr_node_t *node = lookup->node;
-  tr_str_t key =
-      tr_str(tr_arena_printf(&cache->arena, "%s:%s:%.*s:%.*s", node->name, node->op_name, node->inputs.count,
-                             (const char *)node->input_types, node->output_count, (const char *)node->output_types));
+  tr_str_t key = tr_str(tr_arena_printf(
+      &cache->arena, "%s:%s:%" PRId64 ":%.*s:%.*s", node->name, node->op_name, tr_node_members_in_step(node),
+      node->inputs.count, (const char *)node->input_types, node->output_count, (const char *)node->output_types));
   if (tr_index_get(&cache->by_name, key) < 0) {
     TR_PUSH(&cache->arena, &cache->kernels, TR_ARENA_NEW(&cache->arena, cached_t, 1));
     tr_index_add(&cache->by_name, &cache->arena, key, cache->kernels.count - 1);

@@ -21,6 +21,7 @@ typedef struct tr_context {
   tr_resources_t *resources;  // They outlive the step.
   tr_cancel_t *cancel;        // Fires when the step fails, is cancelled or passes its deadline.
   int max_shard_threads;
+  const struct tr_services *services;  // See executor/services.h. NULL outside a task's steps.
 
   // Zeros, except in the body of a function that is called at run time.
   int call_depth;

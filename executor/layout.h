@@ -9,6 +9,7 @@ enum {
   TR_EDGE_TO_MERGE = 2,     // A data edge that may lose to another.
   TR_EDGE_IGNORES_DEATH = 4,
   TR_EDGE_TO_EXIT = 8,  // Its only input. It is dead in nearly every iteration, which takes no run of it to note.
+  TR_EDGE_TO_NEXT_ITERATION = 16,  // Its only input, from a kernel. A live tensor goes on with no run of it either.
 };
 
 // Cells and slots are numbered within the frame that the edge leads into.
@@ -67,6 +68,8 @@ typedef struct tr_node_details {
   const char *complaint;         // Of a placeholder.
   uint64_t edge;                 // Of a send or a receive; the index of an _Arg or a _Retval.
   tr_route_t route;
+  const char *tensor_name;  // These two say to people what a send or a receive carries, and to or from whom.
+  const char *other_task;
   int32_t credit;  // Of a send in a loop: its place among the step's credits. Otherwise -1.
 
   // Estimates. Relaxed: a stale one only makes for a worse schedule.
@@ -129,3 +132,7 @@ struct tr_plan {
   struct tr_execution *spare;
   int spare_count;
 };
+
+static inline const tr_plan_node_t *tr_edge_target(const tr_plan_t *plan, const tr_plan_node_t *node, int32_t edge) {
+  return &plan->frames[node->details->output_frame].nodes[node->edges[edge].cell];
+}

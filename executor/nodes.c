@@ -11,18 +11,15 @@
 // A timed kernel uses up fuel at this rate, so that the clock is looked at about as often whatever runs.
 enum { NANOS_PER_FUEL = 100 };
 
-void tr_report_wrong_dtype(tr_execution_t *execution, const tr_plan_node_t *node, const tr_edge_t *edge,
-                           const tr_tensor_t *value) {
-  tr_execution_fail(execution, node,
-                    tr_invalid("output %d is %s, but the graph says %s", edge->port, tr_dtype_name(value->dtype),
-                               tr_dtype_name(edge->dtype)));
-}
-
 // The last thing that happens to every node.
-TR_ALWAYS_INLINE void retire(tr_execution_t *execution, tr_iteration_t *iteration, const tr_plan_node_t *node) {
-  tr_release_all(iteration->slots + node->first_slot, node->input_count);
+TR_ALWAYS_INLINE void count_as_run(tr_execution_t *execution, tr_iteration_t *iteration) {
   iteration->not_yet_run--;
   if (--iteration->outstanding == 0) tr_frame_retire(execution, iteration->frame);
+}
+
+TR_ALWAYS_INLINE void retire(tr_execution_t *execution, tr_iteration_t *iteration, const tr_plan_node_t *node) {
+  tr_release_all(iteration->slots + node->first_slot, node->input_count);
+  count_as_run(execution, iteration);
 }
 
 // Consumes `status` and the outputs.
@@ -38,24 +35,14 @@ TR_ALWAYS_INLINE void finish(tr_execution_t *execution, tr_iteration_t *iteratio
 }
 
 // Feeds the trace and the cost model. `timing` is NULL for a run that was not timed, and `outputs` if there are none.
-static void observe(tr_execution_t *execution, const tr_plan_node_t *node, const tr_timing_t *timing,
-                    const tr_tensor_t *outputs) {
+static void observe(tr_execution_t *execution, tr_cell_t *cell, const tr_timing_t *timing, const tr_tensor_t *outputs) {
+  const tr_plan_node_t *node = cell->node;
   if (execution->is_measured) {
     bool is_charged = timing && node->def && node->def->compute;
     tr_cost_model_add_sample(execution->plan, node, is_charged ? timing->ended - timing->started : -1);
   }
   if (!execution->run.trace) return;
-  const tr_node_details_t *details = node->details;
-  int64_t now = tr_now();
-  tr_trace_event_t event = {details->name,
-                            details->op_name,
-                            details->input_names,
-                            node->input_count,
-                            outputs,
-                            outputs ? node->output_count : 0,
-                            timing ? *timing : (tr_timing_t){now, now, now, 0}};
-  if (!event.timing.thread) event.timing.thread = tr_thread_id();
-  tr_status_t status = tr_trace_add(execution->run.trace, &event);
+  tr_status_t status = tr_trace_add_node(execution, cell, timing, outputs);
   if (status) tr_execution_fail(execution, node, status);
 }
 
@@ -80,7 +67,7 @@ void tr_errand_absorb(tr_errand_t *errand) {
   const tr_plan_node_t *node = errand->cell->node;
   bool is_dead =
       node->role == TR_ROLE_RECV ? !tr_tensor_is_set(&errand->outputs[0]) : errand->cell->pending & TR_CELL_DEAD;
-  if (execution->is_observed && !errand->status) observe(execution, node, &errand->timing, errand->outputs);
+  if (execution->is_observed && !errand->status) observe(execution, errand->cell, &errand->timing, errand->outputs);
   execution->batches_away -= errand->ends_batch;
   finish(execution, tr_cell_iteration(errand->cell), node, errand->outputs, errand->status, is_dead);
   tr_errand_destroy(errand);
@@ -132,7 +119,7 @@ static void run_kernel_with_care(tr_execution_t *execution, tr_cell_t *cell, tr_
   tr_timing_t timing = {0};
   tr_status_t status = is_timed ? compute_timed(call, node, work, &timing) : node->def->compute(call);
   execution->fuel -= (int)TR_MIN((timing.ended - timing.started) / NANOS_PER_FUEL, INT16_MAX);
-  if (execution->is_observed && !status) observe(execution, node, is_timed ? &timing : NULL, call->outputs);
+  if (execution->is_observed && !status) observe(execution, cell, is_timed ? &timing : NULL, call->outputs);
   finish(execution, iteration, node, call->outputs, status, false);
 }
 
@@ -148,18 +135,34 @@ TR_ALWAYS_INLINE bool run_kernel_if_quick(tr_execution_t *execution, tr_iteratio
   return true;
 }
 
-TR_ALWAYS_INLINE tr_status_t run_switch(const tr_plan_node_t *node, tr_tensor_t *inputs, tr_tensor_t *outputs) {
-  const tr_tensor_t *selector = &inputs[1];
-  TR_REQUIRE(selector->rank == 0, "the predicate must be a scalar, but has shape %s", TR_TENSOR_SHAPE_TEXT(selector));
+// Its input goes straight along the edges of the chosen output.
+TR_ALWAYS_INLINE void run_switch(tr_execution_t *execution, tr_iteration_t *iteration, const tr_plan_node_t *node) {
+  tr_tensor_t *value = iteration->slots + node->first_slot;
+  tr_tensor_t *selector = value + 1;
+  if (TR_UNLIKELY(selector->rank)) {
+    tr_execution_fail(execution, node,
+                      tr_invalid("the predicate must be a scalar, but has shape %s", TR_TENSOR_SHAPE_TEXT(selector)));
+    return;
+  }
   int64_t port = selector->dtype == TR_BOOL ? *(const bool *)tr_tensor_data(selector) : tr_tensor_int(selector, 0);
-  tr_pass_on(&inputs[0], &outputs[port >= 0 && port < node->output_count ? port : node->output_count - 1]);
-  return TR_OK;
+  if (port < 0 || port >= node->output_count) port = node->output_count - 1;
+  for (const tr_edge_t *edge = node->edges, *end = edge + node->data_edge_count; edge < end; edge++) {
+    if (edge->port == port) {
+      tr_carry(execution, iteration, node, edge, value);
+    } else {
+      tr_carry_death(execution, iteration, edge);
+    }
+  }
+  tr_signal_controls(execution, iteration, node, false);
+  tr_tensor_release(value);
+  tr_tensor_release(selector);
+  count_as_run(execution, iteration);
 }
 
 TR_ALWAYS_INLINE void run_merge(const tr_plan_node_t *node, tr_tensor_t *inputs, tr_tensor_t *outputs) {
   int32_t chosen = 0;
   while (chosen < node->input_count - 1 && !tr_tensor_is_set(&inputs[chosen])) chosen++;
-  tr_pass_on(&inputs[chosen], &outputs[0]);
+  tr_tensor_move(&inputs[chosen], &outputs[0]);
   tr_tensor_t index;
   memcpy(index.inline_bytes, &chosen, sizeof chosen);
   tr_copy_plain_scalar(&index, TR_INT32, &outputs[1]);
@@ -210,11 +213,14 @@ TR_ALWAYS_INLINE void run_builtin(tr_execution_t *execution, tr_cell_t *cell, tr
         tr_propagate(execution, iteration, node, NULL, true);
         break;
       }
+      if (node->role == TR_ROLE_SWITCH) {
+        run_switch(execution, iteration, node);
+        return;
+      }
       if (node->role == TR_ROLE_MERGE) {
         run_merge(node, inputs, outputs);
       } else {
-        status = node->role == TR_ROLE_SWITCH ? run_switch(node, inputs, outputs)
-                                              : run_terminal(execution, node, inputs, outputs);
+        status = run_terminal(execution, node, inputs, outputs);
       }
       finish(execution, iteration, node, outputs, status, false);
       return;
@@ -222,12 +228,11 @@ TR_ALWAYS_INLINE void run_builtin(tr_execution_t *execution, tr_cell_t *cell, tr
   retire(execution, iteration, node);
 }
 
-TR_ALWAYS_INLINE void run_node(tr_execution_t *execution, tr_cell_t *cell) {
+// Out of line, so that the shortcuts keep the registers.
+__attribute__((noinline)) static void run_node(tr_execution_t *execution, tr_cell_t *cell) {
   tr_iteration_t *iteration = tr_cell_iteration(cell);
   const tr_plan_node_t *node = cell->node;
   bool is_dead = cell->pending & TR_CELL_DEAD;
-  if (node->is_plain_kernel && !is_dead && !execution->is_observed && run_kernel_if_quick(execution, iteration, node))
-    return;
   tr_status_t status = TR_UNLIKELY(node->meets_references) && !is_dead
                            ? tr_resolve_references(node, iteration->slots + node->first_slot)
                            : TR_OK;
@@ -237,16 +242,27 @@ TR_ALWAYS_INLINE void run_node(tr_execution_t *execution, tr_cell_t *cell) {
     run_kernel_with_care(execution, cell, iteration, node);
   } else {
     if (TR_UNLIKELY(execution->is_observed) && !is_dead && node->role != TR_ROLE_RECV)
-      observe(execution, node, NULL, NULL);
+      observe(execution, cell, NULL, NULL);
     run_builtin(execution, cell, iteration, node, is_dead);
   }
+}
+
+// Runs a live node of the kinds that most steps and loops consist of. Returns false for any other.
+TR_ALWAYS_INLINE bool take_shortcut(tr_execution_t *execution, tr_cell_t *cell) {
+  tr_iteration_t *iteration = tr_cell_iteration(cell);
+  const tr_plan_node_t *node = cell->node;
+  if (node->is_plain_kernel) return run_kernel_if_quick(execution, iteration, node);
+  if (node->role != TR_ROLE_SWITCH || node->meets_references) return false;
+  run_switch(execution, iteration, node);
+  return true;
 }
 
 void tr_run_ready_nodes(tr_execution_t *execution) {
   const tr_cell_t *last = execution->wave_end;
   const tr_cancel_t *cancel = execution->run.context->cancel;
+  const bool is_observed = execution->is_observed;
   for (tr_cell_t *cell; !tr_cancel_has_fired(cancel) && (cell = tr_cells_pop(&execution->ready));) {
-    run_node(execution, cell);
+    if (is_observed || cell->pending & TR_CELL_DEAD || !take_shortcut(execution, cell)) run_node(execution, cell);
     if (cell == last) execution->wave_end = NULL;
     if (--execution->fuel <= 0 || cell == last || atomic_load_explicit(&execution->inbox, memory_order_relaxed)) return;
   }

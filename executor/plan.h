@@ -12,7 +12,8 @@ typedef struct tr_plan tr_plan_t;
 
 // What a plan needs to know of the other tasks. It outlives the plan.
 typedef struct tr_peers {
-  tr_status_t (*find_route)(struct tr_peers *peers, tr_str_t device, tr_route_t *out_route);
+  // For a send or a receive. It may change the edge's number and its route, which is local or the client's so far.
+  tr_status_t (*find_route)(struct tr_peers *peers, const tr_node_t *node, uint64_t *edge, tr_route_t *route);
 
   // Optional. Tells the sender of an edge how much work waits for it here; see tr_plan_set_remote_cost.
   void (*report_cost)(struct tr_peers *peers, tr_route_t route, uint64_t edge, int64_t nanos);

@@ -1,11 +1,12 @@
 // Carries a node's outputs along its edges. An empty output is a dead one. For the owner of the execution.
 #pragma once
 
-#include "executor/execution.h"
+#include "executor/loops.h"
 
-// Fails the step. Kernels trust the dtypes of their inputs, and a resource or a peer can hold anything.
-void tr_report_wrong_dtype(tr_execution_t *execution, const tr_plan_node_t *node, const tr_edge_t *edge,
-                           const tr_tensor_t *value);
+// For a value that is not of the edge's dtype. An empty one is dead, and any other fails the step: kernels trust the
+// dtypes of their inputs, and a resource or a peer can hold anything.
+void tr_carry_misfit(tr_execution_t *execution, tr_iteration_t *into, const tr_plan_node_t *node, const tr_edge_t *edge,
+                     const tr_tensor_t *value);
 
 TR_ALWAYS_INLINE void tr_cell_count_down(tr_execution_t *execution, tr_iteration_t *iteration, tr_cell_t *cell) {
   if (--cell->pending & TR_CELL_COUNT_MASK) return;
@@ -26,12 +27,11 @@ TR_ALWAYS_INLINE void tr_copy_plain_scalar(const tr_tensor_t *from, uint16_t dty
   to->dtype = dtype;
   to->flags = 0;
   to->rank = 0;
-  if (dtype == TR_BOOL) {
+  if (dtype == TR_FLOAT || dtype == TR_INT32) {
+    memcpy(to->inline_bytes, from->inline_bytes, 4);
+  } else if (dtype == TR_BOOL) {
     to->inline_bytes[0] = from->inline_bytes[0];
-    return;
-  }
-  memcpy(to->inline_bytes, from->inline_bytes, 4);
-  if (dtype != TR_FLOAT && dtype != TR_INT32) {
+  } else {
     memcpy(to->inline_bytes, from->inline_bytes, 8);
     memcpy(to->inline_bytes + 8, from->inline_bytes + 8, 8);
   }
@@ -39,48 +39,64 @@ TR_ALWAYS_INLINE void tr_copy_plain_scalar(const tr_tensor_t *from, uint16_t dty
 
 TR_ALWAYS_INLINE bool tr_is_plain_scalar(const tr_tensor_t *tensor) { return !(tensor->flags | tensor->rank); }
 
-// As tr_tensor_move, but `from` may keep a value that owns nothing.
-TR_ALWAYS_INLINE void tr_pass_on(tr_tensor_t *from, tr_tensor_t *to) {
-  if (tr_is_plain_scalar(from)) {
-    tr_copy_plain_scalar(from, from->dtype, to);
-  } else {
-    tr_tensor_move(from, to);
+TR_ALWAYS_INLINE void tr_carry_death(tr_execution_t *execution, tr_iteration_t *into, const tr_edge_t *edge) {
+  tr_cell_t *cell = &into->cells[edge->cell];
+  if (edge->flags & TR_EDGE_TO_EXIT) {
+    tr_held_state_t *seen = &into->frame->held[cell->node->held].state;
+    *seen = TR_MAX(*seen, TR_HELD_DEAD);
+    into->not_yet_run--;
+  } else if (!(edge->flags & TR_EDGE_TO_MERGE) || tr_merge_decides(cell, false)) {
+    cell->pending |= TR_CELL_DEAD;
+    tr_cell_count_down(execution, into, cell);
   }
 }
+
+// May move from `value`.
+TR_ALWAYS_INLINE void tr_carry(tr_execution_t *execution, tr_iteration_t *into, const tr_plan_node_t *node,
+                               const tr_edge_t *edge, tr_tensor_t *value) {
+  if (TR_UNLIKELY(value->dtype != edge->dtype)) {
+    tr_carry_misfit(execution, into, node, edge, value);
+    return;
+  }
+  tr_cell_t *cell = &into->cells[edge->cell];
+  if (edge->flags & TR_EDGE_TO_NEXT_ITERATION) {
+    into->not_yet_run--;
+    tr_loop_continue(execution, into, cell->node, value);
+    return;
+  }
+  if (TR_UNLIKELY(edge->flags & TR_EDGE_TO_MERGE) && !tr_merge_decides(cell, true)) return;
+  tr_tensor_t *slot = &into->slots[edge->slot];
+  if (tr_is_plain_scalar(value)) {
+    tr_copy_plain_scalar(value, value->dtype, slot);
+  } else if (edge->flags & TR_EDGE_IS_LAST_USE) {
+    tr_tensor_move(value, slot);
+  } else {
+    tr_tensor_share(value, slot);
+  }
+  tr_cell_count_down(execution, into, cell);
+}
+
+TR_ALWAYS_INLINE void tr_signal_controls(tr_execution_t *execution, tr_iteration_t *into, const tr_plan_node_t *node,
+                                         bool is_dead) {
+  for (int32_t i = node->data_edge_count; i < node->edge_count; i++) {
+    tr_cell_t *cell = &into->cells[node->edges[i].cell];
+    if (is_dead && !(node->edges[i].flags & TR_EDGE_IGNORES_DEATH)) cell->pending |= TR_CELL_DEAD;
+    tr_cell_count_down(execution, into, cell);
+  }
+}
+
+void tr_propagate_death(tr_execution_t *execution, tr_iteration_t *into, const tr_plan_node_t *node);
 
 // May move from `outputs`; the caller releases what is left. They are not read if the node `is_dead`.
 TR_ALWAYS_INLINE void tr_propagate(tr_execution_t *execution, tr_iteration_t *into, const tr_plan_node_t *node,
                                    tr_tensor_t *outputs, bool is_dead) {
-  const tr_edge_t *edge = node->edges;
-  for (const tr_edge_t *end = edge + node->data_edge_count; edge < end; edge++) {
-    tr_cell_t *cell = &into->cells[edge->cell];
-    tr_tensor_t *value = is_dead ? NULL : &outputs[edge->port];
-    bool is_live = !is_dead && value->dtype == edge->dtype;
-    if (TR_UNLIKELY(!is_live && !is_dead && tr_tensor_is_set(value)))
-      tr_report_wrong_dtype(execution, node, edge, value);
-    if (edge->flags & TR_EDGE_TO_MERGE && !tr_merge_decides(cell, is_live)) continue;
-    if (!is_live && edge->flags & TR_EDGE_TO_EXIT) {
-      tr_held_state_t *seen = &into->frame->held[cell->node->held].state;
-      *seen = TR_MAX(*seen, TR_HELD_DEAD);
-      into->not_yet_run--;
-      continue;
-    }
-    if (!is_live) {
-      cell->pending |= TR_CELL_DEAD;
-    } else if (tr_is_plain_scalar(value)) {
-      tr_copy_plain_scalar(value, edge->dtype, &into->slots[edge->slot]);
-    } else if (edge->flags & TR_EDGE_IS_LAST_USE) {
-      tr_tensor_move(value, &into->slots[edge->slot]);
-    } else {
-      tr_tensor_share(value, &into->slots[edge->slot]);
-    }
-    tr_cell_count_down(execution, into, cell);
+  if (TR_UNLIKELY(is_dead)) {
+    tr_propagate_death(execution, into, node);
+    return;
   }
-  for (const tr_edge_t *end = node->edges + node->edge_count; edge < end; edge++) {
-    tr_cell_t *cell = &into->cells[edge->cell];
-    if (is_dead && !(edge->flags & TR_EDGE_IGNORES_DEATH)) cell->pending |= TR_CELL_DEAD;
-    tr_cell_count_down(execution, into, cell);
-  }
+  for (const tr_edge_t *edge = node->edges, *end = edge + node->data_edge_count; edge < end; edge++)
+    tr_carry(execution, into, node, edge, &outputs[edge->port]);
+  tr_signal_controls(execution, into, node, false);
 }
 
 TR_ALWAYS_INLINE void tr_release_all(tr_tensor_t *tensors, int32_t count) {

@@ -1,6 +1,7 @@
 #include "executor/schedule.h"
 
 #include "base/clock.h"
+#include "base/heap.h"
 #include "executor/cost_model.h"
 #include "executor/loops.h"
 #include "executor/nodes.h"
@@ -286,9 +287,10 @@ static void resume(tr_work_t *work) {
 
 void tr_plan_run(tr_plan_t *plan, const tr_run_t *run) {
   tr_context_hold(run->context);
-  tr_execution_t *execution = tr_execution_acquire(plan);
+  tr_status_t status = tr_heap_admit();
+  tr_execution_t *execution = status ? NULL : tr_execution_acquire(plan);
   if (!execution) {
-    tr_context_release(run->context, tr_out_of_memory());
+    tr_context_release(run->context, status ? status : tr_out_of_memory());
     return;
   }
   execution->run = *run;

@@ -3,18 +3,28 @@
 #include "base/clock.h"
 #include "executor/schedule.h"
 
-typedef struct {
-  tr_recv_t recv;
-  tr_errand_t *errand;
-} waiting_t;
-
-static tr_key_t key_of(tr_cell_t *cell) {
+tr_key_t tr_transfer_key(tr_cell_t *cell) {
   const tr_iteration_t *iteration = tr_cell_iteration(cell);
   return (tr_key_t){cell->node->details->edge, iteration->frame->id, iteration->number};
 }
 
+static void list_if_pulled(tr_transfer_wait_t *waiting, bool is_waiting) {
+  tr_awaited_t *awaited = waiting->errand->execution->run.awaited;
+  if (waiting->errand->cell->node->details->route > TR_ROUTE_PULLED || !awaited) return;  // The receive's may change.
+  tr_lock(&awaited->mutex);
+  if (!awaited->pulls.next) tr_list_init(&awaited->pulls);
+  if (is_waiting) {
+    tr_list_append(&awaited->pulls, &waiting->place_in_pulls);
+  } else {
+    tr_list_unlink(&waiting->place_in_pulls);
+  }
+  tr_unlock(&awaited->mutex);
+}
+
 static void received(tr_recv_t *recv, tr_status_t status) {
-  tr_errand_t *errand = TR_CONTAINER_OF(recv, waiting_t, recv)->errand;
+  tr_transfer_wait_t *waiting = TR_CONTAINER_OF(recv, tr_transfer_wait_t, recv);
+  tr_errand_t *errand = waiting->errand;
+  list_if_pulled(waiting, false);
   if (errand->call.output_count) {
     errand->outputs[0] = recv->value;
   } else {
@@ -23,25 +33,31 @@ static void received(tr_recv_t *recv, tr_status_t status) {
   tr_errand_done(&errand->call, status);
 }
 
+const tr_transfer_wait_t *tr_transfer_wait_of(const tr_recv_t *recv) {
+  return recv->done == received ? TR_CONTAINER_OF(recv, tr_transfer_wait_t, recv) : NULL;
+}
+
 static void await(tr_execution_t *execution, tr_cell_t *cell, tr_key_t key) {
-  tr_errand_t *errand = tr_errand_create(execution, cell, sizeof(waiting_t));
+  tr_errand_t *errand = tr_errand_create(execution, cell, sizeof(tr_transfer_wait_t));
   if (!errand) return;
   if (execution->run.trace) errand->timing.scheduled = errand->timing.started = tr_now();
-  waiting_t *waiting = errand->call.scratch;
+  tr_transfer_wait_t *waiting = errand->call.scratch;
   waiting->errand = errand;
+  waiting->since = tr_coarse_now();
   waiting->recv.key = key;
   waiting->recv.route = cell->node->details->route;
   waiting->recv.cancel = NULL;  // The step's own token aborts the whole rendezvous.
   waiting->recv.done = received;
+  list_if_pulled(waiting, true);
   tr_rendezvous_recv(execution->run.rendezvous, &waiting->recv);
 }
 
-void tr_run_recv(tr_execution_t *execution, tr_cell_t *cell) { await(execution, cell, key_of(cell)); }
+void tr_run_recv(tr_execution_t *execution, tr_cell_t *cell) { await(execution, cell, tr_transfer_key(cell)); }
 
 bool tr_run_send(tr_execution_t *execution, tr_cell_t *cell, tr_tensor_t *value) {
   const tr_plan_node_t *node = cell->node;
   const tr_node_details_t *details = node->details;
-  tr_parcel_t parcel = {.key = key_of(cell)};
+  tr_parcel_t parcel = {.key = tr_transfer_key(cell)};
   if (value) tr_tensor_move(value, &parcel.value);
   parcel.wants_receipt = details->credit >= 0 && tr_credit_spend(&execution->credits[details->credit], &parcel.value);
   execution->root_sends_left -= details->frame == TR_ROOT_FRAME;

@@ -7,3 +7,16 @@
 bool tr_run_send(tr_execution_t *execution, tr_cell_t *cell, tr_tensor_t *value);
 
 void tr_run_recv(tr_execution_t *execution, tr_cell_t *cell);
+
+tr_key_t tr_transfer_key(tr_cell_t *cell);
+
+// A node's wait for a tensor, or for a receipt.
+typedef struct {
+  tr_recv_t recv;
+  tr_errand_t *errand;
+  int64_t since;
+  tr_list_t place_in_pulls;
+} tr_transfer_wait_t;
+
+// On any thread, while `recv` waits. NULL if it is no node's.
+const tr_transfer_wait_t *tr_transfer_wait_of(const tr_recv_t *recv);

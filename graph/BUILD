@@ -39,5 +39,7 @@ cc_library(
     deps = [
         ":cluster",
         ":node",
+        "//base:heap",
+        "//proto:services",
     ],
 )

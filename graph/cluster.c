@@ -37,33 +37,75 @@ tr_status_t tr_address_split(tr_str_t address, tr_str_t *out_host, int32_t *out_
   return TR_OK;
 }
 
+static tr_status_t check_task_address(tr_str_t *address) {
+  tr_str_consume(address, "grpc://");
+  tr_str_t host;
+  int32_t port = 0;
+  TR_TRY(tr_address_split(*address, &host, &port));
+  TR_REQUIRE(port, "address '%.*s' needs a port other than 0", TR_STR_ARGS(*address));
+  return TR_OK;
+}
+
+void tr_cluster_writer_deinit(tr_cluster_writer_t *writer) { tr_buf_deinit(&writer->spec); }
+
+tr_status_t tr_cluster_writer_add(tr_cluster_writer_t *writer, const char *job, int32_t index, const char *address) {
+  TR_REQUIRE(is_identifier(tr_str(job)), "job name '%s' is not a letter followed by letters, digits and _", job);
+  TR_REQUIRE(index >= 0, "job '%s' has a task with the negative index %d", job, index);
+  tr_str_t checked = tr_str(address);
+  TR_TRY(tr_status_annotate(check_task_address(&checked), "task %s:%d", job, index));
+  tr_buf_t *spec = &writer->spec;
+  tr_str_t last_job = {tr_buf_str(spec).data + writer->job_offset, spec->size - writer->job_offset};
+  if (tr_str_is(tr_str_split(&last_job, '='), job)) {
+    tr_buf_printf(spec, ",");
+  } else {
+    if (spec->size) tr_buf_printf(spec, ";");
+    writer->job_offset = spec->size;
+    writer->next_index = 0;
+    tr_buf_printf(spec, "%s=", job);
+  }
+  if (index != writer->next_index) tr_buf_printf(spec, "%d@", index);
+  tr_buf_printf(spec, "%s", checked.data);
+  writer->next_index = (int64_t)index + 1;
+  return tr_buf_status(spec);
+}
+
 typedef struct {
   tr_str_t spec;
   tr_cluster_t *cluster;
   tr_index_t jobs;
   tr_index_t addresses;
+  tr_index_t names;
 } parser_t;
 
-static tr_status_t parse_job(parser_t *parser, tr_str_t text) {
+static tr_status_t add_task(parser_t *parser, tr_str_t job, int32_t index, tr_str_t address) {
   tr_arena_t *arena = &parser->cluster->arena;
+  int32_t position = parser->cluster->tasks.count;
+  TR_TRY(check_task_address(&address));
+  TR_REQUIRE(tr_index_add(&parser->addresses, arena, address, position) == position,
+             "address '%.*s' is given to two tasks", TR_STR_ARGS(address));
+  tr_task_t task = {.job = tr_arena_strdup(arena, job), .index = index, .address = tr_arena_strdup(arena, address)};
+  task.name = tr_arena_printf(arena, "/job:%s/replica:0/task:%d", task.job, index);
+  task.device = tr_arena_printf(arena, "%s/device:CPU:0", task.name);
+  TR_REQUIRE(tr_index_add(&parser->names, arena, tr_str(task.name), position) == position,
+             "task '%s:%d' is given twice", task.job, index);
+  TR_PUSH(arena, &parser->cluster->tasks, task);
+  return TR_OK;
+}
+
+static tr_status_t parse_job(parser_t *parser, tr_str_t text) {
   tr_str_t addresses = text;
   tr_str_t name = trim(tr_str_split(&addresses, '='));
   TR_REQUIRE(is_identifier(name) && addresses.size, "'%.*s' is not JOB=HOST:PORT,...", TR_STR_ARGS(text));
   int32_t first = parser->cluster->tasks.count;
-  TR_REQUIRE(tr_index_add(&parser->jobs, arena, name, first) == first, "job '%.*s' is given twice", TR_STR_ARGS(name));
-  for (int32_t index = 0; addresses.size; index++) {
-    tr_str_t address = trim(tr_str_split(&addresses, ','));
-    tr_str_consume(&address, "grpc://");
-    tr_str_t host;
-    int32_t port = 0;
-    TR_TRY(tr_address_split(address, &host, &port));
-    TR_REQUIRE(port, "address '%.*s' needs a port other than 0", TR_STR_ARGS(address));
-    TR_REQUIRE(tr_index_add(&parser->addresses, arena, address, first + index) == first + index,
-               "address '%.*s' is given to two tasks", TR_STR_ARGS(address));
-    tr_task_t task = {.job = tr_arena_strdup(arena, name), .index = index, .address = tr_arena_strdup(arena, address)};
-    task.name = tr_arena_printf(arena, "/job:%s/replica:0/task:%d", task.job, index);
-    task.device = tr_arena_printf(arena, "%s/device:CPU:0", task.name);
-    TR_PUSH(arena, &parser->cluster->tasks, task);
+  TR_REQUIRE(tr_index_add(&parser->jobs, &parser->cluster->arena, name, first) == first, "job '%.*s' is given twice",
+             TR_STR_ARGS(name));
+  for (int32_t index = -1; addresses.size;) {
+    tr_str_t item = trim(tr_str_split(&addresses, ','));
+    tr_str_t address = item;
+    bool has_index = memchr(item.data, '@', item.size) ? tr_str_to_index(tr_str_split(&address, '@'), &index)
+                                                       : !__builtin_add_overflow(index, 1, &index);
+    TR_REQUIRE(has_index, "'%.*s' has no valid task index", TR_STR_ARGS(item));
+    TR_TRY(add_task(parser, name, index, address));
   }
   return TR_OK;
 }
@@ -98,7 +140,7 @@ void tr_cluster_deinit(tr_cluster_t *cluster) {
 tr_status_t tr_cluster_find(const tr_cluster_t *cluster, const char *task, int32_t *out_position) {
   tr_str_t rest = tr_str(task);
   tr_device_spec_t spec = TR_ANY_DEVICE;
-  spec.job = tr_str_split(&rest, ':');
+  spec.job = tr_str_split(&rest, strchr(task, ':') ? ':' : '-');  // Pods and certificates are named as ps-1.
   TR_REQUIRE(spec.job.size && tr_str_to_index(rest, &spec.task), "'%s' is not JOB:INDEX", task);
   for (*out_position = 0; *out_position < cluster->tasks.count; ++*out_position) {
     if (tr_device_spec_matches_task(&spec, &cluster->tasks.items[*out_position])) return TR_OK;

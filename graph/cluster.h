@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "base/buf.h"
 
 typedef struct {
   const char *job;
@@ -17,9 +18,23 @@ typedef struct {
   TR_VECTOR(tr_task_t) tasks;
 } tr_cluster_t;
 
-// Reads "ps=HOST:PORT,HOST:PORT;worker=HOST:PORT". Call tr_cluster_deinit whatever the result.
+// Reads "ps=HOST:PORT,HOST:PORT;worker=7@HOST:PORT". A task without an index follows the one before it, from 0.
+// Call tr_cluster_deinit whatever the result.
 tr_status_t tr_cluster_parse(const char *spec, tr_cluster_t *out_cluster);
 void tr_cluster_deinit(tr_cluster_t *cluster);
+
+// Writes a spec for tr_cluster_parse from names and addresses that nobody has checked. Start from a zeroed one.
+typedef struct {
+  tr_buf_t spec;  // Once a task has been added, `spec.data` is a C string.
+  size_t job_offset;
+  int64_t next_index;
+} tr_cluster_writer_t;
+
+void tr_cluster_writer_deinit(tr_cluster_writer_t *writer);
+#define TR_AUTO_CLUSTER_WRITER TR_CLEANUP(tr_cluster_writer_deinit) tr_cluster_writer_t
+
+// Add a job's tasks one after another, in any order. It is the parser that refuses repeats.
+tr_status_t tr_cluster_writer_add(tr_cluster_writer_t *writer, const char *job, int32_t index, const char *address);
 
 // Finds the position of a task that is written as "ps:1".
 tr_status_t tr_cluster_find(const tr_cluster_t *cluster, const char *task, int32_t *out_position);

@@ -1,5 +1,7 @@
 #include "graph/function.h"
 
+#include "graph/exchanges.h"
+#include "graph/graph_def.h"
 #include "graph/lower.h"
 #include "graph/prune.h"
 #include "graph/validate.h"
@@ -12,6 +14,7 @@ tr_status_t tr_graph_add_call(tr_graph_t *graph, const tr_node_t *origin, const 
   node->task = origin->task;
   for (size_t i = 0; i < function->n_attr; i++)
     tr_node_set_attr(graph, node, function->attr[i]->key, function->attr[i]->value);
+  TR_TRY(tr_node_choose_form(graph, node));
   return tr_status_annotate(tr_node_infer_types(graph->arena, node, out_input_count), "function '%s'", function->name);
 }
 
@@ -47,8 +50,8 @@ tr_node_t *tr_graph_add_caller(tr_graph_t *graph, const tr_node_t *origin, const
   return node;
 }
 
-tr_status_t tr_graph_instantiate(tr_graph_t *graph, const Tensorflow__NameAttrList *function, int32_t *out_arg_count,
-                                 int32_t *out_result_count) {
+tr_status_t tr_graph_add_whole_call(tr_graph_t *graph, const Tensorflow__NameAttrList *function, int32_t *out_arg_count,
+                                    int32_t *out_result_count) {
   const tr_node_t origin = {.name = function->name};
   tr_node_t *call;
   TR_TRY(tr_graph_add_call(graph, &origin, function, &call, out_arg_count));
@@ -64,6 +67,10 @@ tr_status_t tr_graph_instantiate(tr_graph_t *graph, const Tensorflow__NameAttrLi
     tr_node_add_input(graph, result, tr_output(call, i));
     TR_PUSH(graph->arena, &graph->roots, result->id);
   }
+  return TR_OK;
+}
+
+static tr_status_t finish_body(tr_graph_t *graph) {
   bool is_pruned;
   TR_TRY(tr_graph_lower(graph, &is_pruned));
   if (!is_pruned) TR_TRY(tr_graph_prune(graph));
@@ -73,6 +80,21 @@ tr_status_t tr_graph_instantiate(tr_graph_t *graph, const Tensorflow__NameAttrLi
       return tr_node_fault(node, tr_error(TR_UNIMPLEMENTED, "it is in a function that is called at run time"));
   }
   return tr_graph_check_runnable(graph);
+}
+
+tr_status_t tr_graph_instantiate(tr_graph_t *graph, const Tensorflow__NameAttrList *function, int32_t *out_arg_count,
+                                 int32_t *out_result_count) {
+  TR_TRY(tr_graph_add_whole_call(graph, function, out_arg_count, out_result_count));
+  return finish_body(graph);
+}
+
+tr_status_t tr_graph_import_body(tr_graph_t *graph, const Tensorflow__GraphDef *def, int32_t *out_result_count) {
+  TR_TRY(tr_graph_import(graph, &(tr_index_t){0}, def));
+  for (int32_t id = 0; id < graph->nodes.count; id++) {
+    if (tr_node_role(tr_graph_node(graph, id)) == TR_ROLE_RETVAL) TR_PUSH(graph->arena, &graph->roots, id);
+  }
+  *out_result_count = graph->roots.count;
+  return finish_body(graph);
 }
 
 const char *tr_library_find_gradient(const tr_library_t *library, const char *name) {
@@ -119,7 +141,7 @@ static void reach_nodes(search_t *search, Tensorflow__NodeDef *const *nodes, siz
 }
 
 void tr_graph_attach_library(const tr_graph_t *graph, Tensorflow__GraphDef *def) {
-  if (!graph->library || !graph->library->functions.count) return;
+  if (!graph->library || (!graph->library->functions.count && !graph->library->find_more)) return;
   search_t search = {.graph = graph};
   reach_nodes(&search, def->node, def->n_node);
   for (int32_t i = 0; i < search.functions.count; i++) {

@@ -1,5 +1,7 @@
 #include "graph/graph_def.h"
 
+#include "base/heap.h"
+#include "graph/exchanges.h"
 #include "graph/validate.h"
 
 tr_str_t tr_tensor_name_split(const char *name, int32_t *out_port) {
@@ -30,6 +32,7 @@ static tr_status_t add_node(importer_t *importer, const Tensorflow__NodeDef *def
   node->requested_device = def->device;
   node->attrs.items = def->attr;
   node->attrs.count = (int32_t)def->n_attr;
+  TR_TRY(tr_node_fault(node, tr_node_choose_form(graph, node)));
   return tr_node_fault(node, tr_node_infer_types(graph->arena, node, out_input_count));
 }
 
@@ -51,6 +54,7 @@ static tr_status_t connect(importer_t *importer, const Tensorflow__NodeDef *def,
 
 tr_status_t tr_graph_import(tr_graph_t *graph, const tr_index_t *names, const Tensorflow__GraphDef *def) {
   if (!def) return TR_OK;
+  TR_TRY(tr_heap_admit());
   int32_t first = graph->nodes.count;
   TR_REQUIRE(def->n_node <= (size_t)(TR_MAX_NODES - first), "the graph has more than the limit of %d nodes",
              TR_MAX_NODES);

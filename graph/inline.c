@@ -1,5 +1,6 @@
 #include "graph/inline.h"
 
+#include "graph/exchanges.h"
 #include "graph/validate.h"
 
 // A run of tensors that has a name in a function's body: an argument, or a node with its outputs.
@@ -15,6 +16,7 @@ typedef struct {
   tr_index_t names;
   TR_VECTOR(symbol_t) symbols;
   tr_node_t *start;
+  bool shares_loops;
 } inliner_t;
 
 tr_status_t tr_graph_find_function(const tr_graph_t *graph, const Tensorflow__NameAttrList *function,
@@ -98,6 +100,7 @@ static tr_status_t bind_call(inliner_t *inliner) {
   call->name = tr_arena_printf(graph->arena, "%s/%s", invocation->caller->name, call->op_name);
   for (char *c = (char *)call->name; (c = strpbrk(c, ":^"));) *c = '_';
   call->task = invocation->caller->task;
+  call->requested_device = invocation->caller->requested_device;
   call->inputs.items = (tr_endpoint_t *)invocation->args;
   call->inputs.count = invocation->arg_count;
   int32_t input_count;
@@ -157,17 +160,33 @@ static tr_attr_t *substitute(inliner_t *inliner, tr_attr_t *value) {
   return value;
 }
 
+// A class names a node of the body, so it gets the prefix that the nodes get.
+static void rename_classes(inliner_t *inliner, const tr_attr_list_t *classes, tr_node_t *node) {
+  tr_arena_t *arena = inliner->graph->arena;
+  ProtobufCBinaryData *renamed = TR_ARENA_NEW(arena, ProtobufCBinaryData, classes->n_s);
+  for (size_t i = 0; i < classes->n_s; i++) {
+    tr_str_t name = tr_str_of_bytes(classes->s[i]);
+    if (tr_str_consume(&name, "loc:@"))
+      renamed[i] =
+          tr_bytes_of_str(tr_str(tr_arena_printf(arena, "loc:@%s/%.*s", inliner->call.name, TR_STR_ARGS(name))));
+  }
+  tr_node_set_strings(inliner->graph, node, "_class", renamed, classes->n_s);
+}
+
 static tr_status_t add_body_node(inliner_t *inliner, const Tensorflow__NodeDef *def, int32_t *out_input_count) {
   tr_graph_t *graph = inliner->graph;
   tr_node_t *node = tr_graph_add(graph, tr_arena_printf(graph->arena, "%s/%s", inliner->call.name, def->name), def->op);
-  node->requested_device = def->device;
+  node->requested_device = *def->device ? def->device : inliner->call.requested_device;
   node->task = inliner->call.task;
   TR_TRY(define(inliner, def->name, (symbol_t){node->id, -1}));
   for (size_t i = 0; i < def->n_attr; i++) {
     const char *key = def->attr[i]->key;
     tr_attr_t *value = substitute(inliner, def->attr[i]->value);
-    if (!value || strcmp(key, "_class") == 0) continue;
-    if (strcmp(key, "frame_name") == 0 && value->value_case == TR_ATTR_KIND(S)) {  // Each copy has loops of its own.
+    if (!value) continue;
+    if (strcmp(key, "_class") == 0) {
+      if (value->value_case == TR_ATTR_KIND(LIST)) rename_classes(inliner, value->list, node);
+    } else if (strcmp(key, "frame_name") == 0 && value->value_case == TR_ATTR_KIND(S) &&
+               !inliner->shares_loops) {  // Each copy has loops of its own.
       tr_str_t name = tr_str_of_bytes(value->s);
       tr_node_set_string(graph, node, key,
                          tr_arena_printf(graph->arena, "%s/%.*s", inliner->call.name, TR_STR_ARGS(name)));
@@ -175,6 +194,7 @@ static tr_status_t add_body_node(inliner_t *inliner, const Tensorflow__NodeDef *
       tr_node_set_attr(graph, node, key, value);
     }
   }
+  TR_TRY(tr_node_fault(node, tr_node_choose_form(graph, node)));
   return tr_node_fault(node, tr_node_infer_types(graph->arena, node, out_input_count));
 }
 
@@ -240,13 +260,20 @@ static tr_status_t add_results(inliner_t *inliner, tr_inlined_t *out_inlined) {
   return TR_OK;
 }
 
+static tr_status_t expand(inliner_t *inliner, tr_inlined_t *out_inlined) {
+  tr_status_t status = bind_call(inliner);
+  if (!status) status = add_arguments(inliner);
+  if (!status) status = add_body(inliner);
+  if (!status) status = add_results(inliner, out_inlined);
+  return inliner->call.op ? tr_status_annotate(status, "function '%s'", inliner->call.op->name) : status;
+}
+
 tr_status_t tr_graph_inline(tr_graph_t *graph, const tr_invocation_t *invocation, tr_inlined_t *out_inlined) {
-  inliner_t inliner = {.graph = graph, .invocation = invocation};
-  tr_status_t status = bind_call(&inliner);
-  if (!status) status = add_arguments(&inliner);
-  if (!status) status = add_body(&inliner);
-  if (!status) status = add_results(&inliner, out_inlined);
-  return inliner.call.op ? tr_status_annotate(status, "function '%s'", inliner.call.op->name) : status;
+  return expand(&(inliner_t){.graph = graph, .invocation = invocation}, out_inlined);
+}
+
+tr_status_t tr_graph_inline_component(tr_graph_t *graph, const tr_invocation_t *invocation, tr_inlined_t *out_inlined) {
+  return expand(&(inliner_t){.graph = graph, .invocation = invocation, .shares_loops = true}, out_inlined);
 }
 
 const bool *tr_function_find_invariants(tr_arena_t *arena, const tr_op_t *function, int32_t count) {

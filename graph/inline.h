@@ -24,5 +24,8 @@ tr_status_t tr_graph_find_function(const tr_graph_t *graph, const Tensorflow__Na
 
 tr_status_t tr_graph_inline(tr_graph_t *graph, const tr_invocation_t *invocation, tr_inlined_t *out_inlined);
 
+// For a function that is one task's part of a larger one. Its loops keep the names by which the other tasks know them.
+tr_status_t tr_graph_inline_component(tr_graph_t *graph, const tr_invocation_t *invocation, tr_inlined_t *out_inlined);
+
 // For a loop body with `count` arguments and results: which results are plainly the argument in the same position.
 const bool *tr_function_find_invariants(tr_arena_t *arena, const tr_op_t *function, int32_t count);

@@ -56,6 +56,8 @@ tr_status_t tr_library_add(tr_library_t *library, tr_arena_t *arena,
 }
 
 const tr_op_t *tr_library_find(const tr_library_t *library, const char *name) {
-  int32_t index = library ? tr_index_get(&library->by_name, tr_str(name)) : -1;
-  return index < 0 ? NULL : library->functions.items[index];
+  if (!library) return NULL;
+  int32_t index = tr_index_get(&library->by_name, tr_str(name));
+  if (index >= 0) return library->functions.items[index];
+  return library->find_more ? library->find_more(library, name) : NULL;
 }

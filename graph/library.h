@@ -4,11 +4,14 @@
 #include "graph/op.h"
 
 // Start from a zeroed one. It lives in a guarded arena, and borrows the definitions.
-typedef struct {
+typedef struct tr_library {
   tr_index_t by_name;
   TR_VECTOR(const tr_op_t *) functions;
   tr_index_t gradients_by_name;  // Of the function that they are for.
   TR_VECTOR(const Tensorflow__GradientDef *) gradients;
+
+  // Optional: finds a function that is kept elsewhere, or gives NULL. It may use the guarded arena.
+  const tr_op_t *(*find_more)(const struct tr_library *library, const char *name);
 } tr_library_t;
 
 // A name keeps its first definition. Bodies are checked only when they are used. `definitions` may be NULL.

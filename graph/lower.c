@@ -1,5 +1,6 @@
 #include "graph/lower.h"
 
+#include "graph/composites.h"
 #include "graph/function.h"
 #include "graph/gradient.h"
 #include "graph/prune.h"
@@ -257,6 +258,13 @@ static tr_status_t lower_while(lowering_t *lowering, tr_node_t *node) {
   return TR_OK;
 }
 
+static tr_status_t lower_composite(lowering_t *lowering, tr_node_t *node) {
+  const tr_endpoint_t *results;
+  TR_TRY(tr_graph_take_apart(lowering->graph, node, &results));
+  if (results) replace(lowering, node, results, results[0].node);
+  return TR_OK;
+}
+
 static tr_status_t lower_node(lowering_t *lowering, tr_node_t *node) {
   switch (tr_node_role(node)) {
     case TR_ROLE_CALL:
@@ -264,7 +272,7 @@ static tr_status_t lower_node(lowering_t *lowering, tr_node_t *node) {
     case TR_ROLE_IF: return lower_if(lowering, node);
     case TR_ROLE_CASE: return lower_case(lowering, node);
     case TR_ROLE_WHILE: return lower_while(lowering, node);
-    default: return TR_OK;
+    default: return lower_composite(lowering, node);
   }
 }
 

@@ -1,5 +1,6 @@
 #include "graph/partition.h"
 
+#include "graph/exchanges.h"
 #include "graph/frames.h"
 #include "graph/function.h"
 #include "graph/graph_def.h"
@@ -13,6 +14,7 @@ typedef struct {
   const tr_cluster_t *cluster;
   tr_frames_t frames;
   tr_index_t twins;          // From (node, task) to the node's copy there.
+  tr_index_t originals;      // From such a copy to its node.
   tr_index_t receives;       // From (node, port, task) to the _Recv there.
   tr_index_t control_loops;  // From (frame, task) to the loop's Merge there.
   int32_t feed_count;
@@ -28,13 +30,18 @@ static bool goes_with_consumers(const tr_node_t *node) {
   return role == TR_ROLE_ARG || role == TR_ROLE_ENTER || role == TR_ROLE_NEXT_ITERATION;
 }
 
+// A twin's twin is the original's, so that no task gets a feed twice.
 static int32_t twin_on(partitioner_t *partitioner, const tr_node_t *node, int32_t task) {
   tr_graph_t *graph = partitioner->graph;
+  int32_t original = tr_index_get(&partitioner->originals, TR_KEY_OF(node->id));
+  if (original >= 0) node = tr_graph_node(graph, original);
+  if (node->task == task) return node->id;
   int32_t key[] = {node->id, task};
   int32_t id = tr_index_add_copy(&partitioner->twins, graph->arena, TR_KEY_OF(key), graph->nodes.count);
   if (id < graph->nodes.count) return id;
   tr_node_t *twin = tr_graph_add_copy(graph, node);
   twin->task = task;
+  tr_index_add_copy(&partitioner->originals, graph->arena, TR_KEY_OF(twin->id), node->id);
   if (twin->inputs.count && tr_type_is_ref(twin->input_types[0])) {  // Only its value can cross.
     twin->op_name = tr_node_role(node) == TR_ROLE_ENTER ? "Enter" : "NextIteration";
     twin->op = tr_ops_find(graph->ops, twin->op_name);
@@ -59,8 +66,9 @@ static tr_status_t move_to_consumers(partitioner_t *partitioner) {
   return tr_graph_prune(graph);
 }
 
-static void make_transfer(partitioner_t *partitioner, tr_node_t *node, tr_dtype_t dtype, int32_t edge, int32_t from,
-                          int32_t to) {
+// `tensor` is a name for people.
+static void make_transfer(partitioner_t *partitioner, tr_node_t *node, const char *tensor, tr_dtype_t dtype,
+                          int32_t edge, int32_t from, int32_t to) {
   tr_graph_t *graph = partitioner->graph;
   tr_node_set_dtype(graph, node, tr_node_role(node) == TR_ROLE_SEND ? "T" : "tensor_type", dtype);
   tr_node_set_string(graph, node, "tensor_name", tr_arena_printf(graph->arena, "edge_%d", edge));
@@ -68,6 +76,7 @@ static void make_transfer(partitioner_t *partitioner, tr_node_t *node, tr_dtype_
   tr_node_set_string(graph, node, "recv_device", partitioner->cluster->tasks.items[to].device);
   tr_node_set_int(graph, node, "send_device_incarnation", 0);
   tr_node_set_int(graph, node, "_edge", edge);
+  tr_node_set_string(graph, node, "_tensor", tensor);
   if (from == to) tr_node_set_bool(graph, node, "client_terminated", true);
   tr_node_seal(graph, node);
 }
@@ -113,6 +122,8 @@ static tr_status_t receive(partitioner_t *partitioner, tr_endpoint_t source, int
   const tr_node_t *origin = tr_graph_node(graph, source.node);
   tr_node_t *recv = tr_graph_add_beside(graph, origin, "_recv", "_Recv");
   recv->task = task;
+  const char *tensor = source.port == CONTROL_PORT ? tr_arena_printf(graph->arena, "^%s", origin->name)
+                                                   : tr_arena_printf(graph->arena, "%s:%d", origin->name, source.port);
   if (source.port == CONTROL_PORT) {
     tr_node_t *token = tr_graph_add_token(graph, origin, "_control");
     tr_node_add_control(graph, token, origin->id);
@@ -122,8 +133,8 @@ static tr_status_t receive(partitioner_t *partitioner, tr_endpoint_t source, int
   tr_node_add_input(graph, send, source);
   tr_dtype_t dtype = tr_type_dtype(tr_graph_type(graph, source));
   int32_t edge = partitioner->next_edge++;
-  make_transfer(partitioner, send, dtype, edge, origin->task, task);
-  make_transfer(partitioner, recv, dtype, edge, origin->task, task);
+  make_transfer(partitioner, send, tensor, dtype, edge, origin->task, task);
+  make_transfer(partitioner, recv, tensor, dtype, edge, origin->task, task);
 
   int32_t frame = partitioner->frames.of_outputs.items[origin->id];
   if (frame == TR_ROOT_FRAME) return TR_OK;
@@ -154,8 +165,12 @@ static tr_status_t connect_to_client(partitioner_t *partitioner, tr_node_t *node
   tr_dtype_t dtype = tr_attr_dtype(node, "T");
   TR_REQUIRE(role != TR_ROLE_ARG || index < partitioner->feed_count, "it is not in a function");
   if (role == TR_ROLE_ARG) TR_PUSH(partitioner->graph->arena, &partition->feeds, index);
+  const char *suffix = strstr(node->name, "/_Arg");
+  const char *tensor =
+      suffix ? tr_arena_strdup(partitioner->graph->arena, (tr_str_t){node->name, (size_t)(suffix - node->name)})
+             : node->name;
   tr_node_change_op(partitioner->graph, node, role == TR_ROLE_ARG ? "_Recv" : "_Send");
-  make_transfer(partitioner, node, dtype, index, node->task, node->task);
+  make_transfer(partitioner, node, tensor, dtype, index, node->task, node->task);
   return TR_OK;
 }
 
@@ -181,6 +196,7 @@ tr_status_t tr_graph_partition(tr_graph_t *graph, const tr_cluster_t *cluster, i
   for (int i = 0; i < graph->roots.count; i++) {
     tr_node_set_bool(graph, tr_graph_node(graph, graph->roots.items[i]), "_is_root", true);
   }
+  tr_graph_mark_collectives(graph);
   TR_TRY(move_to_consumers(&partitioner));
   TR_TRY(tr_frames_analyze(graph, &partitioner.frames));
   for (int32_t id = 0, count = graph->nodes.count; id < count; id++) {

@@ -187,6 +187,16 @@ static tr_status_t choose_all(placer_t *placer) {
   return TR_OK;
 }
 
+int32_t tr_choose_default_task(const tr_cluster_t *cluster, const bool *is_visible) {
+  for (int pass = 0; pass < 2; pass++) {
+    for (int32_t task = 0; task < cluster->tasks.count; task++) {
+      const char *job = cluster->tasks.items[task].job;
+      if (is_visible[task] && (pass || (strcmp(job, "ps") != 0 && strcmp(job, "evaluator") != 0))) return task;
+    }
+  }
+  return -1;
+}
+
 tr_status_t tr_graph_place(tr_graph_t *graph, const tr_placement_t *placement, tr_arena_t *scratch) {
   placer_t placer = {.graph = graph,
                      .placement = placement,

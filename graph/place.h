@@ -11,6 +11,9 @@ typedef struct {
   bool is_soft;            // Whether a request that cannot be met is dropped, instead of being an error.
 } tr_placement_t;
 
+// The first visible task that is neither a ps nor an evaluator, or else the first visible one, or else -1.
+int32_t tr_choose_default_task(const tr_cluster_t *cluster, const bool *is_visible);
+
 // Nodes stay together if their `_class` attrs say so, or if one takes a resource or a reference from the other; the
 // node that makes the resource then decides where. A node that has a task already keeps it where nothing speaks
 // against that, and in any case if it makes a resource. Changes no node unless it succeeds. `scratch` is guarded.

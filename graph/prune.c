@@ -1,5 +1,6 @@
 #include "graph/prune.h"
 
+#include "base/heap.h"
 #include "graph/graph_def.h"
 #include "graph/validate.h"
 
@@ -189,6 +190,7 @@ static tr_status_t connect_copy(extractor_t *extractor, tr_node_t *node) {
 tr_status_t tr_graph_extract(const tr_graph_t *whole, const tr_index_t *names, const tr_signature_t *signature,
                              tr_graph_t *out_graph, tr_dtype_t *out_feed_dtypes) {
   TR_REQUIRE(signature->fetches.count || signature->targets.count, "a step needs at least one fetch or target");
+  TR_TRY(tr_heap_admit());
   extractor_t extractor = {.whole = whole,
                            .names = names,
                            .graph = out_graph,

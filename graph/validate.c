@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "graph/composites.h"
+
 tr_status_t tr_node_fault(const tr_node_t *node, tr_status_t status) {
   return tr_node_blame(node->name, tr_status_annotate(status, "node '%s' (%s)", node->name, node->op_name));
 }
@@ -116,7 +118,7 @@ static tr_status_t check_dtype(const tr_node_t *node, const tr_attr_def_t *def, 
 
 static tr_status_t check_runnable(const tr_node_t *node) {
   if (!node->op) return tr_error(TR_NOT_FOUND, "Op type not registered '%s' in Tryst", node->op_name);
-  if (tr_node_calls_function(node)) {
+  if (tr_node_calls_function(node) || tr_node_is_composite(node)) {
     return tr_error(TR_UNIMPLEMENTED, "op '%s' has not been lowered", node->op_name);
   }
   for (int i = 0; i < node->op->attrs.count; i++) {

@@ -4,3 +4,12 @@ cc_library(
     includes = ["."],
     visibility = ["//visibility:public"],
 )
+
+cc_library(
+    name = "tryst",
+    hdrs = ["tryst/tryst.h"],
+    includes = ["."],
+    visibility = ["//visibility:public"],
+)
+
+exports_files(glob(["tryst/*.h"]))

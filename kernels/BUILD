@@ -7,11 +7,13 @@ cc_library(
     visibility = visible_from("kernels"),
     deps = [
         "//executor:kernel",
+        "//graph",
         "//kernels/array",
         "//kernels/image",
         "//kernels/indexing",
         "//kernels/control",
         "//kernels/data",
+        "//kernels/exchange",
         "//kernels/io",
         "//kernels/linalg",
         "//kernels/lists",

@@ -1,8 +1,10 @@
 #include "kernels/registry.h"
 
+#include "graph/composites.h"
 #include "kernels/array/family.h"
 #include "kernels/control/family.h"
 #include "kernels/data/family.h"
+#include "kernels/exchange/family.h"
 #include "kernels/image/family.h"
 #include "kernels/indexing/family.h"
 #include "kernels/io/family.h"
@@ -30,6 +32,7 @@ static const tr_kernel_def_t *const *const families[] = {
     tr_indexing_family,      //
     tr_control_family,       //
     tr_data_family,          //
+    tr_exchange_family,      //
     tr_io_family,            //
     tr_linalg_family,        //
     tr_lists_family,         //
@@ -54,5 +57,5 @@ tr_status_t tr_ops_add_standard_kernels(tr_ops_t *ops) {
   for (size_t i = 0; i < TR_COUNT_OF(families); i++) {
     for (const tr_kernel_def_t *const *table = families[i]; *table; table++) TR_TRY(tr_ops_add_kernels(ops, *table));
   }
-  return TR_OK;
+  return tr_ops_add_composites(ops);
 }

@@ -1,5 +1,16 @@
 load("//tools:layers.bzl", "visible_from")
 
+# A server needs only the first. Jobs run their steps through the others.
+HEADERS = [
+    "master.h",
+    "program.h",
+    "record.h",
+    "roster.h",
+    "session.h",
+    "state.h",
+    "step.h",
+]
+
 cc_library(
     name = "master",
     srcs = glob(
@@ -7,12 +18,14 @@ cc_library(
             "*.c",
             "*.h",
         ],
-        exclude = ["master.h"],
+        exclude = HEADERS,
     ),
-    hdrs = ["master.h"],
+    hdrs = HEADERS,
     visibility = visible_from("master"),
     deps = [
+        "//base:sweep",
         "//graph",
         "//rpc",
+        "//worker",
     ],
 )

@@ -7,7 +7,7 @@ static void describe_members_locked(const tr_step_t *step, tr_buf_t *text) {
   for (int32_t i = 0; i < step->member_count; i++) {
     const tr_member_t *member = &step->members[i];
     if (member->has_finished) continue;
-    const tr_task_t *task = tr_master_task(step->master, step->program->shares.items[i].task);
+    const tr_task_t *task = tr_step_task(step, i);
     if (text->size) tr_buf_printf(text, "; ");
     if (tr_tensor_is_set(&member->awaited)) {
       tr_buf_printf(text, "%.*s on %s", (int)member->awaited.count, (const char *)tr_tensor_data(&member->awaited),
@@ -29,7 +29,7 @@ static void give_up(tr_timer_t *timer) {
     tr_inquiries_describe_locked(step->master, step->program, &awaited);
   }
   tr_unlock(&step->master->mutex);
-  tr_step_fail(step, tr_deadline_error(&awaited));
+  tr_step_fail(step, tr_deadline_error(tr_buf_str(&awaited)));
 }
 
 // The members never change once they are there.

@@ -24,11 +24,11 @@ static tr_master_limits_t with_defaults(tr_master_limits_t limits) {
 }
 
 tr_status_t tr_master_create(const tr_master_options_t *options, tr_listener_t *listener, tr_master_t **out_master) {
-  tr_master_t *master = *out_master =
-      tr_alloc_array(1, sizeof *master + (size_t)options->cluster->tasks.count * sizeof(bool));
+  tr_master_t *master = *out_master = TR_NEW(tr_master_t);
   if (!master) return tr_out_of_memory();
   master->options = *options;
   master->options.limits = with_defaults(options->limits);
+  master->roster = (tr_roster_t){options->cluster_spec, options->cluster, options->own_task, false};
   master->request_ids.capacity = REMEMBERED_REQUESTS;
   master->next_id = tr_random_id();
   tr_master_sweep_later(master);
@@ -43,10 +43,12 @@ tr_status_t tr_master_claim_request_id(tr_master_t *master, int64_t id) {
   return is_new ? TR_OK : tr_error(TR_ABORTED, "request %" PRId64 " was received twice", id);
 }
 
-tr_status_t tr_master_blame_link(const tr_master_t *master, int32_t task, tr_status_t status) {
+tr_status_t tr_master_blame_link(const tr_task_t *task, const tr_peer_t *link, tr_status_t status) {
   if (tr_status_code(status) != TR_UNAVAILABLE) return status;
-  return tr_status_annotate(status, "cannot reach %s at %s", tr_master_task(master, task)->name,
-                            tr_master_task(master, task)->address);
+  if (!link || !link->is_stock) return tr_status_annotate(status, "cannot reach %s at %s", task->name, task->address);
+  tr_status_free(status);
+  return tr_error(TR_ABORTED, "%s at %s has restarted as a stock server, and has lost this session", task->name,
+                  task->address);
 }
 
 void tr_master_receive(tr_master_t *master, tr_peer_t *from, tr_packet_t *packet) {
@@ -63,7 +65,7 @@ void tr_master_receive(tr_master_t *master, tr_peer_t *from, tr_packet_t *packet
 void tr_master_lose(tr_master_t *master, tr_peer_t *peer, tr_status_t reason) {
   tr_steps_lose_peer(master, peer, reason);
   tr_inquiries_lose_peer(master, peer, reason);
-  tr_master_claim_later(master, peer->address);
+  if (!peer->is_stock) tr_master_claim_later(master, peer->address);
 }
 
 void tr_master_stop(tr_master_t *master) {
@@ -81,5 +83,6 @@ void tr_master_destroy(tr_master_t *master) {
   tr_table_deinit(&master->steps);
   tr_table_deinit(&master->questions);
   tr_recent_deinit(&master->request_ids);
+  tr_record_deinit(&master->record);
   tr_free(master);
 }

@@ -25,6 +25,7 @@ typedef struct {
   tr_device_t *device;  // For its memory, its timers and its blocking streams.
   tr_links_t *links;
   tr_master_limits_t limits;
+  uint64_t incarnation;  // Of its own task's device.
 } tr_master_options_t;
 
 // Adds the service's methods to the listener.
@@ -33,6 +34,16 @@ tr_status_t tr_master_create(const tr_master_options_t *options, tr_listener_t *
 // As in tr_receiver_t.
 void tr_master_receive(tr_master_t *master, tr_peer_t *from, tr_packet_t *packet);
 void tr_master_lose(tr_master_t *master, tr_peer_t *peer, tr_status_t reason);
+
+// Lists its live steps, and counts those that have ended.
+void tr_master_report(tr_master_t *master, tr_report_t *report);
+
+// From now on it traces a step for the timeline this often, even if nobody looks.
+void tr_master_sample_every(tr_master_t *master, int64_t period);
+
+// Has the next step traced, and waits a moment for it if steps are coming quickly. Gives the last step that was traced,
+// or NULL, in `arena`.
+tr_status_t tr_master_timeline(tr_master_t *master, tr_arena_t *arena, Tryst__V1__Timeline **out_timeline);
 
 // Ends all sessions with UNAVAILABLE, and refuses new ones.
 void tr_master_stop(tr_master_t *master);

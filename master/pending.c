@@ -3,17 +3,6 @@
 #include "base/clock.h"
 #include "master/inquiry.h"
 
-enum { LEADS_PER_TIMEOUT = 10, MAX_LEAD_MILLISECONDS = 100 };
-
-int64_t tr_answer_time(int64_t deadline) {
-  int64_t remaining = TR_MAX(deadline - tr_now(), 0);
-  return deadline - TR_MIN(remaining / LEADS_PER_TIMEOUT, MAX_LEAD_MILLISECONDS * TR_MILLISECOND);
-}
-
-tr_status_t tr_deadline_error(const tr_buf_t *awaited) {
-  return tr_error(TR_DEADLINE_EXCEEDED, "time ran out while waiting for %.*s", TR_STR_ARGS(tr_buf_str(awaited)));
-}
-
 static tr_request_t *take(tr_pending_t *pending) {
   tr_request_t *request = pending->request;
   if (atomic_exchange(&pending->is_taken, true)) return NULL;
@@ -36,7 +25,7 @@ static void on_deadline(tr_timer_t *timer) {
   tr_lock(&pending->master->mutex);
   tr_inquiries_describe_locked(pending->master, pending->subject, &awaited);
   tr_unlock(&pending->master->mutex);
-  tr_request_reply(request, tr_deadline_error(&awaited), NULL);
+  tr_request_reply(request, tr_deadline_error(tr_buf_str(&awaited)), NULL);
 }
 
 void tr_pending_begin(tr_pending_t *pending, tr_master_t *master, tr_request_t *request, const void *subject) {

@@ -4,12 +4,6 @@
 
 #include "master/state.h"
 
-// A client stops listening at its deadline, and would report no more than that. So an error that says what was awaited
-// goes out at this earlier time.
-int64_t tr_answer_time(int64_t deadline);
-
-tr_status_t tr_deadline_error(const tr_buf_t *awaited);
-
 typedef struct {
   tr_master_t *master;
   const void *subject;

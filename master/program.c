@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/alloc.h"
-#include "master/inquiry.h"
+#include "master/stock.h"
 
 static void destroy(tr_object_t *object) {
   tr_program_t *program = (tr_program_t *)object;
@@ -14,8 +14,14 @@ static void destroy(tr_object_t *object) {
   Tryst__V1__TaskRequest request = TRYST__V1__TASK_REQUEST__INIT;
   request.request_case = TRYST__V1__TASK_REQUEST__REQUEST_RELEASE_PARTITION;
   request.release_partition = program->id;
-  for (int32_t i = 0; !goes_with_session && i < program->shares.count; i++)
-    tr_master_tell(master, program->shares.items[i].task, &request);
+  for (const tr_share_t *share = program->shares.items; share < program->shares.items + program->shares.count;
+       share++) {
+    if (share->stock) {
+      tr_stock_release_share(program->session, share, !goes_with_session);
+    } else if (!goes_with_session) {
+      tr_master_tell(master, tr_roster_task(&program->session->roster, share->task)->address, &request);
+    }
+  }
   tr_status_free(program->failure);
   tr_buf_deinit(&program->partition_graphs);
   tr_arena_deinit(&program->arena);

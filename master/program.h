@@ -2,18 +2,24 @@
 // It is prepared once, in the background. Counted.
 #pragma once
 
+#include "graph/partition.h"
 #include "graph/reach.h"
 #include "master/session.h"
 
 typedef struct {
   int32_t task;
   tr_ints_t feeds;
+  struct tr_stock_share *stock;  // If the task is a stock one.
 } tr_share_t;
 
 typedef struct {
   tr_signature_t signature;
   bool is_partial;    // It may be fed and fetched in instalments.
   bool keeps_graphs;  // Its steps return the partitions.
+
+  // Optional: partitions for Tryst tasks, in place of those of the session's graph. They are borrowed until the
+  // program is ready, and the signature then only names their feeds and fetches.
+  const tr_partitions_t *partitions;
 } tr_program_spec_t;
 
 typedef struct tr_program_waiter {
@@ -29,6 +35,7 @@ typedef struct {
   tr_program_spec_t spec;
   tr_str_t key;
   tr_work_t preparation;
+  struct tr_draft *draft;          // For the preparation.
   Tensorflow__RunOptions options;  // Of a callable.
 
   // Set by the preparation.

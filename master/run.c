@@ -4,13 +4,12 @@
 #include "base/alloc.h"
 #include "master/service.h"
 #include "master/step.h"
-#include "tensor/wire.h"
+#include "rpc/tensors.h"
 
 // The fields that are read or written here without protobuf-c, because they hold tensors.
 enum {
   RUN_STEP_FEED = 2,
   RUN_CALLABLE_FEED = 3,
-  NAMED_TENSOR_VALUE = 2,
   RESPONSE_FETCH = 1,
   RESPONSE_METADATA = 2,
   METADATA_STEP_STATS = 1,
@@ -73,11 +72,7 @@ static tr_status_t write_results(const run_t *run, const tr_results_t *results, 
     int32_t index = turn->fetches ? turn->fetches[i] : i;
     const char *name = run->fetch_names.items ? run->fetch_names.items[i] : NULL;
     tr_status_t status = tr_wire_write_tensor(response, RESPONSE_FETCH, name, &results->fetches[index]);
-    if (!status && tr_rope_size(response) > INT32_MAX) {
-      status =
-          tr_error(TR_RESOURCE_EXHAUSTED, "the results take %zu bytes, but TensorFlow's protocol can carry at most %d",
-                   tr_rope_size(response), INT32_MAX);
-    }
+    if (!status) status = tr_wire_check_size(response);
     TR_TRY(tr_status_annotate(status, "fetching '%s'", results->program->spec.signature.fetches.items[index]));
   }
   write_metadata(run, results, response);
@@ -103,12 +98,8 @@ static void set_up(tr_turn_t *turn, tr_status_t status, TR_UNUSED const tr_resul
 
 static tr_status_t note_named_feed(void *context, tr_reader_t field) {
   run_t *run = context;
-  TR_AUTO_BUF rest = {0};
-  named_feed_t feed = {0};
-  Tensorflow__NamedTensorProto *message;
-  TR_TRY(tr_wire_extract(field, NAMED_TENSOR_VALUE, tr_wire_keep_field, &feed.value, &rest));
-  TR_TRY(tr_message_unpack(&tensorflow__named_tensor_proto__descriptor, tr_buf_str(&rest), &run->arena, &message));
-  feed.name = message->name;
+  named_feed_t feed;
+  TR_TRY(tr_wire_split_named_tensor(field, &run->arena, &feed.name, &feed.value));
   tr_buf_append(&run->unread_feeds, &feed, sizeof feed);
   return tr_buf_status(&run->unread_feeds);
 }
@@ -261,12 +252,10 @@ static tr_status_t read_partial_run_setup(run_t *run, tr_step_t **out_step) {
   return create_step(session, &spec, out_step);
 }
 
-static void serve(tr_master_t *master, tr_request_t *request, tr_status_t (*read)(run_t *run, tr_step_t **out_step)) {
+static tr_status_t serve(tr_master_t *master, tr_request_t *request,
+                         tr_status_t (*read)(run_t *run, tr_step_t **out_step)) {
   run_t *run = tr_alloc(sizeof *run);
-  if (!run) {
-    tr_request_reply(request, tr_out_of_memory(), NULL);
-    return;
-  }
+  if (!run) return tr_out_of_memory();
   *run = (run_t){.turn = {.cancel = &request->cancel, .deadline = request->deadline, .done = turn_done},
                  .master = master,
                  .request = request};
@@ -277,12 +266,15 @@ static void serve(tr_master_t *master, tr_request_t *request, tr_status_t (*read
   } else {
     tr_step_take_turn(step, &run->turn);
   }
+  return TR_OK;
 }
 
-void tr_serve_run_step(tr_master_t *master, tr_request_t *request) { serve(master, request, read_run_step); }
+tr_status_t tr_serve_run_step(void *master, tr_request_t *request) { return serve(master, request, read_run_step); }
 
-void tr_serve_run_callable(tr_master_t *master, tr_request_t *request) { serve(master, request, read_run_callable); }
+tr_status_t tr_serve_run_callable(void *master, tr_request_t *request) {
+  return serve(master, request, read_run_callable);
+}
 
-void tr_serve_partial_run_setup(tr_master_t *master, tr_request_t *request) {
-  serve(master, request, read_partial_run_setup);
+tr_status_t tr_serve_partial_run_setup(void *master, tr_request_t *request) {
+  return serve(master, request, read_partial_run_setup);
 }

@@ -5,11 +5,11 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
-#include "base/log.h"
 #include "base/random.h"
 #include "graph/graph_def.h"
-#include "master/inquiry.h"
 #include "master/step.h"
+#include "master/stock.h"
+#include "monitor/log.h"
 
 tr_handle_text_t tr_handle_format(uint64_t id) {
   tr_handle_text_t handle;
@@ -23,45 +23,41 @@ bool tr_handle_parse(const char *text, uint64_t *out_id) {
   return *text && !*end;
 }
 
+static void tell_to_close(const tr_session_t *session, int32_t task, uint64_t id) {
+  Tryst__V1__TaskRequest request = TRYST__V1__TASK_REQUEST__INIT;
+  request.request_case = TRYST__V1__TASK_REQUEST__REQUEST_CLOSE_SESSION;
+  request.close_session = id;
+  tr_master_tell(session->master, tr_roster_task(&session->roster, task)->address, &request);
+}
+
+void tr_session_evict(const tr_session_t *session, uint64_t id) {
+  for (int32_t task = 0; task < tr_roster_count(&session->roster); task++) {
+    if (!session->placement.is_visible[task]) continue;
+    tr_peer_t *link;  // A patient one, as the session's first programs will share it.
+    tr_status_free(
+        tr_links_find(session->master->options.links, tr_roster_task(&session->roster, task)->address, true, &link));
+    tell_to_close(session, task, id);
+    tr_peer_release(link);
+  }
+}
+
 // The tasks are told only now, when no request of this session can be under way to them any more.
 static void destroy(tr_object_t *object) {
   tr_session_t *session = (tr_session_t *)object;
   tr_master_t *master = session->master;
-  Tryst__V1__TaskRequest request = TRYST__V1__TASK_REQUEST__INIT;
-  request.request_case = TRYST__V1__TASK_REQUEST__REQUEST_CLOSE_SESSION;
-  request.close_session = session->entry.hash;
-  for (int32_t task = 0; session->task_states && task < tr_master_task_count(master); task++) {
-    if (session->task_states[task] != TR_TASK_UNUSED) tr_master_tell(master, task, &request);
+  for (int32_t task = 0; session->attendance && task < tr_roster_count(&session->roster); task++) {
+    if (session->attendance[task].is_stock) {
+      tr_stock_tell_to_leave(session, task);
+    } else if (session->attendance[task].state != TR_TASK_UNUSED) {
+      tell_to_close(session, task, session->entry.hash);
+    }
   }
+  tr_cluster_deinit(&session->propagated_cluster);
   tr_table_deinit(&session->programs);
   tr_table_deinit(&session->callables);
   tr_arena_deinit(&session->arena);
   tr_free(session);
   tr_device_trim_later(master->options.device);
-}
-
-tr_status_t tr_master_filter_tasks(const tr_master_t *master, char *const *filters, size_t count,
-                                   bool *out_is_visible) {
-  for (int32_t task = 0; task < tr_master_task_count(master); task++)
-    out_is_visible[task] = !count || task == master->options.own_task;
-  for (size_t i = 0; i < count; i++) {
-    tr_device_spec_t filter;
-    TR_TRY(tr_status_annotate(tr_device_spec_parse(filters[i], &filter), "device filter"));
-    for (int32_t task = 0; task < tr_master_task_count(master); task++)
-      out_is_visible[task] |= tr_device_spec_matches_task(&filter, tr_master_task(master, task));
-  }
-  return TR_OK;
-}
-
-// Nodes that ask for nothing go to the master's own task; without one, to the first that is not a parameter server.
-static tr_status_t choose_default_task(const tr_master_t *master, const bool *is_visible, int32_t *out_task) {
-  *out_task = master->options.own_task;
-  for (int pass = 0; pass < 2; pass++) {
-    for (int32_t task = 0; *out_task < 0 && task < tr_master_task_count(master); task++) {
-      if (is_visible[task] && (pass || strcmp(tr_master_task(master, task)->job, "ps") != 0)) *out_task = task;
-    }
-  }
-  return *out_task < 0 ? tr_invalid("the device filters match no task") : TR_OK;
 }
 
 typedef struct {
@@ -87,12 +83,12 @@ static tr_status_t import_and_place(void *context) {
 }
 
 static void log_placement(const tr_session_t *session, int32_t first) {
-  const tr_master_t *master = session->master;
-  const char *own_name =
-      master->options.own_task < 0 ? "master" : tr_master_task(master, master->options.own_task)->name;
+  const tr_roster_t *roster = &session->roster;
+  tr_log_event_t event = tr_session_event(roster, session->config, TR_INFO);
+  event.is_asked_for = true;
   for (int32_t id = first; id < session->graph.nodes.count; id++) {
     const tr_node_t *node = tr_graph_node(&session->graph, id);
-    tr_log(TR_INFO, own_name, "%s: (%s): %s", node->name, node->op_name, tr_master_task(master, node->task)->device);
+    tr_log_event(event, "%s: (%s): %s", node->name, node->op_name, tr_roster_task(roster, node->task)->device);
   }
 }
 
@@ -108,33 +104,49 @@ static tr_status_t grow(tr_session_t *session, const Tensorflow__GraphDef *def) 
   return status;
 }
 
+// As in TensorFlow, a session that brings its own cluster keeps its state apart unless it says otherwise.
+static tr_status_t choose_roster(tr_session_t *session, const Tensorflow__CreateSessionRequest *message) {
+  const tr_roster_t *own = &session->master->roster;
+  Tensorflow__ConfigProto *config = message->config;
+  session->roster = *own;
+  if (config && config->cluster_def && !config->cluster_def->n_job) config->cluster_def = NULL;
+  if (!config || !config->cluster_def) return TR_OK;
+  config->isolate_session_state =
+      !config->experimental || !config->experimental->share_session_state_in_clusterspec_propagation;
+  return tr_roster_propagate(config->cluster_def,
+                             own->own_task < 0 ? NULL : tr_roster_task(own, own->own_task)->address, message->target,
+                             &session->arena, &session->propagated_cluster, &session->roster);
+}
+
 static tr_status_t set_up(tr_session_t *session, const tr_request_t *request) {
   static const Tensorflow__ConfigProto default_config = TENSORFLOW__CONFIG_PROTO__INIT;
   const tr_master_t *master = session->master;
   Tensorflow__CreateSessionRequest *message;
   TR_TRY(tr_request_unpack(request, &tensorflow__create_session_request__descriptor, &session->arena, &message));
   const Tensorflow__ConfigProto *config = session->config = message->config ? message->config : &default_config;
-  size_t task_count = (size_t)tr_master_task_count(master);
-  bool *is_visible = TR_ARENA_NEW(&session->arena, bool, task_count);
-  session->task_states = tr_arena_alloc_array(&session->arena, task_count, sizeof *session->task_states);
-  if (!is_visible || !session->task_states) return tr_out_of_memory();
-  session->placement = (tr_placement_t){master->options.cluster, is_visible, .is_soft = config->allow_soft_placement};
-  TR_TRY(tr_master_filter_tasks(master, config->device_filters, config->n_device_filters, is_visible));
-  TR_TRY(choose_default_task(master, is_visible, &session->placement.default_task));
+  session->versions = message->graph_def ? message->graph_def->versions : NULL;
+  TR_TRY(choose_roster(session, message));
+  const tr_roster_t *roster = &session->roster;
+  bool *is_visible = TR_ARENA_NEW(&session->arena, bool, tr_roster_count(roster));
+  session->attendance = TR_ARENA_NEW(&session->arena, tr_attendance_t, tr_roster_count(roster));
+  if (!is_visible || !session->attendance) return tr_out_of_memory();
+  session->placement = (tr_placement_t){roster->cluster, is_visible, .is_soft = config->allow_soft_placement};
+  TR_TRY(tr_roster_filter(roster, config->device_filters, config->n_device_filters, is_visible));
+  TR_TRY(tr_roster_choose_default(roster, is_visible, &session->placement.default_task));
   session->graph = (tr_graph_t){.arena = &session->arena, .ops = master->options.ops, .library = &session->library};
   return grow(session, message->graph_def);
 }
 
-tr_status_t tr_session_create(tr_master_t *master, const tr_request_t *request, uint64_t *out_id) {
+static tr_status_t create(tr_master_t *master, const tr_request_t *request, bool is_held, uint64_t id) {
   static const tr_class_t type = {"session", destroy};
   TR_AUTO_SESSION *session = TR_NEW(tr_session_t);
   if (!session) return tr_out_of_memory();
   tr_object_init(&session->object, &type);
   session->master = master;
+  session->is_held = is_held;
   tr_list_init(&session->steps);
   tr_status_t status = set_up(session, request);
   if (!status) status = tr_cancel_reason(&request->cancel);  // Nobody would ever close it.
-  *out_id = tr_random_id();
   tr_lock(&master->mutex);
   if (!status && master->is_stopping) status = tr_error(TR_UNAVAILABLE, "the master is stopping");
   if (!status && (int64_t)master->sessions.count >= master->options.limits.max_sessions) {
@@ -143,10 +155,31 @@ tr_status_t tr_session_create(tr_master_t *master, const tr_request_t *request, 
   }
   if (!status) {
     tr_retain(&session->object);
-    tr_table_insert(&master->sessions, &session->entry, *out_id);
+    tr_table_insert(&master->sessions, &session->entry, id);
   }
   tr_unlock(&master->mutex);
+  if (!status)
+    tr_log_event(tr_session_event(&session->roster, session->config, TR_DEBUG), "opened session %016" PRIx64, id);
   return status;
+}
+
+tr_status_t tr_session_create(tr_master_t *master, const tr_request_t *request, uint64_t *out_id) {
+  *out_id = tr_random_id();
+  return create(master, request, false, *out_id);
+}
+
+tr_status_t tr_session_open(tr_master_t *master, const Tensorflow__CreateSessionRequest *message,
+                            tr_session_t **out_session) {
+  return tr_session_open_with_id(master, message, tr_random_id(), out_session);
+}
+
+tr_status_t tr_session_open_with_id(tr_master_t *master, const Tensorflow__CreateSessionRequest *message, uint64_t id,
+                                    tr_session_t **out_session) {
+  TR_AUTO_BUF bytes = {0};
+  tr_message_pack(message, &bytes);
+  TR_TRY(tr_buf_status(&bytes));
+  TR_TRY(create(master, &(tr_request_t){.body = {tr_buf_str(&bytes), .remaining = bytes.size}}, true, id));
+  return tr_session_find(master, tr_handle_format(id).text, out_session);
 }
 
 tr_status_t tr_session_extend(tr_master_t *master, const tr_request_t *request, int64_t *out_version) {
@@ -190,6 +223,8 @@ void tr_session_close(tr_session_t *session, tr_status_t reason) {
   if (was_open) tr_table_remove(&master->sessions, &session->entry);
   tr_unlock(&master->mutex);
   if (was_open) {
+    tr_log_event(tr_session_event(&session->roster, session->config, TR_DEBUG), "closed session %016" PRIx64 ": %s",
+                 session->entry.hash, tr_status_message(reason));
     tr_steps_end_all(session, reason);
     tr_programs_drop_all(session);
     tr_release(&session->object);
@@ -197,10 +232,16 @@ void tr_session_close(tr_session_t *session, tr_status_t reason) {
   tr_status_free(reason);
 }
 
+static tr_session_t *find_unheld_locked(tr_master_t *master) {
+  tr_entry_t *entry = tr_table_next(&master->sessions, NULL);
+  while (entry && TR_CONTAINER_OF(entry, tr_session_t, entry)->is_held) entry = tr_table_next(&master->sessions, entry);
+  return entry ? TR_CONTAINER_OF(entry, tr_session_t, entry) : NULL;
+}
+
 void tr_sessions_close_all(tr_master_t *master, tr_status_t reason) {
   tr_lock(&master->mutex);
-  for (size_t left = master->sessions.count; left && master->sessions.count; left--) {
-    tr_session_t *session = TR_CONTAINER_OF(tr_table_next(&master->sessions, NULL), tr_session_t, entry);
+  tr_session_t *session;
+  for (size_t left = master->sessions.count; left && (session = find_unheld_locked(master)); left--) {
     tr_retain(&session->object);
     tr_unlock(&master->mutex);
     tr_session_close(session, tr_status_clone(reason));

@@ -6,12 +6,24 @@
 #include "master/state.h"
 #include "proto/master.pb-c.h"
 
+// How far a task takes part in a session.
+typedef struct {
+  enum { TR_TASK_UNUSED, TR_TASK_ASKED, TR_TASK_JOINED } state;
+  bool is_stock;
+  bool is_lost;  // Its link has broken since the session was last claimed there.
+} tr_attendance_t;
+
 typedef struct {
   tr_object_t object;
   tr_entry_t entry;
   tr_master_t *master;
-  const Tensorflow__ConfigProto *config;  // These two live in the arena, and never change.
+  const Tensorflow__ConfigProto *config;  // These five never change.
+  Tensorflow__VersionDef *versions;       // Of its first graph, or NULL.
+  tr_roster_t roster;
+  tr_cluster_t propagated_cluster;
   tr_placement_t placement;
+  bool is_held;           // By this process, which alone closes it: it neither expires nor ends with a Reset.
+  uint64_t resources_of;  // As in RegisterPartition. Its holder sets it before it makes a program.
 
   tr_mutex_t graph_mutex;  // Guards these five. It is held for long, and so only on the blocking streams.
   tr_arena_t arena;
@@ -26,9 +38,9 @@ typedef struct {
   tr_table_t callables;  // By handle. It owns them.
   int64_t next_callable;
   tr_list_t steps;
-  int32_t turn_count;   // The calls that wait for its steps.
-  int32_t idle_sweeps;  // Since it was last used.
-  enum { TR_TASK_UNUSED, TR_TASK_ASKED, TR_TASK_JOINED } * task_states;
+  int32_t turn_count;           // The calls that wait for its steps.
+  int32_t idle_sweeps;          // Since it was last used.
+  tr_attendance_t *attendance;  // By position in the roster.
 } tr_session_t;
 
 // Sessions and partial runs are known to clients by their ids in hexadecimal.
@@ -43,15 +55,21 @@ bool tr_handle_parse(const char *text, uint64_t *out_id);
 tr_status_t tr_session_create(tr_master_t *master, const tr_request_t *request, uint64_t *out_id);
 tr_status_t tr_session_extend(tr_master_t *master, const tr_request_t *request, int64_t *out_version);
 
+// As tr_session_create, for this process's own use. Gives a new reference to a held session.
+tr_status_t tr_session_open(tr_master_t *master, const Tensorflow__CreateSessionRequest *message,
+                            tr_session_t **out_session);
+tr_status_t tr_session_open_with_id(tr_master_t *master, const Tensorflow__CreateSessionRequest *message, uint64_t id,
+                                    tr_session_t **out_session);
+
+// Tells the session's tasks to drop the one with this id, which may be left from a master that has died.
+void tr_session_evict(const tr_session_t *session, uint64_t id);
+
 // Gives a new reference. ABORTED for an unknown handle, which tells clients to make a new session.
 tr_status_t tr_session_find(tr_master_t *master, const char *handle, tr_session_t **out_session);
 
 static inline void tr_session_release(tr_session_t **session) { tr_release((tr_object_t *)*session); }
 #define TR_AUTO_SESSION TR_CLEANUP(tr_session_release) tr_session_t
 
-// These consume `reason`, with which the running steps end.
+// These consume `reason`, with which the running steps end. The second spares held sessions.
 void tr_session_close(tr_session_t *session, tr_status_t reason);
 void tr_sessions_close_all(tr_master_t *master, tr_status_t reason);
-
-// Sets a flag for each task: whether it matches one of the filters, or is the master's own. No filters match all.
-tr_status_t tr_master_filter_tasks(const tr_master_t *master, char *const *filters, size_t count, bool *out_is_visible);

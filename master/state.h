@@ -3,11 +3,17 @@
 
 #include "base/recent.h"
 #include "master/master.h"
+#include "master/record.h"
+#include "master/roster.h"
+#include "rpc/service.h"
 
 struct tr_master {
   tr_master_options_t options;
+  tr_roster_t roster;  // Its own cluster.
+  tr_service_t service;
   tr_timer_t sweep_timer;
   tr_timer_t claim_timer;
+  tr_record_t record;
 
   // Guards the rest, and whatever in sessions, programs and steps changes. It is never held while sending, answering,
   // or releasing an object.
@@ -18,14 +24,7 @@ struct tr_master {
   tr_recent_t request_ids;
   uint64_t next_id;
   bool is_stopping;
-  bool is_task_lost[];  // Its link has broken since its sessions were last claimed.
 };
-
-static inline const tr_task_t *tr_master_task(const tr_master_t *master, int32_t position) {
-  return &master->options.cluster->tasks.items[position];
-}
-
-static inline int32_t tr_master_task_count(const tr_master_t *master) { return master->options.cluster->tasks.count; }
 
 // Ids start at a random number, so those of different masters do not meet.
 static inline uint64_t tr_master_new_id_locked(tr_master_t *master) { return master->next_id++; }
@@ -33,5 +32,6 @@ static inline uint64_t tr_master_new_id_locked(tr_master_t *master) { return mas
 // ABORTED if a request with this id has been seen, unless it is zero.
 tr_status_t tr_master_claim_request_id(tr_master_t *master, int64_t id);
 
-// Consumes `status`. Says which task cannot be reached.
-tr_status_t tr_master_blame_link(const tr_master_t *master, int32_t task, tr_status_t status);
+// Consumes `status`. Says which task cannot be reached. If `link`, which is optional, has been refused because a stock
+// server has taken the task's place, the session is lost there.
+tr_status_t tr_master_blame_link(const tr_task_t *task, const tr_peer_t *link, tr_status_t status);

@@ -46,6 +46,7 @@ tr_status_t tr_step_create(tr_program_t *program, tr_step_t **out_step) {
     tr_retain(&step->object);
     tr_table_insert(&master->steps, &step->entry, tr_master_new_id_locked(master));
     tr_list_append(&program->session->steps, &step->place_in_session);
+    tr_record_start_locked(step);
   }
   tr_unlock(&master->mutex);
   return status;
@@ -92,6 +93,7 @@ static bool is_due_locked(const tr_step_t *step, const tr_turn_t *turn) {
 static void unlock_and_end_due_turns(tr_step_t *step) {
   tr_list_t due;
   tr_list_init(&due);
+  const tr_turn_t *final_turn = NULL;
   TR_LIST_FOR_EACH (link, &step->turns) {
     const tr_turn_t *turn = TR_CONTAINER_OF(link, tr_turn_t, link);
     if (!is_due_locked(step, turn)) continue;
@@ -99,16 +101,21 @@ static void unlock_and_end_due_turns(tr_step_t *step) {
     tr_list_append(&due, link);
     step->program->session->turn_count--;
     step->program->session->idle_sweeps = 0;
-    if (step->failure || turn->is_last) unlist_locked(step);
+    if (!step->failure && !turn->is_last) continue;
+    unlist_locked(step);
+    if (!step->is_recorded) final_turn = turn;
+    step->is_recorded = true;
   }
   tr_status_t failure = step->failure;
   tr_unlock(&step->master->mutex);
+  if (final_turn) tr_record_end(step, final_turn->is_traced, failure);
   TR_LIST_FOR_EACH (link, &due) {
     tr_turn_t *turn = TR_CONTAINER_OF(link, tr_turn_t, link);
     tr_cancel_unwatch(turn->cancel, &turn->watch);
     if (turn->deadline != TR_NEVER) tr_timer_stop(step->master->options.device->timers, &turn->timer);
+    bool has_traces = turn->is_traced && turn->is_last && !failure;
     turn->done(turn, tr_status_clone(failure),
-               &(tr_results_t){step->fetches, turn->is_last && !failure ? step->traces : NULL, step->program});
+               &(tr_results_t){step->fetches, has_traces ? step->traces : NULL, step->program});
     tr_release(&step->object);
   }
 }
@@ -139,77 +146,6 @@ static void on_cancel(tr_watch_t *watch) {
   tr_step_fail(step, tr_cancel_reason(turn->cancel));
 }
 
-static tr_status_t check_feeds(const tr_step_t *step, const tr_turn_t *turn) {
-  for (int32_t i = 0; i < turn->feed_count; i++) {
-    const tr_feed_t *feed = &turn->feeds[i];
-    tr_dtype_t wanted = step->program->feed_dtypes[feed->index];
-    TR_REQUIRE(!wanted || feed->value.dtype == wanted, "'%s' is fed with %s, but must be %s",
-               signature_of(step)->feeds.items[feed->index], tr_dtype_name(feed->value.dtype), tr_dtype_name(wanted));
-  }
-  return TR_OK;
-}
-
-static tr_status_t send_to(const tr_step_t *step, int32_t member, tr_packet_t *packet) {
-  tr_peer_t *peer = step->members[member].peer;
-  return tr_master_blame_link(step->master, step->program->shares.items[member].task, peer->send(peer, packet));
-}
-
-// The members are published before anything is sent, so that a failure from then on aborts them all. An abort may
-// overtake a start, which the task then refuses.
-static tr_status_t enlist_members(tr_step_t *step) {
-  tr_master_t *master = step->master;
-  int32_t count = step->program->shares.count;
-  tr_tensor_t *traces = tr_alloc_array((size_t)count, sizeof(tr_tensor_t) + sizeof(tr_member_t));
-  if (!traces) return tr_out_of_memory();
-  tr_member_t *members = (tr_member_t *)(traces + count);
-  tr_status_t status = TR_OK;
-  int32_t found = 0;
-  while (found < count && !status) {
-    int32_t task = step->program->shares.items[found].task;
-    status = tr_links_find(master->options.links, tr_master_task(master, task)->address, false, &members[found].peer);
-    found += !status;
-  }
-  tr_lock(&master->mutex);
-  step->traces = traces;
-  step->members = members;
-  step->member_count = found;
-  step->running_count = count;
-  if (!status) status = tr_status_clone(step->failure);
-  tr_unlock(&master->mutex);
-  return status;
-}
-
-static tr_status_t send_starts(const tr_step_t *step, const tr_turn_t *turn) {
-  bool has_deadline = turn->deadline != TR_NEVER && turn->is_last;
-  uint64_t timeout = has_deadline ? (uint64_t)TR_MAX(turn->deadline - tr_now(), 1) : 0;
-  for (int32_t i = 0; i < step->member_count; i++) {
-    TR_TRY(send_to(
-        step, i,
-        &(tr_packet_t){
-            .kind = TR_PACKET_START, .id = tr_step_id(step), .start = {step->program->id, timeout, turn->is_traced}}));
-  }
-  return TR_OK;
-}
-
-static tr_status_t send_feeds(const tr_step_t *step, tr_turn_t *turn) {
-  if (!turn->feed_count) return TR_OK;
-  TR_AUTO_FREE const tr_tensor_t **values =
-      tr_alloc_array((size_t)signature_of(step)->feeds.count, sizeof(tr_tensor_t *));
-  if (!values) return tr_out_of_memory();
-  for (int32_t i = 0; i < turn->feed_count; i++) values[turn->feeds[i].index] = &turn->feeds[i].value;
-  for (int32_t member = 0; member < step->member_count; member++) {
-    const tr_ints_t *wanted = &step->program->shares.items[member].feeds;
-    for (const int32_t *index = wanted->items; index < wanted->items + wanted->count; index++) {
-      if (!values[*index]) continue;
-      tr_packet_t packet = {.kind = TR_PACKET_TENSOR, .id = tr_step_id(step), .tensor.key.edge = (uint64_t)*index};
-      tr_tensor_share(values[*index], &packet.payload);
-      TR_TRY(send_to(step, member, &packet));
-    }
-  }
-  for (int32_t i = 0; i < turn->feed_count; i++) tr_tensor_release(&turn->feeds[i].value);
-  return TR_OK;
-}
-
 static void stop_being_busy(tr_step_t *step, tr_turn_t *turn) {
   tr_lock(&step->master->mutex);
   turn->is_busy = false;
@@ -218,10 +154,7 @@ static void stop_being_busy(tr_step_t *step, tr_turn_t *turn) {
 
 // The turn is busy, and the program is ready.
 static void play(tr_step_t *step, tr_turn_t *turn, bool is_first) {
-  tr_status_t status = check_feeds(step, turn);
-  if (!status && is_first) status = enlist_members(step);
-  if (!status && turn->starts) status = send_starts(step, turn);
-  if (!status) status = send_feeds(step, turn);
+  tr_status_t status = tr_turn_send(turn, is_first);
   if (status) tr_step_fail(step, status);
   stop_being_busy(step, turn);
 }

@@ -22,6 +22,9 @@ struct tr_step {
   bool is_aborted;  // The tasks have been told of the failure.
   bool has_had_turn;
   bool is_started;
+  bool is_recorded;
+  bool is_sampled;  // These two never change.
+  int64_t start_time;
 
   // Once the program is ready.
   tr_member_t *members;  // By share.
@@ -38,6 +41,10 @@ struct tr_step {
 
 static inline tr_step_t *tr_step_retain(tr_step_t *step) { return (tr_step_t *)tr_retain((tr_object_t *)step); }
 
+static inline const tr_task_t *tr_step_task(const tr_step_t *step, int32_t member) {
+  return tr_roster_task(&step->program->session->roster, step->program->shares.items[member].task);
+}
+
 // A new reference, or NULL.
 tr_step_t *tr_step_find_locked(tr_master_t *master, uint64_t id);
 
@@ -46,6 +53,9 @@ int32_t tr_step_find_member_locked(const tr_step_t *step, const tr_peer_t *peer)
 
 // Consumes `status`. The caller holds a reference, and no lock.
 void tr_step_fail(tr_step_t *step, tr_status_t status);
+
+// Sends the turn's feeds, and before them the step's start if that is due. The first turn finds the members.
+tr_status_t tr_turn_send(tr_turn_t *turn, bool is_first);
 
 // Starts the turn's timer, which fails the step and says what it was waiting for.
 void tr_turn_watch_deadline(tr_turn_t *turn);

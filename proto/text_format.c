@@ -169,20 +169,32 @@ static tr_status_t mark_field(ProtobufCMessage *message, const ProtobufCFieldDes
   return TR_OK;
 }
 
-// The name of an extension or of the type in an Any, such as [type.googleapis.com/tensorflow.GraphDef].
-static tr_status_t skip_bracketed_name(tr_scanner_t *scanner) {
+// Reads the name of an extension or of the type in an Any, such as [type.googleapis.com/tensorflow.GraphDef].
+static tr_status_t read_bracketed_name(tr_scanner_t *scanner, tr_str_t *out_name) {
   do {
-    if (!tr_scan_word(scanner).size) return tr_scan_expected(scanner, "the name of a type");
+    *out_name = tr_scan_word(scanner);
+    if (!out_name->size) return tr_scan_expected(scanner, "the name of a type");
   } while (tr_scan_accept(scanner, '/'));
   return tr_scan_expect(scanner, ']');
+}
+
+static bool is_any(const ProtobufCMessage *message) { return strcmp(message->descriptor->short_name, "Any") == 0; }
+
+static const ProtobufCFieldDescriptor *find_field_of_type(const ProtobufCMessageDescriptor *type, tr_str_t name) {
+  for (const ProtobufCFieldDescriptor *field = type->fields; field < type->fields + type->n_fields; field++) {
+    if (field->type != PROTOBUF_C_TYPE_MESSAGE) continue;
+    if (tr_str_is(name, ((const ProtobufCMessageDescriptor *)field->descriptor)->name)) return field;
+  }
+  return NULL;
 }
 
 static tr_status_t parse_field(parser_t *parser, ProtobufCMessage *message, bool *seen) {
   tr_scanner_t *scanner = &parser->scanner;
   const ProtobufCFieldDescriptor *field = NULL;
-  if (!message && tr_scan_accept(scanner, '[')) {
-    TR_TRY(skip_bracketed_name(scanner));
-    return parse_values(parser, NULL, NULL);
+  if ((!message || is_any(message)) && tr_scan_accept(scanner, '[')) {
+    tr_str_t type;
+    TR_TRY(read_bracketed_name(scanner, &type));
+    return parse_values(parser, message, message ? find_field_of_type(message->descriptor, type) : NULL);
   }
   tr_str_t word = tr_scan_word(scanner);
   if (!word.size) return tr_scan_expected(scanner, "the name of a field");

@@ -93,6 +93,10 @@ static void recv_cancelled(tr_watch_t *watch) {
 }
 
 void tr_rendezvous_recv(tr_rendezvous_t *rendezvous, tr_recv_t *recv) {
+  if (recv->route <= TR_ROUTE_PULLED) {
+    rendezvous->transport->pull(rendezvous->transport, recv);
+    return;
+  }
   recv->rendezvous = rendezvous;
   recv->value = (tr_tensor_t){0};
   tr_lock(&rendezvous->mutex);
@@ -140,6 +144,18 @@ static void fail_all(tr_list_t *waiters, tr_status_t status) {
       tr_free(parked);
     }
   }
+}
+
+void tr_rendezvous_visit_receives(tr_rendezvous_t *rendezvous, void (*visit)(void *context, const tr_recv_t *recv),
+                                  void *context) {
+  tr_lock(&rendezvous->mutex);
+  for (const tr_entry_t *entry = NULL; (entry = tr_table_next(&rendezvous->waiting, entry));) {
+    const tr_waiter_t *oldest = TR_CONTAINER_OF(entry, tr_waiter_t, entry);
+    if (!oldest->is_receive) continue;
+    visit(context, TR_CONTAINER_OF(oldest, tr_recv_t, waiter));
+    TR_LIST_FOR_EACH (link, &oldest->ring) visit(context, TR_CONTAINER_OF(link, tr_recv_t, waiter.ring));
+  }
+  tr_unlock(&rendezvous->mutex);
 }
 
 void tr_rendezvous_abort(tr_rendezvous_t *rendezvous, tr_status_t status) {

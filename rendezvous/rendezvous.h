@@ -20,13 +20,18 @@ typedef struct {
   bool wants_receipt;  // See tr_credit_spend.
 } tr_parcel_t;
 
-// The other end of an edge: one of these, or a number that the transport understands.
+// The other end of an edge: one of these, or a number that the transport understands. Those from TR_ROUTE_PULLED
+// down are for edges whose tensors wait at the sender until the receiver asks for them.
 typedef int32_t tr_route_t;
-enum { TR_ROUTE_LOCAL = -1, TR_ROUTE_CLIENT = -2 };
+enum { TR_ROUTE_LOCAL = -1, TR_ROUTE_CLIENT = -2, TR_ROUTE_PULLED = -3 };
+
+struct tr_recv;
 
 typedef struct tr_transport {
-  // Consumes the parcel's value. Never blocks.
+  // Consumes the parcel's value. Never blocks. It may set `wants_receipt`, to make the sender wait for one.
   tr_status_t (*push)(struct tr_transport *transport, tr_route_t route, tr_parcel_t *parcel);
+  // Does the work of tr_rendezvous_recv for a pulled route.
+  void (*pull)(struct tr_transport *transport, struct tr_recv *recv);
 } tr_transport_t;
 
 // Private to the rendezvous.
@@ -72,6 +77,10 @@ void tr_rendezvous_recv(tr_rendezvous_t *rendezvous, tr_recv_t *recv);
 
 // Consumes `status`. Fails all receives, now and later, and drops the waiting tensors. The first abort counts.
 void tr_rendezvous_abort(tr_rendezvous_t *rendezvous, tr_status_t status);
+
+// Calls `visit` for each receive that waits, with the rendezvous's lock held.
+void tr_rendezvous_visit_receives(tr_rendezvous_t *rendezvous, void (*visit)(void *context, const tr_recv_t *recv),
+                                  void *context);
 
 // Credits bound what a loop can park at a slow receiver. An edge may send a window of bytes freely; the tensor that
 // ends the window asks for a receipt, which goes out when it is received. Its sender waits for that on the receipt's

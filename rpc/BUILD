@@ -2,8 +2,10 @@ load("//tools:layers.bzl", "visible_from")
 
 PRIVATE_HEADERS = [
     "abseil.h",
+    "caller.h",
     "duplex.h",
     "grpc.h",
+    "hang_up.h",
     "incoming.h",
     "link.h",
     "openssl.h",
@@ -22,8 +24,8 @@ cc_library(
     visibility = visible_from("rpc"),
     deps = [
         "//device",
+        "//monitor",
         "//rendezvous",
         "//third_party:grpc",
-        "//third_party:utf8proc",
     ],
 )

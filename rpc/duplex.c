@@ -1,6 +1,8 @@
 #include "rpc/duplex.h"
 
 #include "base/alloc.h"
+#include "base/clock.h"
+#include "rpc/hang_up.h"
 
 #define VERSION_KEY "tryst-link-version"
 #define ADDRESS_KEY "tryst-address"
@@ -12,6 +14,7 @@ struct tr_duplex {
   const tr_duplex_handler_t *handler;
   tr_object_t *owner;
   grpc_channel *channel;  // Only on the side that dials.
+  int64_t dial_time;
   grpc_call *call;
   grpc_metadata greeting[2];
   tr_event_t open_event, read_event, write_event, close_event;
@@ -31,7 +34,7 @@ static void destroy(tr_object_t *object) {
   tr_duplex_t *duplex = (tr_duplex_t *)object;
   tr_loop_t *loop = duplex->loop;
   grpc_call_unref(duplex->call);
-  if (duplex->channel) grpc_channel_destroy(duplex->channel);
+  if (duplex->channel) tr_hang_up(loop, duplex->channel, duplex->dial_time);
   grpc_metadata_array_destroy(&duplex->headers);
   grpc_metadata_array_destroy(&duplex->trailers);
   grpc_slice_unref(duplex->details);
@@ -124,7 +127,8 @@ tr_duplex_t *tr_duplex_dial(tr_loop_t *loop, const char *address, const char *ow
                             const tr_duplex_handler_t *handler, tr_object_t *owner) {
   tr_duplex_t *duplex = create(loop, handler, owner);
   if (!duplex) return NULL;
-  duplex->channel = tr_grpc_connect(address, loop->tls);
+  duplex->dial_time = tr_now();
+  duplex->channel = tr_grpc_connect(address, loop->tls, 0);
   duplex->call =
       grpc_channel_create_call(duplex->channel, NULL, GRPC_PROPAGATE_DEFAULTS, loop->queue,
                                grpc_slice_from_static_string(TR_LINK_PATH), NULL, tr_grpc_deadline(TR_NEVER), NULL);

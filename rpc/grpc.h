@@ -9,6 +9,16 @@
 #include "base/sync.h"
 #include "rpc/loop.h"
 
+// gRPC is not built with ThreadSanitizer, which therefore has to be told of each pointer that passes through it.
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#define TR_ANNOUNCE_SENT(pointer) __tsan_release(pointer)
+#define TR_ANNOUNCE_RECEIVED(pointer) __tsan_acquire(pointer)
+#else
+#define TR_ANNOUNCE_SENT(pointer) (void)(pointer)
+#define TR_ANNOUNCE_RECEIVED(pointer) (void)(pointer)
+#endif
+
 // The tag of every operation on the loop's completion queue.
 typedef struct tr_event {
   void (*complete)(struct tr_event *event, bool succeeded);
@@ -18,14 +28,21 @@ struct tr_loop {
   grpc_completion_queue *queue;
   const tr_tls_t *tls;
   pthread_t thread;
-  tr_mutex_t mutex;  // Guards `user_count`.
+  atomic_bool may_poll;
+  atomic_bool is_ending;  // Its users have been waited for.
+
+  tr_mutex_t mutex;  // Guards the counts.
   tr_condition_t drained;
   size_t user_count;
+  size_t awaited_count;
 };
 
 // Whatever may still start an operation counts as a user, since gRPC aborts if the queue is shut down by then.
 void tr_loop_add_user(tr_loop_t *loop);
 void tr_loop_remove_user(tr_loop_t *loop);
+
+// Waits for a moment with at most `count` users, or for the deadline. One thread at a time.
+void tr_loop_await_users(tr_loop_t *loop, size_t count, int64_t deadline);
 
 // Call on each event before it is handed to gRPC.
 void *tr_event_tag(tr_event_t *event, void (*complete)(tr_event_t *event, bool succeeded));
@@ -38,13 +55,15 @@ void tr_grpc_init(void);
 // What the last error that gRPC logged on this thread says about its cause.
 const char *tr_grpc_last_cause(void);
 
-// For channels and servers alike.
-const grpc_channel_args *tr_grpc_settings(void);
+// For channels and servers alike. Returns their number. A connection with an open call is pinged, and closed once it
+// has been silent for `silence_timeout`, unless that is 0.
+enum { TR_MAX_GRPC_SETTINGS = 32 };
+size_t tr_grpc_settings(int64_t silence_timeout, grpc_arg out_settings[TR_MAX_GRPC_SETTINGS]);
 
 // For these, a NULL `tls` means plaintext.
 grpc_channel_credentials *tr_grpc_channel_credentials(const tr_tls_t *tls);
 grpc_server_credentials *tr_grpc_server_credentials(const tr_tls_t *tls);
-grpc_channel *tr_grpc_connect(const char *address, const tr_tls_t *tls);
+grpc_channel *tr_grpc_connect(const char *address, const tr_tls_t *tls, int64_t silence_timeout);
 
 gpr_timespec tr_grpc_deadline(int64_t deadline);
 int64_t tr_deadline_of_grpc(gpr_timespec deadline);

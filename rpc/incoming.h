@@ -1,8 +1,8 @@
 // How the listener hands new calls on.
 #pragma once
 
+#include "rpc/dialog.h"
 #include "rpc/grpc.h"
-#include "rpc/listener.h"
 
 typedef struct {
   tr_loop_t *loop;
@@ -17,8 +17,12 @@ typedef void tr_stream_handler_fn(void *service, const tr_incoming_t *incoming);
 tr_status_t tr_listener_add_stream(tr_listener_t *listener, const char *path, tr_stream_handler_fn *handler,
                                    void *service);
 
-// NULL if there is no memory, and the call is then refused.
+// These give NULL if there is no memory, and the call is then refused.
 tr_request_t *tr_request_accept(const tr_incoming_t *incoming);
+tr_dialog_t *tr_dialog_accept(const tr_incoming_t *incoming);
+
+// The status's message as a client can take it: UTF-8, and not too long.
+grpc_slice tr_grpc_status_details(tr_status_t status);
 
 // Consumes `status`.
 void tr_incoming_refuse(const tr_incoming_t *incoming, tr_status_t status);

@@ -1,9 +1,10 @@
 // Packs packets into the messages of a link, and unpacks them again. Not thread-safe.
 //
-// A message is a run of records, all in varints. A packet's record is its kind times four plus 0, then its id, its
-// four words and its payload's dtype; unless that is 0, the rank, the dimensions, the size of the content, and the
-// content as in a TensorProto. With plus 1 instead, the packet is bulk: its content follows in later chunk records,
-// each a 2, a size and so many bytes. One bulk packet is under way at a time, and all others overtake it.
+// A message is a run of records. Each starts with a head of 56 bytes, little-endian: its type, a packet's kind, and its
+// payload's dtype and rank (16 bits each); then the content's size, the packet's id and its four words (64 bits each).
+// The dimensions follow (64 bits each). In a record of type 0, so does the content, as in a TensorProto. With type 1
+// the packet is bulk: its content comes in later records of type 2, each a head with only a size, and so many bytes.
+// One bulk packet is under way at a time, and all others overtake it.
 #pragma once
 
 #include "base/rope.h"
@@ -12,6 +13,7 @@
 // Start from a zeroed one.
 typedef struct {
   tr_rope_t express;
+  size_t usual_size;
   struct tr_bulk *first_bulk;
   struct tr_bulk *last_bulk;
 } tr_outbox_t;
@@ -34,6 +36,7 @@ tr_rope_t tr_outbox_take(tr_outbox_t *outbox);
 // Start from a zeroed one, with `memory` set.
 typedef struct {
   tr_memory_t *memory;
+  const tr_placer_t *placer;  // Optional.
   tr_packet_t bulk;
   tr_tensor_t bulk_content;  // Where the chunks go. Empty if they are dropped.
   uint64_t bulk_received;

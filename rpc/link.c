@@ -23,6 +23,7 @@ static void write_if_idle(tr_link_t *link) {
   link->is_writing |= writes;
   link->has_written |= writes;
   tr_unlock(&link->mutex);
+  if (writes) tr_count(&link->sent_bytes, tr_rope_size(&message));
   if (writes) tr_duplex_write((tr_duplex_t *)duplex, &message);
   tr_release(duplex);
 }
@@ -64,6 +65,7 @@ tr_link_t *tr_link_create(tr_links_t *links, tr_str_t address) {
   link->links = links;
   link->flush.run = flush;
   link->inbox.memory = links->device->memory;
+  link->inbox.placer = &links->placer;
   link->created_time = tr_now();
   return link;
 }
@@ -143,6 +145,7 @@ static void deliver(void *context, tr_packet_t *packet) {
 static void on_received(tr_object_t *owner, tr_reader_t message) {
   tr_link_t *link = (tr_link_t *)owner;
   atomic_store_explicit(&link->silent_beats, 0, memory_order_relaxed);
+  tr_count(&link->received_bytes, message.remaining);
   tr_lock(&link->mutex);
   bool is_broken = link->broken != TR_OK;
   tr_unlock(&link->mutex);
@@ -167,8 +170,10 @@ static void on_closed(tr_object_t *owner, tr_status_t status) {
   if (tries_again) link->duplex = NULL;
   tr_unlock(&link->mutex);
   tr_release(attempt);
-  if (tr_status_code(status) == TR_UNIMPLEMENTED)
+  if (tr_status_code(status) == TR_UNIMPLEMENTED) {
+    link->peer.is_stock = true;
     status = tr_status_annotate(status, "it is not a Tryst task of this version");
+  }
   if (tries_again) {
     tr_status_free(status);
   } else {

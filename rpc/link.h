@@ -1,6 +1,7 @@
 // One link, and the table that all of a task's links share.
 #pragma once
 
+#include "monitor/tally.h"
 #include "rpc/duplex.h"
 #include "rpc/lanes.h"
 #include "rpc/links.h"
@@ -11,7 +12,9 @@ struct tr_links {
   const char *own_address;
   tr_link_options_t options;
   tr_receiver_t receiver;
+  tr_placer_t placer;
   tr_peer_t self;
+  tr_caller_t *caller;
 
   tr_mutex_t mutex;  // Guards the rest, and the links' places in it.
   tr_list_t all;     // Owns them.
@@ -31,10 +34,12 @@ typedef struct {
   tr_work_t flush;
   tr_inbox_t inbox;         // For the network thread.
   atomic_int silent_beats;  // Relaxed: it only counts.
+  tr_counter_t sent_bytes;
+  tr_counter_t received_bytes;
 
   tr_mutex_t mutex;     // Guards the rest.
   tr_duplex_t *duplex;  // NULL between attempts, and once it is broken.
-  bool is_open;
+  atomic_bool is_open;  // Others may read it without the lock, as a hint.
   bool is_writing;
   bool is_flush_due;
   bool has_written;    // Since the last beat.

@@ -1,7 +1,7 @@
 #include "base/alloc.h"
 #include "rpc/link.h"
 
-enum { DEFAULT_CONNECT_SECONDS = 12, DEFAULT_HEARTBEAT_SECONDS = 7 };
+enum { DEFAULT_CONNECT_SECONDS = 12 };
 
 static tr_link_t *find_locked(const tr_links_t *links, const char *address) {
   for (tr_entry_t *entry = tr_table_find(&links->by_address, tr_str_hash(tr_str(address))); entry;
@@ -60,6 +60,37 @@ tr_status_t tr_links_find(tr_links_t *links, const char *address, bool is_patien
   return TR_OK;
 }
 
+tr_link_options_t tr_links_options(const tr_links_t *links) { return links->options; }
+
+void tr_links_set_placer(tr_links_t *links, tr_placer_t placer) { links->placer = placer; }
+
+tr_caller_t *tr_links_caller(tr_links_t *links) { return links->caller; }
+
+tr_protocol_t tr_links_protocol(tr_links_t *links, const char *address) {
+  if (links->own_address && strcmp(address, links->own_address) == 0) return TR_PROTOCOL_LINK;
+  tr_lock(&links->mutex);
+  const tr_link_t *link = find_locked(links, address);
+  bool is_open = link && link->is_open;
+  tr_unlock(&links->mutex);
+  return is_open ? TR_PROTOCOL_LINK : tr_caller_protocol(links->caller, address);
+}
+
+void tr_links_report(tr_links_t *links, tr_report_t *report) {
+  tr_lock(&links->mutex);
+  TR_LIST_FOR_EACH (place, &links->all) {
+    const tr_link_t *link = TR_CONTAINER_OF(place, tr_link_t, place_in_all);
+    if (!link->is_open) continue;
+    tr_report_peer(report, (Tryst__V1__Peer){.address = (char *)link->address,
+                                             .protocol = "tryst",
+                                             .sent_bytes = tr_counted(&link->sent_bytes),
+                                             .received_bytes = tr_counted(&link->received_bytes)});
+  }
+  tr_unlock(&links->mutex);
+  tr_caller_report(links->caller, report);
+}
+
+static void answer_ping(tr_request_t *request) { tr_request_reply(request, TR_OK, NULL); }
+
 static void accept_link(void *service, const tr_incoming_t *incoming) {
   tr_links_t *links = service;
   tr_str_t address;
@@ -89,7 +120,7 @@ tr_status_t tr_links_create(tr_loop_t *loop, tr_listener_t *listener, tr_device_
   tr_links_t *links = *out_links = TR_NEW(tr_links_t);
   if (!links) return tr_out_of_memory();
   if (!options.connect_timeout) options.connect_timeout = DEFAULT_CONNECT_SECONDS * TR_SECOND;
-  if (!options.heartbeat_timeout) options.heartbeat_timeout = DEFAULT_HEARTBEAT_SECONDS * TR_SECOND;
+  if (!options.heartbeat_timeout) options.heartbeat_timeout = TR_DEFAULT_HEARTBEAT_SECONDS * TR_SECOND;
   *links = (tr_links_t){.loop = loop,
                         .device = device,
                         .own_address = own_address,
@@ -98,6 +129,8 @@ tr_status_t tr_links_create(tr_loop_t *loop, tr_listener_t *listener, tr_device_
                         .self = {.address = own_address, .send = send_to_self}};
   tr_object_init(&links->self.object, &self_type);
   tr_list_init(&links->all);
+  TR_TRY(tr_caller_create(loop, device->timers, options.heartbeat_timeout, &links->caller));
+  TR_TRY(tr_listener_add_method(listener, TR_PING_PATH, answer_ping, NULL, NULL));
   return tr_listener_add_stream(listener, TR_LINK_PATH, accept_link, links);
 }
 
@@ -109,14 +142,16 @@ void tr_links_close(tr_links_t *links) {
     tr_link_t *link = first ? TR_CONTAINER_OF(first, tr_link_t, place_in_all) : NULL;
     if (link) tr_peer_retain(&link->peer);
     tr_unlock(&links->mutex);
-    if (!link) return;
+    if (!link) break;
     tr_link_break(link, tr_error(TR_UNAVAILABLE, "the server is stopping"));
     tr_peer_release(&link->peer);
   }
+  if (links->caller) tr_caller_close(links->caller);
 }
 
 void tr_links_destroy(tr_links_t *links) {
   if (!links) return;
+  tr_caller_destroy(links->caller);
   tr_table_deinit(&links->by_address);
   tr_free(links);
 }

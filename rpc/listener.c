@@ -8,9 +8,11 @@ enum { STOP_GRACE_MILLISECONDS = 200 };
 typedef struct {
   tr_list_t link;
   tr_listener_t *listener;
+  const char *path;
   void *registration;
   tr_handler_fn *handler;
   tr_stream_handler_fn *stream_handler;
+  tr_dialog_open_fn *open_dialog;
   const void *method;
   void *service;
   tr_event_t arrived;
@@ -24,6 +26,7 @@ struct tr_listener {
   grpc_server *server;
   int port;
   tr_list_t acceptors;
+  size_t started_count;  // Of acceptors, each of which is a user of the loop.
   tr_event_t stop_event;
   tr_mutex_t mutex;  // Guards `has_stopped`.
   tr_condition_t stopped;
@@ -52,6 +55,9 @@ static void await_call(acceptor_t *acceptor) {
 static void dispatch(acceptor_t *acceptor) {
   if (acceptor->stream_handler) {
     acceptor->stream_handler(acceptor->service, &acceptor->incoming);
+  } else if (acceptor->open_dialog) {
+    tr_dialog_t *dialog = tr_dialog_accept(&acceptor->incoming);
+    if (dialog) acceptor->open_dialog(acceptor->service, dialog);
   } else if (acceptor->handler) {
     tr_request_t *request = tr_request_accept(&acceptor->incoming);
     if (!request) return;
@@ -82,6 +88,7 @@ static tr_status_t add_acceptor(tr_listener_t *listener, const char *path, accep
   if (!acceptor) return tr_out_of_memory();
   *acceptor = fields;
   acceptor->listener = listener;
+  acceptor->path = path;
   grpc_server_register_method_payload_handling payload =
       fields.handler ? GRPC_SRM_PAYLOAD_READ_INITIAL_BYTE_BUFFER : GRPC_SRM_PAYLOAD_NONE;
   if (path) acceptor->registration = grpc_server_register_method(listener->server, path, NULL, payload, 0);
@@ -99,13 +106,29 @@ tr_status_t tr_listener_add_stream(tr_listener_t *listener, const char *path, tr
   return add_acceptor(listener, path, (acceptor_t){.stream_handler = handler, .service = service});
 }
 
-tr_status_t tr_listener_create(tr_loop_t *loop, const char *address, const tr_tls_t *tls,
-                               tr_listener_t **out_listener) {
+tr_status_t tr_listener_add_dialog(tr_listener_t *listener, const char *path, tr_dialog_open_fn *open, void *service) {
+  return add_acceptor(listener, path, (acceptor_t){.open_dialog = open, .service = service});
+}
+
+static grpc_server *create_server(tr_listener_limits_t limits) {
+  grpc_arg settings[TR_MAX_GRPC_SETTINGS + 1];
+  size_t count = tr_grpc_settings(limits.silence_timeout, settings);
+  grpc_resource_quota *quota = grpc_resource_quota_create("requests");
+  if (limits.buffer_size) grpc_resource_quota_resize(quota, limits.buffer_size);
+  settings[count++] =
+      (grpc_arg){GRPC_ARG_POINTER, GRPC_ARG_RESOURCE_QUOTA, .value.pointer = {quota, grpc_resource_quota_arg_vtable()}};
+  grpc_server *server = grpc_server_create(&(grpc_channel_args){count, settings}, NULL);
+  grpc_resource_quota_unref(quota);
+  return server;
+}
+
+tr_status_t tr_listener_create_with_limits(tr_loop_t *loop, const char *address, const tr_tls_t *tls,
+                                           tr_listener_limits_t limits, tr_listener_t **out_listener) {
   tr_listener_t *listener = *out_listener = TR_NEW(tr_listener_t);
   if (!listener) return tr_out_of_memory();
   listener->loop = loop;
   tr_list_init(&listener->acceptors);
-  listener->server = grpc_server_create(tr_grpc_settings(), NULL);
+  listener->server = create_server(limits);
   grpc_server_register_completion_queue(listener->server, loop->queue, NULL);
   grpc_server_credentials *credentials = tr_grpc_server_credentials(tls);
   listener->port = grpc_server_add_http2_port(listener->server, address, credentials);
@@ -123,10 +146,19 @@ tr_status_t tr_listener_create(tr_loop_t *loop, const char *address, const tr_tl
 
 int tr_listener_port(const tr_listener_t *listener) { return listener->port; }
 
+bool tr_listener_has_service(const tr_listener_t *listener, const char *name) {
+  TR_LIST_FOR_EACH (link, &listener->acceptors) {
+    const char *path = TR_CONTAINER_OF(link, acceptor_t, link)->path;
+    if (path && tr_str_is((tr_str_t){path + 1, strcspn(path + 1, "/")}, name)) return true;
+  }
+  return false;
+}
+
 void tr_listener_start(tr_listener_t *listener) {
   grpc_server_start(listener->server);
   TR_LIST_FOR_EACH (link, &listener->acceptors) {
     tr_loop_add_user(listener->loop);
+    listener->started_count++;
     await_call(TR_CONTAINER_OF(link, acceptor_t, link));
   }
 }
@@ -139,14 +171,15 @@ static void on_stopped(tr_event_t *event, TR_UNUSED bool succeeded) {
   tr_unlock(&listener->mutex);
 }
 
+// gRPC's graceful shutdown answers CANCELLED to calls that arrive during it, and clients do not retry that. So calls
+// are served for as long as their connections are open. Closing those gives UNAVAILABLE.
 void tr_listener_stop(tr_listener_t *listener) {
+  tr_loop_await_users(listener->loop, listener->started_count,
+                      tr_deadline_after(STOP_GRACE_MILLISECONDS, TR_MILLISECOND));
+  grpc_server_cancel_all_calls(listener->server);
   grpc_server_shutdown_and_notify(listener->server, listener->loop->queue,
                                   tr_event_tag(&listener->stop_event, on_stopped));
-  int64_t deadline = tr_deadline_after(STOP_GRACE_MILLISECONDS, TR_MILLISECOND);
-  tr_lock(&listener->mutex);
-  while (!listener->has_stopped && tr_now() < deadline) tr_wait_until(&listener->stopped, &listener->mutex, deadline);
-  tr_unlock(&listener->mutex);
-  grpc_server_cancel_all_calls(listener->server);
+  grpc_server_cancel_all_calls(listener->server);  // For a connection that was made in between.
 }
 
 void tr_listener_destroy(tr_listener_t *listener) {

@@ -1,36 +1,31 @@
+#include <sched.h>
+
 #include "base/alloc.h"
 #include "device/streams.h"
 #include "rpc/grpc.h"
-
-// gRPC is not built with ThreadSanitizer, which therefore has to be told that a tag passes through its queue.
-#ifdef __SANITIZE_THREAD__
-#include <sanitizer/tsan_interface.h>
-#define ANNOUNCE_SENT(tag) __tsan_release(tag)
-#define ANNOUNCE_RECEIVED(tag) __tsan_acquire(tag)
-#else
-#define ANNOUNCE_SENT(tag) (void)(tag)
-#define ANNOUNCE_RECEIVED(tag) (void)(tag)
-#endif
+#include "rpc/polling.h"
 
 void *tr_event_tag(tr_event_t *event, void (*complete)(tr_event_t *event, bool succeeded)) {
   event->complete = complete;
-  ANNOUNCE_SENT(event);
+  TR_ANNOUNCE_SENT(event);
   return event;
 }
 
-// Falling asleep and being woken costs more than a message does. So after several short waits in a row, as in a loop
-// that spans tasks, the thread polls for a moment before it sleeps. A poll in vain ends that.
-static grpc_event await_event(tr_loop_t *loop, int *short_waits) {
-  enum { NO_WAIT_NANOS = 5000, POLL_NANOS = 80000, SHORT_WAITS_TO_POLL = 4 };
+static grpc_event await_event(tr_loop_t *loop, tr_polling_t *polling) {
+  grpc_event result = {.type = GRPC_QUEUE_TIMEOUT};
   int64_t began = tr_now();
-  while (*short_waits >= SHORT_WAITS_TO_POLL) {
-    grpc_event result = grpc_completion_queue_next(loop->queue, gpr_inf_past(GPR_CLOCK_MONOTONIC), NULL);
-    if (result.type != GRPC_QUEUE_TIMEOUT) return result;
-    if (tr_now() - began > POLL_NANOS) *short_waits = 0;
+  for (int64_t now = began; loop->may_poll && tr_polling_is_due(polling, began, now);) {
+    result = grpc_completion_queue_next(loop->queue, gpr_inf_past(GPR_CLOCK_MONOTONIC), NULL);
+    if (result.type != GRPC_QUEUE_TIMEOUT) break;
+    int64_t before = now;
+    bool yields = !tr_polling_is_crowded(polling, now);
+    if (yields) sched_yield();
+    now = tr_now();
+    if (yields) tr_polling_note_yield(polling, before, now);
   }
-  grpc_event result = grpc_completion_queue_next(loop->queue, gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL);
-  int64_t waited = tr_now() - began;
-  if (waited > NO_WAIT_NANOS) *short_waits = waited < 2 * POLL_NANOS ? *short_waits + 1 : 0;
+  if (result.type == GRPC_QUEUE_TIMEOUT)
+    result = grpc_completion_queue_next(loop->queue, gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL);
+  tr_polling_note_wait(polling, began, tr_now());
   return result;
 }
 
@@ -39,11 +34,11 @@ static void *serve(void *context) {
   pthread_setname_np(pthread_self(), "tryst-network");
   tr_thread_prepare_for_kernels();
   tr_agenda_open(TR_AGENDA_BRIEF);
-  for (int short_waits = 0;;) {
-    grpc_event result = await_event(loop, &short_waits);
+  for (tr_polling_t polling = {0};;) {
+    grpc_event result = await_event(loop, &polling);
     if (result.type != GRPC_OP_COMPLETE) return NULL;
     tr_event_t *event = result.tag;
-    ANNOUNCE_RECEIVED(event);
+    TR_ANNOUNCE_RECEIVED(event);
     event->complete(event, result.success);
     tr_agenda_run();
   }
@@ -71,6 +66,8 @@ tr_status_t tr_loop_create(const tr_tls_t *tls, tr_loop_t **out_loop) {
   return TR_OK;
 }
 
+void tr_loop_allow_polling(tr_loop_t *loop) { loop->may_poll = true; }
+
 void tr_loop_add_user(tr_loop_t *loop) {
   tr_lock(&loop->mutex);
   loop->user_count++;
@@ -79,15 +76,19 @@ void tr_loop_add_user(tr_loop_t *loop) {
 
 void tr_loop_remove_user(tr_loop_t *loop) {
   tr_lock(&loop->mutex);
-  if (--loop->user_count == 0) tr_broadcast(&loop->drained);
+  if (--loop->user_count <= loop->awaited_count) tr_broadcast(&loop->drained);
   tr_unlock(&loop->mutex);
 }
 
-void tr_loop_drain(tr_loop_t *loop) {
+void tr_loop_await_users(tr_loop_t *loop, size_t count, int64_t deadline) {
+  loop->is_ending = true;
   tr_lock(&loop->mutex);
-  while (loop->user_count) tr_wait(&loop->drained, &loop->mutex);
+  loop->awaited_count = count;
+  while (loop->user_count > count && tr_now() < deadline) tr_wait_until(&loop->drained, &loop->mutex, deadline);
   tr_unlock(&loop->mutex);
 }
+
+void tr_loop_drain(tr_loop_t *loop) { tr_loop_await_users(loop, 0, TR_NEVER); }
 
 void tr_loop_destroy(tr_loop_t *loop) {
   if (!loop) return;

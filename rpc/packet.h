@@ -21,6 +21,26 @@ typedef enum {
   TR_PACKET_FINISH = 9,    // Carries a status; or if that is OK, any trace as a tensorflow.DeviceStepStats.
   TR_PACKET_LOST = 10,     // `id` is a session's. The link between two tasks has broken. Carries a status.
   TR_PACKET_AWAITED = 11,  // Answers a probe. The payload is text.
+
+  // Between tasks, for an edge that is pulled. `id` is the pull's.
+  TR_PACKET_PULL = 12,  // The payload is the incarnation that the sender should have, as a uint64.
+  TR_PACKET_WITHDRAW = 13,
+  TR_PACKET_PULLED = 14,  // Carries a status; or if that is OK, the tensor. No payload means dead.
+
+  // Between the members of a collective group. `id` is the group's key in the first two, and then a member's ticket.
+  TR_PACKET_SEEK = 15,     // The payload is the sender's name.
+  TR_PACKET_OMEN = 16,     // The sender has failed. Carries a status.
+  TR_PACKET_OFFER = 17,    // To the host. The payload is a small tensor, or the dimensions of a large one.
+  TR_PACKET_RETRACT = 18,  // To the host. Carries a status.
+  TR_PACKET_OUTCOME = 19,  // Carries a status; or if that is OK, a small result.
+  TR_PACKET_GO = 20,       // From the host. The payload is the members' tickets.
+  TR_PACKET_CHUNK = 21,
+
+  // Between a send or a receive and another task's global rendezvous. `id` is the visitor's ticket.
+  TR_PACKET_VISIT = 22,    // The payload is the name.
+  TR_PACKET_DEPOSIT = 23,  // Follows the visit of a send, with its tensor.
+  TR_PACKET_SETTLE = 24,   // Ends a visit, and any loan.
+  TR_PACKET_ANSWER = 25,   // To the visitor. Carries a status; or if that is OK, for a receive the tensor on loan.
   TR_PACKET_KIND_COUNT,
 } tr_packet_kind_t;
 
@@ -35,12 +55,16 @@ typedef struct {
     struct {
       uint64_t partition;
       uint64_t timeout_nanos;  // Zero for none.
-      uint64_t is_traced;
+      uint64_t is_traced;      // A tr_tracing_t.
     } start;
     struct {
       tr_key_t key;
       uint64_t wants_receipt;
     } tensor;
+    struct {
+      tr_key_t key;
+      uint64_t step;
+    } pull;
     struct {
       uint64_t edge;
       uint64_t nanos;
@@ -55,12 +79,57 @@ typedef struct {
       uint64_t reporter;  // Positions in the session's cluster.
       uint64_t task;
     } lost;
+    struct {
+      uint64_t size;
+      uint64_t is_answer;
+    } seek;
+    struct {
+      uint64_t meeting;
+      uint64_t size;
+      uint64_t rank;
+      uint64_t terms;
+    } offer;
+    struct {
+      uint64_t code;
+      uint64_t meeting;
+    } retract;
+    struct {
+      uint64_t root;
+    } go;
+    struct {
+      uint64_t index;
+      uint64_t hop;
+    } chunk;
+    struct {
+      uint64_t is_receive;
+      uint64_t dtype;
+    } visit;
+    struct {
+      uint64_t is_taken;
+    } settle;
   };
   tr_tensor_t payload;
   tr_status_t failure;  // Only on arrival: why the payload could not be taken in.
 } tr_packet_t;
 
-static inline bool tr_packet_is_for_master(const tr_packet_t *packet) { return packet->kind >= TR_PACKET_REPLY; }
+static inline bool tr_packet_is_for_master(const tr_packet_t *packet) {
+  return packet->kind >= TR_PACKET_REPLY && packet->kind <= TR_PACKET_AWAITED;
+}
+
+static inline bool tr_packet_is_collective(const tr_packet_t *packet) {
+  return packet->kind >= TR_PACKET_SEEK && packet->kind <= TR_PACKET_CHUNK;
+}
+
+static inline bool tr_packet_is_for_global_rendezvous(const tr_packet_t *packet) {
+  return packet->kind >= TR_PACKET_VISIT && packet->kind <= TR_PACKET_ANSWER;
+}
+
+// Lets a chunk arrive where it belongs. `place` is called before the payload is read, and may set that to a view of
+// `count` elements; it returns whether it has.
+typedef struct {
+  void *context;
+  bool (*place)(void *context, tr_packet_t *chunk, tr_dtype_t dtype, int64_t count);
+} tr_placer_t;
 
 void tr_packet_deinit(tr_packet_t *packet);
 
@@ -82,8 +151,9 @@ tr_str_t tr_packet_bytes(const tr_packet_t *packet);
 // Another process, or this one. Counted.
 typedef struct tr_peer {
   tr_object_t object;
-  const char *address;  // Empty for a master that dialled in and is in no cluster.
-  atomic_bool is_lost;  // Its link has broken. It guards nothing.
+  const char *address;   // Empty for a master that dialled in and is in no cluster.
+  atomic_bool is_lost;   // Its link has broken. It guards nothing.
+  atomic_bool is_stock;  // That is because the other side has no link, like TensorFlow's server. It is set first.
 
   // Consumes the packet. Never blocks, but this process handles a packet before this returns, so hold no lock. Large
   // payloads travel in a lane of their own, and other packets may overtake them.

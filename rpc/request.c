@@ -1,7 +1,6 @@
-#include <utf8proc.h>
-
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "monitor/text.h"
 #include "rpc/incoming.h"
 
 // TensorFlow's limit. Percent-encoded, it must fit into the 8 KiB that clients allow for trailers.
@@ -18,6 +17,11 @@ typedef struct {
   tr_event_t closed;
   tr_event_t answered;
   int was_cancelled;
+
+  tr_timers_t *timers;  // NULL unless the deadline is to be explained.
+  tr_timer_t timer;
+  const char *awaited;
+  bool has_timed_out;  // Read once the timer has been stopped.
 } call_t;
 
 static void destroy(tr_object_t *object) {
@@ -60,6 +64,7 @@ tr_request_t *tr_request_accept(const tr_incoming_t *incoming) {
   tr_status_t status =
       call ? tr_grpc_reader(incoming->payload, &call->pieces, &call->request.body) : tr_out_of_memory();
   if (status) {
+    if (call) tr_buf_deinit(&call->pieces);
     tr_free(call);
     tr_incoming_refuse(incoming, status);
     return NULL;
@@ -84,37 +89,26 @@ tr_status_t tr_request_unpack(const tr_request_t *request, const ProtobufCMessag
   return tr_message_unpack(type, bytes, arena, out_message);
 }
 
-static void mend_utf8(char *text, size_t size) {
-  for (size_t offset = 0; offset < size;) {
-    utf8proc_int32_t character;
-    utf8proc_ssize_t length =
-        utf8proc_iterate((const uint8_t *)text + offset, (utf8proc_ssize_t)(size - offset), &character);
-    if (length < 0) text[offset] = '?';
-    offset += (size_t)TR_MAX(length, 1);
-  }
-}
-
 tr_status_t tr_status_make_printable(tr_status_t status) {
-  if (status) mend_utf8((char *)tr_status_message(status), strlen(tr_status_message(status)));
+  if (status) tr_utf8_mend((char *)tr_status_message(status), strlen(tr_status_message(status)));
   return status;
 }
 
-static grpc_slice status_details(tr_status_t status) {
+grpc_slice tr_grpc_status_details(tr_status_t status) {
   const char *message = tr_status_message(status);
   size_t size = 0;
   for (size_t encoded = 0; message[size] && size < MAX_STATUS_SIZE && encoded < MAX_ENCODED_STATUS_SIZE; size++) {
     encoded += message[size] >= ' ' && message[size] <= '~' && message[size] != '%' ? 1 : 3;
   }
   grpc_slice details = grpc_slice_from_copied_buffer(message, size);
-  mend_utf8((char *)GRPC_SLICE_START_PTR(details), size);
+  tr_utf8_mend((char *)GRPC_SLICE_START_PTR(details), size);
   return details;
 }
 
-void tr_request_respond(tr_request_t *request, tr_status_t status, tr_rope_t *response) {
-  call_t *call = TR_CONTAINER_OF(request, call_t, request);
+static void answer(call_t *call, tr_status_t status, tr_rope_t *response) {
   if (!status && !(call->response = tr_grpc_message(response))) status = tr_out_of_memory();
   tr_rope_deinit(response);
-  grpc_slice details = status_details(status);
+  grpc_slice details = tr_grpc_status_details(status);
   const grpc_op ops[] = {
       {.op = GRPC_OP_SEND_INITIAL_METADATA},
       {.op = GRPC_OP_SEND_STATUS_FROM_SERVER,
@@ -126,6 +120,47 @@ void tr_request_respond(tr_request_t *request, tr_status_t status, tr_rope_t *re
                       tr_event_tag(&call->answered, on_answered));
   grpc_slice_unref(details);
   tr_status_free(status);
+}
+
+enum { LEADS_PER_TIMEOUT = 10, MAX_LEAD_MILLISECONDS = 100 };
+
+int64_t tr_answer_time(int64_t deadline) {
+  int64_t remaining = TR_MAX(deadline - tr_now(), 0);
+  return deadline - TR_MIN(remaining / LEADS_PER_TIMEOUT, MAX_LEAD_MILLISECONDS * TR_MILLISECOND);
+}
+
+tr_status_t tr_deadline_error(tr_str_t awaited) {
+  return tr_error(TR_DEADLINE_EXCEEDED, "time ran out while waiting for %.*s", TR_STR_ARGS(awaited));
+}
+
+static void on_deadline(tr_timer_t *timer) {
+  call_t *call = TR_CONTAINER_OF(timer, call_t, timer);
+  call->has_timed_out = true;
+  tr_retain(&call->object);  // Until the handler answers.
+  tr_retain(&call->object);  // A hook may do that.
+  answer(call, tr_deadline_error(tr_str(call->awaited)), &(tr_rope_t){0});
+  tr_cancel_fire(&call->request.cancel, tr_deadline_error(tr_str(call->awaited)));
+  tr_release(&call->object);
+}
+
+void tr_request_explain_deadline(tr_request_t *request, tr_timers_t *timers, const char *awaited) {
+  call_t *call = TR_CONTAINER_OF(request, call_t, request);
+  if (request->deadline == TR_NEVER) return;
+  call->timers = timers;
+  call->awaited = awaited;
+  tr_timer_start(timers, &call->timer, tr_answer_time(request->deadline), on_deadline);
+}
+
+void tr_request_respond(tr_request_t *request, tr_status_t status, tr_rope_t *response) {
+  call_t *call = TR_CONTAINER_OF(request, call_t, request);
+  if (call->timers) tr_timer_stop(call->timers, &call->timer);
+  if (call->has_timed_out) {
+    tr_rope_deinit(response);
+    tr_status_free(status);
+    tr_release(&call->object);
+  } else {
+    answer(call, status, response);
+  }
 }
 
 void tr_request_reply(tr_request_t *request, tr_status_t status, const void *response_message) {

@@ -167,6 +167,10 @@ tr_status_t tr_tls_check_host(const tr_tls_t *tls, const char *host) {
   return tr_invalid("the certificate is for %s, not for %s", hosts.size ? hosts.data : "no host", host);
 }
 
+tr_tls_files_t tr_tls_texts(const tr_tls_t *tls) {
+  return (tr_tls_files_t){tls->certificate_text, tls->key_text, tls->authority_text};
+}
+
 grpc_channel_credentials *tr_grpc_channel_credentials(const tr_tls_t *tls) {
   if (!tls) return grpc_insecure_credentials_create();
   grpc_ssl_pem_key_cert_pair own = {tls->key_text, tls->certificate_text};

@@ -1,5 +1,18 @@
 load("//tools:layers.bzl", "visible_from")
 
+genrule(
+    name = "assets",
+    srcs = glob(["page/*"]) + ["//proto:descriptors.pb"],
+    outs = ["assets.c"],
+    cmd = "$(location embed) $(SRCS) >$@",
+    tools = ["embed"],
+)
+
+HEADERS = [
+    "address.h",
+    "server.h",
+]
+
 cc_library(
     name = "server",
     srcs = glob(
@@ -7,11 +20,14 @@ cc_library(
             "*.c",
             "*.h",
         ],
-        exclude = ["server.h"],
-    ),
-    hdrs = ["server.h"],
+        exclude = HEADERS,
+    ) + ["assets.c"],
+    hdrs = HEADERS,
     visibility = visible_from("server"),
     deps = [
+        "//base:heap",
+        "//eager",
+        "//jobs",
         "//kernels",
         "//kernels/plugin",
         "//master",

@@ -3,7 +3,7 @@
 
 #include "device/device.h"
 #include "executor/policy.h"
-#include "master/master.h"
+#include "jobs/jobs.h"
 #include "rpc/links.h"
 
 typedef struct tr_server tr_server_t;
@@ -15,11 +15,16 @@ typedef struct {
   const char *listen;          // "HOST:PORT". Port 0 picks a free one.
   const tr_tls_t *tls;         // Borrowed. Default: plaintext.
   bool has_plaintext_clients;  // Then only the links that this server dials use `tls`.
+  bool owns_process;           // Then its memory limit also holds for all else that the process allocates.
+  const char *http;            // "HOST:PORT". Beyond loopback it uses `tls`. Default: no HTTP.
+  bool has_all_metrics;        // Its /metrics then covers all tasks.
+  bool never_polls;            // Its network thread then sleeps whenever it has nothing to do.
   tr_device_options_t device;
   tr_schedule_options_t schedule;
   tr_link_options_t links;
   const char *plugins[TR_MAX_PLUGINS];  // Paths, up to the first NULL.
   tr_master_limits_t limits;
+  tr_jobs_options_t jobs;
   int64_t orphan_timeout;  // As in tr_worker_options_t.
 } tr_server_options_t;
 
@@ -27,6 +32,9 @@ typedef struct {
 tr_status_t tr_server_create(const tr_server_options_t *options, tr_server_t **out_server);
 
 int tr_server_port(const tr_server_t *server);
+
+// Once it is started: where it listens, with the port that it really has.
+const char *tr_server_address(const tr_server_t *server);
 
 // Serves as a master for the cluster, and as `task`, such as "ps:0", unless that is NULL.
 tr_status_t tr_server_start(tr_server_t *server, const char *cluster_spec, const char *task);

@@ -7,17 +7,6 @@
 
 _Static_assert(LDBL_MANT_DIG >= 64, "a long double must hold every 64-bit integer");
 
-tr_dtype_t tr_dtype_unquantized(tr_dtype_t dtype) {
-  switch (dtype) {
-    case TR_QINT8: return TR_INT8;
-    case TR_QUINT8: return TR_UINT8;
-    case TR_QINT16: return TR_INT16;
-    case TR_QUINT16: return TR_UINT16;
-    case TR_QINT32: return TR_INT32;
-    default: return dtype;
-  }
-}
-
 tr_number_t tr_tensor_number(const tr_tensor_t *tensor, int64_t index) {
   const void *data = tr_tensor_data(tensor);
   tr_tensor_t plain = *tensor;

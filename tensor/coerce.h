@@ -12,9 +12,6 @@ typedef struct {
 
 enum { TR_NUMBER_DTYPES = TR_ALL_DTYPES & ~TR_OBJECTS };
 
-// The plain integer dtype that a quantized one is stored as. Others stay as they are.
-tr_dtype_t tr_dtype_unquantized(tr_dtype_t dtype);
-
 tr_number_t tr_tensor_number(const tr_tensor_t *tensor, int64_t index);
 
 // INVALID_ARGUMENT if the tensor's dtype cannot hold `number`.

@@ -70,3 +70,15 @@ const char *tr_dtype_name(int64_t dtype);
 
 // TR_NO_DTYPE if there is none of that name.
 tr_dtype_t tr_dtype_named(tr_str_t name);
+
+// The plain integer dtype that a quantized one is stored as. Others stay as they are.
+static inline tr_dtype_t tr_dtype_unquantized(tr_dtype_t dtype) {
+  switch (dtype) {
+    case TR_QINT8: return TR_INT8;
+    case TR_QUINT8: return TR_UINT8;
+    case TR_QINT16: return TR_INT16;
+    case TR_QUINT16: return TR_UINT16;
+    case TR_QINT32: return TR_INT32;
+    default: return dtype;
+  }
+}

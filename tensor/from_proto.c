@@ -30,8 +30,12 @@ void tr_tensor_normalize_bools(tr_tensor_t *tensor) {
   for (int64_t i = 0, count = tensor->count; i < count; i++) bytes[i] = bytes[i] != 0;
 }
 
+// A stock task checks the type of a handle that comes back to it by a number, so the type is kept as "NAME#NUMBER".
 static tr_status_t set_handle(const Tensorflow__ResourceHandleProto *proto, tr_tensor_t *tensor, int64_t index) {
-  tr_handle_t *handle = tr_handle_create(proto->device, proto->container, proto->name, proto->maybe_type_name);
+  TR_AUTO_BUF type = {0};
+  tr_buf_printf(&type, "%s#%" PRIu64, proto->maybe_type_name, proto->hash_code);
+  TR_TRY(tr_buf_status(&type));
+  tr_handle_t *handle = tr_handle_create(proto->device, proto->container, proto->name, type.data);
   tr_tensor_set_object(tensor, index, (tr_object_t *)handle);
   return handle ? TR_OK : tr_out_of_memory();
 }

@@ -1,5 +1,6 @@
 #include "tensor/memory.h"
 
+#include <sanitizer/asan_interface.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -146,10 +147,22 @@ static void destroy_buffer(tr_object_t *object) {
   buffer_t *buffer = (buffer_t *)object;
   tr_object_t **elements = data_of(buffer);
   for (size_t i = 0; i < buffer->object_count; i++) tr_release(elements[i]);
+  ASAN_POISON_MEMORY_REGION(elements, buffer->capacity);
   tr_memory_t *memory = buffer->memory;
   tr_memory_unreserve(memory, buffer->capacity);
   if (!memory || buffer->capacity < MIN_POOLED_SIZE || !put_in_pool(memory, buffer)) tr_free(buffer);
   tr_memory_release(memory);
+}
+
+// What lies unused in the pool of `memory`, if there is one, makes way when the allocator has no more.
+static buffer_t *allocate(tr_memory_t *memory, size_t capacity) {
+  size_t size = sizeof(buffer_t) + TR_BUFFER_ALIGNMENT + capacity;
+  buffer_t *buffer = tr_alloc(size);
+  if (!buffer && memory && tr_memory_trim(memory)) {
+    tr_memory_trim(memory);
+    buffer = tr_alloc(size);
+  }
+  return buffer;
 }
 
 tr_status_t tr_buffer_create(tr_memory_t *memory, size_t size, bool holds_objects, tr_object_t **out_buffer,
@@ -161,10 +174,10 @@ tr_status_t tr_buffer_create(tr_memory_t *memory, size_t size, bool holds_object
   size_t capacity = is_pooled ? round_up_to_class(size) : size;
   TR_TRY(tr_memory_reserve(memory, capacity));
   buffer_t *buffer = is_pooled ? take_pooled(memory, capacity) : NULL;
-  if (!buffer) buffer = tr_alloc(sizeof *buffer + TR_BUFFER_ALIGNMENT + capacity);
+  if (!buffer) buffer = allocate(is_pooled ? memory : NULL, capacity);
   if (!buffer) {
     tr_memory_unreserve(memory, capacity);
-    return tr_error(TR_RESOURCE_EXHAUSTED, "out of memory for a tensor of %zu bytes", size);
+    return tr_status_annotate(tr_out_of_memory(), "cannot allocate %zu bytes", size);
   }
   tr_object_init(&buffer->object, &type);
   buffer->memory = tr_memory_retain(memory);
@@ -172,6 +185,8 @@ tr_status_t tr_buffer_create(tr_memory_t *memory, size_t size, bool holds_object
   buffer->object_count = holds_objects ? size / sizeof(tr_object_t *) : 0;
   *out_buffer = &buffer->object;
   *out_data = data_of(buffer);
+  ASAN_POISON_MEMORY_REGION(buffer + 1, TR_BUFFER_ALIGNMENT + capacity);
+  ASAN_UNPOISON_MEMORY_REGION(*out_data, size);
   if (holds_objects) memset(*out_data, 0, size);
   return TR_OK;
 }

@@ -1,3 +1,5 @@
+#include <stdlib.h>
+
 #include "tensor/elements.h"
 #include "tensor/proto.h"
 #include "tensor/tensor_list.h"
@@ -24,7 +26,12 @@ static tr_str_t encode_handle(const tr_handle_t *handle, tr_arena_t *arena) {
   proto.device = (char *)handle->device;
   proto.container = (char *)handle->container;
   proto.name = (char *)handle->name;
-  proto.maybe_type_name = (char *)handle->type_name;
+  proto.maybe_type_name = tr_arena_strdup(arena, tr_str(handle->type_name));
+  char *mark = strrchr(proto.maybe_type_name, '#');  // A handle from the wire has its type's number after this.
+  if (mark) {
+    *mark = 0;
+    proto.hash_code = strtoull(mark + 1, NULL, 10);
+  }
   return pack(&proto, arena);
 }
 

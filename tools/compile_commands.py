@@ -26,7 +26,8 @@ def portable_flags(arguments: list[str]) -> list[str]:
 
 def main() -> None:
     bazel("build", "//proto:generate", "--show_result=0")
-    actions = json.loads(bazel("aquery", "mnemonic(CppCompile, //...)", "--output=jsonproto"))["actions"]
+    query = "mnemonic(CppCompile, //... + //tests/fuzz:fuzzer)"  # The wildcard leaves out manual targets.
+    actions = json.loads(bazel("aquery", query, "--output=jsonproto"))["actions"]
     commands = {}
     for action in actions:
         arguments = action["arguments"]

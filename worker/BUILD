@@ -1,5 +1,12 @@
 load("//tools:layers.bzl", "visible_from")
 
+PUBLIC_HEADERS = [
+    "key.h",
+    "keyed.h",
+    "session.h",
+    "worker.h",
+]
+
 cc_library(
     name = "worker",
     srcs = glob(
@@ -7,12 +14,15 @@ cc_library(
             "*.c",
             "*.h",
         ],
-        exclude = ["worker.h"],
+        exclude = PUBLIC_HEADERS,
     ),
-    hdrs = ["worker.h"],
+    hdrs = PUBLIC_HEADERS,
     visibility = visible_from("worker"),
     deps = [
+        "//base:sweep",
+        "//collective",
         "//executor",
+        "//global_rendezvous",
         "//rpc",
     ],
 )

@@ -2,60 +2,76 @@
 #pragma once
 
 #include "base/recent.h"
-#include "executor/functions.h"
-#include "graph/optimize.h"
+#include "collective/collectives.h"
+#include "global_rendezvous/global_rendezvous.h"
 #include "proto/link.pb-c.h"
-#include "worker/worker.h"
+#include "rpc/service.h"
+#include "worker/partition.h"
 
 struct tr_worker {
   tr_worker_options_t options;
   uint64_t incarnation;
   tr_resources_t *resources;  // For all sessions but isolated ones.
+  tr_collectives_t *collectives;
+  tr_global_rendezvous_t *global_rendezvous;
+  tr_service_t service;
   tr_timer_t sweep_timer;
   tr_work_t sweep;
+  atomic_int logs_pulls;   // How many masters want that. It changes under the mutex, and orders nothing.
+  tr_outcomes_t outcomes;  // Of steps and keyed runs.
 
   tr_mutex_t mutex;     // Guards the rest.
   tr_table_t sessions;  // These three own their entries, by id.
   tr_table_t partitions;
   tr_table_t steps;
+  tr_table_t depots;  // By step.
+  tr_table_t pulls;   // These two are those that use a link: from others, and from this task.
+  tr_table_t orders;
+  tr_list_t keyed_runs;
+  uint64_t next_pull_id;
   tr_recent_t failed_steps;
+  tr_recent_t request_ids;
   size_t busy_count;  // Steps and requests in progress.
   tr_condition_t idle;
   bool is_stopping;
 };
 
-// Counts work that tr_worker_stop waits for. Fails once the worker is stopping.
+// Fails once the worker is stopping.
+tr_status_t tr_worker_check_running_locked(const tr_worker_t *worker);
+
+// Count work that tr_worker_stop waits for, and fail likewise.
+tr_status_t tr_worker_begin_work(tr_worker_t *worker);
 tr_status_t tr_worker_begin_work_locked(tr_worker_t *worker);
 void tr_worker_end_work(tr_worker_t *worker);
 
-// One master's session, as far as this task takes part in it. Counted.
-typedef struct {
-  tr_object_t object;
-  tr_entry_t entry;
-  tr_worker_t *worker;
-  tr_cluster_t cluster;
-  int32_t task;  // This one's position in the cluster.
-  tr_resources_t *resources;
-  tr_kernel_cache_t stateful_kernels;
-  tr_functions_t *functions;
-  tr_optimizer_t optimizer;
-  tr_schedule_options_t schedule;
-  int max_parallel_nodes;
-  int max_shard_threads;
-  tr_list_t partitions;  // These three are guarded by the worker's mutex.
-  tr_peer_t *master;     // The link that it last used.
-  int orphan_sweeps;     // That have found this link broken.
-} tr_worker_session_t;
+// ABORTED if a request with this id has been seen, unless it is zero.
+tr_status_t tr_worker_claim_request_id(tr_worker_t *worker, int64_t id);
 
-// Gives a new reference to the session that the request names, which it opens if need be.
-tr_status_t tr_worker_open_session(tr_worker_t *worker, tr_peer_t *master, const Tryst__V1__RegisterPartition *request,
-                                   tr_worker_session_t **out_session);
+// With none, the default one. In any case it empties the global rendezvous, and forgets collective groups.
+void tr_worker_clear_containers(tr_worker_t *worker, char *const *containers, size_t count);
+
+// The parts of tr_worker_session_open. Even if it fails, the first may give a reference for the caller to release.
+tr_status_t tr_worker_session_create(tr_worker_t *worker, const tr_worker_session_spec_t *spec,
+                                     tr_worker_session_t **out_session);
+void tr_worker_add_session_locked(tr_worker_session_t *session, uint64_t id);
+
+// Replaces the settings of a session that has no partition yet.
+tr_status_t tr_worker_session_configure(tr_worker_session_t *session, const Tensorflow__ConfigProto *config);
+
+// Borrowed, or NULL.
+tr_worker_session_t *tr_worker_find_session_locked(tr_worker_t *worker, uint64_t id);
 void tr_worker_close_session(tr_worker_t *worker, uint64_t id);
+
+// Gives a new reference to the session that a Tryst master's request names, which it opens if need be. Even if
+// this fails, that may be a reference for the caller to release.
+tr_status_t tr_worker_join_session(tr_worker_t *worker, tr_peer_t *master, const Tryst__V1__RegisterPartition *request,
+                                   tr_worker_session_t **out_session);
 
 // The ABORTED for a session that a master expects here.
 tr_status_t tr_worker_missing_session(const tr_worker_t *worker);
 
-// A session whose link has broken expires, unless its master uses or claims it over a new one.
+// A session whose link has broken expires, unless its master uses or claims it over a new one. So does one whose stock
+// master no longer answers.
 void tr_worker_sweep_later(tr_worker_t *worker);
 void tr_worker_claim_sessions(tr_worker_t *worker, tr_peer_t *master, const Tryst__V1__ClaimSessions *request);
 
@@ -65,38 +81,15 @@ tr_peer_t *tr_worker_session_touch_locked(tr_worker_session_t *session, tr_peer_
 // Tells the masters of all sessions whose cluster has a task at `address`.
 void tr_worker_report_lost_link(tr_worker_t *worker, const char *address, tr_status_t reason);
 
-// A compiled partition. Counted.
-typedef struct {
-  tr_object_t object;
-  tr_entry_t entry;
-  tr_list_t place_in_session;
-  tr_worker_session_t *session;
-  tr_peers_t peers;
-  tr_buf_t routes;  // Of int32_t: for each route, a position in the session's cluster.
-  tr_plan_t *plan;
-} tr_worker_partition_t;
-
-static inline int32_t tr_partition_route_count(const tr_worker_partition_t *partition) {
-  return (int32_t)(partition->routes.size / sizeof(int32_t));
-}
-
-static inline const tr_task_t *tr_partition_route(const tr_worker_partition_t *partition, tr_route_t route) {
-  return &partition->session->cluster.tasks.items[((const int32_t *)partition->routes.data)[route]];
-}
-
-// The request lives in `arena`, which the graph's passes go on to use.
-tr_status_t tr_worker_register_partition(tr_worker_t *worker, tr_peer_t *master,
-                                         const Tryst__V1__RegisterPartition *request, tr_arena_t *arena);
-void tr_worker_release_partition(tr_worker_t *worker, uint64_t id);
-
-// A new reference, or NULL.
-tr_worker_partition_t *tr_worker_find_partition_locked(tr_worker_t *worker, uint64_t id);
-
 // Each handles one kind of packet.
 void tr_worker_start_step(tr_worker_t *worker, tr_peer_t *master, const tr_packet_t *packet);
 void tr_worker_deliver_tensor(tr_worker_t *worker, tr_packet_t *packet);
 void tr_worker_abort_step(tr_worker_t *worker, const tr_packet_t *packet);
 void tr_worker_probe_step(tr_worker_t *worker, tr_peer_t *master, const tr_packet_t *packet);
+
+// The parts of tr_worker_report.
+void tr_worker_report_steps_locked(tr_worker_t *worker, tr_report_t *report);
+void tr_worker_report_keyed_runs_locked(tr_worker_t *worker, tr_report_t *report);
 
 // Fails the steps that `master` started, or with NULL all steps. Borrows `reason`.
 void tr_worker_fail_steps(tr_worker_t *worker, const tr_peer_t *master, tr_status_t reason);

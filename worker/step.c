@@ -1,6 +1,7 @@
 // A step's part on this task. Tensors and aborts may arrive before its start, so the first packet makes it. One that
 // is never started expires, and the ids of failed steps are remembered so that stragglers are dropped.
 #include "base/alloc.h"
+#include "base/sweep.h"
 #include "worker/state.h"
 
 typedef struct {
@@ -24,6 +25,7 @@ typedef struct {
   // Set by the start, before anything runs.
   tr_worker_partition_t *partition;  // Held for as long as the step is in the worker's table.
   tr_peer_t **peers;                 // By route.
+  tr_depot_t *depot;                 // If the partition has pulled edges.
 } step_t;
 
 static void destroy(tr_object_t *object) {
@@ -89,8 +91,8 @@ static void on_expiry(tr_timer_t *timer) {
 }
 
 // The step must not retire meanwhile.
-static const char *describe_awaited(const step_t *step, tr_buf_t *storage) {
-  tr_awaited_describe(&step->awaited, storage);
+static const char *describe_awaited(step_t *step, tr_buf_t *storage) {
+  tr_awaited_describe(&step->awaited, &step->rendezvous, storage);
   return storage->size && !storage->failed ? storage->data : "running nodes";
 }
 
@@ -175,23 +177,32 @@ void tr_worker_probe_step(tr_worker_t *worker, tr_peer_t *master, const tr_packe
   tr_peer_notify(master, &answer);
 }
 
-void tr_worker_fail_steps(tr_worker_t *worker, const tr_peer_t *master, tr_status_t reason) {
-  for (bool is_done = false; !is_done;) {
-    step_t *batch[64];
-    size_t count = 0;
-    tr_lock(&worker->mutex);
-    for (tr_entry_t *entry = NULL; count < TR_COUNT_OF(batch) && (entry = tr_table_next(&worker->steps, entry));) {
-      step_t *step = TR_CONTAINER_OF(entry, step_t, entry);
-      bool is_over = step->is_abandoned || (step->master && tr_cancel_has_fired(&step->cancel));
-      if (!is_over && (!master || step->master == master)) batch[count++] = (step_t *)tr_retain(&step->object);
-    }
-    tr_unlock(&worker->mutex);
-    for (size_t i = 0; i < count; i++) {
-      fail(batch[i], tr_status_clone(reason), false);
-      tr_release(&batch[i]->object);
-    }
-    is_done = count < TR_COUNT_OF(batch);
+void tr_worker_report_steps_locked(tr_worker_t *worker, tr_report_t *report) {
+  for (tr_entry_t *entry = NULL; (entry = tr_table_next(&worker->steps, entry));) {
+    step_t *step = TR_CONTAINER_OF(entry, step_t, entry);
+    tr_awaited_report(&step->awaited, &step->rendezvous, entry->hash, report);
   }
+}
+
+typedef struct {
+  const tr_peer_t *master;
+  tr_status_t reason;
+} loss_t;
+
+static void *retain_if_concerned(tr_entry_t *entry, void *context) {
+  const loss_t *loss = context;
+  step_t *step = TR_CONTAINER_OF(entry, step_t, entry);
+  bool is_over = step->is_abandoned || (step->master && tr_cancel_has_fired(&step->cancel));
+  return !is_over && (!loss->master || step->master == loss->master) ? tr_retain(&step->object) : NULL;
+}
+
+static void fail_retained(void *step, void *context) {
+  fail(step, tr_status_clone(((const loss_t *)context)->reason), false);
+  tr_release(step);
+}
+
+void tr_worker_fail_steps(tr_worker_t *worker, const tr_peer_t *master, tr_status_t reason) {
+  tr_table_sweep(&worker->steps, &worker->mutex, retain_if_concerned, fail_retained, &(loss_t){master, reason});
 }
 
 static tr_status_t blame_link(const tr_task_t *task, tr_status_t status) {
@@ -202,6 +213,10 @@ static tr_status_t blame_link(const tr_task_t *task, tr_status_t status) {
 
 static tr_status_t push(tr_transport_t *transport, tr_route_t route, tr_parcel_t *parcel) {
   step_t *step = TR_CONTAINER_OF(transport, step_t, transport);
+  if (route <= TR_ROUTE_PULLED) {
+    parcel->wants_receipt = true;  // No clean-up call comes, so the step keeps its depot until all has been pulled.
+    return tr_rendezvous_send(&step->depot->rendezvous, TR_ROUTE_LOCAL, parcel);
+  }
   tr_packet_t packet = {
       .kind = TR_PACKET_TENSOR, .id = step->entry.hash, .tensor = {parcel->key, parcel->wants_receipt}};
   tr_tensor_move(&parcel->value, &packet.payload);
@@ -212,15 +227,17 @@ static tr_status_t push(tr_transport_t *transport, tr_route_t route, tr_parcel_t
   return step->master->send(step->master, &packet);
 }
 
+static void pull(tr_transport_t *transport, tr_recv_t *recv) {
+  step_t *step = TR_CONTAINER_OF(transport, step_t, transport);
+  tr_partition_pull(step->partition, step->depot, &step->cancel, recv);
+}
+
 static void fail_from_node(tr_context_t *context, tr_status_t status) { tr_cancel_fire(context->cancel, status); }
 
 static tr_status_t report_success(step_t *step) {
   tr_packet_t packet = {.kind = TR_PACKET_FINISH, .id = step->entry.hash};
   if (step->trace.events.count) {
-    Tensorflow__DeviceStepStats stats = TENSORFLOW__DEVICE_STEP_STATS__INIT;
-    stats.device = (char *)step->context.device_name;
-    stats.node_stats = step->trace.events.items;
-    stats.n_node_stats = (size_t)step->trace.events.count;
+    Tensorflow__DeviceStepStats stats = tr_trace_stats(&step->trace, step->context.device_name);
     TR_TRY(tr_packet_set_message(&packet, step->context.device->memory, &stats));
   }
   return step->master->send(step->master, &packet);
@@ -230,13 +247,16 @@ static void finish(tr_context_t *context) {
   step_t *step = TR_CONTAINER_OF(context, step_t, context);
   tr_cancel_unwatch(&step->cancel, &step->watch);
   tr_status_t status = tr_cancel_has_fired(&step->cancel) ? tr_cancel_reason(&step->cancel) : report_success(step);
+  tr_outcomes_add(&step->worker->outcomes, status);
   if (status) {
     tr_cancel_fire(&step->cancel, status);
+    if (step->partition) tr_partition_let_down(step->partition, context);
     report_failure_once(step, step->master);
   }
   for (tr_route_t route = 0; step->peers && route < tr_partition_route_count(step->partition); route++)
     tr_peer_release(step->peers[route]);
   tr_free(step->peers);
+  tr_depot_release(&step->depot);
   retire(step);
 }
 
@@ -255,10 +275,9 @@ static tr_status_t run(step_t *step, const tr_packet_t *packet) {
     int64_t deadline = tr_deadline_after((int64_t)TR_MIN(packet->start.timeout_nanos, INT64_MAX), 1);
     tr_timer_start(options->device->timers, &step->timer, deadline, on_deadline);
   }
-  const tr_worker_session_t *session = partition->session;
-  step->context.device_name = session->cluster.tasks.items[session->task].device;
-  step->context.resources = session->resources;
-  step->context.max_shard_threads = session->max_shard_threads;
+  if (partition->pulled_edges.size) TR_TRY(tr_depot_open(step->worker, packet->id, NULL, &step->depot));
+  tr_worker_session_equip(partition->session, &step->context);
+  step->trace.is_sample = packet->start.is_traced == TR_TRACE_SAMPLE;
   tr_plan_run(partition->plan, &(tr_run_t){.context = &step->context,
                                            .rendezvous = &step->rendezvous,
                                            .awaited = &step->awaited,
@@ -284,7 +303,7 @@ void tr_worker_start_step(tr_worker_t *worker, tr_peer_t *master, const tr_packe
     tr_status_free(status);
   } else {
     tr_timer_stop(worker->options.device->timers, &step->timer);
-    step->transport.push = push;
+    step->transport = (tr_transport_t){push, pull};
     step->context = (tr_context_t){.step_id = packet->id,
                                    .device = worker->options.device,
                                    .cancel = &step->cancel,

@@ -1,9 +1,11 @@
+#include <inttypes.h>
+
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/random.h"
 #include "worker/state.h"
 
-enum { REMEMBERED_STEPS = 1 << 14, DEFAULT_ORPHAN_SECONDS = 120 };
+enum { REMEMBERED_STEPS = 1 << 14, REMEMBERED_REQUESTS = 10000, DEFAULT_ORPHAN_SECONDS = 120 };
 
 tr_status_t tr_worker_create(const tr_worker_options_t *options, tr_worker_t **out_worker) {
   tr_worker_t *worker = *out_worker = TR_NEW(tr_worker_t);
@@ -12,14 +14,39 @@ tr_status_t tr_worker_create(const tr_worker_options_t *options, tr_worker_t **o
   if (!options->orphan_timeout) worker->options.orphan_timeout = DEFAULT_ORPHAN_SECONDS * TR_SECOND;
   worker->incarnation = tr_random_id();
   worker->failed_steps.capacity = REMEMBERED_STEPS;
+  worker->request_ids.capacity = REMEMBERED_REQUESTS;
+  tr_list_init(&worker->keyed_runs);
   tr_worker_sweep_later(worker);
+  TR_TRY(tr_collectives_create(options->device, options->links, &worker->collectives));
+  TR_TRY(tr_global_rendezvous_create(options->device, options->links, &worker->global_rendezvous));
   return tr_resources_create(options->task->device, options->task->job, &worker->resources);
 }
 
+uint64_t tr_worker_incarnation(const tr_worker_t *worker) { return worker->incarnation; }
+
+tr_status_t tr_worker_claim_request_id(tr_worker_t *worker, int64_t id) {
+  if (!id) return TR_OK;
+  tr_lock(&worker->mutex);
+  bool is_new = tr_recent_add(&worker->request_ids, (uint64_t)id);
+  tr_unlock(&worker->mutex);
+  return is_new ? TR_OK : tr_error(TR_ABORTED, "%s got request %" PRId64 " twice", worker->options.task->name, id);
+}
+
+tr_status_t tr_worker_check_running_locked(const tr_worker_t *worker) {
+  return worker->is_stopping ? tr_error(TR_UNAVAILABLE, "%s is stopping", worker->options.task->name) : TR_OK;
+}
+
 tr_status_t tr_worker_begin_work_locked(tr_worker_t *worker) {
-  if (worker->is_stopping) return tr_error(TR_UNAVAILABLE, "%s is stopping", worker->options.task->name);
+  TR_TRY(tr_worker_check_running_locked(worker));
   worker->busy_count++;
   return TR_OK;
+}
+
+tr_status_t tr_worker_begin_work(tr_worker_t *worker) {
+  tr_lock(&worker->mutex);
+  tr_status_t status = tr_worker_begin_work_locked(worker);
+  tr_unlock(&worker->mutex);
+  return status;
 }
 
 void tr_worker_end_work(tr_worker_t *worker) {
@@ -29,6 +56,19 @@ void tr_worker_end_work(tr_worker_t *worker) {
   tr_unlock(&worker->mutex);
 }
 
+void tr_worker_report(tr_worker_t *worker, tr_report_t *report) {
+  tr_lock(&worker->mutex);
+  tr_worker_report_steps_locked(worker, report);
+  tr_worker_report_keyed_runs_locked(worker, report);
+  tr_unlock(&worker->mutex);
+  report->fields.task_steps = tr_outcomes_total(&worker->outcomes);
+  tr_report_outcomes(report,
+                     (tr_metric_t){"tryst_task_steps_total", "Parts of steps that have ended on this task.", {0}},
+                     &worker->outcomes);
+  tr_collectives_report(worker->collectives, report);
+  tr_global_rendezvous_report(worker->global_rendezvous, report);
+}
+
 void tr_worker_stop(tr_worker_t *worker) {
   tr_lock(&worker->mutex);
   worker->is_stopping = true;
@@ -36,6 +76,7 @@ void tr_worker_stop(tr_worker_t *worker) {
   tr_status_t reason =
       tr_error(TR_UNAVAILABLE, "%s at %s is stopping", worker->options.task->name, worker->options.task->address);
   tr_worker_fail_steps(worker, NULL, reason);
+  tr_depots_clean_up_all(worker, reason);
   tr_status_free(reason);
   tr_lock(&worker->mutex);
   while (worker->busy_count) tr_wait(&worker->idle, &worker->mutex);
@@ -46,11 +87,17 @@ void tr_worker_destroy(tr_worker_t *worker) {
   if (!worker) return;
   for (tr_entry_t *entry; (entry = tr_table_next(&worker->sessions, NULL));)
     tr_worker_close_session(worker, entry->hash);
+  tr_collectives_destroy(worker->collectives);
+  tr_global_rendezvous_destroy(worker->global_rendezvous);
   tr_resources_destroy(worker->resources);
   tr_table_deinit(&worker->sessions);
   tr_table_deinit(&worker->partitions);
   tr_table_deinit(&worker->steps);
+  tr_table_deinit(&worker->depots);
+  tr_table_deinit(&worker->pulls);
+  tr_table_deinit(&worker->orders);
   tr_recent_deinit(&worker->failed_steps);
+  tr_recent_deinit(&worker->request_ids);
   tr_free(worker);
 }
 
@@ -62,9 +109,20 @@ typedef struct {
   tr_packet_t packet;
 } request_t;
 
-static void clear_containers(tr_worker_t *worker, const Tryst__V1__ClearContainers *request) {
-  for (size_t i = 0; i < request->n_container; i++) tr_resources_clear(worker->resources, request->container[i]);
-  if (!request->n_container) tr_resources_clear(worker->resources, "");
+void tr_worker_clear_containers(tr_worker_t *worker, char *const *containers, size_t count) {
+  for (size_t i = 0; i < count; i++) tr_resources_clear(worker->resources, containers[i]);
+  if (!count) tr_resources_clear(worker->resources, "");
+  tr_collectives_reset(worker->collectives);
+  tr_global_rendezvous_clear(worker->global_rendezvous,
+                             tr_error(TR_CANCELLED, "%s has been reset", worker->options.task->name));
+}
+
+static tr_status_t register_partition(const request_t *request, const Tryst__V1__RegisterPartition *message,
+                                      tr_arena_t *arena) {
+  TR_AUTO_WORKER_SESSION *session = NULL;
+  TR_TRY(tr_worker_join_session(request->worker, request->master, message, &session));
+  return tr_worker_register_partition(
+      session, &(tr_registration_t){.id = message->partition, .def = message->graph, .arena = arena});
 }
 
 static tr_status_t serve_request(request_t *request) {
@@ -75,12 +133,14 @@ static tr_status_t serve_request(request_t *request) {
   tr_worker_t *worker = request->worker;
   switch (message->request_case) {
     case TRYST__V1__TASK_REQUEST__REQUEST_REGISTER_PARTITION:
-      return tr_worker_register_partition(worker, request->master, message->register_partition, &arena);
+      return register_partition(request, message->register_partition, &arena);
     case TRYST__V1__TASK_REQUEST__REQUEST_RELEASE_PARTITION:
       tr_worker_release_partition(worker, message->release_partition);
       break;
     case TRYST__V1__TASK_REQUEST__REQUEST_CLOSE_SESSION: tr_worker_close_session(worker, message->close_session); break;
-    case TRYST__V1__TASK_REQUEST__REQUEST_CLEAR_CONTAINERS: clear_containers(worker, message->clear_containers); break;
+    case TRYST__V1__TASK_REQUEST__REQUEST_CLEAR_CONTAINERS:
+      tr_worker_clear_containers(worker, message->clear_containers->container, message->clear_containers->n_container);
+      break;
     case TRYST__V1__TASK_REQUEST__REQUEST_CLAIM_SESSIONS:
       tr_worker_claim_sessions(worker, request->master, message->claim_sessions);
       break;
@@ -112,9 +172,7 @@ static void run_request(tr_work_t *work) {
 static void queue_request(tr_worker_t *worker, tr_peer_t *master, tr_packet_t *packet) {
   request_t *request = TR_NEW(request_t);
   tr_status_t status = request ? tr_status_clone(packet->failure) : tr_out_of_memory();
-  tr_lock(&worker->mutex);
-  if (!status) status = tr_worker_begin_work_locked(worker);
-  tr_unlock(&worker->mutex);
+  if (!status) status = tr_worker_begin_work(worker);
   if (status) {
     tr_free(request);
     reply(worker, master, packet->id, status);
@@ -142,11 +200,24 @@ void tr_worker_receive(tr_worker_t *worker, tr_peer_t *from, tr_packet_t *packet
     case TR_PACKET_ABORT: tr_worker_abort_step(worker, packet); break;
     case TR_PACKET_PROBE: tr_worker_probe_step(worker, from, packet); break;
     case TR_PACKET_COST: note_remote_cost(worker, packet); break;
-    default: break;
+    case TR_PACKET_PULL: tr_orders_receive(worker, from, packet); break;
+    case TR_PACKET_WITHDRAW: tr_orders_withdraw(worker, from, packet); break;
+    case TR_PACKET_PULLED: tr_pulls_receive_answer(worker, packet); break;
+    default:
+      if (tr_packet_is_collective(packet)) {
+        tr_collectives_receive(worker->collectives, from, packet);
+      } else if (tr_packet_is_for_global_rendezvous(packet)) {
+        tr_global_rendezvous_receive(worker->global_rendezvous, from, packet);
+      }
+      break;
   }
 }
 
 void tr_worker_lose(tr_worker_t *worker, tr_peer_t *peer, tr_status_t reason) {
   tr_worker_fail_steps(worker, peer, reason);
-  tr_worker_report_lost_link(worker, peer->address, reason);
+  tr_pulls_lose_peer(worker, peer, reason);
+  tr_orders_lose_peer(worker, peer);
+  tr_collectives_lose(worker->collectives, peer, reason);
+  tr_global_rendezvous_lose(worker->global_rendezvous, peer, reason);
+  if (!peer->is_stock) tr_worker_report_lost_link(worker, peer->address, reason);
 }

@@ -15,14 +15,25 @@ typedef struct {
   tr_device_t *device;
   tr_links_t *links;
   tr_schedule_options_t schedule;  // For sessions that choose no policy.
-  int64_t orphan_timeout;  // How long sessions and tensors are kept that no master claims. Zero gives the default.
+  int64_t orphan_timeout;    // How long sessions and tensors are kept that no master claims. Zero gives the default.
+  const char *cluster_spec;  // The cluster that `task` is in.
+  int64_t max_request_size;  // As in tr_service_t.
 } tr_worker_options_t;
 
 tr_status_t tr_worker_create(const tr_worker_options_t *options, tr_worker_t **out_worker);
 
+// Adds WorkerService's methods to the listener.
+tr_status_t tr_worker_add_service(tr_worker_t *worker, tr_listener_t *listener);
+
+// Of this task's device. It changes with each start of the process.
+uint64_t tr_worker_incarnation(const tr_worker_t *worker);
+
 // As in tr_receiver_t.
 void tr_worker_receive(tr_worker_t *worker, tr_peer_t *from, tr_packet_t *packet);
 void tr_worker_lose(tr_worker_t *worker, tr_peer_t *peer, tr_status_t reason);
+
+// Says what its steps are waiting for.
+void tr_worker_report(tr_worker_t *worker, tr_report_t *report);
 
 // Fails all steps, refuses new work, and waits for the kernels and the requests that are running.
 void tr_worker_stop(tr_worker_t *worker);

@@ -25,6 +25,8 @@ typedef struct tr_bundle_reader tr_bundle_reader_t;
 tr_status_t tr_bundle_open(const tr_files_t *files, tr_str_t prefix, tr_bundle_reader_t **out_reader);
 void tr_bundle_close(tr_bundle_reader_t *reader);
 
+bool tr_bundle_has(const tr_bundle_reader_t *reader, tr_str_t name);
+
 // Reads a tensor, or any slice of it, however it was cut when it was stored. NOT_FOUND if there is none of that name.
 tr_status_t tr_bundle_read(tr_bundle_reader_t *reader, tr_str_t name, tr_str_t slice, tr_dtype_t dtype,
                            tr_tensor_t *out_tensor);

@@ -128,6 +128,8 @@ static tr_status_t assemble(assembly_t *assembly, tr_str_t slice) {
   return TR_OK;
 }
 
+bool tr_bundle_has(const tr_bundle_reader_t *reader, tr_str_t name) { return tr_catalog_find(&reader->catalog, name); }
+
 tr_status_t tr_bundle_read(tr_bundle_reader_t *reader, tr_str_t name, tr_str_t slice, tr_dtype_t dtype,
                            tr_tensor_t *out_tensor) {
   *out_tensor = (tr_tensor_t){0};

@@ -1,6 +1,7 @@
 #include "base/alloc.h"
 #include "kernels/bundle/bundle.h"
 #include "kernels/bundle/payload.h"
+#include "kernels/bundle/replacement.h"
 #include "tensor/proto.h"
 
 typedef struct {
@@ -65,15 +66,16 @@ static tr_status_t write_items(void *context) {
 
 tr_status_t tr_bundle_write(const tr_files_t *files, tr_str_t prefix, const tr_bundle_item_t *items, int count) {
   TR_CLEANUP(deinit_writer) writer_t writer = {.files = files, .items = items, .count = count};
-  writer.catalog.shard_count = 1;
+  tr_replacement_t replacement;
+  TR_TRY(tr_replacement_begin(files, prefix, 1, &replacement));
   tr_path_t path;
-  TR_TRY(tr_bundle_data_path(prefix, 0, 1, &path));
+  TR_TRY(tr_replacement_path(&replacement, 0, &path));
   TR_TRY(tr_draft_create(files, &path, &writer.data));
   TR_TRY(tr_arena_guard(&writer.catalog.arena, write_items, &writer));
   TR_AUTO_DRAFT index = {0};
-  TR_TRY(tr_catalog_store(&writer.catalog, files, prefix, &index));
+  TR_TRY(tr_replacement_draft(&replacement, &writer.catalog, &index));
   TR_TRY(tr_draft_publish(files, &writer.data));
-  return tr_draft_publish(files, &index);
+  return tr_replacement_commit(&replacement, &writer.catalog, &index);
 }
 
 // Adds one checkpoint to `catalog`, and makes sure that its data files are there to be moved.
@@ -106,8 +108,10 @@ tr_status_t tr_bundle_merge(const tr_files_t *files, const tr_tensor_t *prefixes
     TR_TRY(gather(&catalog, files, tr_tensor_string(prefixes, i), allow_missing, &shard_counts[i]));
   }
   TR_REQUIRE(catalog.shard_count, "none of the checkpoints to merge into '%.*s' exists", TR_STR_ARGS(merged_prefix));
+  tr_replacement_t replacement;
+  TR_TRY(tr_replacement_begin(files, merged_prefix, catalog.shard_count, &replacement));
   TR_AUTO_DRAFT index = {0};
-  TR_TRY(tr_catalog_store(&catalog, files, merged_prefix, &index));
+  TR_TRY(tr_replacement_draft(&replacement, &catalog, &index));
 
   tr_path_t from;
   tr_path_t to;
@@ -115,11 +119,11 @@ tr_status_t tr_bundle_merge(const tr_files_t *files, const tr_tensor_t *prefixes
   for (int64_t i = 0; i < prefixes->count; i++) {
     for (int32_t shard = 0; shard < shard_counts[i]; shard++) {
       TR_TRY(tr_bundle_data_path(tr_tensor_string(prefixes, i), shard, shard_counts[i], &from));
-      TR_TRY(tr_bundle_data_path(merged_prefix, moved++, catalog.shard_count, &to));
+      TR_TRY(tr_replacement_path(&replacement, moved++, &to));
       TR_TRY(tr_files_rename(files, &from, &to));
     }
     TR_TRY(tr_path_make(tr_tensor_string(prefixes, i), ".index", &from));
     tr_files_tidy(files, &from);
   }
-  return tr_draft_publish(files, &index);
+  return tr_replacement_commit(&replacement, &catalog, &index);
 }

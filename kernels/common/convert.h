@@ -17,16 +17,7 @@ tr_status_t tr_call_convert(const tr_call_t *call, const tr_tensor_t *source, tr
 
 // The dtype to compute in: float for half and bfloat16, the plain integer for a quantized one, else `dtype`.
 static inline tr_dtype_t tr_working_dtype(tr_dtype_t dtype) {
-  switch (dtype) {
-    case TR_HALF:
-    case TR_BFLOAT16: return TR_FLOAT;
-    case TR_QINT8: return TR_INT8;
-    case TR_QUINT8: return TR_UINT8;
-    case TR_QINT16: return TR_INT16;
-    case TR_QUINT16: return TR_UINT16;
-    case TR_QINT32: return TR_INT32;
-    default: return dtype;
-  }
+  return dtype == TR_HALF || dtype == TR_BFLOAT16 ? TR_FLOAT : tr_dtype_unquantized(dtype);
 }
 
 // The dtype of a complex number's parts; any other dtype is its own.

@@ -1,3 +1,6 @@
 load("//kernels:family.bzl", "kernel_family")
 
-kernel_family(deps = ["//kernels/common"])
+kernel_family(deps = [
+    "//graph:cluster",
+    "//kernels/common",
+])

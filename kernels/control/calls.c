@@ -1,7 +1,9 @@
 // The ops that call a function at run time. All others are inlined before they get to a task.
 #include "base/alloc.h"
 #include "executor/function.h"
+#include "graph/cluster.h"
 #include "kernels/common/arguments.h"
+#include "kernels/common/string_output.h"
 #include "kernels/control/family.h"
 
 enum { FOR_BOUND_COUNT = 3 };
@@ -46,10 +48,32 @@ static void call_returned(tr_function_call_t *function_call, tr_status_t status,
   caller->call->done(caller->call, status ? status : take_results(caller, results, count, caller->call->outputs));
 }
 
-static void start_call(tr_call_t *call) {
-  caller_t *caller = open_caller(call, 0);
+static void call_from(tr_call_t *call, int first_arg) {
+  caller_t *caller = open_caller(call, first_arg);
   caller->function_call.done = call_returned;
   tr_function_start(&caller->function_call);
+}
+
+static void start_call(tr_call_t *call) { call_from(call, 0); }
+
+static tr_status_t check_target(const tr_call_t *call) {
+  tr_str_t name;
+  tr_device_spec_t target;
+  tr_device_spec_t own;
+  TR_TRY(tr_call_string_input(call, 0, "target", &name));
+  TR_TRY(tr_device_spec_parse(name.data, &target));
+  TR_TRY(tr_device_spec_parse(call->context->device_name, &own));
+  if (tr_device_spec_merge(&own, &target)) return TR_OK;
+  return tr_error(TR_UNIMPLEMENTED, "the target is '%s', but a RemoteCall can reach only its own device", name.data);
+}
+
+static void start_remote_call(tr_call_t *call) {
+  tr_status_t status = check_target(call);
+  if (status) {
+    call->done(call, status);
+  } else {
+    call_from(call, 1);
+  }
 }
 
 // The arguments are the index and then the loop's values. Consumes `status`.
@@ -103,6 +127,9 @@ static void start_for(tr_call_t *call) {
 const tr_kernel_def_t tr_call_kernels[] = {
     {"stateful _Call(args: Tin) -> (output: Tout); Tin: list(type); Tout: list(type); f: func", .data = "f", CALLER,
      .start = start_call},
+    {"stateful RemoteCall(target: string, args: Tin) -> (output: Tout); Tin: list(type) >= 1; Tout: list(type) >= 1"
+     "; f: func",
+     .data = "f", CALLER, .start = start_remote_call},
     {"For(start: int32, limit: int32, delta: int32, input: T) -> (output: T); T: list(type); body: func",
      .data = "body", CALLER, .start = start_for},
     {0},

@@ -5,6 +5,7 @@
 
 static void destroy_recipe(tr_object_t *object) {
   tr_components_release(((tr_recipe_t *)object)->components);
+  tr_buf_deinit(&((tr_recipe_t *)object)->node);
   tr_free(object);
 }
 
@@ -12,6 +13,15 @@ static int32_t length_of(const tr_node_t *node, const tr_arg_def_t *arg) {
   if (arg->count_attr) return (int32_t)tr_attr_int(node, arg->count_attr);
   bool is_list = arg->type_attr && tr_op_find_attr(node->op, arg->type_attr)->is_list;
   return is_list ? (int32_t)tr_attr_list(node, arg->type_attr)->n_type : 1;
+}
+
+static tr_status_t keep_node(tr_recipe_t *recipe, const tr_node_t *node) {
+  Tensorflow__NodeDef def = TENSORFLOW__NODE_DEF__INIT;
+  def.op = (char *)node->op_name;
+  def.attr = node->attrs.items;
+  def.n_attr = (size_t)node->attrs.count;
+  tr_message_pack(&def, &recipe->node);
+  return tr_buf_status(&recipe->node);
 }
 
 tr_status_t tr_recipe_create(const tr_setup_t *setup, void *state) {
@@ -29,6 +39,9 @@ tr_status_t tr_recipe_create(const tr_setup_t *setup, void *state) {
   }
   recipe->flag = kind->flag_attr && tr_op_find_attr(op, kind->flag_attr) && tr_attr_bool(node, kind->flag_attr);
   if (kind->function_attr) TR_TRY(tr_setup_function(setup, kind->function_attr, &recipe->function));
+  if (kind->opening_attr) TR_TRY(tr_setup_function(setup, kind->opening_attr, &recipe->opening));
+  if (kind->closing_attr) TR_TRY(tr_setup_function(setup, kind->closing_attr, &recipe->closing));
+  if (kind->next) TR_TRY(keep_node(recipe, node));
   if (!tr_op_find_attr(op, "output_shapes")) return TR_OK;
   tr_components_options_t options = {tr_op_find_attr(op, "output_types") ? "output_types" : "Toutput_types",
                                      "output_shapes", .allows_partial_shapes = true};
@@ -141,11 +154,35 @@ tr_status_t tr_dataset_create(tr_call_t *call, tr_dataset_t **out_dataset) {
   return status;
 }
 
+// Messages merge when they are joined.
+static tr_status_t merge_options(tr_buf_t *merged, tr_str_t options) {
+  enum { MAX_OPTIONS_SIZE = 1 << 16 };
+  if (!options.size || tr_str_equal(tr_buf_str(merged), options)) return TR_OK;
+  TR_REQUIRE(merged->size + options.size <= MAX_OPTIONS_SIZE, "the dataset's options are longer than %d bytes",
+             MAX_OPTIONS_SIZE);
+  tr_buf_append(merged, options.data, options.size);
+  return tr_buf_status(merged);
+}
+
+tr_status_t tr_dataset_wrap(tr_dataset_t *dataset, tr_tensors_t inputs, tr_str_t more_options,
+                            tr_tensor_t *out_tensor) {
+  TR_AUTO_BUF options = {0};
+  tr_status_t status = TR_OK;
+  for (int32_t i = 0; i <= inputs.count && !status; i++)
+    status = merge_options(&options, i < inputs.count ? tr_dataset_options(&inputs.items[i]) : more_options);
+  tr_variant_t *variant =
+      status ? NULL : tr_variant_create("tensorflow::DatasetVariantWrapper", tr_buf_str(&options), 0);
+  if (variant) {
+    variant->local_state = &dataset->object;
+  } else {
+    tr_dataset_release(dataset);
+  }
+  return status ? status : tr_tensor_of_object(TR_VARIANT, (tr_object_t *)variant, out_tensor);
+}
+
 tr_status_t tr_dataset_compute(tr_call_t *call) {
-  tr_variant_t *variant = tr_variant_create("tensorflow::DatasetVariantWrapper", tr_str(""), 0);
-  TR_TRY(tr_tensor_of_object(TR_VARIANT, (tr_object_t *)variant, &call->outputs[0]));
   tr_dataset_t *dataset;
   TR_TRY(tr_dataset_create(call, &dataset));
-  variant->local_state = &dataset->object;
-  return TR_OK;
+  tr_tensors_t inputs = {dataset->arguments->items, dataset->recipe->input_count};
+  return tr_dataset_wrap(dataset, inputs, tr_str(""), &call->outputs[0]);
 }

@@ -20,6 +20,9 @@ typedef struct tr_iterator tr_iterator_t;
 // The `data` of a dataset op's kernel. Only `next` is required.
 typedef struct {
   const char *function_attr;
+  const char *opening_attr;  // These two name functions that come before the first element and after the last.
+  const char *closing_attr;
+  bool captures_spares;                           // Tensors that its functions do not take, only to keep them alive.
   const char *flag_attr;                          // False where the op lacks it.
   const char *settings[TR_MAX_DATASET_SETTINGS];  // Scalar integer or bool inputs. Zero where the op lacks one.
   tr_status_t (*prepare)(tr_dataset_t *dataset);  // Checks the inputs, and sets the cardinality if that is known.
@@ -35,7 +38,10 @@ typedef struct {
   tr_object_t object;
   const tr_dataset_kind_t *kind;
   const tr_op_t *op;
+  tr_buf_t node;  // A NodeDef with the op and the attrs, for writing the dataset out.
   tr_function_t *function;
+  tr_function_t *opening;
+  tr_function_t *closing;
   tr_components_t *components;  // NULL if the op does not declare them.
   bool flag;
   int32_t input_count;  // How many of the first arguments are datasets.
@@ -67,6 +73,14 @@ static inline void tr_dataset_release(tr_dataset_t *dataset) { tr_release((tr_ob
 
 // Borrows the dataset in a scalar variant.
 tr_status_t tr_dataset_in(const tr_tensor_t *tensor, tr_dataset_t **out_dataset);
+
+// The serialized tf.data options of a variant that holds a dataset. Tryst passes them on, and does not read them.
+static inline tr_str_t tr_dataset_options(const tr_tensor_t *tensor) {
+  return ((const tr_variant_t *)tr_tensor_object(tensor, 0))->metadata;
+}
+
+// Consumes `dataset`. Its options are those of the datasets `inputs`, and then `more_options`.
+tr_status_t tr_dataset_wrap(tr_dataset_t *dataset, tr_tensors_t inputs, tr_str_t more_options, tr_tensor_t *out_tensor);
 
 static inline tr_dataset_t *tr_dataset_input(const tr_dataset_t *dataset, int32_t index) {
   return (tr_dataset_t *)((const tr_variant_t *)tr_tensor_object(&dataset->arguments->items[index], 0))->local_state;

@@ -4,6 +4,8 @@
 
 extern const tr_kernel_def_t tr_dataset_batching_kernels[];
 extern const tr_kernel_def_t tr_dataset_file_source_kernels[];
+extern const tr_kernel_def_t tr_dataset_generator_kernels[];
+extern const tr_kernel_def_t tr_dataset_graph_kernels[];
 extern const tr_kernel_def_t tr_dataset_interleave_kernels[];
 extern const tr_kernel_def_t tr_dataset_iterator_kernels[];
 extern const tr_kernel_def_t tr_dataset_mapping_kernels[];

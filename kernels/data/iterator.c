@@ -60,8 +60,21 @@ static void destroy_application(tr_object_t *object) {
   tr_free(application);
 }
 
+static void call_function(tr_job_t *job) {
+  tr_function_call_t *call = &((tr_application_t *)job)->call;
+  if ((call->context = tr_job_take_context(job))) {
+    tr_function_start(call);
+  } else {
+    call->done(call, tr_out_of_memory(), NULL, 0);
+  }
+}
+
 static void applied(tr_function_call_t *call, tr_status_t status, tr_tensor_t *results, int32_t count) {
   tr_application_t *application = TR_CONTAINER_OF(call, tr_application_t, call);
+  if (status && tr_job_put_off(&application->job, call_function)) {
+    tr_status_free(status);
+    return;
+  }
   tr_element_t *element = tr_element_create(count);
   for (int32_t i = 0; element && i < count; i++) tr_tensor_move(&results[i], &element->items[i]);
   application->result = tr_next_of(element, status);
@@ -70,36 +83,41 @@ static void applied(tr_function_call_t *call, tr_status_t status, tr_tensor_t *r
 }
 
 tr_application_t *tr_application_start(tr_iterator_t *iterator, tr_tensors_t state, tr_next_t input) {
+  const tr_dataset_t *dataset = iterator->dataset;
+  return tr_application_start_with(iterator, dataset->recipe->function, state, input, dataset->captured);
+}
+
+tr_application_t *tr_application_start_with(tr_iterator_t *iterator, tr_function_t *function, tr_tensors_t state,
+                                            tr_next_t input, tr_tensors_t captured) {
   static const tr_class_t type = {"application", destroy_application};
-  tr_dataset_t *dataset = iterator->dataset;
   tr_application_t *application = TR_NEW(tr_application_t);
   if (!application) {
     tr_next_drop(input);
     return NULL;
   }
   tr_object_init(&application->job.object, &type);
-  if (!input.element || !dataset->recipe->function) {
+  if (!input.element || !function) {
     application->result = input;
     return application;
   }
   application->input = input.element;
-  tr_element_t *args = tr_element_create(state.count + input.element->count + dataset->captured.count);
+  tr_element_t *args = tr_element_create(state.count + input.element->count + captured.count);
   if (!(application->args = args)) {
     application->result = tr_next_failure(tr_out_of_memory());
     return application;
   }
   int32_t filled = tr_element_fill(args, 0, state.items, state.count);
   filled = tr_element_fill(args, filled, input.element->items, input.element->count);
-  tr_element_fill(args, filled, dataset->captured.items, dataset->captured.count);
-  application->dataset = tr_dataset_retain(dataset);
-  application->call = (tr_function_call_t){.function = dataset->recipe->function,
-                                           .context = tr_pipeline_context(iterator->pipeline),
+  tr_element_fill(args, filled, captured.items, captured.count);
+  application->dataset = tr_dataset_retain(iterator->dataset);
+  application->call = (tr_function_call_t){.function = function,
                                            .args = args->items,
                                            .arg_count = args->count,
                                            .is_own_step = true,
+                                           .has_spare_args = iterator->dataset->recipe->kind->captures_spares,
                                            .done = applied};
   tr_job_begin(&application->job, iterator->pipeline);
-  tr_function_start(&application->call);
+  call_function(&application->job);
   return application;
 }
 

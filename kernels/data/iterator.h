@@ -55,6 +55,10 @@ static inline tr_memory_t *tr_iterator_memory(const tr_iterator_t *iterator) {
 // arguments. Without a function or an element, `input` itself is the result. NULL if there is no memory.
 tr_application_t *tr_application_start(tr_iterator_t *iterator, tr_tensors_t state, tr_next_t input);
 
+// As tr_application_start, for any of the dataset's functions, and with `captured` for its captured arguments.
+tr_application_t *tr_application_start_with(tr_iterator_t *iterator, tr_function_t *function, tr_tensors_t state,
+                                            tr_next_t input, tr_tensors_t captured);
+
 // Pulls an element and gives the function's result for it. With a result, `*out_input` gets the element, if asked.
 tr_next_t tr_iterator_apply(tr_iterator_t *iterator, tr_tensors_t state, tr_element_t **out_input);
 

@@ -13,8 +13,9 @@
 typedef struct {
   tr_object_t object;
   tr_components_t *components;
-  tr_mutex_t mutex;         // Guards the pipeline.
+  tr_mutex_t mutex;         // Guards the rest.
   tr_pipeline_t *pipeline;  // NULL until it is initialized.
+  int64_t incarnation;      // How often it has been.
 } resource_t;
 
 static void destroy_resource(tr_object_t *object) {
@@ -30,6 +31,9 @@ static const tr_class_t iterator_type = {"iterator", destroy_resource};
 typedef struct {
   tr_recipe_t *recipe;
   tr_resource_name_t name;
+  tr_cancel_t *session_end;  // These three only if the iterator is private to the kernel.
+  tr_watch_t watch;
+  tr_resources_t *resources;
 } state_t;
 
 static const tr_components_t *components_of(const tr_call_t *call) {
@@ -47,13 +51,28 @@ static tr_status_t check_compatible(const tr_components_t *components, const tr_
   return TR_OK;
 }
 
-static tr_status_t create_named(const tr_setup_t *setup, void *state) {
-  TR_TRY(tr_recipe_create(setup, state));
-  return tr_resource_name_init(setup, &iterator_type, TR_PRIVATE_TO_KERNEL, &((state_t *)state)->name);
+// A kernel in a function is kept alive by its iterator's dataset, so the iterator cannot wait for the kernel to go.
+static void drop_private_iterator(tr_watch_t *watch) {
+  const state_t *state = TR_CONTAINER_OF(watch, state_t, watch);
+  tr_status_free(tr_resources_remove(state->resources, &state->name.handle));
 }
 
-static void destroy_named(void *state) {
-  tr_resource_name_deinit(&((state_t *)state)->name);
+static tr_status_t create_named(const tr_setup_t *setup, void *untyped_state) {
+  state_t *state = untyped_state;
+  TR_TRY(tr_recipe_create(setup, state));
+  TR_TRY(tr_resource_name_init(setup, &iterator_type, TR_PRIVATE_TO_KERNEL, &state->name));
+  if (!setup->functions || !tr_tensor_is_set(&state->name.handle) || tr_attr_string(setup->node, "shared_name").size)
+    return TR_OK;
+  state->session_end = &setup->functions->session_end;
+  state->resources = setup->resources;
+  tr_cancel_watch(state->session_end, &state->watch, drop_private_iterator);
+  return TR_OK;
+}
+
+static void destroy_named(void *untyped_state) {
+  state_t *state = untyped_state;
+  if (state->session_end) tr_cancel_unwatch(state->session_end, &state->watch);
+  tr_resource_name_deinit(&state->name);
   tr_recipe_destroy(state);
 }
 
@@ -74,7 +93,12 @@ static tr_status_t make_resource(const tr_call_t *call, TR_UNUSED const char *na
 
 static tr_status_t publish_iterator(tr_call_t *call) {
   TR_AUTO_RESOURCE resource_t *resource = NULL;
-  TR_TRY(tr_resource_publish(call, &((state_t *)call->state)->name, make_resource, &resource));
+  state_t *state = call->state;
+  TR_TRY(tr_resource_publish(call, &state->name, make_resource, &resource));
+  if (state->session_end && tr_cancel_has_fired(state->session_end)) {
+    drop_private_iterator(&state->watch);
+    return tr_cancel_reason(state->session_end);
+  }
   // An anonymous iterator lives as long as its handle, so its deleter need hold nothing.
   if (call->output_count > 1) TR_TRY(tr_call_output(call, 1, TR_VARIANT, TR_SCALAR));
   return check_compatible(resource->components, components_of(call));
@@ -98,7 +122,9 @@ static tr_status_t make_iterator(tr_call_t *call) {
   tr_lock(&resource->mutex);
   tr_pipeline_t *former = resource->pipeline;
   resource->pipeline = pipeline;
+  int64_t incarnation = ++resource->incarnation;
   tr_unlock(&resource->mutex);
+  if (call->output_count) call->outputs[0] = tr_tensor_scalar(TR_INT64, &incarnation);
   tr_release((tr_object_t *)former);
   return TR_OK;
 }
@@ -111,6 +137,29 @@ static tr_status_t find_pipeline(tr_call_t *call, tr_pipeline_t **out_pipeline) 
   tr_unlock(&resource->mutex);
   if (*out_pipeline) return TR_OK;
   return tr_error(TR_FAILED_PRECONDITION, "the iterator has not been initialized; run its initializer first");
+}
+
+// A task has one device, so an iterator for several devices is an ordinary one.
+static tr_status_t create_for_devices(const tr_setup_t *setup, void *state) {
+  size_t count = tr_attr_list(setup->node, "devices")->n_s;
+  if (count == 1) return create_named(setup, state);
+  return tr_error(TR_UNIMPLEMENTED, "an iterator can serve one device, not %zu", count);
+}
+
+static tr_status_t find_shard(tr_call_t *call, tr_pipeline_t **out_pipeline) {
+  int64_t shard;
+  int64_t wanted;
+  TR_TRY(tr_read_int(&call->inputs[1], "shard_num", &shard));
+  TR_TRY(tr_read_int(&call->inputs[2], "incarnation_id", &wanted));
+  TR_REQUIRE(shard == 0, "shard_num is %" PRId64 ", but the iterator serves one device", shard);
+  TR_AUTO_RESOURCE resource_t *resource = NULL;
+  TR_TRY(tr_call_find_resource(call, 0, &iterator_type, &resource));
+  tr_lock(&resource->mutex);
+  int64_t incarnation = resource->incarnation;
+  tr_unlock(&resource->mutex);
+  TR_REQUIRE(wanted == incarnation, "incarnation_id is %" PRId64 ", but the iterator's is %" PRId64, wanted,
+             incarnation);
+  return find_pipeline(call, out_pipeline);
 }
 
 static tr_status_t check_element(const tr_call_t *call, const tr_element_t *element) {
@@ -147,6 +196,7 @@ static void request_from(tr_status_t (*open)(tr_call_t *call, tr_pipeline_t **ou
 
 static void get_next(tr_call_t *call) { request_from(find_pipeline, call, deliver_components); }
 static void get_next_as_optional(tr_call_t *call) { request_from(find_pipeline, call, deliver_optional); }
+static void get_next_from_shard(tr_call_t *call) { request_from(find_shard, call, deliver_components); }
 static void get_own_element(tr_call_t *call) { request_from(start_own_pipeline, call, deliver_components); }
 
 typedef struct {
@@ -217,17 +267,16 @@ static tr_status_t cardinality(tr_call_t *call) {
 
 static const tr_dataset_kind_t no_dataset = {0};
 
-#define MAKES_ITERATOR(kind)                                                                       \
-  .data = (kind), .state_size = sizeof(state_t), .create = create_named, .destroy = destroy_named, \
-  .compute = publish_iterator
+#define PUBLISHES .state_size = sizeof(state_t), .destroy = destroy_named, .compute = publish_iterator
+#define MAKES_ITERATOR(kind) .data = (kind), .create = create_named, PUBLISHES
+#define FOR_DEVICES "; devices: list(string) >= 1", .data = &no_dataset, .create = create_for_devices, PUBLISHES
 #define WAITS(kind, function) \
   .data = (kind), TR_RECIPE_STATE, .scratch_size = sizeof(tr_pipeline_request_t), .start = (function)
 #define TO_HANDLE "() -> (handle: resource)" TR_ELEMENT_ATTRS
 #define TO_COMPONENTS ") -> (components: output_types)" TR_ELEMENT_ATTRS
 #define NAMED "; container: string; shared_name: string"
-#define FROM_STRING                                                                                                    \
-  "(string_handle: string) -> (resource_handle: resource); output_types: list(type) = []; output_shapes: list(shape) " \
-  "= []",                                                                                                              \
+#define FROM_STRING(output)                                                                                            \
+  "(string_handle: string) -> (" output ": resource); output_types: list(type) = []; output_shapes: list(shape) = []", \
       .data = &no_dataset, .state_size = sizeof(tr_recipe_t *), .create = create_from_string_handle,                   \
       .destroy = tr_recipe_destroy, .compute = from_string_handle
 
@@ -248,8 +297,19 @@ const tr_kernel_def_t tr_dataset_iterator_kernels[] = {
      WAITS(&no_dataset, get_next_as_optional)},
     {"stateful IteratorToStringHandle(resource_handle: resource) -> (string_handle: string)",
      .compute = to_string_handle},
-    {"stateful IteratorFromStringHandle" FROM_STRING},
-    {"stateful IteratorFromStringHandleV2" FROM_STRING},
+    {"stateful IteratorFromStringHandle" FROM_STRING("resource_handle")},
+    {"stateful IteratorFromStringHandleV2" FROM_STRING("resource_handle")},
+    {"stateful MultiDeviceIterator" TO_HANDLE NAMED FOR_DEVICES},
+    {"stateful AnonymousMultiDeviceIteratorV3" TO_HANDLE FOR_DEVICES},
+    {"stateful MultiDeviceIteratorInit(dataset: variant, multi_device_iterator: resource, max_buffer_size: int64)"
+     " -> (incarnation_id: int64)",
+     .compute = make_iterator},
+    {"stateful MultiDeviceIteratorGetNextFromShard(multi_device_iterator: resource, shard_num: int32"
+     ", incarnation_id: int64" TO_COMPONENTS,
+     WAITS(&no_dataset, get_next_from_shard)},
+    {"stateful MultiDeviceIteratorToStringHandle(multi_device_iterator: resource) -> (string_handle: string)",
+     .compute = to_string_handle},
+    {"stateful MultiDeviceIteratorFromStringHandle" FROM_STRING("multi_device_iterator")},
     {"DatasetCardinality(input_dataset: variant) -> (cardinality: int64); cardinality_options: string = ''",
      .compute = cardinality},
     {"stateful DatasetToSingleElement(dataset: variant" TO_COMPONENTS TR_METADATA, WAITS(&single, get_own_element)},

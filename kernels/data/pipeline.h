@@ -3,7 +3,8 @@
 // One thread at a time runs a pipeline's iterators, so they need no locks. They never wait. An iterator that needs a
 // function's result or a file's bytes starts a job, keeps what it has so far, and answers "pending"; when the job ends
 // the pipeline asks again from the root. Jobs belong to the pipeline and not to a step, so a step that is cancelled
-// while it waits loses no element.
+// while it waits loses no element. If no other step waits, the pipeline pauses until one does: its functions are
+// interrupted, and then begin again.
 #pragma once
 
 #include "kernels/common/monitor.h"
@@ -37,11 +38,21 @@ bool tr_pipeline_may_go_on(tr_pipeline_t *pipeline);
 void tr_pipeline_add_eager(tr_pipeline_t *pipeline, tr_iterator_t *iterator);
 
 // The head of work that runs beside the pipeline. Its iterator may be destroyed meanwhile, so it is counted.
-typedef struct {
+typedef struct tr_job {
   tr_object_t object;
   tr_pipeline_t *pipeline;
   atomic_bool is_running;  // While it is set, the iterator must leave the job's other fields alone.
+
+  struct tr_shift *shift;  // These three are private to the pipeline.
+  struct tr_job *next_paused;
+  void (*restart)(struct tr_job *job);
 } tr_job_t;
 
 void tr_job_begin(tr_job_t *job, tr_pipeline_t *pipeline);
 void tr_job_end(tr_job_t *job);
+
+// Within a turn: a context for a job that has begun, which a pause cancels. NULL if there is no memory.
+tr_context_t *tr_job_take_context(tr_job_t *job);
+
+// For such a job when it has failed. If a pause has cancelled it, this returns true, and a later turn calls `restart`.
+bool tr_job_put_off(tr_job_t *job, void (*restart)(tr_job_t *job));

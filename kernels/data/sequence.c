@@ -1,5 +1,6 @@
 // Datasets that choose among their inputs' elements, or line them up, and the wrappers that change nothing.
 #include "base/alloc.h"
+#include "kernels/common/arguments.h"
 #include "kernels/common/outputs.h"
 #include "kernels/data/family.h"
 #include "kernels/data/iterator.h"
@@ -199,6 +200,15 @@ static tr_next_t next_without_errors(tr_iterator_t *iterator) {
 
 static const tr_dataset_kind_t ignore_errors = {.next = next_without_errors};
 
+// Each worker of ParameterServerStrategy is a pipeline of its own, so it asks for one shard.
+static tr_status_t auto_shard(tr_call_t *call) {
+  int64_t count;
+  TR_TRY(tr_read_int(&call->inputs[1], "num_workers", &count));
+  if (count == 1) return tr_forward_input(call);
+  return tr_error(TR_UNIMPLEMENTED, "a dataset cannot be split among %" PRId64 " workers by itself; use Dataset.shard",
+                  count);
+}
+
 #define COUNTED "(input_dataset: variant, count: int64" TR_TO_DATASET
 #define OF_INPUT "(input_dataset: variant"
 #define CONFIGURED TR_TO_UNNAMED_DATASET "; optimization_configs: list(string) = []"
@@ -216,7 +226,9 @@ const tr_kernel_def_t tr_dataset_sequence_kernels[] = {
     {"ZipDataset(input_datasets: N*variant" TR_TO_DATASET "; N: int >= 1", TR_DATASET_KERNEL(&zip)},
     {"IgnoreErrorsDataset" OF_INPUT TR_TO_UNNAMED_DATASET "; log_warning: bool = false",
      TR_DATASET_KERNEL(&ignore_errors)},
-    {"OptionsDataset" OF_INPUT TR_TO_DATASET "; serialized_options: string", WRAPS},
+    {"AutoShardDataset" OF_INPUT ", num_workers: int64, index: int64" TR_TO_UNNAMED_DATASET
+     "; auto_shard_policy: int = 0; num_replicas: int = 0",
+     .flags = TR_KERNEL_TRIVIAL, .compute = auto_shard},
     {"ModelDataset" OF_INPUT TR_TO_UNNAMED_DATASET "; algorithm: int = 0; cpu_budget: int = 0; ram_budget: int = 0",
      WRAPS},
     {"RewriteDataset" OF_INPUT ", rewrite_name: string" TR_TO_UNNAMED_DATASET, WRAPS},

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <glob.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -44,8 +43,7 @@ static bool is_within(const char *path, const char *folder) {
   return strncmp(path, folder, size) == 0 && (size == 1 || path[size] == '/' || path[size] == '\0');
 }
 
-// A path that does not exist is judged by the deepest folder above it that does.
-static bool is_allowed(const tr_files_t *files, const tr_path_t *path) {
+bool tr_files_allow(const tr_files_t *files, const tr_path_t *path) {
   if (!files->allowed_folders) return true;
   tr_path_t existing = *path;
   tr_path_t real;
@@ -63,7 +61,7 @@ static bool is_allowed(const tr_files_t *files, const tr_path_t *path) {
 }
 
 static tr_status_t admit(const tr_files_t *files, const tr_path_t *path) {
-  if (is_allowed(files, path)) return TR_OK;
+  if (tr_files_allow(files, path)) return TR_OK;
   return tr_error(TR_PERMISSION_DENIED, "'%s' is outside the folders that this task may use", path->text);
 }
 
@@ -75,7 +73,7 @@ static tr_status_t admit_entry(const tr_files_t *files, const tr_path_t *path) {
   return admit(files, &folder);
 }
 
-static tr_status_t check_cancel(const tr_files_t *files) {
+tr_status_t tr_files_check_cancel(const tr_files_t *files) {
   return files->cancel && tr_cancel_has_fired(files->cancel) ? tr_cancel_reason(files->cancel) : TR_OK;
 }
 
@@ -134,7 +132,7 @@ void tr_file_close(tr_file_t *file) {
 tr_status_t tr_file_read_some(const tr_files_t *files, const tr_file_t *file, uint64_t offset, void *bytes, size_t size,
                               size_t *out_size) {
   for (*out_size = 0; *out_size < size;) {
-    TR_TRY(check_cancel(files));
+    TR_TRY(tr_files_check_cancel(files));
     size_t wanted = TR_MIN(size - *out_size, (size_t)MAX_TRANSFER);
     ssize_t count = pread(file->descriptor, (char *)bytes + *out_size, wanted, (off_t)(offset + *out_size));
     if (count == 0) break;
@@ -160,7 +158,7 @@ tr_status_t tr_file_read_all(const tr_files_t *files, const tr_path_t *path, tr_
 
 static tr_status_t write_all(const tr_files_t *files, int descriptor, const char *name, tr_str_t bytes) {
   for (size_t done = 0; done < bytes.size;) {
-    TR_TRY(check_cancel(files));
+    TR_TRY(tr_files_check_cancel(files));
     ssize_t count = write(descriptor, bytes.data + done, TR_MIN(bytes.size - done, (size_t)MAX_TRANSFER));
     if (count < 0 && errno != EINTR) return tr_system_error(errno, "cannot write '%s'", name);
     if (count > 0) done += (size_t)count;
@@ -204,7 +202,7 @@ tr_status_t tr_draft_append(const tr_files_t *files, tr_draft_t *draft, tr_str_t
 tr_status_t tr_draft_finish(const tr_files_t *files, tr_draft_t *draft) {
   TR_TRY(write_pending(files, draft));
   if (fdatasync(draft->file.descriptor)) return tr_system_error(errno, "cannot write '%s'", draft->path.text);
-  return check_cancel(files);
+  return tr_files_check_cancel(files);
 }
 
 tr_status_t tr_draft_publish(const tr_files_t *files, tr_draft_t *draft) {
@@ -221,42 +219,35 @@ void tr_draft_deinit(tr_draft_t *draft) {
   tr_buf_deinit(&draft->pending);
 }
 
+static tr_status_t sync_name(const tr_path_t *path) {
+  tr_path_t folder;
+  tr_path_folder(path, &folder);
+  int descriptor = open(folder.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (descriptor < 0) return TR_OK;                    // A folder may be writable without being readable.
+  bool failed = fsync(descriptor) && errno != EINVAL;  // Some file systems cannot sync a folder.
+  tr_status_t status = failed ? tr_system_error(errno, "cannot write '%s'", path->text) : TR_OK;
+  close(descriptor);
+  return status;
+}
+
 tr_status_t tr_files_rename(const tr_files_t *files, const tr_path_t *from, const tr_path_t *to) {
   TR_TRY(admit_entry(files, from));
   TR_TRY(admit_entry(files, to));
   if (rename(from->text, to->text)) return tr_system_error(errno, "cannot rename '%s' to '%s'", from->text, to->text);
-  tr_path_t folder;
-  tr_path_folder(to, &folder);
-  int descriptor = open(folder.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  if (descriptor < 0) return TR_OK;                    // A folder may be writable without being readable.
-  bool failed = fsync(descriptor) && errno != EINVAL;  // Some file systems cannot sync a folder.
-  tr_status_t status = failed ? tr_system_error(errno, "cannot write '%s'", to->text) : TR_OK;
-  close(descriptor);
-  return status;
+  return sync_name(to);
+}
+
+tr_status_t tr_files_link(const tr_files_t *files, const tr_path_t *from, const tr_path_t *to) {
+  TR_TRY(admit_entry(files, from));
+  TR_TRY(admit_entry(files, to));
+  unlink(to->text);
+  if (linkat(AT_FDCWD, from->text, AT_FDCWD, to->text, AT_SYMLINK_FOLLOW))
+    return tr_system_error(errno, "cannot link '%s' to '%s'", from->text, to->text);
+  return sync_name(to);
 }
 
 void tr_files_tidy(const tr_files_t *files, const tr_path_t *path) {
   tr_path_t folder;
   tr_path_folder(path, &folder);
-  if (is_allowed(files, path) && is_allowed(files, &folder)) remove(path->text);
-}
-
-tr_status_t tr_files_match(const tr_files_t *files, const tr_path_t *pattern, tr_buf_t *out_paths) {
-  glob_t found = {0};
-  tr_status_t status =
-      glob(pattern->text, GLOB_NOSORT | GLOB_PERIOD, NULL, &found) == GLOB_NOSPACE ? tr_out_of_memory() : TR_OK;
-  for (size_t i = 0; !status && i < found.gl_pathc; i++) {
-    const char *match = found.gl_pathv[i];
-    const char *last = strrchr(match, '/') ? strrchr(match, '/') + 1 : match;
-    // A wildcard must not stand for the "." and ".." that each folder lists.
-    bool is_dots = strcmp(last, ".") == 0 || strcmp(last, "..") == 0;
-    bool passes_dots = (strstr(match, "/./") && !strstr(pattern->text, "/./")) ||
-                       (strstr(match, "/../") && !strstr(pattern->text, "/../"));
-    if (is_dots || passes_dots) continue;
-    tr_path_t path;
-    status = tr_path_make(tr_str(match), "", &path);
-    if (!status && is_allowed(files, &path)) tr_buf_append(out_paths, match, strlen(match) + 1);
-  }
-  globfree(&found);
-  return status ? status : tr_buf_status(out_paths);
+  if (tr_files_allow(files, path) && tr_files_allow(files, &folder)) remove(path->text);
 }

@@ -15,6 +15,7 @@ typedef struct {
 } tr_files_t;
 
 tr_files_t tr_files_of(const tr_context_t *context);
+tr_status_t tr_files_check_cancel(const tr_files_t *files);
 
 typedef struct {
   char text[PATH_MAX];
@@ -25,6 +26,9 @@ tr_status_t tr_path_make(tr_str_t start, const char *suffix, tr_path_t *out_path
 
 // The folder that holds `path`.
 void tr_path_folder(const tr_path_t *path, tr_path_t *out_folder);
+
+// A path that does not exist is judged by the deepest folder above it that does.
+bool tr_files_allow(const tr_files_t *files, const tr_path_t *path);
 
 // An open regular file. Devices and pipes are refused, as they could stall a stream for good. A zeroed one is closed.
 typedef struct {
@@ -74,8 +78,9 @@ void tr_draft_deinit(tr_draft_t *draft);
 // Waits until the new name is on the disk.
 tr_status_t tr_files_rename(const tr_files_t *files, const tr_path_t *from, const tr_path_t *to);
 
+// Gives a file a second name, in place of whatever has it, and waits until that is on the disk. Some file systems
+// cannot.
+tr_status_t tr_files_link(const tr_files_t *files, const tr_path_t *from, const tr_path_t *to);
+
 // Removes a file or an empty folder if it can.
 void tr_files_tidy(const tr_files_t *files, const tr_path_t *path);
-
-// Appends each allowed path that matches a shell pattern, followed by a zero, in no particular order.
-tr_status_t tr_files_match(const tr_files_t *files, const tr_path_t *pattern, tr_buf_t *out_paths);

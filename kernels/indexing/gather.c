@@ -42,12 +42,13 @@ static void look_up(void *context, int64_t begin, int64_t end) {
     char *to = lookup->to + (size_t)begin * type.bytes;
     const char *from = lookup->from + (size_t)(table * lookup->table_size) * type.bytes;
     const int64_t *rows = lookup->rows + table / lookup->tables_per_batch * lookup->batch_size + position;
-    if (type.bytes == 4) {
-      copy_rows((tr_row_type_t){.bytes = 4}, to, from, rows, count);
-    } else if (type.bytes == 8 && !type.holds_objects) {
-      copy_rows((tr_row_type_t){.bytes = 8}, to, from, rows, count);
-    } else {
-      copy_rows(type, to, from, rows, count);
+    switch (type.holds_objects ? 0 : type.bytes) {  // The usual sizes get loops of their own.
+      case 4: copy_rows((tr_row_type_t){.bytes = 4}, to, from, rows, count); break;
+      case 8: copy_rows((tr_row_type_t){.bytes = 8}, to, from, rows, count); break;
+      case 16: copy_rows((tr_row_type_t){.bytes = 16}, to, from, rows, count); break;
+      case 32: copy_rows((tr_row_type_t){.bytes = 32}, to, from, rows, count); break;
+      case 64: copy_rows((tr_row_type_t){.bytes = 64}, to, from, rows, count); break;
+      default: copy_rows(type, to, from, rows, count);
     }
     begin += count;
   }

@@ -13,6 +13,21 @@ static tr_status_t row_shape(const tr_tensor_t *data, const tr_tensor_t *indices
   return TR_OK;
 }
 
+// A part is first counted, and then filled.
+typedef union {
+  int64_t size;
+  char *next;
+} part_t;
+
+TR_ALWAYS_INLINE void deal_rows(tr_row_type_t type, const char *from, const int32_t *partitions, int64_t count,
+                                part_t *parts) {
+  for (int64_t i = 0; i < count; i++, from += type.bytes) {
+    char *to = parts[partitions[i]].next;
+    parts[partitions[i]].next = to + type.bytes;
+    tr_row_copy(type, to, from);
+  }
+}
+
 static tr_status_t dynamic_partition(tr_call_t *call) {
   const tr_tensor_t *data = &call->inputs[0];
   const int32_t *partitions = tr_tensor_data(&call->inputs[1]);
@@ -21,10 +36,7 @@ static tr_status_t dynamic_partition(tr_call_t *call) {
   TR_TRY(row_shape(data, &call->inputs[1], &row));
   TR_AUTO_TENSOR scratch = {0};
   TR_TRY(tr_tensor_create_zeros(tr_call_memory(call), TR_INT64, TR_SHAPE(call->output_count), &scratch));
-  union {
-    int64_t size;
-    char *next;
-  } *parts = tr_tensor_data(&scratch);
+  part_t *parts = tr_tensor_data(&scratch);
   for (int64_t i = 0; i < count; i++) {
     TR_REQUIRE(partitions[i] >= 0 && partitions[i] < call->output_count,
                "partitions[%" PRId64 "] = %d is not in [0, %d)", i, partitions[i], call->output_count);
@@ -38,11 +50,10 @@ static tr_status_t dynamic_partition(tr_call_t *call) {
     parts[i].next = tr_tensor_data(&call->outputs[i]);
   }
   tr_row_type_t type = tr_row_type(data->dtype, tr_shape_product(row, 0, row.rank));
-  const char *from = tr_tensor_data(data);
-  for (int64_t i = 0; i < count; i++, from += type.bytes) {
-    char *to = parts[partitions[i]].next;
-    parts[partitions[i]].next = to + type.bytes;
-    tr_row_copy(type, to, from);
+  switch (type.holds_objects ? 0 : type.bytes) {  // Most often it is ids that are dealt out.
+    case 4: deal_rows((tr_row_type_t){.bytes = 4}, tr_tensor_data(data), partitions, count, parts); break;
+    case 8: deal_rows((tr_row_type_t){.bytes = 8}, tr_tensor_data(data), partitions, count, parts); break;
+    default: deal_rows(type, tr_tensor_data(data), partitions, count, parts);
   }
   return TR_OK;
 }

@@ -2,6 +2,7 @@
 
 #include "kernels/common/string_output.h"
 #include "kernels/files/files.h"
+#include "kernels/files/match.h"
 #include "kernels/io/family.h"
 
 static tr_status_t path_input(const tr_call_t *call, tr_path_t *out_path) {

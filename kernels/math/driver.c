@@ -28,24 +28,28 @@ double tr_broadcast_count(const tr_call_t *call) {
   return count;
 }
 
+__attribute__((noinline)) static double work_in_general(const tr_call_t *call) {
+  return tr_broadcast_count(call) * ((const tr_elementwise_t *)call->state)->loop.nanos * 4;
+}
+
 double tr_elementwise_work(const tr_call_t *call) {
   const tr_elementwise_t *op = call->state;
   const tr_tensor_t *first = call->inputs;
   const tr_tensor_t *last = &call->inputs[call->input_count - 1];
-  bool is_plain = call->input_count <= 2 && (first->rank | last->rank) <= 1;
-  return (is_plain ? (double)TR_MAX(first->count, last->count) : tr_broadcast_count(call)) * op->loop.nanos * 4;
+  if (call->input_count > 2 || (first->rank | last->rank) > 1) return work_in_general(call);
+  return (double)TR_MAX(first->count, last->count) * op->loop.nanos * 4;
 }
 
 typedef struct {
   const tr_elementwise_t *op;
-  tr_run_t whole;
+  tr_stretch_t whole;
   tr_broadcast_t broadcast;
 } job_t;
 
 static void run_stretch(void *context, int64_t position, const int64_t offsets[TR_BROADCAST_OPERANDS], int64_t count) {
   const job_t *job = context;
   const tr_elementwise_t *op = job->op;
-  tr_run_t run = job->whole;
+  tr_stretch_t run = job->whole;
   run.out = (char *)run.out + position * tr_dtype_size(op->result_dtype);
   run.count = count;
   for (int k = 0; k < op->loop.arity; k++) run.in[k] = (const char *)run.in[k] + offsets[k] * op->operand_sizes[k];
@@ -95,7 +99,7 @@ tr_status_t tr_elementwise_broadcast(tr_call_t *call, const tr_elementwise_t *op
 
   job_t job;
   job.op = op;
-  job.whole = (tr_run_t){.out = tr_tensor_data(call->outputs), .parameter = op->parameter};
+  job.whole = (tr_stretch_t){.out = tr_tensor_data(call->outputs), .parameter = op->parameter};
   tr_broadcast_init(&job.broadcast, shape, shapes, arity);
   for (int k = 0; k < arity; k++) {
     job.whole.in[k] = tr_tensor_data(&call->inputs[k]);
@@ -134,7 +138,7 @@ tr_status_t tr_unary_compute(tr_call_t *call) {
   const tr_tensor_t *input = call->inputs;
   if (input->count == 0 || input->count > op->direct_count) return compute_unary_in_general(call);
   if (!reuses(call, op, 0)) TR_TRY(tr_output_shaped_like(call, input, op->result_dtype));
-  op->loop.run(&(tr_run_t){tr_tensor_data(call->outputs), {tr_tensor_data(input)}, input->count, 0, op->parameter});
+  op->loop.run(&(tr_stretch_t){tr_tensor_data(call->outputs), {tr_tensor_data(input)}, input->count, 0, op->parameter});
   return TR_OK;
 }
 
@@ -143,7 +147,7 @@ TR_ALWAYS_INLINE tr_status_t compute_one_run(tr_call_t *call, unsigned repeats) 
   const tr_elementwise_t *op = call->state;
   const tr_tensor_t *whole = &call->inputs[repeats & 1];
   if (whole->count == 0 || whole->count > op->direct_count) return compute_binary_in_general(call);
-  tr_run_t run = {
+  tr_stretch_t run = {
       NULL, {tr_tensor_data(&call->inputs[0]), tr_tensor_data(&call->inputs[1])}, whole->count, repeats, op->parameter};
   if (repeats != 1 && reuses(call, op, 0)) {
     run.out = call->inputs[0].data;
@@ -178,7 +182,7 @@ tr_status_t tr_binary_compute(tr_call_t *call) {
   output->dtype = op->result_dtype;
   output->flags = 0;
   output->rank = 0;
-  tr_run_t run = {output->inline_bytes, {a->inline_bytes, b->inline_bytes}, 1, 0, op->parameter};
+  tr_stretch_t run = {output->inline_bytes, {a->inline_bytes, b->inline_bytes}, 1, 0, op->parameter};
   if (TR_UNLIKELY(op->direct_count == 0)) {
     tr_elementwise_run(op, &run);
     return tr_elementwise_check(op, b);

@@ -52,12 +52,12 @@ tr_status_t tr_elementwise_check(const tr_elementwise_t *op, const tr_tensor_t *
   return TR_OK;
 }
 
-void tr_elementwise_run_widened(const tr_elementwise_t *op, const tr_run_t *run) {
+void tr_elementwise_run_widened(const tr_elementwise_t *op, const tr_stretch_t *run) {
   enum { TILE = 512 };
   _Alignas(64) float operands[TR_MAX_OPERANDS][TILE];
   _Alignas(64) float results[TILE];
   bool narrows = op->result_dtype == op->dtype;
-  tr_run_t tile = {results, {operands[0], operands[1], operands[2]}, 0, run->repeats, run->parameter};
+  tr_stretch_t tile = {results, {operands[0], operands[1], operands[2]}, 0, run->repeats, run->parameter};
   for (int64_t done = 0; done < run->count; done += TILE) {
     tile.count = TR_MIN(TILE, run->count - done);
     for (int k = 0; k < op->loop.arity; k++) {

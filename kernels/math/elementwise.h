@@ -31,9 +31,9 @@ tr_status_t tr_elementwise_init(tr_elementwise_t *op, tr_isa_t isa, const char *
 // Fails if the op forbids one of these values as its second operand: a zero divisor or a negative exponent.
 tr_status_t tr_elementwise_check(const tr_elementwise_t *op, const tr_tensor_t *second_operand);
 
-void tr_elementwise_run_widened(const tr_elementwise_t *op, const tr_run_t *run);
+void tr_elementwise_run_widened(const tr_elementwise_t *op, const tr_stretch_t *run);
 
-TR_ALWAYS_INLINE void tr_elementwise_run(const tr_elementwise_t *op, const tr_run_t *run) {
+TR_ALWAYS_INLINE void tr_elementwise_run(const tr_elementwise_t *op, const tr_stretch_t *run) {
   if (TR_UNLIKELY(run->count == 0)) return;
   if (TR_UNLIKELY(op->widens)) {
     tr_elementwise_run_widened(op, run);
@@ -45,11 +45,11 @@ TR_ALWAYS_INLINE void tr_elementwise_run(const tr_elementwise_t *op, const tr_ru
 // out[i] = op(a[i], b[i]). `out` may be `a` or `b`. A unary op ignores `b`.
 TR_ALWAYS_INLINE void tr_elementwise_apply(const tr_elementwise_t *op, void *out, const void *a, const void *b,
                                            int64_t count) {
-  tr_elementwise_run(op, &(tr_run_t){out, {a, b}, count, 0, op->parameter});
+  tr_elementwise_run(op, &(tr_stretch_t){out, {a, b}, count, 0, op->parameter});
 }
 
 // out[i] = op(a[i], *b), for an op that broadcasts. `out` may be `a`.
 TR_ALWAYS_INLINE void tr_elementwise_apply_scalar(const tr_elementwise_t *op, void *out, const void *a, const void *b,
                                                   int64_t count) {
-  tr_elementwise_run(op, &(tr_run_t){out, {a, b}, count, 2, op->parameter});
+  tr_elementwise_run(op, &(tr_stretch_t){out, {a, b}, count, 2, op->parameter});
 }

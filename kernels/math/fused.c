@@ -24,7 +24,8 @@ typedef struct {
   tr_tensor_t heap;
 } workspace_t;
 
-static tr_status_t workspace_init(workspace_t *space, const tr_call_t *call, int64_t size, char **out_memory) {
+TR_ALWAYS_INLINE tr_status_t workspace_init(workspace_t *space, const tr_call_t *call, int64_t size,
+                                            char **out_memory) {
   space->heap = (tr_tensor_t){0};
   if (size > STACK_BYTES) TR_TRY(tr_tensor_create(tr_call_memory(call), TR_UINT8, TR_SHAPE(size), &space->heap));
   *out_memory = size > STACK_BYTES ? tr_tensor_data(&space->heap) : space->stack;
@@ -32,7 +33,7 @@ static tr_status_t workspace_init(workspace_t *space, const tr_call_t *call, int
 }
 
 static tr_status_t compute_scalars(tr_call_t *call, const tr_tensor_t *whole) {
-  const tr_program_t *program = call->state;
+  const tr_fused_program_t *program = call->state;
   TR_TRY(tr_output_shaped_like(call, whole, whole->dtype));
   workspace_t space;
   char *slots;
@@ -54,24 +55,24 @@ typedef struct {
   bool is_scalar;
 } slot_t;
 
-static void run_tile(const tr_program_t *program, slot_t *slots, int64_t count, void *out) {
+static void run_tile(const tr_fused_program_t *program, slot_t *slots, int64_t count, void *out) {
   const tr_instruction_t *last = &program->instructions[program->count - 1];
   for (const tr_instruction_t *at = program->instructions; at <= last; at++) {
     slot_t a = slots[at->operands[0]];
     slot_t b = slots[at->operands[1]];
     slot_t *result = &slots[at->result];
     result->is_scalar = a.is_scalar & b.is_scalar;
-    tr_run_t run = {at == last ? out : result->data,
-                    {a.data, b.data},
-                    result->is_scalar ? 1 : count,
-                    a.is_scalar | b.is_scalar << 1,
-                    0};
+    tr_stretch_t run = {at == last ? out : result->data,
+                        {a.data, b.data},
+                        result->is_scalar ? 1 : count,
+                        a.is_scalar | b.is_scalar << 1,
+                        0};
     program->ops[at->op].loop.run(&run);
   }
 }
 
 static tr_status_t run_tiles(const tr_call_t *call, int64_t begin, int64_t end) {
-  const tr_program_t *program = call->state;
+  const tr_fused_program_t *program = call->state;
   int32_t slot_count = program->input_count + program->register_count;
   int64_t size = program->ops->operand_sizes[0];
   int64_t slots_bytes = (slot_count * (int64_t)sizeof(slot_t) + 63) & -64;
@@ -106,7 +107,7 @@ static void run_range(void *context, int64_t begin, int64_t end) {
 }
 
 static tr_status_t compute_tiles(tr_call_t *call, const tr_tensor_t *whole) {
-  const tr_program_t *program = call->state;
+  const tr_fused_program_t *program = call->state;
   int32_t spare = 0;
   while (spare < call->input_count && !(call->inputs[spare].rank && tr_call_reuse_input(call, spare, 0))) spare++;
   if (spare == call->input_count) TR_TRY(tr_output_shaped_like(call, whole, whole->dtype));
@@ -117,7 +118,7 @@ static tr_status_t compute_tiles(tr_call_t *call, const tr_tensor_t *whole) {
 }
 
 static tr_status_t run_as_node(tr_call_t *call, const tr_instruction_t *instruction, tr_tensor_t *registers) {
-  const tr_program_t *program = call->state;
+  const tr_fused_program_t *program = call->state;
   tr_tensor_t operands[2];
   for (int k = 0; k < 2; k++) {
     int32_t slot = instruction->operands[k];
@@ -140,12 +141,12 @@ static tr_status_t run_as_node(tr_call_t *call, const tr_instruction_t *instruct
 }
 
 static tr_status_t compute_one_by_one(tr_call_t *call) {
-  const tr_program_t *program = call->state;
+  const tr_fused_program_t *program = call->state;
   TR_AUTO_FREE tr_tensor_t *registers = tr_alloc_array(program->register_count, sizeof *registers);
   if (!registers) return tr_out_of_memory();
   tr_status_t status = TR_OK;
   for (int32_t i = 0; i < program->count && !status; i++)
-    status = tr_program_blame(program, i, run_as_node(call, &program->instructions[i], registers));
+    status = tr_fused_program_blame(program, i, run_as_node(call, &program->instructions[i], registers));
   int32_t last = program->instructions[program->count - 1].result - call->input_count;
   if (!status) tr_tensor_move(&registers[last], call->outputs);
   for (int32_t i = 0; i < program->register_count; i++) tr_tensor_release(&registers[i]);
@@ -165,7 +166,7 @@ static const tr_tensor_t *find_whole_input(const tr_call_t *call) {
 
 // Whether an op that does not broadcast may meet a scalar and a tensor that is not one.
 static bool may_mix_shapes(const tr_call_t *call) {
-  const tr_program_t *program = call->state;
+  const tr_fused_program_t *program = call->state;
   bool is_scalar[1024];
   if (program->input_count + program->register_count > (int)sizeof is_scalar) {
     for (int32_t k = 0; k < call->input_count; k++) {
@@ -183,10 +184,9 @@ static bool may_mix_shapes(const tr_call_t *call) {
   return false;
 }
 
-static tr_status_t compute_fused(tr_call_t *call) {
-  const tr_program_t *program = call->state;
+__attribute__((noinline)) static tr_status_t compute_tensors(tr_call_t *call) {
+  const tr_fused_program_t *program = call->state;
   const tr_tensor_t *whole = find_whole_input(call);
-  if (whole && whole->rank == 0) return compute_scalars(call, whole);
   if (!whole || whole->count == 0 || program->has_unused_values ||
       (program->needs_equal_shapes && may_mix_shapes(call))) {
     return compute_one_by_one(call);
@@ -194,18 +194,28 @@ static tr_status_t compute_fused(tr_call_t *call) {
   return whole->count == 1 ? compute_scalars(call, whole) : compute_tiles(call, whole);
 }
 
-static double fused_work(const tr_call_t *call) {
-  const tr_program_t *program = call->state;
-  return tr_broadcast_count(call) * program->nanos * 4 + 8.0 * program->count;
+static bool has_only_scalars(const tr_call_t *call) {
+  int32_t ranks = 0;
+  for (int32_t k = 0; k < call->input_count; k++) ranks |= call->inputs[k].rank;
+  return ranks == 0;
 }
 
-static tr_status_t create_fused(const tr_setup_t *setup, void *state) { return tr_program_init(state, setup); }
-static void destroy_fused(void *state) { tr_program_deinit(state); }
+static tr_status_t compute_fused(tr_call_t *call) {
+  return has_only_scalars(call) ? compute_scalars(call, call->inputs) : compute_tensors(call);
+}
+
+static double fused_work(const tr_call_t *call) {
+  const tr_fused_program_t *program = call->state;
+  return (has_only_scalars(call) ? 1 : tr_broadcast_count(call)) * program->nanos * 4 + 8.0 * program->count;
+}
+
+static tr_status_t create_fused(const tr_setup_t *setup, void *state) { return tr_fused_program_init(state, setup); }
+static void destroy_fused(void *state) { tr_fused_program_deinit(state); }
 
 const tr_kernel_def_t tr_fused_kernels[] = {
     {.signature = "_FusedElementwise(inputs: N*T) -> (output: T); N: int >= 1; T: {float, double}; "
                   "op_names: list(string); operands: list(int); node_names: list(string) = []",
-     .state_size = sizeof(tr_program_t),
+     .state_size = sizeof(tr_fused_program_t),
      .create = create_fused,
      .destroy = destroy_fused,
      .compute = compute_fused,

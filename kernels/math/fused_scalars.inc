@@ -1,5 +1,5 @@
 // Runs a program on inputs of one element. `memory` has room for every slot.
-static void TR_FN(run_scalars)(const tr_program_t *program, const tr_tensor_t *inputs, void *memory, void *out) {
+static void TR_FN(run_scalars)(const tr_fused_program_t *program, const tr_tensor_t *inputs, void *memory, void *out) {
   TR_T *slots = memory;
   for (int32_t k = 0; k < program->input_count; k++) slots[k] = *(const TR_T *)tr_tensor_data(&inputs[k]);
   // A chain passes its value on in a machine register, since a trip through memory takes longer than an op.
@@ -17,7 +17,7 @@ static void TR_FN(run_scalars)(const tr_program_t *program, const tr_tensor_t *i
       case TR_INLINE_MINIMUM: value = TR_SMALLER(a, b); break;
       default:
         program->ops[at->op].loop.run(
-            &(tr_run_t){&slots[at->result], {&slots[at->operands[0]], &slots[at->operands[1]]}, .count = 1});
+            &(tr_stretch_t){&slots[at->result], {&slots[at->operands[0]], &slots[at->operands[1]]}, .count = 1});
         value = slots[at->result];
     }
     slots[at->result] = value;

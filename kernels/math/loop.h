@@ -13,7 +13,7 @@ typedef struct {
   int64_t count;     // At least 1.
   unsigned repeats;  // Bit k: operand k is one element that serves every result. Not all do, unless `count` is 1.
   float parameter;   // An attr, such as LeakyRelu's alpha.
-} tr_run_t;
+} tr_stretch_t;
 
 // What an op asks of its operands, beyond shapes that broadcast.
 typedef enum {
@@ -26,7 +26,7 @@ typedef enum {
 
 // One formula for one dtype. It is safe on any values, even those that its rule forbids.
 typedef struct {
-  void (*run)(const tr_run_t *run);
+  void (*run)(const tr_stretch_t *run);
   int arity;
   tr_dtype_t result_dtype;
   tr_operand_rule_t rule;

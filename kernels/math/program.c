@@ -17,7 +17,7 @@ static tr_shortcut_t shortcut_of(const char *op_name) {
   return TR_CALL_LOOP;
 }
 
-static tr_status_t choose_op(tr_program_t *program, const tr_setup_t *setup, tr_str_t name,
+static tr_status_t choose_op(tr_fused_program_t *program, const tr_setup_t *setup, tr_str_t name,
                              tr_instruction_t *instruction) {
   char op_name[32] = {0};
   TR_REQUIRE(name.size > 0 && name.size < sizeof op_name && !memchr(name.data, 0, name.size), "'%.*s' is not an op",
@@ -44,8 +44,8 @@ static tr_status_t choose_op(tr_program_t *program, const tr_setup_t *setup, tr_
 }
 
 // Leaves the operands as the node numbers them.
-static tr_status_t read_instruction(tr_program_t *program, const tr_setup_t *setup, int32_t index, tr_str_t op_name,
-                                    const int64_t operands[2]) {
+static tr_status_t read_instruction(tr_fused_program_t *program, const tr_setup_t *setup, int32_t index,
+                                    tr_str_t op_name, const int64_t operands[2]) {
   tr_instruction_t *instruction = &program->instructions[index];
   TR_TRY(choose_op(program, setup, op_name, instruction));
   bool is_unary = program->ops[instruction->op].loop.arity == 1;
@@ -61,7 +61,7 @@ static tr_status_t read_instruction(tr_program_t *program, const tr_setup_t *set
 }
 
 // Goes backwards, so that a value takes a register at its last use and gives it up where it is made.
-static tr_status_t allocate_registers(tr_program_t *program) {
+static tr_status_t allocate_registers(tr_fused_program_t *program) {
   int32_t input_count = program->input_count;
   // By value: its slot plus one, or zero until a use is seen.
   TR_AUTO_FREE int32_t *slots = tr_alloc_array(input_count + program->count, sizeof *slots);
@@ -88,7 +88,7 @@ static tr_status_t allocate_registers(tr_program_t *program) {
   return TR_OK;
 }
 
-tr_status_t tr_program_init(tr_program_t *program, const tr_setup_t *setup) {
+tr_status_t tr_fused_program_init(tr_fused_program_t *program, const tr_setup_t *setup) {
   const tr_attr_list_t *op_names = tr_attr_list(setup->node, "op_names");
   const tr_attr_list_t *operands = tr_attr_list(setup->node, "operands");
   program->input_count = setup->node->inputs.count;
@@ -112,13 +112,13 @@ tr_status_t tr_program_init(tr_program_t *program, const tr_setup_t *setup) {
   return allocate_registers(program);
 }
 
-void tr_program_deinit(tr_program_t *program) {
+void tr_fused_program_deinit(tr_fused_program_t *program) {
   tr_free(program->instructions);
   tr_free(program->ops);
   tr_buf_deinit(&program->node_names);
 }
 
-tr_status_t tr_program_blame(const tr_program_t *program, int32_t index, tr_status_t status) {
+tr_status_t tr_fused_program_blame(const tr_fused_program_t *program, int32_t index, tr_status_t status) {
   tr_str_t rest = tr_buf_str(&program->node_names);
   for (int32_t i = 0; status && i < index; i++) tr_str_split(&rest, '\0');
   return rest.size ? tr_node_blame(rest.data, status) : status;

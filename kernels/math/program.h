@@ -37,11 +37,11 @@ typedef struct {
   double nanos;             // Of all the instructions, on one element.
   bool has_unused_values;   // Then an input's shape need not show in the output's.
   bool needs_equal_shapes;  // Some binary op does not broadcast.
-} tr_program_t;
+} tr_fused_program_t;
 
-// Checks the node's attrs. `program` starts zeroed, and needs tr_program_deinit even after a failure.
-tr_status_t tr_program_init(tr_program_t *program, const tr_setup_t *setup);
-void tr_program_deinit(tr_program_t *program);
+// Checks the node's attrs. `program` starts zeroed, and needs tr_fused_program_deinit even after a failure.
+tr_status_t tr_fused_program_init(tr_fused_program_t *program, const tr_setup_t *setup);
+void tr_fused_program_deinit(tr_fused_program_t *program);
 
 // Consumes `status`, and marks it as that of the node that the instruction was.
-tr_status_t tr_program_blame(const tr_program_t *program, int32_t index, tr_status_t status);
+tr_status_t tr_fused_program_blame(const tr_fused_program_t *program, int32_t index, tr_status_t status);

@@ -35,7 +35,7 @@ typedef __typeof__((VECTOR){0} < (VECTOR){0}) TR_FN(mask);
 #endif
 
 // Every element goes through `formula`, the last few too, so that a result never depends on its place in the run.
-TR_ALWAYS_INLINE void TR_FN(map_vectors)(const tr_run_t *run, int arity, VECTOR formula(VECTOR, VECTOR)) {
+TR_ALWAYS_INLINE void TR_FN(map_vectors)(const tr_stretch_t *run, int arity, VECTOR formula(VECTOR, VECTOR)) {
   enum { LANES = sizeof(VECTOR) / sizeof(TR_T) };
   TR_T *out = run->out;
   const TR_T *all_a = run->in[0];

@@ -4,7 +4,7 @@
 #include "kernels/reduce/family.h"
 #include "kernels/reduce/reduce.h"
 
-enum { TILE = 512 };
+enum { TILE = 512, BLOCK = 32 };
 
 #define TR_TEMPLATE "kernels/reduce/arg_extreme.inc"
 #define TR_EACH (TR_EACH_REALS | TR_EACH_BOOL)

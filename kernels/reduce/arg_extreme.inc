@@ -17,12 +17,31 @@ TR_ALWAYS_INLINE void TR_FN(search_for)(bool largest, int64_t *out, const TR_T *
   }
 }
 
+// The same for one dense run. Few blocks hold a new best value, and the test for that vectorizes.
+TR_ALWAYS_INLINE int64_t TR_FN(search_run)(bool largest, const TR_T *in, int64_t length) {
+  TR_W best = largest ? TR_LOWEST : TR_HIGHEST;
+  int64_t found = 0;
+  for (int64_t first = 0; first < length; first += BLOCK) {
+    int beats = length - first < BLOCK;
+    if (!beats) {
+      for (int j = 0; j < BLOCK; j++)
+        beats |= -(largest ? TR_LOAD(in[first + j]) > best : TR_LOAD(in[first + j]) < best);
+    }
+    for (int64_t i = first; beats && i < TR_MIN(first + BLOCK, length); i++) {
+      TR_W value = TR_LOAD(in[i]);
+      if (largest ? value > best : value < best) {
+        best = value;
+        found = i;
+      }
+    }
+  }
+  return found;
+}
+
 static void TR_FN(search)(bool largest, int64_t *restrict out, const void *in, tr_axis_view_t view, int64_t width) {
-  if (width > 1) {
+  if (view.inner > 1) {
     TR_FN(search_for)(largest, out, in, view, width);
-  } else if (largest) {
-    TR_FN(search_for)(true, out, in, view, 1);
   } else {
-    TR_FN(search_for)(false, out, in, view, 1);
+    *out = largest ? TR_FN(search_run)(true, in, view.length) : TR_FN(search_run)(false, in, view.length);
   }
 }

@@ -43,12 +43,21 @@ double tr_segment_work(const tr_call_t *call) {
   return (double)call->inputs->count + (row_count + (double)call->inputs[1].count) * (width + 8);
 }
 
+// `dtype` is that of `ids`. Where it is a constant, the loop is compiled for it.
+TR_ALWAYS_INLINE int64_t count_leading_within(tr_tensor_t ids, tr_dtype_t dtype, int64_t least, int64_t limit) {
+  ids.dtype = dtype;
+  int64_t i = 0;
+  while (i < ids.count && tr_tensor_int(&ids, i) >= least && tr_tensor_int(&ids, i) < limit) i++;
+  return i;
+}
+
 tr_status_t tr_check_ids(const tr_tensor_t *ids, const char *what, int64_t limit, bool skips_negatives) {
-  for (int64_t i = 0; i < ids->count; i++) {
-    int64_t id = tr_tensor_int(ids, i);
-    TR_REQUIRE(id < limit && (id >= 0 || skips_negatives),
-               "%s[%" PRId64 "] is %" PRId64 ", which is not in [0, %" PRId64 ")", what, i, id, limit);
-  }
+  int64_t least = skips_negatives ? INT64_MIN : 0;
+  int64_t good = ids->dtype == TR_INT32   ? count_leading_within(*ids, TR_INT32, least, limit)
+                 : ids->dtype == TR_INT64 ? count_leading_within(*ids, TR_INT64, least, limit)
+                                          : count_leading_within(*ids, ids->dtype, least, limit);
+  TR_REQUIRE(good == ids->count, "%s[%" PRId64 "] is %" PRId64 ", which is not in [0, %" PRId64 ")", what, good,
+             tr_tensor_int(ids, good), limit);
   return TR_OK;
 }
 
@@ -129,8 +138,8 @@ void tr_accumulate_unsorted(const tr_call_t *call, tr_segment_items_t items) {
   job_t job = make_job(call, items);
   int64_t row_count = tr_tensor_dims(call->outputs)[0];
   tr_scatter_add_fn *scatter_add = tr_scatter_add_for(items.data->dtype);
-  if (job.width == 1 && job.kernel->recipe.kind == TR_SUM && !items.sources && scatter_add) {
-    scatter_add(job.out, row_count, items.targets, job.data, 0, items.targets->count);
+  if (job.width < MIN_SHARDED_WIDTH && job.kernel->recipe.kind == TR_SUM && !items.sources && scatter_add) {
+    scatter_add(job.out, row_count, job.width, items.targets, job.data, 0, items.targets->count);
     return;
   }
   double nanos = job.width < MIN_SHARDED_WIDTH ? 0 : 0.3 * (double)job.width * (double)items.targets->count;

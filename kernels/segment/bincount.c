@@ -37,7 +37,7 @@ static void count_values(const counter_t *counter, int64_t row, int64_t begin, i
   tr_dtype_t dtype = counter->bins->dtype;
   char *bins = tr_tensor_element(counter->bins, row * counter->size);
   if (!counter->is_binary) {
-    tr_scatter_add_for(dtype)(bins, counter->size, counter->values, counter->weights, begin, end);
+    tr_scatter_add_for(dtype)(bins, counter->size, 1, counter->values, counter->weights, begin, end);
     return;
   }
   _Alignas(8) char one[8];

@@ -11,13 +11,18 @@ cc_library(
 
 cmocka_tests(
     srcs = [
+        "inspect_test.c",
         "run_test.c",
         "serve_test.c",
+        "silence_test.c",
     ],
     deps = [":checks"],
 )
 
 cmocka_tests(
-    srcs = ["parts_test.c"],
+    srcs = [
+        "parts_test.c",
+        "schedulers_test.c",
+    ],
     deps = ["//cli"],
 )

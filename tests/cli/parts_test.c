@@ -30,6 +30,7 @@ static void flags_become_server_options(TR_UNUSED void **state) {
   assert_int_equal(options("--memory-limit=512m").device.memory_limit, 512 << 20);
   assert_int_equal(options("--memory-limit=1.5 GiB").device.memory_limit, 3 << 29);
   assert_int_equal(options("--cost-quota=2.5us").schedule.quota_nanos, 2500);
+  assert_true(options("--no-polling").never_polls);
   assert_int_equal(options("--cost-quota=2m").schedule.quota_nanos, 120 * TR_SECOND);
   static const char *const mistakes[] = {"--memory-limit=0",  "--memory-limit=G", "--memory-limit=1e30",
                                          "--cost-quota=-1ms", "--cost-quota=nan", "--streams=99999999999999999999"};

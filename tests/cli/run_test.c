@@ -55,7 +55,7 @@ static void variables_outlive_a_run_and_a_mistake_leaves_them_alone(TR_UNUSED vo
 
 static void mistakes_in_files_name_the_file(TR_UNUSED void **state) {
   assert_mistake(test_run("run", "absent.pb", "--fetch", "x"), "absent.pb: No such file");
-  assert_mistake(test_run("run", "tests", "--fetch", "x"), "tests: Is a directory");
+  assert_mistake(test_run("run", "tests", "--fetch", "x"), "tests: the folder has no saved_model.pb");
   static const char *const graphs[][3] = {
       {"empty.pb", "", "empty.pb: the graph has no nodes"},
       {"typo.pbtxt", "node {\n  nmae: 'x' }", "typo.pbtxt: line 2, column 3: NodeDef has no field 'nmae'"},
@@ -112,6 +112,15 @@ static void a_signal_ends_a_run(TR_UNUSED void **state) {
   assert_counts_on(target);
 }
 
+static void a_trace_needs_something_to_trace_and_a_file(TR_UNUSED void **state) {
+  const char *path = test_scratch_path("trace.json");
+  assert_prints(test_run("run", COUNTER, "--feed=amount=1", "--init=init", "--step=step", "--steps=5", "--fetch=read",
+                         "--trace", path),
+                "read = 10\n");
+  assert_mistake(test_run("run", COUNTER, "--init=init", "--trace", path), "--trace needs a step or a fetch");
+  assert_mistake(test_run("run", COUNTER, "--fetch=zero", "--trace=absent/x"), "--trace: absent/x: No such file");
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       process_test(run_supplies_the_tasks_that_the_graph_names),
@@ -124,6 +133,7 @@ int main(void) {
       process_test(mistakes_in_flags_name_the_flag_or_node),
       process_test(a_timeout_ends_a_blocked_step_and_endless_ones),
       process_test(a_signal_ends_a_run),
+      process_test(a_trace_needs_something_to_trace_and_a_file),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -61,9 +61,9 @@ static void tasks_start_in_any_order(TR_UNUSED void **state) {
 }
 
 static void servers_take_their_settings(TR_UNUSED void **state) {
-  test_cluster_t cluster =
-      test_cluster_start((const char *[]){"--streams=1", "--memory-limit=64MiB", "--max-isa=baseline",
-                                          "--executor=cost-model", "--cost-quota=5us", "--cost-batch=2", NULL});
+  test_cluster_t cluster = test_cluster_start(
+      (const char *[]){"--streams=1", "--memory-limit=64MiB", "--max-isa=baseline", "--executor=cost-model",
+                       "--cost-quota=5us", "--cost-batch=2", "--no-polling", NULL});
   assert_counts_on(cluster.addresses[TEST_WORKER_0]);
 }
 
@@ -96,7 +96,8 @@ static void signals_stop_a_server_cleanly(TR_UNUSED void **state) {
 
 static test_process_t *start_local(pid_t out_children[MAX_CHILDREN]) {
   const char *address = test_free_address();
-  test_process_t *local = test_spawn("local", "--ps", "2", "--workers", "2", "--listen", address, "--streams", "1");
+  test_process_t *local =
+      test_spawn("local", "--ps", "2", "--workers", "2", "--listen", address, "--streams", "1", "--no-polling");
   const char *target = test_process_read_line(local);
   assert_string_equal(target, test_format("grpc://%s", address));
   assert_int_equal(test_process_children(local, out_children, MAX_CHILDREN), TEST_TASK_COUNT);

@@ -12,6 +12,7 @@ cc_library(
         "relay.h",
     ],
     copts = ["-O0"],
+    visibility = ["//tests:__subpackages__"],
     deps = [
         "//rpc",
         "//tests/support:graphs",
@@ -26,6 +27,7 @@ cmocka_tests(
         "//client",
         "//tests/cli:checks",
         "//tests/support:graphs",
+        "//tests/support:mock_master",
         "//tests/support:process",
     ],
 )

@@ -63,6 +63,7 @@ static void malformed_graphs_are_refused_with_the_nodes_name(TR_UNUSED void **st
       "bad = Neg(one:5)",
       "bad = Pack(one) N='one'",
       "bad = Exit(one)",
+      "bad = Unpack(one) num=65537",
       "inside = Enter(one) frame_name='f'\nbad = AddV2(inside, one)",
       "huge = Pack(many, many, many, many) N=4\nbad = Fill(huge, one)",
   };
@@ -73,8 +74,70 @@ static void malformed_graphs_are_refused_with_the_nodes_name(TR_UNUSED void **st
     tr_status_t status = try_open(client, graphs[i]);
     assert_fails(status ? status : try_step(client, "^bad"), TR_INVALID_ARGUMENT, "bad");
   }
+  const char *loops = "enter0 = Identity(one)\n";
+  for (int depth = 1; depth <= 257; depth++)
+    loops = test_format("%senter%d = Enter(enter%d) frame_name='%d'\n", loops, depth, depth - 1, depth);
+  assert_ok(try_open(client, loops));
+  assert_fails(try_step(client, "^enter257"), TR_INVALID_ARGUMENT, "256");
   assert_fails(open_nested_attrs(client, 200), TR_INVALID_ARGUMENT, "deep");
   assert_int_equal(run_step(open_client(cluster.addresses[TEST_PS_0], ""), "two"), 2);
+}
+
+static tr_status_t open_empty_nodes(client_t *client, size_t count, int64_t timeout) {
+  TR_AUTO_ARENA arena = {0};
+  Tensorflow__CreateSessionRequest request = TENSORFLOW__CREATE_SESSION_REQUEST__INIT;
+  request.graph_def = test_graph_def(&arena, "");
+  // protobuf-c writes an unknown field as it is, and so spares this process a message for each node.
+  char *nodes = tr_arena_alloc(&arena, 2 * count);
+  for (size_t i = 0; i < 2 * count; i++) nodes[i] = i % 2 ? '\n' : 0;
+  request.graph_def->base.n_unknown_fields = 1;
+  request.graph_def->base.unknown_fields =
+      &(ProtobufCMessageUnknownField){1, PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED, 2 * count - 1, (uint8_t *)nodes};
+  return call_master(client, "CreateSession", &request, timeout);
+}
+
+static void rank_calls_and_nodes_are_limited(TR_UNUSED void **state) {
+  static const char nodes[] =
+      "def down(n:int32)\n"
+      "one = Const() value=1\n"
+      "less = Sub(n, one:output:0)\n"
+      "rest = If(less:z:0, less:z:0) Tcond=int32 Tin=[int32] Tout=[int32] then_branch=&down else_branch=&same\n"
+      "return rest:output:0=int32\n"
+      "def same(n:int32)\n"
+      "return n=int32\n"
+      "nine_thousand = Const() value=9000\n"
+      "deep = down(nine_thousand)\n"
+      "too_deep = down(many)\n"
+      "ones = Const() value=int32(253):1\n"
+      "nearly = Reshape(one, ones)\n"
+      "tall = ExpandDims(nearly, one)\n"
+      "rank = Rank(tall)\n"
+      "too_tall = ExpandDims(tall, one)\n";
+  test_cluster_t cluster = test_cluster_plan();
+  test_cluster_start_task(&cluster, TEST_PS_0, NULL);
+  client_t *client = open_client(cluster.addresses[TEST_PS_0], nodes);
+  assert_fails(try_step(client, "too_deep"), TR_RESOURCE_EXHAUSTED, "more than 10000 deep");
+  assert_int_equal(run_step(client, "deep"), 0);
+  assert_fails(try_step(client, "too_tall"), TR_INVALID_ARGUMENT, "254");
+  assert_int_equal(run_step(client, "rank"), 254);
+  assert_fails(open_empty_nodes(client, TR_MAX_NODES + 1, PATIENCE), TR_INVALID_ARGUMENT, "limit of 8388608 nodes");
+}
+
+// The time that suits depends on the machine: enough for the request to arrive, and too little to read it.
+static bool some_deadline_is_explained(client_t *client) {
+  for (int64_t timeout = 20 * TR_MILLISECOND;; timeout *= 2) {
+    tr_status_t status = open_empty_nodes(client, 1 << 20, timeout);
+    bool is_explained = strstr(tr_status_message(status), "waiting for the master to read, check and place the graph");
+    if (code_of(status) != TR_DEADLINE_EXCEEDED) return false;
+    if (is_explained) return true;
+  }
+}
+
+static void a_deadline_in_the_set_up_of_a_session_is_explained(TR_UNUSED void **state) {
+  test_cluster_t cluster = test_cluster_plan();
+  client_t *client = connect_client(start_master(&cluster, NULL, NULL));
+  EVENTUALLY(some_deadline_is_explained(client));
+  assert_ok(try_open(client, ""));
 }
 
 // What the process holds apart from its code.
@@ -136,6 +199,9 @@ static bool is_quiet_while_a_step_waits(const test_cluster_t *cluster, const cli
 }
 
 static void an_idle_cluster_uses_under_a_hundredth_of_a_core(TR_UNUSED void **state) {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+  skip();  // The sanitizer's own work would count.
+#endif
   test_cluster_t cluster = test_cluster_start(NULL);
   client_t *client = open_client(cluster.addresses[TEST_WORKER_0], "");
   run_step(client, "sum");
@@ -147,6 +213,8 @@ int main(void) {
       fault_test(sessions_steps_and_requests_are_limited),
       fault_test(a_step_past_the_memory_limit_fails_alone),
       fault_test(malformed_graphs_are_refused_with_the_nodes_name),
+      fault_test(rank_calls_and_nodes_are_limited),
+      fault_test(a_deadline_in_the_set_up_of_a_session_is_explained),
       fault_test(memory_stays_flat_over_many_sessions_and_failures),
       fault_test(an_idle_cluster_uses_under_a_hundredth_of_a_core),
   };

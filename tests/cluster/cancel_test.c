@@ -2,6 +2,8 @@
 #include <string.h>
 
 #include "tests/cluster/faults.h"
+#include "tests/support/graphs.h"
+#include "tests/support/mock_master.h"
 
 #define SHORT (400 * TR_MILLISECOND)
 
@@ -99,6 +101,70 @@ static void a_cancelled_dequeue_takes_nothing_and_keeps_the_order(TR_UNUSED void
   for (int i = 0; i < 4; i++) assert_int_equal(run_step(other, "pop0"), 1 + i % 2);
 }
 
+#define OF_INT32 " output_types=[int32] output_shapes=[()]"
+
+// Its function waits for three elements of the queue, as `take0` does, and gives the least.
+static const char waiting_dataset[] =
+    "def least_of_three(x:int32,queue:resource)\n"
+    "three = Const() value=3\n"
+    "zero = Const() value=0\n"
+    "all = QueueDequeueManyV2(queue, three:output:0) component_types=[int32]\n"
+    "least = Min(all:components:0, zero:output:0)\n"
+    "return least:output:0=int32\n"
+    "source = TensorDataset(one) Toutput_types=[int32] output_shapes=[()] @/job:ps/task:0\n"
+    "mapped = MapDataset(source, queue0) f=&least_of_three Targuments=[resource]" OF_INT32
+    "\n"
+    "iterator = IteratorV2() container='' shared_name=''" OF_INT32
+    " @/job:ps/task:0\n"
+    "begin = MakeIterator(mapped, iterator)\n"
+    "next = IteratorGetNext(iterator)" OF_INT32 "\n";
+
+static void a_datasets_function_stops_with_its_step_and_begins_again_for_the_next(TR_UNUSED void **state) {
+  test_cluster_t cluster = test_cluster_plan();
+  test_cluster_start_task(&cluster, TEST_PS_0, NULL);
+  const char *master = cluster.addresses[TEST_PS_0];
+  client_t *client = open_client(master, waiting_dataset);
+  run_step(client, "^begin");
+  run_step(client, "^fill0");
+  for (int round = 0; round < 2; round++) {
+    assert_int_equal(code_of(try_step(client, "next", SHORT)), TR_DEADLINE_EXCEEDED);
+    await_step_stopped(master, 0);
+  }
+  start_step(client, "next");
+  run_step(client, "^first0");
+  assert_ok(finish_step(client));
+  assert_int_equal(run_step(client, "size0"), 0);
+}
+
+// A real master sends these packets in this order only by a race.
+static void a_step_whose_cancel_came_first_never_starts(TR_UNUSED void **state) {
+  test_cluster_t cluster = test_cluster_plan();
+  test_cluster_start_task(&cluster, TEST_PS_0, NULL);
+  client_t *observer = open_client(cluster.addresses[TEST_PS_0], "");
+  run_step(observer, "init");
+  TR_AUTO_ARENA arena = {0};
+  Tryst__V1__RegisterPartition partition = TRYST__V1__REGISTER_PARTITION__INIT;
+  partition.cluster = (char *)cluster.spec;
+  partition.config = tr_message_new(&tensorflow__config_proto__descriptor, &arena);
+  partition.graph = test_graph_def(&arena,
+                                   "count = VariableV2() dtype=int32 shape=()\n"
+                                   "one = Const() value=1\n"
+                                   "bump = AssignAdd(count, one)\n");
+  Tryst__V1__TaskRequest request = TRYST__V1__TASK_REQUEST__INIT;
+  request.request_case = TRYST__V1__TASK_REQUEST__REQUEST_REGISTER_PARTITION;
+  request.register_partition = &partition;
+
+  test_mock_master_t *master = test_mock_master_create(cluster.addresses[TEST_PS_0]);
+  assert_ok(test_mock_master_ask(master, &request));
+  test_mock_master_send(master, &(tr_packet_t){TR_PACKET_ABORT, .id = 1});
+  assert_fails(test_mock_master_exchange(master, &(tr_packet_t){TR_PACKET_START, .id = 1}), TR_ABORTED,
+               "already ended");
+  assert_int_equal(run_step(observer, "count"), 1);
+  assert_ok(test_mock_master_exchange(master, &(tr_packet_t){TR_PACKET_START, .id = 2}));
+  assert_int_equal(run_step(observer, "count"), 2);
+  test_mock_master_destroy(master);
+}
+
 static void the_client_gets_the_error_of_the_op_that_failed(TR_UNUSED void **state) {
   enum { ROUNDS = 300 };
   test_cluster_t cluster = test_cluster_start(NULL);
@@ -150,6 +216,8 @@ int main(void) {
       fault_test(a_deadline_names_the_task_that_holds_up_any_call),
       fault_test(a_call_whose_client_has_gone_leaves_the_master_sound),
       fault_test(a_cancelled_dequeue_takes_nothing_and_keeps_the_order),
+      fault_test(a_datasets_function_stops_with_its_step_and_begins_again_for_the_next),
+      fault_test(a_step_whose_cancel_came_first_never_starts),
       fault_test(the_client_gets_the_error_of_the_op_that_failed),
       fault_test(reset_ends_sessions_and_clears_only_what_it_names),
   };

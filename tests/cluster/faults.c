@@ -44,7 +44,7 @@ static int client_count;
 static test_relay_t *relays[TEST_TASK_COUNT];
 
 int clean_up_faults(void **state) {
-  test_clean_up_processes(state);
+  int bug_count = test_clean_up_processes(state);
   for (int task = 0; task < TEST_TASK_COUNT; task++) {
     if (relays[task]) test_relay_stop(relays[task]);
     relays[task] = NULL;
@@ -54,7 +54,7 @@ int clean_up_faults(void **state) {
     if (client->background_node) tr_status_free(finish_step(client));
     tr_channel_destroy(client->channel);
   }
-  return 0;
+  return bug_count;
 }
 
 tr_code_t code_of(tr_status_t status) {

@@ -61,6 +61,28 @@ static void a_stalled_connection_is_found_out_by_heartbeat(TR_UNUSED void **stat
   assert_recovers_without_a_replay(&scene);
 }
 
+static void a_client_that_falls_silent_loses_its_step_and_a_patient_one_does_not(TR_UNUSED void **state) {
+  test_cluster_t cluster = test_cluster_plan();
+  test_cluster_start_task(&cluster, TEST_PS_0, FLAGS("--heartbeat-timeout=1.5s"));
+  client_t *observer = open_client(cluster.addresses[TEST_PS_0], "");
+  client_t *patient = open_client(cluster.addresses[TEST_PS_0],
+                                  "gate = FIFOQueueV2() component_types=[int32] @/job:ps/task:0\n"
+                                  "pass = QueueDequeueV2(gate) component_types=[int32]\n"
+                                  "open = QueueEnqueueV2(gate, one) Tcomponents=[int32]\n");
+  start_step(patient, "pass");
+  const char *front = test_free_address();
+  test_relay_t *relay = test_relay_start(front, cluster.addresses[TEST_PS_0]);
+  client_t *silent = open_client(front, "");
+  run_step(observer, "^fill0");
+  start_step(silent, "take0");
+  EVENTUALLY(run_step(observer, "size0") == 0);
+  test_relay_stall(relay, true);
+  await_step_stopped(cluster.addresses[TEST_PS_0], 0);
+  test_relay_stop(relay);
+  run_step(patient, "^open");
+  assert_ok(finish_step(patient));
+}
+
 static void a_repeated_request_is_not_applied_again(TR_UNUSED void **state) {
   test_cluster_t cluster = test_cluster_plan();
   test_cluster_start_task(&cluster, TEST_PS_0, NULL);
@@ -110,6 +132,7 @@ int main(void) {
       fault_test(a_cut_between_the_master_and_a_task_fails_the_step_once),
       fault_test(a_cut_between_two_tasks_fails_the_step_once),
       fault_test(a_stalled_connection_is_found_out_by_heartbeat),
+      fault_test(a_client_that_falls_silent_loses_its_step_and_a_patient_one_does_not),
       fault_test(a_repeated_request_is_not_applied_again),
       fault_test(an_unused_session_expires_but_not_while_a_step_runs),
       fault_test(a_task_drops_a_dead_masters_session_and_keeps_a_live_ones),

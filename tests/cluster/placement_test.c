@@ -6,7 +6,7 @@
 
 #include "base/buf.h"
 #include "base/clock.h"
-#include "client/session.h"
+#include "client/api.h"
 #include "tests/support/graphs.h"
 #include "tests/support/process.h"
 
@@ -139,29 +139,41 @@ static value_t block(walk_t *walk, value_t a, value_t b, int depth) {
   return a;
 }
 
-static void check_graph(const char *target, uint64_t structure_seed, uint64_t placement_seed) {
-  TR_AUTO_BUF text = {0};
+static tryst_graph_t *parse_graph(const char *text) {
   TR_AUTO_ARENA arena = {0};
-  tr_client_session_t *session = NULL;
-  tr_client_step_t step;
-  int64_t deadline = tr_deadline_after(60, TR_SECOND);
+  TR_AUTO_BUF bytes = {0};
+  tr_message_pack(test_graph_def(&arena, text), &bytes);
+  tryst_graph_t *graph;
+  assert_ok(tryst_graph_parse(bytes.data, bytes.size, NULL, &graph));
+  return graph;
+}
+
+static void check_graph(const char *target, uint64_t structure_seed, uint64_t placement_seed) {
+  enum { TIMEOUT_MS = 60000 };
+  TR_AUTO_BUF text = {0};
+  TR_AUTO(client) *client = NULL;
+  TR_AUTO(graph) *graph = NULL;
+  TR_AUTO(session) *session = NULL;
+  TR_AUTO(step) *step = NULL;
+  assert_ok(tryst_connect(target, NULL, &client));
   for (int32_t x = 5; x < 9; x++) {
     walk_t walk = {session ? NULL : &text, structure_seed, placement_seed, 0};
     value_t input = fresh(&walk, x);
     define(&walk, input.node, "Placeholder() dtype=int32");
     value_t result = block(&walk, input, constant(&walk, 7, input), 0);
     if (!session) {
-      assert_ok(tr_client_open(target, test_graph_def(&arena, text.data), deadline, &session));
-      tr_client_names_t feeds = {(const char *[]){"n0"}, 1};
-      tr_client_names_t fetches = {(const char *[]){tr_arena_printf(&arena, "n%d", result.node)}, 1};
-      assert_ok(tr_client_prepare(session, feeds, fetches, (tr_client_names_t){0}, deadline, &step));
+      graph = parse_graph(text.data);
+      assert_ok(tryst_session_open(client, graph, NULL, TIMEOUT_MS, &session));
+      assert_ok(tryst_step_prepare(session, TRYST_LIST("n0"), TRYST_LIST(test_format("n%d", result.node)), NULL, NULL,
+                                   TIMEOUT_MS, &step));
     }
-    tr_tensor_t feed = tr_tensor_scalar(TR_INT32, &x);
-    tr_tensor_t fetch = {0};
-    assert_ok(tr_client_run(session, &step, &feed, deadline, &fetch));
-    if (tr_tensor_int(&fetch, 0) != result.value) fail_msg("x = %d should give %d in\n%s", x, result.value, text.data);
+    TR_AUTO(array) *feed = NULL;
+    TR_AUTO(array) *fetch = NULL;
+    assert_ok(tryst_array_create(TRYST_DTYPE_INT32, 0, NULL, &x, &feed));
+    assert_ok(tryst_step_run(step, &feed, TIMEOUT_MS, &fetch));
+    if (*(int32_t *)tryst_array_elements(fetch) != result.value)
+      fail_msg("x = %d should give %d in\n%s", x, result.value, text.data);
   }
-  tr_client_destroy(session);
 }
 
 static void check_graphs(uint64_t first_seed, const char *const *flags) {

@@ -21,6 +21,7 @@ struct test_relay {
   int sockets[MAX_SOCKETS];  // In pairs. They are closed only at the end, so their numbers stay valid.
   bool is_cut[MAX_SOCKETS];
   int socket_count;
+  size_t traffic;
   bool is_stalled;
   bool is_stopping;
 };
@@ -52,6 +53,7 @@ static void accept_locked(test_relay_t *relay) {
 static void forward_locked(test_relay_t *relay, int index) {
   char bytes[1 << 16];
   ssize_t size = read(relay->sockets[index], bytes, sizeof bytes);
+  if (size > 0) relay->traffic += (size_t)size;
   if (size <= 0 || send(relay->sockets[index ^ 1], bytes, (size_t)size, MSG_NOSIGNAL) != size)
     cut_pair_locked(relay, index);
 }
@@ -110,4 +112,11 @@ void test_relay_stall(test_relay_t *relay, bool is_stalled) {
   tr_lock(&relay->mutex);
   relay->is_stalled = is_stalled;
   tr_unlock(&relay->mutex);
+}
+
+size_t test_relay_traffic(test_relay_t *relay) {
+  tr_lock(&relay->mutex);
+  size_t traffic = relay->traffic;
+  tr_unlock(&relay->mutex);
+  return traffic;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 
 typedef struct test_relay test_relay_t;
 
@@ -13,3 +14,6 @@ void test_relay_cut(test_relay_t *relay, int first);
 
 // While it is stalled, connections stay open but carry nothing.
 void test_relay_stall(test_relay_t *relay, bool is_stalled);
+
+// How many bytes it has carried, in both directions.
+size_t test_relay_traffic(test_relay_t *relay);

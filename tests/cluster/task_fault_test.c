@@ -1,4 +1,6 @@
 // Tasks and masters that die, freeze, stop, start late or start again.
+#include <glob.h>
+
 #include "tests/cluster/faults.h"
 
 static const char *name_and_address(const char *name, const test_cluster_t *cluster, int task) {
@@ -28,7 +30,8 @@ static void a_frozen_task_is_found_out_and_may_come_back(TR_UNUSED void **state)
   start_waiting_step(client, "wait");
   freeze(cluster.tasks[TEST_PS_1]);
   const char *culprit = name_and_address(PS_1, &cluster, TEST_PS_1);
-  assert_fails(finish_step(client), TR_UNAVAILABLE, test_format("%s: it has been silent for 1.5 s", culprit));
+  // It "has been silent", or "has not answered" if the task that tells was still dialling it.
+  assert_fails(finish_step(client), TR_UNAVAILABLE, test_format("%s: it has ", culprit));
   assert_fails(try_step(client, "sum"), TR_UNAVAILABLE, culprit);
   await_step_stopped(cluster.addresses[TEST_PS_0], 0);
   test_process_signal(cluster.tasks[TEST_PS_1], SIGCONT);
@@ -36,14 +39,39 @@ static void a_frozen_task_is_found_out_and_may_come_back(TR_UNUSED void **state)
   await_step_stopped(cluster.addresses[TEST_PS_1], 1);
 }
 
+static size_t count_descriptors(const test_process_t *process) {
+  glob_t found;
+  assert_int_equal(glob(test_format("/proc/%d/fd/*", test_process_id(process)), 0, NULL, &found), 0);
+  size_t count = found.gl_pathc;
+  globfree(&found);
+  return count;
+}
+
+static void attempts_to_reach_a_frozen_task_leave_no_connections(TR_UNUSED void **state) {
+  test_cluster_t cluster = test_cluster_plan();
+  test_cluster_start_task(&cluster, TEST_PS_0, NULL);
+  test_process_t *master;
+  client_t *client = open_client(start_master(&cluster, FLAGS("--connect-timeout=0.1s"), &master), "");
+  size_t before = count_descriptors(master);
+  freeze(cluster.tasks[TEST_PS_0]);
+  for (int i = 0; i < 8; i++) assert_fails(try_step(client, "init"), TR_UNAVAILABLE, "it has not answered");
+  test_process_signal(cluster.tasks[TEST_PS_0], SIGCONT);
+  EVENTUALLY(code_of(try_step(client, "init")) == TR_CODE_OK);
+  EVENTUALLY(count_descriptors(master) <= before + 1);
+}
+
 static void a_busy_task_is_not_taken_for_dead_and_still_obeys_sigterm(TR_UNUSED void **state) {
   test_cluster_t cluster = test_cluster_start(FLAGS("--heartbeat-timeout=1.5s", "--streams=1", "--stop-timeout=0.3s"));
+  // A decomposition is one call into LAPACK. A product would notice the deadline between its pieces.
   client_t *client = open_client(cluster.addresses[TEST_WORKER_0],
-                                 "side = Const() value=8000 @/job:ps/task:0\n"
+                                 "side = Const() value=4000 @/job:ps/task:0\n"
                                  "sides = Pack(side, side) N=2 @/job:ps/task:0\n"
-                                 "square = Fill(sides, init) @/job:ps/task:0\n"
-                                 "product = MatMul(square, square) @/job:ps/task:0\n");
-  assert_int_equal(code_of(try_step(client, "^product", 2500 * TR_MILLISECOND)), TR_DEADLINE_EXCEEDED);
+                                 "noise = RandomUniform(sides) dtype=double @/job:ps/task:0\n"
+                                 "square = VariableV2() dtype=double shape=(4000,4000) @/job:ps/task:0\n"
+                                 "fill = Assign(square, noise) T=double @/job:ps/task:0\n"
+                                 "factors = Svd(square) T=double @/job:ps/task:0\n");
+  assert_ok(try_step(client, "^fill"));
+  assert_int_equal(code_of(try_step(client, "^factors", 2500 * TR_MILLISECOND)), TR_DEADLINE_EXCEEDED);
   int64_t began = tr_now();
   test_process_signal(cluster.tasks[TEST_PS_0], SIGTERM);
   assert_int_equal(test_process_wait(cluster.tasks[TEST_PS_0]).status, 0);
@@ -127,6 +155,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       fault_test(a_killed_task_is_named_and_its_step_stops_everywhere),
       fault_test(a_frozen_task_is_found_out_and_may_come_back),
+      fault_test(attempts_to_reach_a_frozen_task_leave_no_connections),
       fault_test(a_busy_task_is_not_taken_for_dead_and_still_obeys_sigterm),
       fault_test(only_the_tasks_of_a_step_are_waited_for),
       fault_test(a_restart_aborts_old_sessions_and_serves_new_ones),

@@ -88,8 +88,9 @@ static const tr_kernel_def_t kernels[] = {
     {0},
 };
 
-static tr_status_t route_anywhere(TR_UNUSED tr_peers_t *peers, TR_UNUSED tr_str_t device, tr_route_t *out_route) {
-  *out_route = 0;
+static tr_status_t route_anywhere(TR_UNUSED tr_peers_t *peers, TR_UNUSED const tr_node_t *node,
+                                  TR_UNUSED uint64_t *edge, tr_route_t *route) {
+  if (*route == TR_ROUTE_LOCAL) *route = 0;
   return TR_OK;
 }
 

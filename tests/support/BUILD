@@ -35,3 +35,13 @@ cc_library(
         "//graph",
     ],
 )
+
+cc_library(
+    name = "mock_master",
+    testonly = True,
+    srcs = ["mock_master.c"],
+    hdrs = ["mock_master.h"],
+    copts = ["-O0"],
+    visibility = ["//tests:__subpackages__"],
+    deps = ["//rpc"],
+)

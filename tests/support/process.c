@@ -49,19 +49,54 @@ static int hold_descriptor(int descriptor) {
   return descriptor;
 }
 
+const char *test_process_errors(const test_process_t *process) {
+  size_t size = (size_t)lseek(process->errors, 0, SEEK_END);
+  char *text = calloc(size + 1, 1);
+  hold(text, -1, NULL);
+  assert_int_equal(pread(process->errors, text, size, 0), size);
+  return text;
+}
+
+// LeakSanitizer looks at a process only if it ends in order.
+#ifdef __SANITIZE_ADDRESS__
+#define FINAL_SIGNAL SIGTERM
+#else
+#define FINAL_SIGNAL SIGKILL
+#endif
+
+// Also if the test did not notice, or expected the process to fail.
+static bool has_found_a_bug(const test_process_t *process) {
+  const char *errors = test_process_errors(process);
+  bool has_found = strstr(errors, "SUMMARY: ") || strstr(errors, "Assertion `");
+  if (has_found) fputs(errors, stderr);
+  return has_found;
+}
+
+static int end_processes(void) {
+  for (const holding_t *holding = holdings; holding; holding = holding->next) {
+    if (!holding->process || holding->process->has_ended) continue;
+    kill(holding->process->id, FINAL_SIGNAL);
+    kill(holding->process->id, SIGCONT);
+  }
+  int bug_count = 0;
+  for (const holding_t *holding = holdings; holding; holding = holding->next) {
+    if (!holding->process) continue;
+    if (!holding->process->has_ended) test_wait_for_orphan(holding->process->id);
+    bug_count += has_found_a_bug(holding->process);
+  }
+  return bug_count;
+}
+
 int test_clean_up_processes(TR_UNUSED void **state) {
+  int bug_count = end_processes();
   while (holdings) {
     holding_t *holding = holdings;
     holdings = holding->next;
-    if (holding->process && !holding->process->has_ended) {
-      kill(holding->process->id, SIGKILL);
-      waitpid(holding->process->id, NULL, 0);
-    }
     if (holding->descriptor >= 0) close(holding->descriptor);
     free(holding->block);
     free(holding);
   }
-  return 0;
+  return bug_count;
 }
 
 const char *test_format(const char *format, ...) {
@@ -147,14 +182,6 @@ void test_process_signal(const test_process_t *process, int signal_number) {
   assert_int_equal(kill(process->id, signal_number), 0);
 }
 
-static const char *read_errors(const test_process_t *process) {
-  size_t size = (size_t)lseek(process->errors, 0, SEEK_END);
-  char *text = calloc(size + 1, 1);
-  hold(text, -1, NULL);
-  assert_int_equal(pread(process->errors, text, size, 0), size);
-  return text;
-}
-
 static const char *read_output(const test_process_t *process, bool is_one_line) {
   char *text = NULL;
   size_t size = 0;
@@ -168,8 +195,8 @@ static const char *read_output(const test_process_t *process, bool is_one_line) 
   }
   fclose(stream);
   hold(text, -1, NULL);
-  if (!is_ready) fail_msg("the process neither prints nor ends: %s", read_errors(process));
-  if (is_one_line && count <= 0) fail_msg("the process ended without a line: %s", read_errors(process));
+  if (!is_ready) fail_msg("the process neither prints nor ends: %s", test_process_errors(process));
+  if (is_one_line && count <= 0) fail_msg("the process ended without a line: %s", test_process_errors(process));
   return text;
 }
 
@@ -190,7 +217,7 @@ test_outcome_t test_process_wait(test_process_t *process) {
   test_outcome_t outcome = {.output = read_output(process, false)};
   outcome.status = test_wait_for_orphan(process->id);
   process->has_ended = true;
-  outcome.errors = read_errors(process);
+  outcome.errors = test_process_errors(process);
   return outcome;
 }
 

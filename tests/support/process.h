@@ -33,6 +33,9 @@ void test_process_signal(const test_process_t *process, int signal_number);
 // The next line of standard output. A server prints its target as its first one, once it serves.
 const char *test_process_read_line(test_process_t *process);
 
+// All that it has written to standard error so far.
+const char *test_process_errors(const test_process_t *process);
+
 typedef struct {
   int status;          // The exit status, or 128 plus the signal that ended it.
   const char *output;  // What test_process_read_line has not taken.

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from harness import case, session_config
+from tensorflow.python.data.ops.multi_device_iterator_ops import MultiDeviceIterator
 
 tf1 = tf.compat.v1
 Dataset = tf.data.Dataset
@@ -231,3 +232,58 @@ def test_limits(cluster_with):
         [stacked] = tf.while_loop(lambda _: True, stack, start, maximum_iterations=2000)
         with pytest.raises(tf.errors.InvalidArgumentError, match="stacked more than 1000 deep"):
             session.run(tf.raw_ops.DatasetCardinality(input_dataset=stacked))
+
+
+def from_graph(graph, like):
+    return tf.data.experimental.from_variant(tf.raw_ops.DatasetFromGraph(graph_def=graph), like.element_spec)
+
+
+@pytest.mark.parametrize("writer, reader", [("tryst", "tryst"), ("tryst", "tensorflow"), ("tensorflow", "tryst")])
+def test_a_dataset_and_its_options_survive_as_a_graph(cluster, writer, reader):
+    def build():
+        options = tf.data.Options()
+        options.threading.private_threadpool_size = 3
+        scale = tf.size([1, 2], tf.int64)
+        rows = runs().with_options(options).flat_map(run_of).map(lambda x: x * scale)
+        return Dataset.zip(rows, rows.skip(1)).batch(4)
+
+    targets = {"tryst": cluster.target, "tensorflow": ""}
+    with tf.Graph().as_default(), tf1.Session(targets[writer]) as session:
+        graph = session.run(tf.raw_ops.DatasetToGraphV2(input_dataset=tf.data.experimental.to_variant(build())))
+    copied = two_passes(targets[reader], lambda: from_graph(graph, build()), optimize=False)
+    assert copied == two_passes("", build, optimize=False)
+    with tf.Graph().as_default(), tf1.Session(targets[reader], config=session_config(False)) as session:
+        serialized = session.run(tf.raw_ops.GetOptions(input_dataset=tf.raw_ops.DatasetFromGraph(graph_def=graph)))
+    assert tf.data.Options()._to_proto().FromString(serialized).threading_options.private_threadpool_size == 3
+
+
+@pytest.mark.parametrize("graph", [b"", b"\xff\xff"])
+def test_bytes_that_are_no_dataset_are_refused(cluster, graph):
+    with tf.Graph().as_default(), cluster.session() as session, pytest.raises(tf.errors.InvalidArgumentError):
+        session.run(tf.raw_ops.DatasetFromGraph(graph_def=graph).op)
+
+
+@pytest.mark.filterwarnings("ignore:To make it possible")
+def test_a_multi_device_iterator_serves_its_own_device(cluster):
+    with tf.Graph().as_default(), cluster.session() as session:
+        iterator = MultiDeviceIterator(Dataset.range(3), ["/cpu:0"])
+        element = iterator.get_next()
+        for _ in range(2):
+            session.run(iterator.initializer)
+            assert [session.run(element) for _ in range(3)] == [[0], [1], [2]]
+            with pytest.raises(tf.errors.OutOfRangeError):
+                session.run(element)
+        with pytest.raises(tf.errors.UnimplementedError, match="one device, not 2"):
+            session.run(MultiDeviceIterator(Dataset.range(3), ["/cpu:0", WORKER_1]).initializer)
+
+
+def test_a_remote_call_reaches_only_its_own_device(cluster):
+    with tf.Graph().as_default(), cluster.session() as session:
+        target = tf1.placeholder(tf.string, [])
+        double = tf.function(lambda x: x * 2).get_concrete_function(tf.TensorSpec([], tf.int32))
+        double.add_to_graph()
+        with tf.device(WORKER_1):
+            result = tf.raw_ops.RemoteCall(target=target, args=[4], Tout=[tf.int32], f=double)
+        assert session.run(result, {target: WORKER_1}) == [8]
+        with pytest.raises(tf.errors.UnimplementedError, match="/job:ps"):
+            session.run(result, {target: "/job:ps/task:0"})

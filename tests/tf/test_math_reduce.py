@@ -78,7 +78,7 @@ def test_arg_extremes(check, rng):
         return case(name, input=random_tensor(rng, dtype, shape), dimension=axis, output_type=output_type)
 
     for name in ["ArgMax", "ArgMin"]:
-        check(search(name, dtype, [3, 40, 5], axis) for dtype in [*REALS, tf.bool] for axis in [0, 1, -1])
+        check(search(name, dtype, [3, 5, 70], axis) for dtype in [*REALS, tf.bool] for axis in [0, 1, -1])
         check(search(name, tf.float32, shape, axes[0]) for shape, axes in [*LARGE, ([0, 3], [1])])
 
 

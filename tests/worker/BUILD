@@ -1,3 +1,6 @@
 load("//tools:tests.bzl", "cmocka_tests")
 
-cmocka_tests(deps = ["//worker"])
+cmocka_tests(deps = [
+    "//rpc",
+    "//worker",
+])

@@ -1,7 +1,12 @@
 #include "kernels/bundle/bundle.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "tests/kernels/files/scratch.h"
 
@@ -106,7 +111,7 @@ static void a_full_disk_leaves_the_earlier_checkpoint(TR_UNUSED void **state) {
     setrlimit(RLIMIT_FSIZE, &(struct rlimit){i ? 100 : 10, usual.rlim_max});
     tr_status_t status = save("model", "6 4 0,2:-", "later");
     setrlimit(RLIMIT_FSIZE, &usual);
-    assert_fails(status, TR_RESOURCE_EXHAUSTED, i ? "model.index" : "model.data-00000-of-00001");
+    assert_fails(status, TR_RESOURCE_EXHAUSTED, i ? "model.index" : "model.data-00000");
     assert_ok(verify("6 4 -:-"));
     assert_int_equal(test_count_files("*"), 2);
   }
@@ -147,13 +152,70 @@ static void each_allocation_may_fail(TR_UNUSED void **state) {
       assert_ok(status);
       return;
     }
-    assert_fails(status, TR_RESOURCE_EXHAUSTED, "");
+    if (status) assert_fails(status, TR_RESOURCE_EXHAUSTED, "");  // A save may do without its last touches.
   }
+}
+
+// These stand in for libc's, to see the folder as a process that died at each change of a name would leave it.
+static bool is_watching, has_hard_links = true;
+static int sighting_count;
+
+static void look_at_checkpoint(void) {
+  if (!is_watching) return;
+  sighting_count++;
+  assert_ok(verify("6 4 -:-"));
+}
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): these stand in for the C library's.
+int rename(const char *from, const char *to) {
+  look_at_checkpoint();
+  return renameat(AT_FDCWD, from, AT_FDCWD, to);
+}
+
+int linkat(int from_folder, const char *from, int to_folder, const char *to, int flags) {
+  look_at_checkpoint();
+  errno = EPERM;
+  return has_hard_links ? (int)syscall(SYS_linkat, from_folder, from, to_folder, to, flags) : -1;
+}
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
+
+// The two kinds of save are mixed, and each lays the same values out in another way than the one before.
+static void overwrite_in_all_ways(void) {
+  assert_ok(save("model", "6 4 -:-", "top"));
+  is_watching = true;
+  sighting_count = 0;
+  TR_AUTO_TENSOR whole = {0};
+  TR_AUTO_TENSOR text = {0};
+  assert_ok(make_part("6 4 -:-", &whole));
+  assert_ok(tr_tensor_of_string(tr_str("top"), &text));
+  const tr_bundle_item_t reversed[] = {{tr_str("top"), tr_str(""), &text}, {tr_str("m"), tr_str(""), &whole}};
+  assert_ok(tr_bundle_write(&files, tr_str("model"), reversed, 2));
+  assert_ok(save_in_two_shards());
+  assert_ok(save("parts/a", "6 4 0,5:-", "bottom"));
+  assert_ok(save("parts/b", "6 4 5,1:-", "top"));
+  assert_ok(merge("parts/a", "parts/b"));
+  assert_ok(save("model", "6 4 -:-", "top"));
+  assert_ok(tr_bundle_write(&files, tr_str("model"), reversed, 2));
+  look_at_checkpoint();
+  is_watching = false;
+  assert_true(sighting_count > 20);
+}
+
+static void a_checkpoint_is_whole_at_every_moment_of_overwriting(TR_UNUSED void **state) {
+  overwrite_in_all_ways();
+  assert_int_equal(test_count_files("model.data-00000-of-00001"), 1);
+  assert_int_equal(test_count_files("model*"), 2);
+  has_hard_links = false;
+  overwrite_in_all_ways();
+  has_hard_links = true;
+  assert_int_equal(test_count_files("model.data-0000[01]-of-00002"), 2);
+  assert_int_equal(test_count_files("model*"), 3);
 }
 
 int main(void) {
   const struct CMUnitTest tests[] = {
       scratch_test(any_slice_can_be_read_from_any_cut),
+      scratch_test(a_checkpoint_is_whole_at_every_moment_of_overwriting),
       scratch_test(a_request_that_does_not_fit_says_why),
       scratch_test(a_failed_merge_leaves_the_earlier_checkpoint),
       scratch_test(a_full_disk_leaves_the_earlier_checkpoint),

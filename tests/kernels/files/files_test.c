@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "kernels/files/match.h"
 #include "tests/kernels/files/scratch.h"
 
 static tr_status_t try_open(const tr_files_t *files, const char *name) {

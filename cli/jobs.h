@@ -1,0 +1,10 @@
+// What the commands for jobs share.
+#pragma once
+
+#include "cli/target.h"
+#include "client/job.h"
+
+tr_status_t tr_print_job_json(const tryst_job_t *job);
+
+// Appends the latest values of the job's reports.
+void tr_describe_reports(const Tryst__V1__Job *job, tr_buf_t *text);

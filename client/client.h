@@ -1,0 +1,23 @@
+// A way to a master, which may be one of the tasks that the client has embedded.
+#pragma once
+
+#include "client/api.h"
+#include "client/embedded.h"
+#include "client/security.h"
+#include "rpc/channel.h"
+#include "rpc/unary.h"
+
+struct tryst_client {
+  tr_arena_t arena;
+  const char *address;  // The master's.
+  tr_security_t security;
+  tr_channel_t *channel;
+  tr_embedded_t embedded;
+
+  tr_mutex_t mutex;  // Guards the making of the next two.
+  tr_loop_t *loop;
+  tr_caller_t *caller;
+};
+
+// For calls that do not block. Their thread starts when it is first needed.
+tr_status_t tr_client_caller(tryst_client_t *client, tr_caller_t **out_caller);

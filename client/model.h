@@ -1,0 +1,20 @@
+// Turns what TensorFlow saves into a plain graph, the names of a signature, and the nodes that set a session up.
+// The graph's arena is guarded, and the message lives in it. `arguments` have the `tr_model_flags`.
+#pragma once
+
+#include "client/graph.h"
+#include "proto/model.pb-c.h"
+
+// `folder` and `path` are absolute, or NULL for a message that comes from no file.
+tr_status_t tr_graph_set_saved_model(tryst_graph_t *graph, const Tensorflow__SavedModel *model, const char *folder,
+                                     const tr_arguments_t *arguments);
+tr_status_t tr_graph_set_meta_graph(tryst_graph_t *graph, const Tensorflow__MetaGraphDef *meta, const char *path,
+                                    const tr_arguments_t *arguments);
+
+// The part of both that lists the signatures and chooses one. `name` may be NULL, for the default.
+tr_status_t tr_graph_set_signatures(tryst_graph_t *graph, const Tensorflow__MetaGraphDef *meta, const char *name);
+
+// The part that makes restoring from the checkpoint `prefix` a setup node. Unless `is_shared`, it reads the values now
+// and puts them in the graph.
+tr_status_t tr_graph_set_checkpoint(tryst_graph_t *graph, const Tensorflow__SaverDef *saver, const char *prefix,
+                                    bool is_shared);

@@ -1,0 +1,33 @@
+// What a job's spec becomes on the cluster: a session of its own, its feeds, and the programs that it runs.
+#pragma once
+
+#include "jobs/folder.h"
+#include "jobs/spec.h"
+#include "master/program.h"
+
+// Start from a zeroed one.
+typedef struct {
+  tr_arena_t arena;
+  const Tryst__V1__JobSpec *spec;
+  tr_session_t *session;
+  tr_names_t feed_names;
+  tr_tensor_t *feeds;
+  TR_VECTOR(tr_program_t *) programs;  // One for each init node, and then those of the next two that exist.
+  tr_program_t *step;
+  tr_program_t *fetch;
+  tr_saved_variables_t variables;  // These two only with checkpoints.
+  tr_folder_t folder;
+} tr_job_plan_t;
+
+enum { TR_ONLY_A_CHECK = -1 };
+
+// `attempt` counts from 0, or is TR_ONLY_A_CHECK. The spec is complete, and outlives the plan. The programs may not be
+// ready yet. This may take long. Call tr_job_plan_deinit whatever the result.
+tr_status_t tr_job_plan_init(tr_job_plan_t *plan, tr_master_t *master, const char *id, int32_t attempt,
+                             const Tryst__V1__JobSpec *spec);
+
+// Closes the session, which drops the job's variables.
+void tr_job_plan_deinit(tr_job_plan_t *plan);
+
+// The step of the checkpoint from which the job would start, or TR_NO_CHECKPOINT. Opens that one, if any.
+tr_status_t tr_job_plan_find_start(const tr_job_plan_t *plan, int64_t *out_step, tr_bundle_reader_t **out_reader);

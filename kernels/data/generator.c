@@ -1,0 +1,61 @@
+// A dataset whose elements come from calling a function again and again, until that runs out of range.
+#include "kernels/data/family.h"
+#include "kernels/data/iterator.h"
+
+enum { OPENING, GENERATING, CLOSING };
+
+// `position` is one of the stages above.
+typedef struct {
+  tr_iterator_t iterator;
+  tr_element_t *state;  // What the opening function has returned.
+} generator_t;
+
+static tr_next_t call(generator_t *generator, tr_function_t *function, const char *captured) {
+  tr_iterator_t *iterator = &generator->iterator;
+  const tr_element_t *state = generator->state;
+  if (!iterator->application) {
+    iterator->application = tr_application_start_with(
+        iterator, function, (tr_tensors_t){state ? state->items : NULL, state ? state->count : 0},
+        tr_next_sharing(NULL, 0), tr_dataset_arguments(iterator->dataset, captured));
+  }
+  return tr_iterator_await(iterator, NULL);
+}
+
+static tr_next_t next_generated(tr_iterator_t *iterator) {
+  generator_t *generator = (generator_t *)iterator;
+  const tr_recipe_t *recipe = iterator->dataset->recipe;
+  if (iterator->position == OPENING) {
+    tr_next_t opened = call(generator, recipe->opening, "init_func_other_args");
+    if (!opened.element) return opened;
+    generator->state = opened.element;
+    iterator->position = GENERATING;
+  }
+  if (iterator->position == GENERATING) {
+    tr_next_t next = call(generator, recipe->function, "next_func_other_args");
+    if (tr_status_code(next.failure) != TR_OUT_OF_RANGE) return next;
+    tr_next_drop(next);
+    iterator->position = CLOSING;
+  }
+  tr_next_t closed = call(generator, recipe->closing, "finalize_func_other_args");
+  tr_element_destroy(tr_element_take(&closed.element));
+  return closed;
+}
+
+static void destroy_generator(tr_iterator_t *iterator) { tr_element_destroy(((generator_t *)iterator)->state); }
+
+static const tr_dataset_kind_t generator = {.function_attr = "next_func",
+                                            .opening_attr = "init_func",
+                                            .closing_attr = "finalize_func",
+                                            .captures_spares = true,
+                                            .iterator_size = sizeof(generator_t),
+                                            .next = next_generated,
+                                            .destroy_iterator = destroy_generator};
+
+const tr_kernel_def_t tr_dataset_generator_kernels[] = {
+    {"stateful GeneratorDataset(init_func_other_args: Tinit_func_args, next_func_other_args: Tnext_func_args"
+     ", finalize_func_other_args: Tfinalize_func_args" TR_TO_DATASET
+     "; init_func: func; next_func: func; finalize_func: func"
+     "; Tinit_func_args: list(type); Tnext_func_args: list(type); Tfinalize_func_args: list(type)",
+     TR_DATASET_KERNEL(&generator)},
+    {0},
+};

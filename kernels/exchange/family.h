@@ -1,0 +1,13 @@
+// Ops that exchange tensors with other steps and tasks, through the task's services.
+#pragma once
+
+#include "executor/services.h"
+
+// The tables of this family, ending with NULL.
+extern const tr_kernel_def_t *const tr_exchange_family[];
+
+extern const tr_kernel_def_t tr_collective_kernels[];
+extern const tr_kernel_def_t tr_global_transfer_kernels[];
+
+// Fails where the call has no services.
+tr_status_t tr_call_check_services(const tr_call_t *call);

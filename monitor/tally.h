@@ -1,0 +1,50 @@
+// What a module counts as it works, for its report. Start from zeroed ones. Thread-safe: all atomics are relaxed,
+// since they order nothing.
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/clock.h"
+#include "base/status.h"
+
+typedef _Atomic uint64_t tr_counter_t;
+
+static inline void tr_count(tr_counter_t *counter, uint64_t amount) {
+  atomic_fetch_add_explicit(counter, amount, memory_order_relaxed);
+}
+
+static inline uint64_t tr_counted(const tr_counter_t *counter) {
+  return atomic_load_explicit(counter, memory_order_relaxed);
+}
+
+// Durations. Each bucket ends at twice the one before, from 32 µs to 134 s, and the last takes the rest.
+enum { TR_HISTOGRAM_BUCKETS = 24 };
+#define TR_FIRST_BUCKET_END (32 * TR_MICROSECOND)
+
+typedef struct {
+  tr_counter_t buckets[TR_HISTOGRAM_BUCKETS];
+  tr_counter_t nanos;
+} tr_histogram_t;
+
+static inline void tr_histogram_add(tr_histogram_t *histogram, int64_t nanos) {
+  uint64_t multiple = (uint64_t)(TR_MAX(nanos, 1) - 1) / TR_FIRST_BUCKET_END;
+  int bucket = multiple ? 64 - __builtin_clzll(multiple) : 0;
+  tr_count(&histogram->buckets[TR_MIN(bucket, TR_HISTOGRAM_BUCKETS - 1)], 1);
+  tr_count(&histogram->nanos, (uint64_t)TR_MAX(nanos, 0));
+}
+
+// How many things have ended with each code, TR_CODE_OK included.
+typedef struct {
+  tr_counter_t by_code[TR_UNAUTHENTICATED + 1];
+} tr_outcomes_t;
+
+static inline uint64_t tr_outcomes_total(const tr_outcomes_t *outcomes) {
+  uint64_t total = 0;
+  for (size_t code = 0; code < TR_COUNT_OF(outcomes->by_code); code++) total += tr_counted(&outcomes->by_code[code]);
+  return total;
+}
+
+static inline void tr_outcomes_add(tr_outcomes_t *outcomes, tr_status_t borrowed_status) {
+  tr_code_t code = borrowed_status ? tr_status_code(borrowed_status) : TR_CODE_OK;
+  tr_count(&outcomes->by_code[code <= TR_UNAUTHENTICATED ? code : TR_UNKNOWN], 1);
+}

@@ -1,0 +1,12 @@
+// What the services that carry tensors share, beyond tensor/wire.h.
+#pragma once
+
+#include "base/arena.h"
+#include "tensor/wire.h"
+
+// Takes a NamedTensorProto apart without copying its tensor. The name lives in `arena`.
+tr_status_t tr_wire_split_named_tensor(tr_reader_t message, tr_arena_t *arena, const char **out_name,
+                                       tr_reader_t *out_tensor);
+
+// RESOURCE_EXHAUSTED if the message is too large for protobuf.
+tr_status_t tr_wire_check_size(const tr_rope_t *message);

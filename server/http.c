@@ -1,0 +1,181 @@
+#include "server/http.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <gnutls/gnutls.h>
+#include <microhttpd.h>
+#include <netdb.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "server/address.h"
+
+#define LIBRARY "libmicrohttpd.so.12"
+
+enum { MAX_CONNECTIONS = 256, IDLE_SECONDS = 10 };
+
+// libmicrohttpd brings GnuTLS and all that this needs. Linked in, they would slow the start of every task.
+#define EACH_FUNCTION(X)             \
+  X(MHD_add_response_header)         \
+  X(MHD_create_response_from_buffer) \
+  X(MHD_destroy_response)            \
+  X(MHD_get_connection_info)         \
+  X(MHD_lookup_connection_value)     \
+  X(MHD_queue_response)              \
+  X(MHD_start_daemon)                \
+  X(MHD_stop_daemon)                 \
+  X(gnutls_certificate_verify_peers2)
+
+struct tr_http {
+  tr_http_options_t options;
+  struct MHD_Daemon *daemon;
+  int port;
+  bool is_on_loopback;
+#define DECLARE(name) __typeof__(name) *(name);
+  EACH_FUNCTION(DECLARE)
+};
+
+static tr_status_t load_library(tr_http_t *http) {
+  void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
+  bool is_whole = library != NULL;
+#define FIND(name) is_whole = is_whole && (http->name = dlsym(library, #name));
+  EACH_FUNCTION(FIND)
+  return is_whole ? TR_OK : tr_error(TR_FAILED_PRECONDITION, "serving HTTP needs " LIBRARY ": %s", dlerror());
+}
+
+static enum MHD_Result respond(const tr_http_t *http, struct MHD_Connection *connection, unsigned code,
+                               const char *content_type, tr_str_t body) {
+  const char *const headers[][2] = {
+      {"Content-Type", content_type},
+      {"Allow", "GET, HEAD"},
+      {"Cache-Control", "no-store"},
+      {"Content-Security-Policy", "default-src 'self'; img-src data:; frame-ancestors 'none'"},
+      {"X-Content-Type-Options", "nosniff"},
+  };
+  struct MHD_Response *response =
+      http->MHD_create_response_from_buffer(body.size, (void *)body.data, MHD_RESPMEM_MUST_COPY);
+  if (!response) return MHD_NO;
+  bool is_whole = true;
+  for (size_t i = 0; i < TR_COUNT_OF(headers); i++)
+    is_whole &= http->MHD_add_response_header(response, headers[i][0], headers[i][1]) == MHD_YES;
+  enum MHD_Result result = is_whole ? http->MHD_queue_response(connection, code, response) : MHD_NO;
+  http->MHD_destroy_response(response);
+  return result;
+}
+
+static enum MHD_Result refuse(const tr_http_t *http, struct MHD_Connection *connection, unsigned code,
+                              const char *why) {
+  TR_AUTO_BUF body = {0};
+  tr_buf_printf(&body, "%s\n", why);
+  return respond(http, connection, code, "text/plain; charset=utf-8", tr_buf_str(&body));
+}
+
+static bool has_good_certificate(const tr_http_t *http, struct MHD_Connection *connection) {
+  const union MHD_ConnectionInfo *info = http->MHD_get_connection_info(connection, MHD_CONNECTION_INFO_GNUTLS_SESSION);
+  unsigned faults;
+  return info && http->gnutls_certificate_verify_peers2(info->tls_session, &faults) == GNUTLS_E_SUCCESS && !faults;
+}
+
+static bool asks_for_loopback(const tr_http_t *http, struct MHD_Connection *connection) {
+  const char *host = http->MHD_lookup_connection_value(connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_HOST);
+  return !host || tr_address_is_loopback(host);
+}
+
+static enum MHD_Result serve(void *context, struct MHD_Connection *connection, const char *path, const char *method,
+                             TR_UNUSED const char *version, TR_UNUSED const char *upload, size_t *upload_size,
+                             void **request_state) {
+  const tr_http_t *http = context;
+  if (strcmp(method, MHD_HTTP_METHOD_GET) != 0 && strcmp(method, MHD_HTTP_METHOD_HEAD) != 0)
+    return refuse(http, connection, MHD_HTTP_METHOD_NOT_ALLOWED, "this server is read-only");
+  if (!*request_state || *upload_size) {  // An answer before the request's end would close the connection.
+    *request_state = context;
+    *upload_size = 0;
+    return MHD_YES;
+  }
+  const tr_http_route_t *route = http->options.routes;
+  while (route->path && strcmp(route->path, path) != 0) route++;
+  if (!route->is_public && http->options.tls && !has_good_certificate(http, connection))
+    return refuse(http, connection, MHD_HTTP_FORBIDDEN, "this needs a client certificate from the cluster's CA");
+  if (!route->is_public && http->is_on_loopback && !asks_for_loopback(http, connection))
+    return refuse(http, connection, MHD_HTTP_FORBIDDEN, "the Host header must be localhost or a loopback address");
+  if (!route->path) return refuse(http, connection, MHD_HTTP_NOT_FOUND, "there is no such page");
+
+  TR_AUTO_BUF body = {0};
+  tr_status_t status = route->get(http->options.context, path, &body);
+  if (!status) status = tr_buf_status(&body);
+  if (!status) return respond(http, connection, MHD_HTTP_OK, route->content_type, tr_buf_str(&body));
+  bool is_passing = tr_status_code(status) == TR_UNAVAILABLE || tr_status_code(status) == TR_RESOURCE_EXHAUSTED;
+  enum MHD_Result result =
+      refuse(http, connection, is_passing ? MHD_HTTP_SERVICE_UNAVAILABLE : MHD_HTTP_INTERNAL_SERVER_ERROR,
+             tr_status_message(status));
+  tr_status_free(status);
+  return result;
+}
+
+// "[::]" takes IPv4 too.
+static tr_status_t listen_at(const struct addrinfo *address, int *out_socket, int *out_port) {
+  struct sockaddr_in6 bound = {0};  // An IPv4 address has its port in the same place.
+  int listener = *out_socket = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+  if (listener >= 0 && setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0 &&
+      (address->ai_family != AF_INET6 ||
+       setsockopt(listener, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int)) == 0) &&
+      bind(listener, address->ai_addr, address->ai_addrlen) == 0 && listen(listener, SOMAXCONN) == 0 &&
+      getsockname(listener, (struct sockaddr *)&bound, &(socklen_t){sizeof bound}) == 0) {
+    *out_port = ntohs(bound.sin6_port);
+    return TR_OK;
+  }
+  tr_status_t status = tr_system_error(errno, "cannot listen");
+  if (listener >= 0) close(listener);
+  return status;
+}
+
+// Of a name's addresses it takes an IPv4 one if there is any, which is what most clients would reach.
+static tr_status_t open_port(const char *address, int *out_socket, int *out_port) {
+  TR_AUTO_ARENA arena = {0};
+  const char *host;
+  TR_TRY(tr_address_host(address, &arena, &host));
+  struct addrinfo *found;
+  int error = getaddrinfo(host, strrchr(address, ':') + 1, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
+  if (error) return tr_error(TR_UNAVAILABLE, "cannot find the host: %s", gai_strerror(error));
+  const struct addrinfo *chosen = found;
+  while (chosen->ai_family != AF_INET && chosen->ai_next) chosen = chosen->ai_next;
+  tr_status_t status = listen_at(chosen, out_socket, out_port);
+  freeaddrinfo(found);
+  return status;
+}
+
+static tr_status_t start(tr_http_t *http) {
+  TR_TRY(load_library(http));
+  int listener;
+  TR_TRY(open_port(http->options.address, &listener, &http->port));
+  const tr_tls_t *tls = http->options.tls;
+  tr_tls_files_t texts = tls ? tr_tls_texts(tls) : (tr_tls_files_t){0};
+  struct MHD_OptionItem settings[] = {
+      {MHD_OPTION_LISTEN_SOCKET, listener, NULL},
+      {MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS, NULL},
+      {MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, NULL},
+      {tls ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0, (void *)texts.certificate},
+      {MHD_OPTION_HTTPS_MEM_KEY, 0, (void *)texts.key},
+      {MHD_OPTION_HTTPS_MEM_TRUST, 0, (void *)texts.authority},
+      {MHD_OPTION_HTTPS_PRIORITIES, 0, "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"},
+      {MHD_OPTION_END, 0, NULL},
+  };
+  unsigned flags = MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC | (tls ? MHD_USE_TLS : 0);
+  http->daemon = http->MHD_start_daemon(flags, 0, NULL, NULL, serve, http, MHD_OPTION_ARRAY, settings, MHD_OPTION_END);
+  return http->daemon ? TR_OK : tr_error(TR_UNAVAILABLE, "libmicrohttpd did not start");
+}
+
+tr_status_t tr_http_start(const tr_http_options_t *options, tr_http_t **out_http) {
+  tr_http_t *http = *out_http = TR_NEW(tr_http_t);
+  if (!http) return tr_out_of_memory();
+  http->options = *options;
+  http->is_on_loopback = tr_address_is_loopback(options->address);
+  return tr_status_annotate(start(http), "--http %s", options->address);
+}
+
+int tr_http_port(const tr_http_t *http) { return http->port; }
+
+void tr_http_destroy(tr_http_t *http) {
+  if (http && http->daemon) http->MHD_stop_daemon(http->daemon);
+  tr_free(http);
+}

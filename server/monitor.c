@@ -1,0 +1,237 @@
+// Tasks are asked by calls and not over links, so that looking changes nothing: a link that broke would fail steps.
+#include "server/monitor.h"
+
+#include "base/alloc.h"
+#include "monitor/text.h"
+
+#define TASK_STATUS_PATH "/tryst.v1.Monitor/GetTaskStatus"
+#define HEALTH(name) TRYST__V1__TASK_STATUS__HEALTH__##name
+
+enum { PATIENCE_MILLISECONDS = 1500, MAX_SURVEYS = 64, LISTED_JOBS = 12 };
+
+struct tr_monitor {
+  tr_monitor_options_t options;
+  tr_cancel_t stopping;
+  tr_mutex_t mutex;  // Guards the count, and those of the surveys.
+  tr_condition_t changed;
+  int survey_count;
+};
+
+static tr_status_t describe_own_task(const tr_monitor_t *monitor, bool with_metrics, tr_arena_t *arena,
+                                     Tryst__V1__TaskStatus **out_status) {
+  tr_report_t report = {0};
+  monitor->options.describe(monitor->options.context, &report);
+  int64_t counts[TR_JOB_STATE_COUNT];
+  tr_jobs_count(monitor->options.jobs, counts);
+  for (tr_job_state_t state = TR_JOB_STATE(QUEUED); (int)state < TR_JOB_STATE_COUNT; state++) {
+    tr_report_gauge(&report, (tr_metric_t){"tryst_jobs", "Jobs of this master.", {"state", tr_job_state_name(state)}},
+                    (double)counts[state]);
+  }
+  TR_TRY(tr_report_finish(&report, arena, out_status));
+  if (!with_metrics) (*out_status)->n_metric = 0;
+  return TR_OK;
+}
+
+typedef struct {
+  tr_unary_t call;
+  tr_monitor_t *monitor;
+  int32_t *pending_count;
+  const tr_task_t *task;
+  tr_status_t status;
+  tr_buf_t answer;
+} question_t;
+
+static void on_answer(tr_unary_t *call, tr_status_t status, tr_reader_t response) {
+  question_t *question = TR_CONTAINER_OF(call, question_t, call);
+  size_t size = status ? 0 : response.remaining;
+  void *space = size ? tr_buf_extend(&question->answer, size) : NULL;
+  if (space) tr_reader_read(&response, space, size);
+  question->status = status ? status : tr_buf_status(&question->answer);
+  tr_monitor_t *monitor = question->monitor;
+  tr_lock(&monitor->mutex);
+  if (--*question->pending_count == 0) tr_broadcast(&monitor->changed);
+  tr_unlock(&monitor->mutex);
+}
+
+// A stock server says that it does not know the method.
+static Tryst__V1__TaskStatus *read_answer(question_t *question, tr_arena_t *arena) {
+  Tryst__V1__TaskStatus *task = NULL;
+  if (!question->status)
+    question->status =
+        tr_message_unpack(&tryst__v1__task_status__descriptor, tr_buf_str(&question->answer), arena, &task);
+  if (!task && !(task = tr_message_new(&tryst__v1__task_status__descriptor, arena))) return NULL;
+  tr_code_t code = tr_status_code(question->status);
+  const char *problem = NULL;
+  if (code == TR_UNIMPLEMENTED) {
+    task->health = HEALTH(SERVING);
+    task->protocol = "tensorflow";
+  } else if (code != TR_CODE_OK) {
+    task->health = HEALTH(UNREACHABLE);
+    problem = code == TR_DEADLINE_EXCEEDED ? "it did not answer in time" : tr_status_message(question->status);
+    if (!(task->problem = tr_arena_strdup(arena, tr_str(problem)))) return NULL;
+  } else if (strcmp(task->name, question->task->name) != 0) {
+    if (!(task->problem = tr_arena_printf(arena, "the process at this address is %s", task->name))) return NULL;
+  }
+  task->name = (char *)question->task->name;
+  task->address = (char *)question->task->address;
+  return task;
+}
+
+static tr_status_t ask_other_tasks(tr_monitor_t *monitor, bool with_metrics, tr_arena_t *arena,
+                                   Tryst__V1__ClusterStatus *status) {
+  const tr_cluster_t *cluster = monitor->options.cluster;
+  int32_t count = cluster->tasks.count - (monitor->options.own_task != NULL);
+  TR_AUTO_FREE question_t *questions = tr_alloc_array((size_t)count + 1, sizeof *questions);
+  if (!questions) return tr_out_of_memory();
+  Tryst__V1__GetTaskStatusRequest request = TRYST__V1__GET_TASK_STATUS_REQUEST__INIT;
+  request.with_metrics = with_metrics;
+  int64_t deadline = tr_deadline_after(PATIENCE_MILLISECONDS, TR_MILLISECOND);
+  int32_t pending_count = count;
+  const tr_task_t *own = monitor->options.own_task;
+  for (int32_t i = 0; i < count; i++) {
+    const tr_task_t *task = &cluster->tasks.items[i];
+    if (own && task >= own) task++;
+    tr_unary_t call = {.address = task->address,
+                       .method = TASK_STATUS_PATH,
+                       .deadline = deadline,
+                       .cancel = &monitor->stopping,
+                       .done = on_answer};
+    questions[i] = (question_t){call, monitor, &pending_count, .task = task};
+    tr_unary_start_message(monitor->options.caller, &questions[i].call, &request);
+  }
+  tr_lock(&monitor->mutex);
+  while (pending_count) tr_wait(&monitor->changed, &monitor->mutex);
+  tr_unlock(&monitor->mutex);
+  bool is_complete = true;
+  for (int32_t i = 0; i < count; i++) {
+    is_complete &= (status->task[status->n_task++] = read_answer(&questions[i], arena)) != NULL;
+    tr_status_free(questions[i].status);
+    tr_buf_deinit(&questions[i].answer);
+  }
+  return is_complete ? TR_OK : tr_out_of_memory();
+}
+
+// Those that run come first, however many have been submitted after them.
+static tr_status_t list_jobs(tr_jobs_t *jobs, tr_arena_t *arena, Tryst__V1__ClusterStatus *status) {
+  Tryst__V1__ListJobsRequest request = TRYST__V1__LIST_JOBS_REQUEST__INIT;
+  request.page_size = LISTED_JOBS;
+  request.with_history = true;
+  Tryst__V1__ListJobsResponse *newest;
+  Tryst__V1__ListJobsResponse *running;
+  TR_TRY(tr_jobs_list(jobs, &request, arena, &newest));
+  request.state = TRYST__V1__JOB__STATE__RUNNING;
+  TR_TRY(tr_jobs_list(jobs, &request, arena, &running));
+  if (!(status->job = TR_ARENA_NEW(arena, Tryst__V1__Job *, 2 * LISTED_JOBS))) return tr_out_of_memory();
+  for (size_t i = 0; i < running->n_job; i++) status->job[status->n_job++] = running->job[i];
+  for (size_t i = 0; i < newest->n_job; i++) {
+    size_t twin = 0;
+    while (twin < running->n_job && strcmp(running->job[twin]->id, newest->job[i]->id) != 0) twin++;
+    if (twin == running->n_job) status->job[status->n_job++] = newest->job[i];
+  }
+  return TR_OK;
+}
+
+static tr_status_t survey(tr_monitor_t *monitor, tr_survey_scope_t scope, bool with_metrics, tr_arena_t *arena,
+                          Tryst__V1__ClusterStatus **out_status) {
+  const tr_monitor_options_t *options = &monitor->options;
+  Tryst__V1__ClusterStatus *status = *out_status = tr_message_new(&tryst__v1__cluster_status__descriptor, arena);
+  if (!status || !(status->task = TR_ARENA_NEW(arena, Tryst__V1__TaskStatus *, options->cluster->tasks.count + 1)))
+    return tr_out_of_memory();
+  if (scope == TR_SURVEY_ALL) {
+    TR_TRY(tr_master_timeline(options->master, arena, &status->timeline));
+    TR_TRY(list_jobs(options->jobs, arena, status));
+  }
+  status->time = tr_seconds(tr_wall_time());
+  TR_TRY(describe_own_task(monitor, with_metrics, arena, &status->task[status->n_task++]));
+  return scope == TR_SURVEY_OWN_TASK ? TR_OK : ask_other_tasks(monitor, with_metrics, arena, status);
+}
+
+static tr_status_t begin_survey(tr_monitor_t *monitor) {
+  tr_lock(&monitor->mutex);
+  tr_status_t status = tr_cancel_reason(&monitor->stopping);
+  if (!status && monitor->survey_count == MAX_SURVEYS)
+    status =
+        tr_error(TR_RESOURCE_EXHAUSTED, "%d requests for the status are under way, which is the limit", MAX_SURVEYS);
+  monitor->survey_count += !status;
+  tr_unlock(&monitor->mutex);
+  return status;
+}
+
+static void end_survey(tr_monitor_t *monitor) {
+  tr_lock(&monitor->mutex);
+  if (--monitor->survey_count == 0) tr_broadcast(&monitor->changed);
+  tr_unlock(&monitor->mutex);
+}
+
+tr_status_t tr_monitor_survey(tr_monitor_t *monitor, tr_survey_scope_t scope, bool with_metrics, tr_arena_t *arena,
+                              Tryst__V1__ClusterStatus **out_status) {
+  TR_TRY(begin_survey(monitor));
+  tr_status_t status = survey(monitor, scope, with_metrics, arena, out_status);
+  end_survey(monitor);
+  return status;
+}
+
+static void *answer_status(void *context) {
+  tr_request_t *request = context;
+  tr_monitor_t *monitor = request->service;
+  tr_arena_t arena = {0};
+  Tryst__V1__GetStatusRequest *message;
+  Tryst__V1__ClusterStatus *response = NULL;
+  tr_status_t status = tr_request_unpack(request, &tryst__v1__get_status_request__descriptor, &arena, &message);
+  if (!status) status = survey(monitor, TR_SURVEY_ALL, message->with_metrics, &arena, &response);
+  if (!status) tr_message_mend(response);
+  tr_request_reply(request, status, response);
+  tr_arena_deinit(&arena);
+  end_survey(monitor);
+  return NULL;
+}
+
+// It gets a thread of its own, since the server's may all be stuck just when somebody wants to know why.
+static void get_status(tr_request_t *request) {
+  tr_monitor_t *monitor = request->service;
+  tr_status_t status = begin_survey(monitor);
+  if (status) {
+    tr_request_reply(request, status, NULL);
+    return;
+  }
+  pthread_t thread;
+  int error_number = pthread_create(&thread, NULL, answer_status, request);
+  if (error_number) {
+    tr_request_reply(request, tr_system_error(error_number, "starting a thread"), NULL);
+    end_survey(monitor);
+  } else {
+    pthread_detach(thread);
+  }
+}
+
+static void get_task_status(tr_request_t *request) {
+  TR_AUTO_ARENA arena = {0};
+  Tryst__V1__GetTaskStatusRequest *message;
+  Tryst__V1__TaskStatus *response = NULL;
+  tr_status_t status = tr_request_unpack(request, &tryst__v1__get_task_status_request__descriptor, &arena, &message);
+  if (!status) status = describe_own_task(request->service, message->with_metrics, &arena, &response);
+  if (!status) tr_message_mend(response);
+  tr_request_reply(request, status, response);
+}
+
+tr_status_t tr_monitor_create(const tr_monitor_options_t *options, tr_listener_t *listener,
+                              tr_monitor_t **out_monitor) {
+  tr_monitor_t *monitor = *out_monitor = TR_NEW(tr_monitor_t);
+  if (!monitor) return tr_out_of_memory();
+  monitor->options = *options;
+  TR_TRY(tr_listener_add_method(listener, "/tryst.v1.Monitor/GetStatus", get_status, NULL, monitor));
+  return tr_listener_add_method(listener, TASK_STATUS_PATH, get_task_status, NULL, monitor);
+}
+
+void tr_monitor_stop(tr_monitor_t *monitor) {
+  tr_cancel_fire(&monitor->stopping, tr_error(TR_UNAVAILABLE, "the server is stopping"));
+  tr_lock(&monitor->mutex);
+  while (monitor->survey_count) tr_wait(&monitor->changed, &monitor->mutex);
+  tr_unlock(&monitor->mutex);
+}
+
+void tr_monitor_destroy(tr_monitor_t *monitor) {
+  if (!monitor) return;
+  tr_cancel_deinit(&monitor->stopping);
+  tr_free(monitor);
+}

@@ -1,0 +1,33 @@
+// TensorFlow's rendezvous keys: "SEND_DEVICE;INCARNATION;RECV_DEVICE;TENSOR_NAME;FRAME:ITERATION". The part before the
+// frame names the edge, and its hash is the edge's number in a tr_key_t.
+#pragma once
+
+#include <inttypes.h>
+
+#include "base/buf.h"
+#include "graph/node.h"
+#include "rendezvous/rendezvous.h"
+
+// What a _Send or _Recv node's attrs say about its edge.
+typedef struct {
+  tr_str_t send_device;
+  uint64_t incarnation;  // The sender's.
+  tr_str_t recv_device;
+  tr_str_t tensor_name;
+} tr_keyed_edge_t;
+
+// It borrows from the node.
+tr_keyed_edge_t tr_keyed_edge_of(const tr_node_t *node);
+
+// An edge's name, for printf.
+#define TR_EDGE_NAME_FORMAT "%.*s;%016" PRIx64 ";%.*s;%.*s"
+#define TR_EDGE_NAME_ARGS(edge) \
+  TR_STR_ARGS((edge).send_device), (edge).incarnation, TR_STR_ARGS((edge).recv_device), TR_STR_ARGS((edge).tensor_name)
+
+// These append text that is followed by a zero byte.
+void tr_edge_name_write(const tr_keyed_edge_t *edge, tr_buf_t *text);
+void tr_key_write(tr_str_t edge_name, tr_key_t key, tr_buf_t *text);
+
+uint64_t tr_edge_number(tr_str_t edge_name);
+
+tr_status_t tr_key_parse(const char *text, tr_key_t *out_key, uint64_t *out_incarnation);
