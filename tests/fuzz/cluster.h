@@ -1,0 +1,20 @@
+// A ps and a worker in this process, for the targets that need servers.
+#pragma once
+
+#include "base/clock.h"
+#include "rpc/channel.h"
+
+#define FUZZ_PATIENCE (60 * TR_SECOND)
+#define FUZZ_CALL_TIME (30 * TR_MILLISECOND)  // For a call that may well wait for good.
+
+// The sandbox leads these names to the servers, so inputs that hold them stay good from one run to the next.
+#define FUZZ_PS "ps:1"
+#define FUZZ_WORKER "worker:1"
+#define FUZZ_CLUSTER_SPEC "ps=" FUZZ_PS ";worker=" FUZZ_WORKER
+
+// Does nothing after the first time.
+void fuzz_cluster_start(void);
+
+// Starts the cluster, and calls the worker with a request that need not be well-formed. `out_response` is optional.
+tr_status_t fuzz_call(const char *path, tr_str_t request, int64_t timeout,
+                      const ProtobufCMessageDescriptor *response_type, tr_arena_t *arena, void *out_response);

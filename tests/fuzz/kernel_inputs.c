@@ -1,0 +1,186 @@
+// Targets for the kernels that parse strings and files. Each variant is a small graph, which gets the bytes as the node
+// `input` or as the file 'input'.
+#include <zlib.h>
+
+#include "base/clock.h"
+#include "kernels/files/records.h"
+#include "tensor/elements.h"
+#include "tests/fuzz/runner.h"
+#include "tests/fuzz/sandbox.h"
+#include "tests/fuzz/target.h"
+#include "tests/support/graphs.h"
+
+#define PATIENCE (10 * TR_SECOND)
+
+typedef struct {
+  const char *graph;
+  tr_str_t example;   // Bytes that it takes, or else
+  const char *maker;  // a graph that makes some.
+} reader_t;
+
+#define SCALAR "input = Const() value=string:''\n"
+#define VECTOR "input = Const() value=string(2):''\n"
+#define FILE_NAME "name = Const() value=string:'input'\n"
+
+static tr_status_t run_reader(const reader_t *readers, size_t count, tr_str_t input) {
+  TR_AUTO_ARENA arena = {0};
+  Tensorflow__GraphDef *graph = test_graph_def(&arena, readers[fuzz_take_variant(&input, count)].graph);
+  const Tensorflow__NodeDef *first = graph->node[0];
+  if (strcmp(first->name, "input") != 0) fuzz_write_file("input", input);
+  for (size_t i = 0; strcmp(first->name, "input") == 0 && i < first->n_attr; i++) {
+    if (strcmp(first->attr[i]->key, "value") == 0)
+      first->attr[i]->value->tensor->string_val[0] = tr_bytes_of_str(input);
+  }
+  return fuzz_run_graph(graph, PATIENCE, NULL);
+}
+
+static void seed_readers(const reader_t *readers, size_t count, fuzz_seeds_t *seeds) {
+  for (size_t i = 0; i < count; i++) {
+    TR_AUTO_ARENA arena = {0};
+    TR_AUTO_TENSOR made = {0};
+    if (readers[i].maker) fuzz_require(fuzz_run_graph(test_graph_def(&arena, readers[i].maker), PATIENCE, &made));
+    tr_str_t example = readers[i].maker ? tr_tensor_string(&made, 0) : readers[i].example;
+    if (example.size) fuzz_seed(seeds, (int)i, example);
+  }
+}
+
+#define TARGET(name)                                                                                   \
+  static tr_status_t run_##name(tr_str_t input) { return run_reader(name, TR_COUNT_OF(name), input); } \
+  static void seed_##name(fuzz_seeds_t *seeds) { seed_readers(name, TR_COUNT_OF(name), seeds); }       \
+  const fuzz_target_t fuzz_##name = {#name, run_##name, seed_##name, .has_variants = true}
+
+#define JSON_EXAMPLE                                                                                 \
+  "{\"features\":{\"feature\":{\"i\":{\"int64_list\":{\"value\":[1,\"300\"]}},\"f\":{\"floatList\":" \
+  "{\"value\":[0.5,\"NaN\"]}},\"s\":{\"bytes_list\":{\"value\":[\"YWI=\"]}}}}}"
+#define BINARY_EXAMPLE "json = Const() value=string:'" JSON_EXAMPLE "'\nbinary = DecodeJSONExample(json)\n"
+#define KEYS                                                                    \
+  "none = Const() value=string(0)\nkeys = Const() value=string:['i','f','s']\n" \
+  "i = Const() value=int64(0)\nf = Const() value=float(0)\ns = Const() value=string:''\n"
+#define TYPES "=[int64,float,string]"
+#define SPLITS "=[int32,int64,int64]"
+#define LISTS                                                               \
+  "\x12\x2e\x0a\x0f\x0a\x01i\x12\x0a\x0a\x04\x1a\x02\x08\x01\x0a\x02\x1a\0" \
+  "\x0a\x0e\x0a\x01\x66\x12\x09\x0a\x07\x12\x05\x0d\0\0\x80?"               \
+  "\x0a\x0b\x0a\x01s\x12\x06\x0a\x04\x0a\x02\x0a\0"
+
+static const reader_t example[] = {
+    {VECTOR "binary = DecodeJSONExample(input)", .example = FUZZ_BYTES(JSON_EXAMPLE)},
+    {VECTOR KEYS "parsed = ParseExampleV2(input, none, keys, none, keys) num_sparse=3 sparse_types" TYPES
+                 " Tdense=[] dense_shapes=[] ragged_value_types" TYPES " ragged_split_types" SPLITS,
+     .maker = BINARY_EXAMPLE},
+    {VECTOR KEYS
+     "parsed = ParseExampleV2(input, none, none, keys, none, i, f, s) num_sparse=0 sparse_types=[] Tdense" TYPES
+     " dense_shapes=[(2),(2),(-1)] ragged_value_types=[] ragged_split_types=[]",
+     .maker = BINARY_EXAMPLE},
+    {VECTOR KEYS "no = Const() value=bool(0)\n"
+                 "parsed = ParseSequenceExampleV2(input, none, none, none, keys, keys, none, keys, no)"
+                 " context_ragged_value_types" TYPES " context_ragged_split_types" SPLITS " Nfeature_list_sparse=3"
+                 " feature_list_sparse_types" TYPES " feature_list_ragged_value_types" TYPES
+                 " feature_list_ragged_split_types" SPLITS,
+     .example = FUZZ_BYTES(LISTS)},
+    {VECTOR
+     "none = Const() value=string(0)\nkeys = Const() value=string:['f','s']\nyes = Const() value=bool(2):true\n"
+     "parsed = ParseSequenceExampleV2(input, none, none, none, none, none, keys, none, yes) Nfeature_list_dense=2"
+     " feature_list_dense_types=[float,string] feature_list_dense_shapes=[(),(1)]",
+     .example = FUZZ_BYTES(LISTS)},
+};
+TARGET(example);
+
+#define PIXELS "pixels = Const() value=uint8(9,10,3):[1,200,3,90]\n"
+#define BMP "BM\0\0\0\0\0\0\0\0\x20\0\0\0\x28\0\0\0\x01\0\0\0\x02\0\0\0\x01\0\x18\0\0\0rgb\0RGB\0"
+#define GIF_FRAME "!\xf9\x04\x01\0\0\0\0,\0\0\0\0\x01\0\x01\0\0\x02\x02\x44\x01\0"
+#define GIF "GIF89a\x02\0\x01\0\x80\0\0\0\0\0\xff\xff\xff" GIF_FRAME GIF_FRAME ";"
+
+static const reader_t image[] = {
+    {SCALAR "image = DecodeImage(input) dtype=float channels=4", .maker = PIXELS "file = EncodePng(pixels) T=uint8"},
+    {SCALAR "image = DecodePng(input) dtype=uint16 channels=1",
+     .maker = "pixels = Const() value=uint16(3,2,2):[1,60000]\nfile = EncodePng(pixels) T=uint16"},
+    {SCALAR "image = DecodeJpeg(input) ratio=2 try_recover_truncated=true acceptable_fraction=0.1",
+     .maker = PIXELS "file = EncodeJpeg(pixels) progressive=true"},
+    {SCALAR "window = Const() value=int32:[1,2,5,7]\nimage = DecodeAndCropJpeg(input, window) channels=1\n"
+            "shape = ExtractJpegShape(input)",
+     .maker = PIXELS "file = EncodeJpeg(pixels)"},
+    {SCALAR "image = DecodeBmp(input) channels=4", .example = FUZZ_BYTES(BMP)},
+    {SCALAR "image = DecodeGif(input)", .example = FUZZ_BYTES(GIF)},
+    {SCALAR "image = DecodeImage(input) expand_animations=false", .example = FUZZ_BYTES(GIF)},
+};
+TARGET(image);
+
+#define TEXT "a\xc3\xa9 b,\xf0\x9f\x98\x80\x01\xff"
+
+static const reader_t strings[] = {
+    {VECTOR "f = Const() value=float:[1]\ni = Const() value=int32(0)\ns = Const() value=string:['']\n"
+            "columns = DecodeCSV(input, f, i, s) OUT_TYPE=[float,int32,string] na_value='NA'",
+     .example = FUZZ_BYTES("NA, -12,\"a,\"\"b\"")},
+    {VECTOR "f = Const() value=double:[1]\ni = Const() value=int64:[1]\n"
+            "columns = DecodeCSV(input, f, i) OUT_TYPE=[double,int64] select_cols=[0,2] use_quote_delim=false",
+     .example = FUZZ_BYTES("1.5e3,x,7")},
+    {VECTOR "real = StringToNumber(input)\nwhole = StringToNumber(input) out_type=uint64",
+     .example = FUZZ_BYTES(" 12 ")},
+    {VECTOR "bytes = DecodeBase64(input)", .example = FUZZ_BYTES("YW_-Yg==")},
+    {VECTOR "size = Const() value=8\nraw = DecodeRaw(input) out_type=int16 little_endian=false\n"
+            "padded = DecodePaddedRaw(input, size) out_type=float",
+     .example = FUZZ_BYTES("abcd")},
+    {VECTOR "points = UnicodeDecodeWithOffsets(input) input_encoding='UTF-8' replace_control_characters=true\n"
+            "wide = UnicodeTranscode(input) input_encoding='UTF-16' output_encoding='UTF-8' errors='ignore'",
+     .example = FUZZ_BYTES(TEXT)},
+    {VECTOR "from = Const() value=-2\nsize = Const() value=3\nend = Substr(input, from, size) unit='UTF8_CHAR'\n"
+            "upper = StringUpper(input) encoding='utf-8'\ncomma = Const() value=string:','\n"
+            "words = StringSplitV2(input, comma)\nbare = StringStrip(input)",
+     .example = FUZZ_BYTES("a\xc3\xa9 b,c")},
+    {SCALAR "text = Const() value=string:['abab','b\\303\\251']\nmatch = RegexFullMatch(text, input)\n"
+            "replaced = RegexReplace(text, input, input)",
+     .example = FUZZ_BYTES("(a|[b-d]{1,2})*?")},
+    {SCALAR "text = Const() value=string:'abab'\npattern = Const() value=string:'(a)(x)?'\n"
+            "replaced = RegexReplace(text, pattern, input)",
+     .example = FUZZ_BYTES("<\\1\\2\\\\>")},
+    {SCALAR "tensor = ParseTensor(input) out_type=string",
+     .maker = "tensor = Const() value=string:['a','bc']\nbytes = SerializeTensor(tensor) T=string"},
+    {VECTOR "merged = MergeSummary(input) N=1", .example = FUZZ_BYTES("\x0a\x05\x15\0\0\x80?")},
+};
+TARGET(strings);
+
+#define DATASET(op, compression, more_inputs)                                                            \
+  FILE_NAME "compression = Const() value=string:'" compression                                           \
+            "'\nzero = Const() value=int64:0\n"                                                          \
+            "two = Const() value=int64:2\nset = " op "(name, " more_inputs                               \
+            ")\n"                                                                                        \
+            "def count(total:int64,record:string)\nreturn total=int64\n"                                 \
+            "all = ReduceDataset(set, zero) f=&count Tstate=[int64] Targuments=[] output_types=[int64] " \
+            "output_shapes=[()]"
+#define LINES "one\t1\r\ntwo\t2\nthree\t3"
+
+enum { TFRECORDS, DEFLATED_TFRECORDS, DEFLATED_STRING };
+
+static const reader_t records[] = {
+    [TFRECORDS] = {.graph = DATASET("TFRecordDataset", "", "compression, zero")},
+    [DEFLATED_TFRECORDS] = {.graph = DATASET("TFRecordDataset", "ZLIB", "compression, zero")},
+    [DEFLATED_STRING] = {.graph = SCALAR "bytes = DecodeCompressed(input) compression_type='ZLIB'"},
+    {DATASET("TextLineDataset", "", "compression, zero"), .example = FUZZ_BYTES(LINES)},
+    {DATASET("TextLineDataset", "GZIP", "compression, zero"),
+     .example = FUZZ_BYTES("\x1f\x8b\x08\0\0\0\0\0\0\x03\x4b\xe4\x02\0\x07\xa1\xea\xdd\x02\0\0\0")},
+    {DATASET("FixedLengthRecordDatasetV2", "", "two, two, two, zero, compression"), .example = FUZZ_BYTES("hh1122ff")},
+    {FILE_NAME "table = HashTableV2() key_dtype=string value_dtype=int64\n"
+               "fill = InitializeTableFromTextFileV2(table, name) key_index=0 value_index=1",
+     .example = FUZZ_BYTES(LINES)},
+    {"classes = Const() value=int64:[[0]]\nsampled = FixedUnigramCandidateSampler(classes) num_true=1 num_sampled=2"
+     " unique=true range_max=3 vocab_file='input'",
+     .example = FUZZ_BYTES("a,1\nb,0.5\nc,2\n")},
+};
+
+static tr_status_t run_records(tr_str_t input) { return run_reader(records, TR_COUNT_OF(records), input); }
+
+static void seed_records(fuzz_seeds_t *seeds) {
+  seed_readers(records, TR_COUNT_OF(records), seeds);
+  TR_AUTO_BUF file = {0};
+  tr_tfrecord_append(&file, tr_str("first"));
+  tr_tfrecord_append(&file, tr_str(""));
+  fuzz_seed(seeds, TFRECORDS, tr_buf_str(&file));
+  char deflated[128];
+  uLongf size = sizeof deflated;
+  compress((Bytef *)deflated, &size, (const Bytef *)file.data, file.size);
+  fuzz_seed(seeds, DEFLATED_TFRECORDS, (tr_str_t){deflated, size});
+  fuzz_seed(seeds, DEFLATED_STRING, (tr_str_t){deflated, size});
+}
+
+const fuzz_target_t fuzz_records = {"records", run_records, seed_records, .has_variants = true};
