@@ -1,10 +1,13 @@
 # Bazel does the building. Each target first installs the Debian packages that it needs, if any are missing.
 
-# The virtual environment of `lint`, `test-tf` and `bench`. One that is given from outside is used as it is.
+# The virtual environment of `lint`, the `test-` targets and `bench`. One that is given from outside is used as it is.
 export VENV ?= .venv
 requirements = $(if $(filter .venv,$(VENV)),.venv/$(1).installed)
 
-.PHONY: build demo test lint test-tf bench packages
+PREFIX ?= /usr/local
+
+.PHONY: install deb installable test-deploy-heavy test-image
+.PHONY: build demo test sanitize fuzz lint test-tf test-mixed test-chaos test-deploy test-monitoring bench packages sanitizer-packages
 .NOTPARALLEL:
 
 build: packages
@@ -13,25 +16,80 @@ build: packages
 demo: build
 	examples/fashion_mnist/demo.sh
 
+installable: packages
+	bazel build //:tryst //:libtryst.so //:tryst.pc //deploy:describe
+
+install: installable
+	deploy/install '$(PREFIX)' '$(DESTDIR)'
+
+deb: installable
+	@tools/install-packages tools/packages-deb.txt
+	deploy/debian/build dist
+
 test: packages
 	bazel test //...
+
+sanitize: sanitizer-packages
+	bazel test --config=asan //...
+	bazel test --config=tsan //...
+
+fuzz: sanitizer-packages
+	tests/fuzz/run $(TARGETS)
 
 lint: packages $(call requirements,lint)
 	@tools/install-packages tools/packages-lint.txt
 	tools/lint
 
-test-tf: build $(call requirements,test)
+test-tf: build $(call requirements,test) $(call requirements,tf-keras)
 	$(VENV)/bin/pytest
+
+test-mixed: build $(call requirements,test)
+	@tools/install-packages tools/packages-hosts.txt
+	$(VENV)/bin/pytest -rs tests/mixed
+
+# `make test-chaos CHAOS='--seconds 600 --seed 7'` runs for longer, and with other faults.
+test-chaos: build $(call requirements,test)
+	@tools/install-packages tools/packages-hosts.txt
+	$(VENV)/bin/pytest --capture=no tests/chaos $(CHAOS)
+
+test-deploy: installable $(call requirements,test)
+	@tools/install-packages tools/packages-hosts.txt tools/packages-deb.txt tools/packages-deploy.txt
+	$(VENV)/bin/pytest tests/deploy --ignore tests/deploy/heavy
+
+test-deploy-heavy: build $(call requirements,test)
+	@tools/install-packages tools/packages-hosts.txt tools/packages-deploy-heavy.txt
+	! command -v micromamba || test -d .tools/kubernetes || \
+	  micromamba create --yes --prefix $(CURDIR)/.tools/kubernetes --override-channels --channel conda-forge \
+	    --file tools/conda-kubernetes.txt
+	PATH="$$PATH:$(CURDIR)/.tools/kubernetes/bin" $(VENV)/bin/pytest -rs tests/deploy/heavy
+
+test-image:
+	@tools/install-packages tools/packages-image.txt
+	tests/deploy/heavy/image
+
+test-monitoring: build $(call requirements,test)
+	@tools/install-packages tools/packages-hosts.txt tools/packages-monitoring.txt
+	@tools/install-probes
+	$(VENV)/bin/pytest tests/monitoring
 
 bench: build $(call requirements,test)
 	$(VENV)/bin/python bench/steps.py stock
 	$(VENV)/bin/python bench/steps.py policies
+	$(VENV)/bin/python bench/steps.py polling
+	$(VENV)/bin/python bench/eager.py
 	$(VENV)/bin/python bench/scale.py
 	$(VENV)/bin/python bench/kernels.py
+	$(VENV)/bin/python bench/faults.py
+	@tools/install-packages tools/packages-bench.txt
+	$(VENV)/bin/python bench/collectives.py
 
 packages:
 	@tools/install-packages tools/packages.txt
 
+sanitizer-packages: packages
+	@tools/install-packages tools/packages-sanitize.txt
+
+.venv/tf-keras.installed: export PIP_NO_DEPS = 1
 .venv/%.installed: tools/requirements-%.txt
 	@tools/install-packages tools/packages-python.txt
 	test -x .venv/bin/pip || /usr/bin/python3 -m venv .venv

@@ -1,0 +1,5 @@
+cc_binary(
+    name = "describe",
+    srcs = ["describe.c"],
+    deps = ["//cli"],
+)
