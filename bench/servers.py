@@ -22,6 +22,7 @@ class Cluster:
     address: str  # Of worker 0, which is the master.
     pids: list[int]  # The ps tasks first.
     start_seconds: float
+    jobs: Jobs
 
     @property
     def target(self) -> str:
@@ -34,9 +35,11 @@ def process_status(pid: int, key: str) -> int:
     return int(fields[key].split()[0])
 
 
-def _command(jobs: Jobs, job: str, index: int, stock: bool, flags: Sequence[str]) -> list[str]:
+def _command(jobs: Jobs, job: str, index: int, stock: bool, flags: Sequence[str], stock_config: str) -> list[str]:
     if stock:
-        serve = f"import tensorflow as tf; tf.distribute.Server({jobs!r}, {job!r}, {index}).join()"
+        config = f"text_format.Parse({stock_config!r}, tf.compat.v1.ConfigProto())"
+        imports = "import tensorflow as tf; from google.protobuf import text_format"
+        serve = f"{imports}; tf.distribute.Server({jobs!r}, {job!r}, {index}, config={config}).join()"
         return [sys.executable, "-c", serve]
     spec = ";".join(f"{name}={','.join(addresses)}" for name, addresses in jobs.items())
     return [TRYST, "worker", "--cluster", spec, "--task", f"{job}:{index}", *flags]
@@ -53,29 +56,33 @@ def _await_listener(port: int, deadline: float) -> None:
             time.sleep(0.001)
 
 
-@contextmanager
-def start(ps: int = 2, workers: int = 2, stock: bool = False, flags: Sequence[str] = ()) -> Iterator[Cluster]:
-    """Stock tasks listen on every interface while they run."""
+def free_addresses(count: int) -> list[str]:
     with ExitStack() as probes:
-        ports = [
-            probes.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(ps + workers)
-        ]
-    addresses = [f"127.0.0.1:{port}" for port in ports]
+        ports = [probes.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+    return [f"127.0.0.1:{port}" for port in ports]
+
+
+@contextmanager
+def start(
+    ps: int = 2, workers: int = 2, stock: bool = False, flags: Sequence[str] = (), stock_config: str = ""
+) -> Iterator[Cluster]:
+    """Stock tasks listen on every interface while they run. `stock_config` is their ConfigProto, as text."""
+    addresses = free_addresses(ps + workers)
     jobs = {job: members for job, members in (("ps", addresses[:ps]), ("worker", addresses[ps:])) if members}
     with ExitStack() as running:
         began = time.monotonic()
         pids = []
         for job, members in jobs.items():
             for index in range(len(members)):
-                command = _command(jobs, job, index, stock, flags)
+                command = _command(jobs, job, index, stock, flags, stock_config)
                 task = running.enter_context(
                     subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
                 )
                 running.callback(task.kill)
                 pids.append(task.pid)
-        for port in ports:
-            _await_listener(port, began + START_SECONDS)
-        yield Cluster(jobs["worker"][0], pids, time.monotonic() - began)
+        for address in addresses:
+            _await_listener(int(address.rpartition(":")[2]), began + START_SECONDS)
+        yield Cluster(jobs["worker"][0], pids, time.monotonic() - began, jobs)
 
 
 def milliseconds_each(calls: Sequence[Callable[[], object]], rounds: int = 5, seconds: float = 0.2) -> list[float]:

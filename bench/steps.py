@@ -1,4 +1,4 @@
-"""Times whole steps through TensorFlow's client: on Tryst beside stock servers, or under each scheduling policy."""
+"""Times whole steps through TensorFlow's client: beside stock servers, under each policy, or without polling."""
 
 import argparse
 import functools
@@ -119,9 +119,16 @@ def compare_policies() -> None:
             )
 
 
+def compare_polling() -> None:
+    with servers.start() as polling, servers.start(flags=["--no-polling"]) as sleeping:
+        servers.print_heading("step, ms", "polling", "`--no-polling`")
+        for build in workloads.STEPS:
+            servers.print_row(build.__doc__, *time_workload(build, [(polling.target, ""), (sleeping.target, "")]))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("against", choices=["stock", "policies"])
+    parser.add_argument("against", choices=["stock", "policies", "polling"])
     parser.add_argument("--chart", type=Path, help="with `stock`: write the speed-ups to this SVG file")
     arguments = parser.parse_args()
     tf.logging.set_verbosity("ERROR")
@@ -129,8 +136,10 @@ def main() -> None:
     tf.disable_control_flow_v2()
     if arguments.against == "stock":
         compare_with_stock(arguments.chart)
-    else:
+    elif arguments.against == "policies":
         compare_policies()
+    else:
+        compare_polling()
 
 
 if __name__ == "__main__":
