@@ -3,6 +3,7 @@
 #include "base/sweep.h"
 #include "proto/worker.pb-c.h"
 #include "rpc/tensors.h"
+#include "worker/late_failure.h"
 #include "worker/pull.h"
 #include "worker/state.h"
 
@@ -29,14 +30,20 @@ static tr_status_t write_response(const tr_tensor_t *value, tr_rope_t *response)
 
 static void answer_call(tr_recv_t *recv, tr_status_t status) {
   TR_AUTO_FREE call_order_t *order = TR_CONTAINER_OF(recv, call_order_t, recv);
+  tr_worker_t *worker = order->depot->worker;
   tr_rope_t response = {0};
   if (!status) status = write_response(&recv->value, &response);
   tr_tensor_release(&recv->value);
   tr_depot_release(&order->depot);
-  tr_request_respond(order->request, status, &response);
+  if (status) {
+    tr_rope_deinit(&response);
+    tr_fail_late(worker, order->request, status, TR_FAILURE_AS_STATUS);
+  } else {
+    tr_request_respond(order->request, TR_OK, &response);
+  }
 }
 
-tr_status_t tr_serve_recv_tensor(void *worker, tr_request_t *request) {
+static tr_status_t take_call(tr_worker_t *worker, tr_request_t *request) {
   TR_AUTO_ARENA arena = {0};
   TR_AUTO_DEPOT *depot = NULL;
   Tensorflow__RecvTensorRequest *message;
@@ -52,6 +59,12 @@ tr_status_t tr_serve_recv_tensor(void *worker, tr_request_t *request) {
                           .depot = (tr_depot_t *)tr_retain(&depot->object),
                           .request = request};
   tr_rendezvous_recv(&depot->rendezvous, &order->recv);
+  return TR_OK;
+}
+
+tr_status_t tr_serve_recv_tensor(void *worker, tr_request_t *request) {
+  tr_status_t status = take_call(worker, request);
+  if (status) tr_fail_late(worker, request, status, TR_FAILURE_AS_STATUS);
   return TR_OK;
 }
 

@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "rpc/tensors.h"
 #include "worker/keyed_run.h"
+#include "worker/late_failure.h"
 #include "worker/service.h"
 #include "worker/state.h"
 
@@ -68,18 +69,16 @@ static void answer(call_t *call, tr_status_t status) {
   tr_rope_t response = {0};
   assert(status || call->run);
   if (call->run) tr_cancel_unwatch(&call->request->cancel, &call->watch);
-  status = tr_status_make_printable(status ? status : write_results(call, &response));
-  if (status && call->message && call->message->store_errors_in_response_body) {
-    Tensorflow__RunGraphResponse message = TENSORFLOW__RUN_GRAPH_RESPONSE__INIT;
-    message.status_code = (int32_t)tr_status_code(status);
-    message.status_error_message = (char *)tr_status_message(status);
+  if (!status) status = write_results(call, &response);
+  if (status) {
+    bool is_in_body = call->message && call->message->store_errors_in_response_body;
     tr_rope_deinit(&response);
-    tr_request_reply(call->request, TR_OK, &message);
-    tr_status_free(status);
+    tr_fail_late(call->worker, call->request, status,
+                 is_in_body ? TR_FAILURE_IN_RUN_GRAPH_RESPONSE : TR_FAILURE_AS_STATUS);
   } else {
-    tr_request_respond(call->request, status, &response);
+    tr_request_respond(call->request, TR_OK, &response);
   }
-  for (size_t i = 0; call->fetches && i < call->message->n_recv_key; i++)
+  for (size_t i = 0; call->message && call->fetches && i < call->message->n_recv_key; i++)
     tr_tensor_release(&call->fetches[i].recv.value);
   tr_keyed_run_release(&call->run);
   tr_arena_deinit(&call->arena);

@@ -205,6 +205,30 @@ static void a_failed_step_gives_its_error_to_earlier_and_later_pulls(TR_UNUSED v
   assert_fails(finish(start_pull(1, PATIENCE), NULL, NULL), TR_INVALID_ARGUMENT, "'unfed'");
 }
 
+static void errors_are_held_back_for_a_stock_master_even_when_the_task_stops(TR_UNUSED void **state) {
+  const int64_t delay = 20 * TR_MILLISECOND;
+  begin(NULL);
+  Tensorflow__RunGraphRequest unknown = register_sender();
+  unknown.graph_handle = "unknown";
+  unknown.store_errors_in_response_body = true;
+  Tensorflow__RunGraphResponse *response;
+  int64_t earliest = tr_now() + delay;
+  assert_ok(finish(start(TEST_PS_0, TR_WORKER_PATH("RunGraph"), &unknown, PATIENCE),
+                   &tensorflow__run_graph_response__descriptor, &response));
+  assert_true(tr_now() >= earliest);
+  assert_int_equal(response->status_code, TR_ABORTED);
+
+  call_t *waiting = start_pull(1, PATIENCE);
+  scene.incarnations[0]++;
+  earliest = tr_now() + delay;
+  assert_fails(finish(start_pull(1, PATIENCE), NULL, NULL), TR_ABORTED, "has restarted");
+  assert_true(tr_now() >= earliest);
+
+  test_process_signal(scene.cluster.tasks[TEST_PS_0], SIGTERM);
+  assert_int_not_equal(code_of(finish(waiting, NULL, NULL)), TR_CODE_OK);
+  assert_int_equal(test_process_wait(scene.cluster.tasks[TEST_PS_0]).status, 0);
+}
+
 static void feeds_and_fetches_go_by_key_and_a_clean_up_ends_a_run_that_waits(TR_UNUSED void **state) {
   begin(NULL);
   Tensorflow__RunGraphRequest request =
@@ -280,6 +304,7 @@ int main(void) {
       cmocka_unit_test_teardown(a_tensor_is_pulled_once_before_or_after_its_run_until_the_clean_up, end),
       cmocka_unit_test_teardown(a_pull_is_refused_for_an_old_incarnation_a_repeat_or_a_bad_key, end),
       cmocka_unit_test_teardown(a_failed_step_gives_its_error_to_earlier_and_later_pulls, end),
+      cmocka_unit_test_teardown(errors_are_held_back_for_a_stock_master_even_when_the_task_stops, end),
       cmocka_unit_test_teardown(feeds_and_fetches_go_by_key_and_a_clean_up_ends_a_run_that_waits, end),
       cmocka_unit_test_teardown(a_receiver_gets_the_senders_tensors_errors_and_death, end),
       cmocka_unit_test_teardown(a_session_ends_when_its_master_restarts, end),

@@ -173,11 +173,25 @@ def test_a_cluster_moves_over_one_task_at_a_time_while_it_trains(tmp_path):
         with tf.control_dependencies([total.assign_add(on(WORKER_1, tf.multiply, step, 2))]):
             train = step.assign_add(1)
         with tf1.train.MonitoredTrainingSession(
-            cluster.target, checkpoint_dir=str(tmp_path), save_checkpoint_steps=1, save_summaries_steps=None
+            cluster.target,
+            checkpoint_dir=str(tmp_path),
+            save_checkpoint_steps=1,
+            save_summaries_steps=None,
+            config=tf1.ConfigProto(operation_timeout_in_ms=hosts.PATIENCE_SECONDS * 1000),
         ) as session:
+
+            def train_after_restart():
+                try:
+                    return session.run(train)
+                except tf.errors.CancelledError as error:
+                    # A stock master may take its code from a knock-on, and then the session does not recover.
+                    assert cluster.is_stock("worker:0")
+                    assert "ABORTED: From" in error.message or "UNAVAILABLE: From" in error.message
+                    return None
+
             for name in names:
                 before = session.run(train)
                 cluster.restart(name, as_stock=False)
-                after = session.run(train)
+                after = hosts.wait_for(train_after_restart, cluster.log)
                 assert after == before + 1
                 assert session.run(total) == after * (after - 1)
