@@ -5,15 +5,18 @@
 #include "proto/worker.pb-c.h"
 #include "worker/state.h"
 
+#define PULL_DELAY (20 * TR_MILLISECOND)
+#define RUN_DELAY (70 * TR_MILLISECOND)
+
 typedef struct {
   tr_timer_t timer;
   tr_request_t *request;
   tr_status_t failure;
-  tr_failure_form_t form;
+  bool is_in_run_graph_response;
 } answer_t;
 
 static void send_answer(const answer_t *answer) {
-  if (answer->form == TR_FAILURE_AS_STATUS) {
+  if (!answer->is_in_run_graph_response) {
     tr_request_reply(answer->request, answer->failure, NULL);
     return;
   }
@@ -29,13 +32,22 @@ static void on_due(tr_timer_t *timer) {
   send_answer(answer);
 }
 
-void tr_fail_late(tr_worker_t *worker, tr_request_t *request, tr_status_t failure, tr_failure_form_t form) {
-  answer_t answer = {.request = request, .failure = tr_status_make_printable(failure), .form = form};
+static void hold(tr_worker_t *worker, answer_t answer, int64_t delay) {
+  answer.failure = tr_status_make_printable(answer.failure);
   answer_t *held = TR_NEW(answer_t);
   if (held) {
     *held = answer;
-    tr_timer_start(worker->options.device->timers, &held->timer, tr_now() + TR_FAILURE_DELAY, on_due);
+    tr_timer_start(worker->options.device->timers, &held->timer, tr_now() + delay, on_due);
   } else {
     send_answer(&answer);
   }
+}
+
+void tr_fail_pull_late(tr_worker_t *worker, tr_request_t *request, tr_status_t failure) {
+  hold(worker, (answer_t){.request = request, .failure = failure}, PULL_DELAY);
+}
+
+void tr_fail_run_late(tr_worker_t *worker, tr_request_t *request, tr_status_t failure, bool is_in_response_body) {
+  hold(worker, (answer_t){.request = request, .failure = failure, .is_in_run_graph_response = is_in_response_body},
+       RUN_DELAY);
 }

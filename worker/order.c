@@ -37,7 +37,7 @@ static void answer_call(tr_recv_t *recv, tr_status_t status) {
   tr_depot_release(&order->depot);
   if (status) {
     tr_rope_deinit(&response);
-    tr_fail_late(worker, order->request, status, TR_FAILURE_AS_STATUS);
+    tr_fail_pull_late(worker, order->request, status);
   } else {
     tr_request_respond(order->request, TR_OK, &response);
   }
@@ -64,7 +64,7 @@ static tr_status_t take_call(tr_worker_t *worker, tr_request_t *request) {
 
 tr_status_t tr_serve_recv_tensor(void *worker, tr_request_t *request) {
   tr_status_t status = take_call(worker, request);
-  if (status) tr_fail_late(worker, request, status, TR_FAILURE_AS_STATUS);
+  if (status) tr_fail_pull_late(worker, request, status);
   return TR_OK;
 }
 

@@ -73,8 +73,7 @@ static void answer(call_t *call, tr_status_t status) {
   if (status) {
     bool is_in_body = call->message && call->message->store_errors_in_response_body;
     tr_rope_deinit(&response);
-    tr_fail_late(call->worker, call->request, status,
-                 is_in_body ? TR_FAILURE_IN_RUN_GRAPH_RESPONSE : TR_FAILURE_AS_STATUS);
+    tr_fail_run_late(call->worker, call->request, status, is_in_body);
   } else {
     tr_request_respond(call->request, TR_OK, &response);
   }

@@ -206,13 +206,12 @@ static void a_failed_step_gives_its_error_to_earlier_and_later_pulls(TR_UNUSED v
 }
 
 static void errors_are_held_back_for_a_stock_master_even_when_the_task_stops(TR_UNUSED void **state) {
-  const int64_t delay = 20 * TR_MILLISECOND;
   begin(NULL);
   Tensorflow__RunGraphRequest unknown = register_sender();
   unknown.graph_handle = "unknown";
   unknown.store_errors_in_response_body = true;
   Tensorflow__RunGraphResponse *response;
-  int64_t earliest = tr_now() + delay;
+  int64_t earliest = tr_now() + 70 * TR_MILLISECOND;
   assert_ok(finish(start(TEST_PS_0, TR_WORKER_PATH("RunGraph"), &unknown, PATIENCE),
                    &tensorflow__run_graph_response__descriptor, &response));
   assert_true(tr_now() >= earliest);
@@ -220,7 +219,7 @@ static void errors_are_held_back_for_a_stock_master_even_when_the_task_stops(TR_
 
   call_t *waiting = start_pull(1, PATIENCE);
   scene.incarnations[0]++;
-  earliest = tr_now() + delay;
+  earliest = tr_now() + 20 * TR_MILLISECOND;
   assert_fails(finish(start_pull(1, PATIENCE), NULL, NULL), TR_ABORTED, "has restarted");
   assert_true(tr_now() >= earliest);
 
