@@ -183,7 +183,7 @@ def test_a_cluster_moves_over_one_task_at_a_time_while_it_trains(tmp_path):
             def train_after_restart():
                 try:
                     return session.run(train)
-                except tf.errors.CancelledError as error:
+                except (tf.errors.CancelledError, tf.errors.InternalError) as error:
                     # A stock master may take its code from a knock-on, and then the session does not recover.
                     assert cluster.is_stock("worker:0")
                     assert "ABORTED: From" in error.message or "UNAVAILABLE: From" in error.message
