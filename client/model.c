@@ -56,8 +56,7 @@ static bool has_checkpoint(tryst_graph_t *graph, const char *prefix) {
 
 static bool has_variables(const Tensorflow__GraphDef *def) {
   for (size_t i = 0; i < def->n_node; i++) {
-    tr_str_t op = tr_str(def->node[i]->op);
-    if (tr_str_is(op, "VarHandleOp") || tr_str_is(op, "VariableV2") || tr_str_is(op, "Variable")) return true;
+    if (tr_op_declares_variable(def->node[i]->op)) return true;
   }
   return false;
 }

@@ -125,13 +125,6 @@ Tensorflow__NodeDef *tr_string_constant_def(tr_arena_t *arena, const char *name,
   return tr_constant_def(arena, name, scalar, device);
 }
 
-tr_status_t tr_message_copy(const void *message, tr_arena_t *arena, void *out_copy) {
-  TR_AUTO_BUF bytes = {0};
-  tr_message_pack(message, &bytes);
-  TR_TRY(tr_buf_status(&bytes));
-  return tr_message_unpack(((const ProtobufCMessage *)message)->descriptor, tr_buf_str(&bytes), arena, out_copy);
-}
-
 tr_status_t tr_tensor_copy_to_proto(const tr_tensor_t *tensor, tr_arena_t *arena, Tensorflow__TensorProto **out_proto) {
   TR_AUTO_ARENA scratch = {0};
   Tensorflow__TensorProto *borrowing;

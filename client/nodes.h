@@ -19,8 +19,5 @@ Tensorflow__NodeDef *tr_constant_def(tr_arena_t *arena, const char *name, Tensor
                                      const char *device);
 Tensorflow__NodeDef *tr_string_constant_def(tr_arena_t *arena, const char *name, const char *value, const char *device);
 
-// Copies any message, with all that it points to, into an arena that need not be guarded.
-tr_status_t tr_message_copy(const void *message, tr_arena_t *arena, void *out_copy);
-
 // As tr_tensor_to_proto, but the message borrows nothing.
 tr_status_t tr_tensor_copy_to_proto(const tr_tensor_t *tensor, tr_arena_t *arena, Tensorflow__TensorProto **out_proto);

@@ -74,10 +74,6 @@ int64_t tr_ring_open(tr_ring_t *ring, int32_t rank, int32_t root, tr_peer_t *nex
   return visits;
 }
 
-static void *element(const tr_tensor_t *tensor, int64_t index) {
-  return (char *)tr_tensor_data(tensor) + (size_t)index * tr_dtype_size(tensor->dtype);
-}
-
 // Consumes `elements`.
 static tr_status_t pass_on(const tr_ring_t *ring, span_t span, int64_t hop, tr_tensor_t *elements) {
   tr_packet_t packet = {
@@ -94,7 +90,7 @@ static tr_status_t pass_on_output(const tr_ring_t *ring, span_t span, int64_t ho
 }
 
 static void store(const tr_ring_t *ring, span_t span, const void *elements) {
-  void *place = element(&ring->output, span.in_output);
+  void *place = tr_tensor_element(&ring->output, span.in_output);
   if (place != elements) memcpy(place, elements, (size_t)span.length * tr_dtype_size(ring->output.dtype));
 }
 
@@ -137,8 +133,8 @@ bool tr_ring_place(const tr_ring_t *ring, tr_packet_t *chunk, tr_dtype_t dtype, 
 static tr_status_t contribute(const tr_ring_t *ring, span_t span, int64_t hop, tr_tensor_t *partial) {
   const tr_reducer_t *reducer = ring->reducer;
   bool is_last = hop == ring->size - 1;
-  void *out = is_last ? element(&ring->output, span.in_output) : tr_tensor_data(partial);
-  reducer->combine(reducer, out, tr_tensor_data(partial), element(&ring->input, span.in_input), span.length);
+  void *out = is_last ? tr_tensor_element(&ring->output, span.in_output) : tr_tensor_data(partial);
+  reducer->combine(reducer, out, tr_tensor_data(partial), tr_tensor_element(&ring->input, span.in_input), span.length);
   if (!is_last) return pass_on(ring, span, hop, partial);
   if (reducer->divides) reducer->divide(reducer, out, span.length, ring->size);
   return pass_on_output(ring, span, hop);

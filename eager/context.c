@@ -22,7 +22,6 @@ typedef struct {
   size_t device_count;
   tr_view_t *view;
   tr_cluster_writer_t cluster;
-  tr_buf_t config;
 } viewing_t;
 
 // The first session owns the resources. It has the context's id, by which other tasks' partitions find them.
@@ -53,9 +52,7 @@ static tr_status_t copy_config(viewing_t *job) {
   config.allow_soft_placement = true;
   if (job->server->default_session_config) config = *job->server->default_session_config;
   config.cluster_def = job->server->cluster;
-  tr_message_pack(&config, &job->config);
-  TR_TRY(tr_buf_status(&job->config));
-  return tr_message_unpack(config.base.descriptor, tr_buf_str(&job->config), &job->view->arena, &job->view->config);
+  return tr_message_copy(&config, &job->view->arena, &job->view->config);
 }
 
 static tr_status_t fill_view(void *closure) {
@@ -87,7 +84,6 @@ static tr_status_t make_view(viewing_t *job) {
   tr_object_init(&job->view->object, &type);
   tr_status_t status = tr_arena_guard(&job->view->arena, fill_view, job);
   tr_cluster_writer_deinit(&job->cluster);
-  tr_buf_deinit(&job->config);
   return status;
 }
 

@@ -104,7 +104,7 @@ static void step_done(tr_turn_t *turn, tr_status_t status, const tr_results_t *r
 static tr_status_t read_shapes(const stock_run_t *run, tr_reader_t bytes) {
   TR_AUTO_ARENA arena = {0};
   Tensorflow__Eager__RunComponentFunctionResponse *response;
-  TR_TRY(tr_unary_unpack(bytes, &tensorflow__eager__run_component_function_response__descriptor, &arena, &response));
+  TR_TRY(tr_message_read(&tensorflow__eager__run_component_function_response__descriptor, bytes, &arena, &response));
   const tr_ints_t *results = &run->component->results;
   if (response->n_shape != (size_t)results->count)
     return tr_error(TR_INTERNAL, "%s has given %zu results, not %d", run->unary.task, response->n_shape,

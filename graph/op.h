@@ -102,3 +102,7 @@ tr_status_t tr_op_check_args(const tr_op_t *op);
 
 // Zero unless `name` is one of "int", "float", "bool", "string", "type", "shape", "tensor" and "func".
 tr_attr_kind_t tr_attr_kind_named(tr_str_t name);
+
+static inline bool tr_op_declares_variable(const char *op_name) {
+  return strcmp(op_name, "VarHandleOp") == 0 || strcmp(op_name, "VariableV2") == 0 || strcmp(op_name, "Variable") == 0;
+}

@@ -16,13 +16,6 @@ static void destroy(tr_object_t *object) {
   tr_free(ticket);
 }
 
-static tr_status_t copy_job(const Tryst__V1__Job *job, tr_arena_t *arena, Tryst__V1__Job **out_copy) {
-  TR_AUTO_BUF bytes = {0};
-  tr_message_pack(job, &bytes);
-  TR_TRY(tr_buf_status(&bytes));
-  return tr_message_unpack(&tryst__v1__job__descriptor, tr_buf_str(&bytes), arena, out_copy);
-}
-
 tr_status_t tr_ticket_create(tr_jobs_t *jobs, const Tryst__V1__Job *job, tr_ticket_t **out_ticket) {
   static const tr_class_t type = {"job", destroy};
   TR_AUTO_TICKET *ticket = TR_NEW(tr_ticket_t);
@@ -33,14 +26,14 @@ tr_status_t tr_ticket_create(tr_jobs_t *jobs, const Tryst__V1__Job *job, tr_tick
   snprintf(ticket->id.text, sizeof ticket->id.text, "%s", job->id);
   double nanos_left = TR_MAX(job->deadline - tr_job_clock(), 0) * TR_SECOND;
   ticket->deadline = job->deadline > 0 && nanos_left < 0x1p62 ? tr_deadline_after((int64_t)nanos_left, 1) : TR_NEVER;
-  TR_TRY(copy_job(job, &ticket->arena, &ticket->job));
+  TR_TRY(tr_message_copy(job, &ticket->arena, &ticket->job));
   *out_ticket = tr_ticket_retain(ticket);
   return TR_OK;
 }
 
 tr_status_t tr_ticket_read(tr_ticket_t *ticket, tr_arena_t *arena, Tryst__V1__Job **out_job) {
   tr_lock(&ticket->mutex);
-  tr_status_t status = copy_job(ticket->job, arena, out_job);
+  tr_status_t status = tr_message_copy(ticket->job, arena, out_job);
   tr_unlock(&ticket->mutex);
   return status;
 }
@@ -55,7 +48,7 @@ static void tell_locked(tr_ticket_t *ticket, tr_watcher_t *watcher) {
   if (watcher->is_behind) return;
   TR_AUTO_ARENA arena = {0};
   Tryst__V1__Job *job = NULL;
-  tr_status_t status = copy_job(ticket->job, &arena, &job);
+  tr_status_t status = tr_message_copy(ticket->job, &arena, &job);
   if (!status) {
     tr_job_drop_history(job);
     tr_dialog_write_message(watcher->dialog, job);

@@ -10,10 +10,6 @@ typedef struct {
   TR_VECTOR(Tensorflow__NodeDef *) nodes;
 } builder_t;
 
-bool tr_op_declares_variable(const char *op_name) {
-  return strcmp(op_name, "VarHandleOp") == 0 || strcmp(op_name, "VariableV2") == 0 || strcmp(op_name, "Variable") == 0;
-}
-
 static tr_attr_t *add_attr(builder_t *builder, Tensorflow__NodeDef *node, const char *name, tr_attr_kind_t kind) {
   tr_attr_entry_t *entry = tr_message_new(&tensorflow__node_def__attr_entry__descriptor, builder->arena);
   entry->key = (char *)name;

@@ -21,7 +21,5 @@ typedef struct {
 
 typedef TR_VECTOR(tr_saved_variable_t) tr_saved_variables_t;
 
-bool tr_op_declares_variable(const char *op_name);
-
 // Adds the nodes to `graph`. All lives in `arena`, which is guarded. The variables are sorted by name.
 tr_status_t tr_variables_expose(Tensorflow__GraphDef *graph, tr_arena_t *arena, tr_saved_variables_t *out_variables);

@@ -50,10 +50,7 @@ static void look_up(tr_work_t *work) {
 
 static tr_status_t read_request(call_t *call, const tr_reader_t *message) {
   TR_REQUIRE(message && message->remaining <= MAX_REQUEST_SIZE, "Watch takes one request, with a job's id");
-  TR_AUTO_BUF storage = {0};
-  tr_str_t bytes;
-  TR_TRY(tr_reader_flatten(*message, &storage, &bytes));
-  return tr_message_unpack(&tryst__v1__watch_job_request__descriptor, bytes, &call->arena, &call->request);
+  return tr_message_read(&tryst__v1__watch_job_request__descriptor, *message, &call->arena, &call->request);
 }
 
 static void on_received(tr_object_t *owner, const tr_reader_t *message) {

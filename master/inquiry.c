@@ -127,7 +127,7 @@ void tr_inquiry_ask(tr_inquiry_t *inquiry, int32_t task, const Tryst__V1__TaskRe
 static tr_status_t read_status(tr_question_t *question, tr_reader_t response) {
   TR_AUTO_ARENA arena = {0};
   Tensorflow__GetStatusResponse *message;
-  TR_TRY(tr_unary_unpack(response, &tensorflow__get_status_response__descriptor, &arena, &message));
+  TR_TRY(tr_message_read(&tensorflow__get_status_response__descriptor, response, &arena, &message));
   const tr_task_t *task = task_of(question);
   for (size_t i = 0; i < message->n_device_attributes; i++) {
     const Tensorflow__DeviceAttributes *device = message->device_attributes[i];

@@ -29,7 +29,7 @@ static tr_status_t keep_graph_handle(tr_question_t *question, tr_reader_t respon
   tr_stock_share_t *share = question->stock.context;
   TR_AUTO_ARENA arena = {0};
   Tensorflow__RegisterGraphResponse *message;
-  TR_TRY(tr_unary_unpack(response, &tensorflow__register_graph_response__descriptor, &arena, &message));
+  TR_TRY(tr_message_read(&tensorflow__register_graph_response__descriptor, response, &arena, &message));
   share->graph_handle = tr_strdup(message->graph_handle);
   return share->graph_handle ? TR_OK : tr_out_of_memory();
 }

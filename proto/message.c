@@ -63,9 +63,24 @@ tr_status_t tr_message_unpack(const ProtobufCMessageDescriptor *descriptor, tr_s
   return status;
 }
 
+tr_status_t tr_message_read(const ProtobufCMessageDescriptor *descriptor, tr_reader_t reader, tr_arena_t *arena,
+                            void *out_message) {
+  TR_AUTO_BUF storage = {0};
+  tr_str_t bytes;
+  TR_TRY(tr_reader_flatten(reader, &storage, &bytes));
+  return tr_message_unpack(descriptor, bytes, arena, out_message);
+}
+
 void tr_message_pack(const void *message, tr_buf_t *out_bytes) {
   uint8_t *space = tr_buf_extend(out_bytes, protobuf_c_message_get_packed_size(message));
   if (space) protobuf_c_message_pack(message, space);
+}
+
+tr_status_t tr_message_copy(const void *message, tr_arena_t *arena, void *out_copy) {
+  TR_AUTO_BUF bytes = {0};
+  tr_message_pack(message, &bytes);
+  TR_TRY(tr_buf_status(&bytes));
+  return tr_message_unpack(((const ProtobufCMessage *)message)->descriptor, tr_buf_str(&bytes), arena, out_copy);
 }
 
 void *tr_message_new(const ProtobufCMessageDescriptor *descriptor, tr_arena_t *arena) {

@@ -5,6 +5,7 @@
 
 #include "base/arena.h"
 #include "base/buf.h"
+#include "base/rope.h"
 
 // protobuf-c recurses without a limit of its own. This one is the C++ library's.
 enum { TR_MAX_MESSAGE_DEPTH = 100 };
@@ -13,8 +14,15 @@ enum { TR_MAX_MESSAGE_DEPTH = 100 };
 tr_status_t tr_message_unpack(const ProtobufCMessageDescriptor *descriptor, tr_str_t bytes, tr_arena_t *arena,
                               void *out_message);
 
+// The same for bytes that may lie in pieces.
+tr_status_t tr_message_read(const ProtobufCMessageDescriptor *descriptor, tr_reader_t reader, tr_arena_t *arena,
+                            void *out_message);
+
 // Appends the encoding of `message`, which is any protobuf-c message.
 void tr_message_pack(const void *message, tr_buf_t *out_bytes);
+
+// Copies any message, with all that it points to, into an arena that need not be guarded.
+tr_status_t tr_message_copy(const void *message, tr_arena_t *arena, void *out_copy);
 
 // An empty message in `arena`.
 void *tr_message_new(const ProtobufCMessageDescriptor *descriptor, tr_arena_t *arena);

@@ -4,6 +4,7 @@ PRIVATE_HEADERS = [
     "abseil.h",
     "caller.h",
     "duplex.h",
+    "exchange.h",
     "grpc.h",
     "hang_up.h",
     "incoming.h",

@@ -1,7 +1,7 @@
 #include "rpc/channel.h"
 
 #include "base/alloc.h"
-#include "rpc/grpc.h"
+#include "rpc/exchange.h"
 
 // A server that freezes or is cut off never closes the connection, and a call would wait for it without end.
 #define SILENCE_TIMEOUT (21 * TR_SECOND)
@@ -29,39 +29,18 @@ void tr_channel_destroy(tr_channel_t *channel) {
 typedef struct {
   grpc_completion_queue *queue;
   grpc_call *call;
-  grpc_byte_buffer *request;
-  grpc_byte_buffer *response;
-  grpc_metadata_array headers;
-  grpc_metadata_array trailers;
-  grpc_status_code code;
-  grpc_slice details;
+  tr_exchange_t exchange;
 } call_t;
 
 static void deinit_call(call_t *call) {
   if (!call->call) return;
-  grpc_byte_buffer_destroy(call->request);
-  grpc_byte_buffer_destroy(call->response);
-  grpc_slice_unref(call->details);
-  grpc_metadata_array_destroy(&call->headers);
-  grpc_metadata_array_destroy(&call->trailers);
+  tr_exchange_deinit(&call->exchange);
   grpc_call_unref(call->call);
   grpc_completion_queue_destroy(call->queue);
 }
 
-// A call is these operations, in this order.
-enum { SEND_HEADERS, SEND_REQUEST, SEND_CLOSE, RECEIVE_HEADERS, RECEIVE_RESPONSE, RECEIVE_STATUS };
-
-static void perform(call_t *call, int first, int last) {
-  const grpc_op ops[] = {
-      {.op = GRPC_OP_SEND_INITIAL_METADATA},
-      {.op = GRPC_OP_SEND_MESSAGE, .data.send_message.send_message = call->request},
-      {.op = GRPC_OP_SEND_CLOSE_FROM_CLIENT},
-      {.op = GRPC_OP_RECV_INITIAL_METADATA, .data.recv_initial_metadata.recv_initial_metadata = &call->headers},
-      {.op = GRPC_OP_RECV_MESSAGE, .data.recv_message.recv_message = &call->response},
-      {.op = GRPC_OP_RECV_STATUS_ON_CLIENT,
-       .data.recv_status_on_client = {&call->trailers, &call->code, &call->details, NULL}},
-  };
-  tr_grpc_start_batch(call->call, ops + first, (size_t)last - (size_t)first + 1, call);
+static void perform(call_t *call, tr_exchange_op_t first, tr_exchange_op_t last) {
+  tr_exchange_start(&call->exchange, call->call, first, last, call);
   grpc_completion_queue_pluck(call->queue, call, gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL);
 }
 
@@ -78,7 +57,7 @@ static tr_status_t pack(const void *message, tr_rope_t *out_rope) {
 
 static tr_status_t init_call(call_t *call, tr_channel_t *channel, const char *method, tr_rope_t *request,
                              int64_t deadline) {
-  if (!(call->request = tr_grpc_message(request))) return tr_out_of_memory();
+  if (!(call->exchange.request = tr_grpc_message(request))) return tr_out_of_memory();
   call->queue = grpc_completion_queue_create_for_pluck(NULL);
   grpc_slice path = grpc_slice_from_copied_string(method);
   call->call = grpc_channel_create_call(channel->channel, NULL, GRPC_PROPAGATE_DEFAULTS, call->queue, path, NULL,
@@ -90,19 +69,16 @@ static tr_status_t init_call(call_t *call, tr_channel_t *channel, const char *me
 static tr_status_t unpack(const grpc_byte_buffer *message, const ProtobufCMessageDescriptor *type, tr_arena_t *arena,
                           void *out_message) {
   TR_AUTO_BUF pieces = {0};
-  TR_AUTO_BUF storage = {0};
   tr_reader_t reader;
-  tr_str_t bytes;
   TR_TRY(tr_grpc_reader(message, &pieces, &reader));
-  TR_TRY(tr_reader_flatten(reader, &storage, &bytes));
-  return tr_message_unpack(type, bytes, arena, out_message);
+  return tr_message_read(type, reader, arena, out_message);
 }
 
 static tr_status_t complete(call_t *call, tr_channel_t *channel, const char *method, tr_rope_t *request,
                             int64_t deadline) {
   TR_TRY(init_call(call, channel, method, request, deadline));
-  perform(call, SEND_HEADERS, RECEIVE_STATUS);
-  return tr_status_of_grpc(call->code, &call->details);
+  perform(call, TR_SEND_HEADERS, TR_RECEIVE_STATUS);
+  return tr_status_of_grpc(call->exchange.code, &call->exchange.details);
 }
 
 tr_status_t tr_channel_call(tr_channel_t *channel, const char *method, const void *request_message, int64_t deadline,
@@ -111,7 +87,7 @@ tr_status_t tr_channel_call(tr_channel_t *channel, const char *method, const voi
   tr_rope_t request = {0};
   TR_TRY(pack(request_message, &request));
   TR_TRY(complete(&call, channel, method, &request, deadline));
-  return unpack(call.response, response_type, arena, out_response);
+  return unpack(call.exchange.response, response_type, arena, out_response);
 }
 
 tr_status_t tr_channel_exchange(tr_channel_t *channel, const char *method, tr_rope_t *request, int64_t deadline,
@@ -120,7 +96,7 @@ tr_status_t tr_channel_exchange(tr_channel_t *channel, const char *method, tr_ro
   TR_TRY(complete(&call, channel, method, request, deadline));
   TR_AUTO_BUF pieces = {0};
   tr_reader_t response;
-  TR_TRY(tr_grpc_reader(call.response, &pieces, &response));
+  TR_TRY(tr_grpc_reader(call.exchange.response, &pieces, &response));
   return read(context, response);
 }
 
@@ -131,15 +107,15 @@ tr_status_t tr_channel_stream(tr_channel_t *channel, const char *method, const v
   tr_rope_t request = {0};
   TR_TRY(pack(request_message, &request));
   TR_TRY(init_call(&call, channel, method, &request, deadline));
-  for (perform(&call, SEND_HEADERS, RECEIVE_RESPONSE); call.response;
-       perform(&call, RECEIVE_RESPONSE, RECEIVE_RESPONSE)) {
+  for (perform(&call, TR_SEND_HEADERS, TR_RECEIVE_RESPONSE); call.exchange.response;
+       perform(&call, TR_RECEIVE_RESPONSE, TR_RECEIVE_RESPONSE)) {
     TR_AUTO_ARENA arena = {0};
     void *response = NULL;
-    TR_TRY(unpack(call.response, response_type, &arena, &response));
+    TR_TRY(unpack(call.exchange.response, response_type, &arena, &response));
     TR_TRY(receive(context, response));
-    grpc_byte_buffer_destroy(call.response);
-    call.response = NULL;
+    grpc_byte_buffer_destroy(call.exchange.response);
+    call.exchange.response = NULL;
   }
-  perform(&call, RECEIVE_STATUS, RECEIVE_STATUS);
-  return tr_status_of_grpc(call.code, &call.details);
+  perform(&call, TR_RECEIVE_STATUS, TR_RECEIVE_STATUS);
+  return tr_status_of_grpc(call.exchange.code, &call.exchange.details);
 }

@@ -83,10 +83,7 @@ tr_request_t *tr_request_accept(const tr_incoming_t *incoming) {
 
 tr_status_t tr_request_unpack(const tr_request_t *request, const ProtobufCMessageDescriptor *type, tr_arena_t *arena,
                               void *out_message) {
-  TR_AUTO_BUF storage = {0};
-  tr_str_t bytes;
-  TR_TRY(tr_reader_flatten(request->body, &storage, &bytes));
-  return tr_message_unpack(type, bytes, arena, out_message);
+  return tr_message_read(type, request->body, arena, out_message);
 }
 
 tr_status_t tr_status_make_printable(tr_status_t status) {

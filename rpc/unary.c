@@ -1,5 +1,7 @@
 #include "base/alloc.h"
 #include "rpc/caller.h"
+#include "rpc/channel.h"
+#include "rpc/exchange.h"
 
 typedef struct {
   tr_outgoing_t outgoing;
@@ -7,11 +9,7 @@ typedef struct {
   tr_unary_t *unary;
   tr_event_t ended;
   tr_watch_t watch;
-  grpc_byte_buffer *request;
-  grpc_byte_buffer *response;
-  grpc_metadata_array headers, trailers;
-  grpc_status_code code;
-  grpc_slice details;
+  tr_exchange_t exchange;
 } call_t;
 
 tr_status_t tr_unary_blame(const tr_unary_t *call, tr_status_t status) {
@@ -23,10 +21,12 @@ tr_status_t tr_unary_blame(const tr_unary_t *call, tr_status_t status) {
 
 static tr_status_t outcome(const call_t *call) {
   const tr_unary_t *unary = call->unary;
-  if (call->code == GRPC_STATUS_CANCELLED && unary->cancel) TR_TRY(tr_cancel_reason(unary->cancel));
+  if (call->exchange.code == GRPC_STATUS_CANCELLED && unary->cancel) TR_TRY(tr_cancel_reason(unary->cancel));
   // This is how gRPC sometimes reports a connection that has closed.
-  bool is_cut_off = call->code == GRPC_STATUS_UNKNOWN && tr_str_is(tr_str_of_slice(&call->details), "Stream removed");
-  return tr_unary_blame(unary, tr_status_of_grpc(is_cut_off ? GRPC_STATUS_UNAVAILABLE : call->code, &call->details));
+  bool is_cut_off = call->exchange.code == GRPC_STATUS_UNKNOWN &&
+                    tr_str_is(tr_str_of_slice(&call->exchange.details), "Stream removed");
+  return tr_unary_blame(
+      unary, tr_status_of_grpc(is_cut_off ? GRPC_STATUS_UNAVAILABLE : call->exchange.code, &call->exchange.details));
 }
 
 static void on_end(tr_event_t *event, TR_UNUSED bool succeeded) {
@@ -36,15 +36,11 @@ static void on_end(tr_event_t *event, TR_UNUSED bool succeeded) {
   TR_AUTO_BUF pieces = {0};
   tr_reader_t response;
   tr_status_t status = outcome(call);
-  tr_status_keep_first(&status, tr_grpc_reader(call->response, &pieces, &response));
-  tr_caller_end(call->caller, &call->outgoing, call->code, response.remaining);
+  tr_status_keep_first(&status, tr_grpc_reader(call->exchange.response, &pieces, &response));
+  tr_caller_end(call->caller, &call->outgoing, call->exchange.code, response.remaining);
   call->unary->done(call->unary, status, response);
   grpc_call_unref(call->outgoing.call);
-  grpc_byte_buffer_destroy(call->request);
-  grpc_byte_buffer_destroy(call->response);
-  grpc_metadata_array_destroy(&call->headers);
-  grpc_metadata_array_destroy(&call->trailers);
-  grpc_slice_unref(call->details);
+  tr_exchange_deinit(&call->exchange);
   tr_free(call);
   tr_loop_remove_user(loop);
 }
@@ -56,24 +52,15 @@ static void on_cancel(tr_watch_t *watch) {
 static tr_status_t start(call_t *call, tr_rope_t *request) {
   const tr_unary_t *unary = call->unary;
   size_t size = tr_rope_size(request);
-  if (size > INT32_MAX)
-    return tr_error(TR_RESOURCE_EXHAUSTED, "a request of %zu bytes is over protobuf's limit of %d", size, INT32_MAX);
+  TR_TRY(tr_check_request_size(size));
   if (unary->cancel) TR_TRY(tr_cancel_reason(unary->cancel));
-  if (!(call->request = tr_grpc_message(request))) return tr_out_of_memory();
+  if (!(call->exchange.request = tr_grpc_message(request))) return tr_out_of_memory();
   bool wants_ping;
   TR_TRY(tr_caller_begin(call->caller, unary, size, &call->outgoing, &wants_ping));
   if (wants_ping) tr_unary_notify(call->caller, unary->address, TR_PING_PATH, NULL);
   if (unary->cancel && !tr_cancel_watch(unary->cancel, &call->watch, on_cancel)) on_cancel(&call->watch);
-  const grpc_op ops[] = {
-      {.op = GRPC_OP_SEND_INITIAL_METADATA},
-      {.op = GRPC_OP_SEND_MESSAGE, .data.send_message.send_message = call->request},
-      {.op = GRPC_OP_SEND_CLOSE_FROM_CLIENT},
-      {.op = GRPC_OP_RECV_INITIAL_METADATA, .data.recv_initial_metadata.recv_initial_metadata = &call->headers},
-      {.op = GRPC_OP_RECV_MESSAGE, .data.recv_message.recv_message = &call->response},
-      {.op = GRPC_OP_RECV_STATUS_ON_CLIENT,
-       .data.recv_status_on_client = {&call->trailers, &call->code, &call->details, NULL}},
-  };
-  tr_grpc_start_batch(call->outgoing.call, ops, TR_COUNT_OF(ops), tr_event_tag(&call->ended, on_end));
+  tr_exchange_start(&call->exchange, call->outgoing.call, TR_SEND_HEADERS, TR_RECEIVE_STATUS,
+                    tr_event_tag(&call->ended, on_end));
   return TR_OK;
 }
 
@@ -83,7 +70,7 @@ void tr_unary_start(tr_caller_t *caller, tr_unary_t *call, tr_rope_t *request) {
   tr_status_t status = state ? start(state, request) : tr_out_of_memory();
   if (!status) return;
   tr_rope_deinit(request);
-  if (state) grpc_byte_buffer_destroy(state->request);
+  if (state) grpc_byte_buffer_destroy(state->exchange.request);
   tr_free(state);
   call->done(call, status, (tr_reader_t){.current = {"", 0}});
 }
@@ -105,12 +92,4 @@ void tr_unary_notify(tr_caller_t *caller, const char *address, const char *metho
   if (!call) return;
   *call = (tr_unary_t){.address = address, .method = method, .done = forget};
   tr_unary_start_message(caller, call, request_message);
-}
-
-tr_status_t tr_unary_unpack(tr_reader_t response, const ProtobufCMessageDescriptor *type, tr_arena_t *arena,
-                            void *out_message) {
-  TR_AUTO_BUF storage = {0};
-  tr_str_t bytes;
-  TR_TRY(tr_reader_flatten(response, &storage, &bytes));
-  return tr_message_unpack(type, bytes, arena, out_message);
 }

@@ -41,10 +41,6 @@ void tr_unary_start_message(tr_caller_t *caller, tr_unary_t *call, const void *r
 // Makes a call whose outcome does not matter.
 void tr_unary_notify(tr_caller_t *caller, const char *address, const char *method, const void *request_message);
 
-// The message lives in `arena`.
-tr_status_t tr_unary_unpack(tr_reader_t response, const ProtobufCMessageDescriptor *type, tr_arena_t *arena,
-                            void *out_message);
-
 // Consumes `status`, and adds the line by which TensorFlow's clients tell which task has failed.
 tr_status_t tr_unary_blame(const tr_unary_t *call, tr_status_t status);
 

@@ -31,7 +31,7 @@ static Grpc__Health__V1__HealthCheckResponse response_for(bool is_known, bool is
 static tr_status_t read_request(const tr_health_t *health, tr_reader_t bytes) {
   TR_AUTO_ARENA arena = {0};
   Grpc__Health__V1__HealthCheckRequest *request;
-  TR_TRY(tr_unary_unpack(bytes, &grpc__health__v1__health_check_request__descriptor, &arena, &request));
+  TR_TRY(tr_message_read(&grpc__health__v1__health_check_request__descriptor, bytes, &arena, &request));
   if (!*request->service || tr_listener_has_service(health->listener, request->service)) return TR_OK;
   return tr_error(TR_NOT_FOUND, "there is no service '%.200s' here", request->service);
 }

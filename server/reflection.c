@@ -149,7 +149,7 @@ static tr_status_t answer(const caller_t *caller, tr_reader_t request) {
   if (request.remaining > MAX_REQUEST_SIZE)
     return tr_error(TR_RESOURCE_EXHAUSTED, "a request for reflection may have at most %d bytes", MAX_REQUEST_SIZE);
   lookup_t lookup = {.listener = caller->listener, .response = GRPC__REFLECTION__V1__SERVER_REFLECTION_RESPONSE__INIT};
-  tr_status_t status = tr_unary_unpack(request, &grpc__reflection__v1__server_reflection_request__descriptor,
+  tr_status_t status = tr_message_read(&grpc__reflection__v1__server_reflection_request__descriptor, request,
                                        &lookup.arena, &lookup.response.original_request);
   if (!status) status = tr_arena_guard(&lookup.arena, look_up, &lookup);
   if (!status) tr_dialog_write_message(caller->dialog, &lookup.response);

@@ -57,6 +57,10 @@ static inline tr_shape_t tr_tensor_shape(const tr_tensor_t *tensor) {
   return (tr_shape_t){tensor->rank, tr_tensor_dims(tensor)};
 }
 
+static inline char *tr_tensor_element(const tr_tensor_t *tensor, int64_t index) {
+  return (char *)tr_tensor_data(tensor) + (size_t)index * tr_dtype_size(tensor->dtype);
+}
+
 static inline size_t tr_tensor_bytes(const tr_tensor_t *tensor) {
   return (size_t)tensor->count * tr_dtype_size(tensor->dtype);
 }

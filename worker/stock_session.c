@@ -122,7 +122,7 @@ typedef struct {
 static tr_status_t note_sign_of_life(tr_worker_session_t *session, tr_reader_t response) {
   TR_AUTO_ARENA arena = {0};
   Tensorflow__GetStatusResponse *message;
-  TR_TRY(tr_unary_unpack(response, &tensorflow__get_status_response__descriptor, &arena, &message));
+  TR_TRY(tr_message_read(&tensorflow__get_status_response__descriptor, response, &arena, &message));
   tr_lock(&session->worker->mutex);
   for (size_t i = 0; i < message->n_device_attributes; i++) {
     if (message->device_attributes[i]->incarnation == session->stock_master->incarnation) session->orphan_sweeps = 0;

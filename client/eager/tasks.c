@@ -21,7 +21,7 @@ typedef struct {
 static void end_call(tr_unary_t *unary, tr_status_t status, tr_reader_t response) {
   call_t *call = TR_CONTAINER_OF(unary, call_t, unary);
   call->status =
-      status || !call->response ? status : tr_unary_unpack(response, call->response_type, call->arena, call->response);
+      status || !call->response ? status : tr_message_read(call->response_type, response, call->arena, call->response);
   tr_lock(&call->mutex);
   call->is_done = true;
   tr_signal(&call->done);

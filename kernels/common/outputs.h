@@ -18,10 +18,6 @@ static inline void tr_tensor_set_index(tr_tensor_t *tensor, int64_t index, int64
   }
 }
 
-static inline char *tr_tensor_element(const tr_tensor_t *tensor, int64_t index) {
-  return (char *)tr_tensor_data(tensor) + (size_t)index * tr_dtype_size(tensor->dtype);
-}
-
 // Moves the first input to the first output.
 static inline tr_status_t tr_forward_input(tr_call_t *call) {
   tr_tensor_move(&call->inputs[0], &call->outputs[0]);

@@ -6,36 +6,38 @@
 #include "kernels/common/string_output.h"
 #include "proto/reader.pb-c.h"
 
-static void drop_work(tr_reader_t *reader) {
+static void drop_work(tr_io_reader_t *reader) {
   tr_input_close(reader->input);
   reader->input = NULL;
   reader->position = 0;
   tr_tensor_release(&reader->work);
 }
 
-static void finish_work(tr_reader_t *reader) {
+static void finish_work(tr_io_reader_t *reader) {
   drop_work(reader);
   reader->finished_count++;
 }
 
 static void destroy_reader(tr_object_t *object) {
-  drop_work((tr_reader_t *)object);
+  drop_work((tr_io_reader_t *)object);
   tr_free(object);
 }
 
 const tr_class_t tr_reader_class = {"reader", destroy_reader};
 
-tr_reader_t *tr_reader_create(const tr_reader_options_t *options) {
-  tr_reader_t *reader = TR_NEW(tr_reader_t);
+tr_io_reader_t *tr_reader_create(const tr_reader_options_t *options) {
+  tr_io_reader_t *reader = TR_NEW(tr_io_reader_t);
   if (!reader) return NULL;
   tr_monitor_init(&reader->monitor, &tr_reader_class);
   reader->options = *options;
   return reader;
 }
 
-static bool has_one_record_per_unit(const tr_reader_t *reader) { return reader->options.kind <= TR_WHOLE_FILE_READER; }
+static bool has_one_record_per_unit(const tr_io_reader_t *reader) {
+  return reader->options.kind <= TR_WHOLE_FILE_READER;
+}
 
-static tr_status_t read_unit(tr_reader_t *reader, const tr_files_t *files, tr_tensor_t *records, int64_t index) {
+static tr_status_t read_unit(tr_io_reader_t *reader, const tr_files_t *files, tr_tensor_t *records, int64_t index) {
   for (int i = 0; i < 2; i++) tr_tensor_set_object(records, index + i, tr_retain(tr_tensor_object(&reader->work, 0)));
   if (reader->options.kind == TR_IDENTITY_READER) return TR_OK;
   tr_path_t path;
@@ -44,7 +46,7 @@ static tr_status_t read_unit(tr_reader_t *reader, const tr_files_t *files, tr_te
 }
 
 // Gives the number that goes into the record's key too.
-static tr_status_t read_record(tr_reader_t *reader, const tr_files_t *files, tr_str_t *out_record,
+static tr_status_t read_record(tr_io_reader_t *reader, const tr_files_t *files, tr_str_t *out_record,
                                int64_t *out_number) {
   if (reader->options.kind == TR_TFRECORD_READER) {
     *out_number = (int64_t)tr_input_position(reader->input);
@@ -62,7 +64,7 @@ static tr_status_t read_record(tr_reader_t *reader, const tr_files_t *files, tr_
   return TR_OK;
 }
 
-static tr_status_t read_part(tr_reader_t *reader, const tr_files_t *files, tr_tensor_t *records, int64_t index,
+static tr_status_t read_part(tr_io_reader_t *reader, const tr_files_t *files, tr_tensor_t *records, int64_t index,
                              bool *out_found) {
   tr_str_t path = tr_tensor_string(&reader->work, 0);
   if (!reader->input) TR_TRY(tr_input_open(files, path, reader->options.compression, &reader->input));
@@ -77,7 +79,7 @@ static tr_status_t read_part(tr_reader_t *reader, const tr_files_t *files, tr_te
   return tr_string_store(files->memory, records, index + 1, record);
 }
 
-tr_status_t tr_reader_next(tr_reader_t *reader, const tr_files_t *files, tr_tensor_t *records, int64_t index,
+tr_status_t tr_reader_next(tr_io_reader_t *reader, const tr_files_t *files, tr_tensor_t *records, int64_t index,
                            bool *out_found) {
   bool is_whole = has_one_record_per_unit(reader);
   *out_found = is_whole;
@@ -93,18 +95,18 @@ tr_status_t tr_reader_next(tr_reader_t *reader, const tr_files_t *files, tr_tens
   return TR_OK;
 }
 
-void tr_reader_reset(tr_reader_t *reader) {
+void tr_reader_reset(tr_io_reader_t *reader) {
   drop_work(reader);
   reader->record_count = 0;
   reader->finished_count = 0;
 }
 
-static tr_status_t check_has_state(const tr_reader_t *reader) {
+static tr_status_t check_has_state(const tr_io_reader_t *reader) {
   if (has_one_record_per_unit(reader)) return TR_OK;
   return tr_error(TR_UNIMPLEMENTED, "only the state of an IdentityReader or a WholeFileReader can be saved");
 }
 
-tr_status_t tr_reader_save(const tr_reader_t *reader, tr_buf_t *out_state) {
+tr_status_t tr_reader_save(const tr_io_reader_t *reader, tr_buf_t *out_state) {
   TR_TRY(check_has_state(reader));
   Tensorflow__ReaderBaseState state = TENSORFLOW__READER_BASE_STATE__INIT;
   state.work_finished = reader->finished_count;
@@ -115,7 +117,7 @@ tr_status_t tr_reader_save(const tr_reader_t *reader, tr_buf_t *out_state) {
   return TR_OK;
 }
 
-tr_status_t tr_reader_restore(tr_reader_t *reader, tr_str_t state) {
+tr_status_t tr_reader_restore(tr_io_reader_t *reader, tr_str_t state) {
   TR_TRY(check_has_state(reader));
   tr_reader_reset(reader);
   TR_AUTO_ARENA arena = {0};

@@ -29,20 +29,20 @@ typedef struct {
   tr_tensor_t work;  // A scalar string, or empty between units.
   tr_input_t *input;
   int64_t position;  // In lines or records.
-} tr_reader_t;
+} tr_io_reader_t;
 
 extern const tr_class_t tr_reader_class;
 
 // NULL if there is no memory.
-tr_reader_t *tr_reader_create(const tr_reader_options_t *options);
+tr_io_reader_t *tr_reader_create(const tr_reader_options_t *options);
 
 // Sets two elements of `records`, from `index` on, to the key and the value of the next record, unless the work has no
 // more. Work that cannot be opened is dropped.
-tr_status_t tr_reader_next(tr_reader_t *reader, const tr_files_t *files, tr_tensor_t *records, int64_t index,
+tr_status_t tr_reader_next(tr_io_reader_t *reader, const tr_files_t *files, tr_tensor_t *records, int64_t index,
                            bool *out_found);
 
-void tr_reader_reset(tr_reader_t *reader);
+void tr_reader_reset(tr_io_reader_t *reader);
 
 // As in TensorFlow, these are UNIMPLEMENTED for readers that can stop in the middle of a file.
-tr_status_t tr_reader_save(const tr_reader_t *reader, tr_buf_t *out_state);
-tr_status_t tr_reader_restore(tr_reader_t *reader, tr_str_t state);
+tr_status_t tr_reader_save(const tr_io_reader_t *reader, tr_buf_t *out_state);
+tr_status_t tr_reader_restore(tr_io_reader_t *reader, tr_str_t state);

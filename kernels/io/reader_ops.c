@@ -45,12 +45,12 @@ static tr_status_t make_reader(const tr_call_t *call, TR_UNUSED const char *name
 }
 
 static tr_status_t publish_reader(tr_call_t *call) {
-  TR_AUTO_RESOURCE tr_reader_t *reader = NULL;
+  TR_AUTO_RESOURCE tr_io_reader_t *reader = NULL;
   return tr_resource_publish(call, call->state, make_reader, &reader);
 }
 
 static tr_status_t count_progress(tr_call_t *call) {
-  TR_AUTO_RESOURCE tr_reader_t *reader = NULL;
+  TR_AUTO_RESOURCE tr_io_reader_t *reader = NULL;
   TR_TRY(tr_call_find_resource(call, 0, &tr_reader_class, &reader));
   bool counts_records = *(const bool *)call->def->data;
   call->outputs[0] =
@@ -61,18 +61,18 @@ static tr_status_t count_progress(tr_call_t *call) {
 // A call that waits for its turn at a reader, and then acts on a blocking stream.
 typedef struct {
   tr_request_t request;
-  tr_reader_t *reader;
+  tr_io_reader_t *reader;
   tr_work_t work;
   tr_dequeue_t dequeue;
 } turn_t;
 
 typedef struct {
-  tr_status_t (*act)(tr_call_t *call, tr_reader_t *reader);
+  tr_status_t (*act)(tr_call_t *call, tr_io_reader_t *reader);
   bool needs_work;  // Then `act` sets no output if the work turns out to have no more records, and is called again.
 } action_t;
 
 static void end_turn(turn_t *turn, tr_status_t status) {
-  tr_reader_t *reader = turn->reader;
+  tr_io_reader_t *reader = turn->reader;
   tr_lock(&reader->monitor.mutex);
   reader->is_taken = false;
   tr_monitor_settle_and_unlock(&reader->monitor);
@@ -113,10 +113,10 @@ static void take_turn(tr_work_t *work) {
 }
 
 static tr_progress_t claim_turn(tr_request_t *request) {
-  tr_reader_t *reader = (tr_reader_t *)request->monitor;
+  tr_io_reader_t *reader = (tr_io_reader_t *)request->monitor;
   if (reader->is_taken) return TR_BLOCKED;
   reader->is_taken = true;
-  ((turn_t *)request)->reader = (tr_reader_t *)tr_retain(&reader->monitor.object);
+  ((turn_t *)request)->reader = (tr_io_reader_t *)tr_retain(&reader->monitor.object);
   return tr_request_finish(request, TR_OK);
 }
 
@@ -153,7 +153,7 @@ static tr_status_t grow(tr_memory_t *memory, tr_tensor_t *records) {
 
 // Gives records of one unit of work. Those before a damaged one are given too, and the next call meets the damage
 // again.
-static tr_status_t read_records(tr_call_t *call, tr_reader_t *reader) {
+static tr_status_t read_records(tr_call_t *call, tr_io_reader_t *reader) {
   bool is_batch = call->input_count > 2;
   int64_t wanted = 1;
   if (is_batch) TR_TRY(tr_read_int(&call->inputs[2], "num_records", &wanted));
@@ -176,18 +176,18 @@ static tr_status_t read_records(tr_call_t *call, tr_reader_t *reader) {
   return TR_OK;
 }
 
-static tr_status_t reset(TR_UNUSED tr_call_t *call, tr_reader_t *reader) {
+static tr_status_t reset(TR_UNUSED tr_call_t *call, tr_io_reader_t *reader) {
   tr_reader_reset(reader);
   return TR_OK;
 }
 
-static tr_status_t save_state(tr_call_t *call, tr_reader_t *reader) {
+static tr_status_t save_state(tr_call_t *call, tr_io_reader_t *reader) {
   TR_AUTO_BUF state = {0};
   TR_TRY(tr_reader_save(reader, &state));
   return tr_call_output_string(call, 0, &state);
 }
 
-static tr_status_t restore_state(tr_call_t *call, tr_reader_t *reader) {
+static tr_status_t restore_state(tr_call_t *call, tr_io_reader_t *reader) {
   tr_str_t state;
   TR_TRY(tr_call_string_input(call, 1, "state", &state));
   return tr_reader_restore(reader, state);
