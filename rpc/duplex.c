@@ -6,7 +6,7 @@
 
 #define VERSION_KEY "tryst-link-version"
 #define ADDRESS_KEY "tryst-address"
-#define VERSION "1"
+#define VERSION "2"
 
 struct tr_duplex {
   tr_object_t object;  // Counted by each operation as well.
