@@ -10,11 +10,15 @@ static const tr_flag_t embedding_flags[] = {
     {0},
 };
 
+tr_status_t tr_client_open_channel(const tryst_client_t *client, tr_channel_t **out_channel) {
+  return tr_channel_create_with_tls(client->address, client->security.tls, out_channel);
+}
+
 static tr_status_t connect_to(tryst_client_t *client, tr_str_t target) {
   tr_str_consume(&target, "grpc://");
   TR_TRY(tr_address_split(target, &(tr_str_t){0}, &(int32_t){0}));
   if (!(client->address = tr_arena_strdup(&client->arena, target))) return tr_out_of_memory();
-  return tr_channel_create_with_tls(client->address, client->security.tls, &client->channel);
+  return tr_client_open_channel(client, &client->channel);
 }
 
 tryst_status_t tryst_connect(const char *target, tryst_list_t options, tryst_client_t **out_client) {

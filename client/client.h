@@ -19,5 +19,8 @@ struct tryst_client {
   tr_caller_t *caller;
 };
 
+// A further channel to the master, which the caller destroys before the client.
+tr_status_t tr_client_open_channel(const tryst_client_t *client, tr_channel_t **out_channel);
+
 // For calls that do not block. Their thread starts when it is first needed.
 tr_status_t tr_client_caller(tryst_client_t *client, tr_caller_t **out_caller);
