@@ -4,6 +4,6 @@ kernel_family(deps = [
     "//kernels/common",
     "//third_party:farmhash",
     "//third_party:icu",
-    "//third_party:pcre2",
+    "//third_party:re2",
     "//third_party:sodium",
 ])
