@@ -132,6 +132,7 @@ static tr_next_t next_batch(tr_iterator_t *iterator) {
 static void destroy_batcher(tr_iterator_t *iterator) { tr_element_list_clear(&((batcher_t *)iterator)->rows); }
 
 static const tr_dataset_kind_t batch = {.settings = {"batch_size", "drop_remainder"},
+                                        .shown_settings = 1,
                                         .prepare = prepare_batch,
                                         .iterator_size = sizeof(batcher_t),
                                         .next = next_batch,

@@ -61,10 +61,23 @@ static void destroy(tr_object_t *object) {
 
 static const tr_class_t dataset_type = {"dataset", destroy};
 
-static tr_dataset_t *dataset_at(const tr_tensor_t *tensor, int64_t index) {
-  const tr_variant_t *variant = (const tr_variant_t *)tr_tensor_object(tensor, index);
+static tr_dataset_t *dataset_of(const tr_variant_t *variant) {
   bool is_dataset = variant && variant->local_state && variant->local_state->type == &dataset_type;
   return is_dataset ? (tr_dataset_t *)variant->local_state : NULL;
+}
+
+static tr_dataset_t *dataset_at(const tr_tensor_t *tensor, int64_t index) {
+  return dataset_of((const tr_variant_t *)tr_tensor_object(tensor, index));
+}
+
+bool tr_dataset_describe(const tr_variant_t *variant, tr_buf_t *out) {
+  const tr_dataset_t *dataset = dataset_of(variant);
+  if (!dataset) return false;
+  int count = dataset->recipe->kind->shown_settings;
+  tr_buf_printf(out, "%sOp", dataset->recipe->op->name);
+  for (int i = 0; i < count; i++) tr_buf_printf(out, "%s%" PRId64, i ? ", " : "(", dataset->settings[i]);
+  tr_buf_printf(out, "%s::Dataset", count ? ")" : "");
+  return true;
 }
 
 tr_status_t tr_dataset_in(const tr_tensor_t *tensor, tr_dataset_t **out_dataset) {

@@ -25,6 +25,7 @@ typedef struct {
   bool captures_spares;                           // Tensors that its functions do not take, only to keep them alive.
   const char *flag_attr;                          // False where the op lacks it.
   const char *settings[TR_MAX_DATASET_SETTINGS];  // Scalar integer or bool inputs. Zero where the op lacks one.
+  int shown_settings;                             // How many of them its description has.
   tr_status_t (*prepare)(tr_dataset_t *dataset);  // Checks the inputs, and sets the cardinality if that is known.
 
   size_t iterator_size;  // Of a struct that begins with a tr_iterator_t. The rest starts zeroed.
@@ -73,6 +74,9 @@ static inline void tr_dataset_release(tr_dataset_t *dataset) { tr_release((tr_ob
 
 // Borrows the dataset in a scalar variant.
 tr_status_t tr_dataset_in(const tr_tensor_t *tensor, tr_dataset_t **out_dataset);
+
+// Appends TensorFlow's name for the dataset in a variant. Returns false if the variant holds something else.
+bool tr_dataset_describe(const tr_variant_t *variant, tr_buf_t *out);
 
 // The serialized tf.data options of a variant that holds a dataset. Tryst passes them on, and does not read them.
 static inline tr_str_t tr_dataset_options(const tr_tensor_t *tensor) {

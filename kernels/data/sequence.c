@@ -106,6 +106,7 @@ static tr_next_t next_in_shard(tr_iterator_t *iterator) {
 
 static const tr_dataset_kind_t shard = {.flag_attr = "require_non_empty",
                                         .settings = {"num_shards", "index"},
+                                        .shown_settings = 2,
                                         .prepare = prepare_shard,
                                         .next = next_in_shard};
 

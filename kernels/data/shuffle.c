@@ -6,7 +6,7 @@
 #include "kernels/data/iterator.h"
 #include "kernels/random/philox.h"
 
-enum { BUFFER_SIZE, SEED, SEED2 };
+enum { BUFFER_SIZE, SEED, SEED2, PASS_COUNT };
 
 // Each pass that reshuffles takes its seeds from the next two words of a stream.
 typedef struct stream {
@@ -34,6 +34,7 @@ static tr_status_t prepare_shuffle(tr_dataset_t *dataset) {
   static const tr_class_t type = {"seeds", destroy_seeds};
   if (dataset->settings[BUFFER_SIZE] == TR_UNKNOWN_CARDINALITY) dataset->settings[BUFFER_SIZE] = INT64_MAX;
   TR_TRY(tr_dataset_check_positive(dataset, BUFFER_SIZE, false));
+  dataset->settings[PASS_COUNT] = 1;
   seeds_t *seeds = TR_NEW(seeds_t);
   if (!(dataset->shared = (tr_object_t *)seeds)) return tr_out_of_memory();
   tr_object_init(&seeds->object, &type);
@@ -120,6 +121,7 @@ static void destroy_shuffler(tr_iterator_t *iterator) {
 
 static const tr_dataset_kind_t shuffle = {.flag_attr = "reshuffle_each_iteration",
                                           .settings = {"buffer_size", "seed", "seed2"},
+                                          .shown_settings = 4,
                                           .prepare = prepare_shuffle,
                                           .iterator_size = sizeof(shuffler_t),
                                           .next = next_shuffled,

@@ -76,7 +76,7 @@ static tr_next_t next_in_range(tr_iterator_t *iterator) {
 }
 
 static const tr_dataset_kind_t range = {
-    .settings = {"start", "stop", "step"}, .prepare = prepare_range, .next = next_in_range};
+    .settings = {"start", "stop", "step"}, .shown_settings = 3, .prepare = prepare_range, .next = next_in_range};
 
 #define OF_COMPONENTS                                                                                                \
   "(components: Toutput_types) -> (handle: variant); Toutput_types: list(type) >= 1; output_shapes: list(shape) >= " \

@@ -8,6 +8,8 @@ typedef struct {
   const tr_context_t *context;
   GifFileType *file;
   tr_str_t unread;
+  int width;  // These two are the largest of any frame. TensorFlow ignores the size of the screen.
+  int height;
   int transparent_color;
   tr_buf_t frames;
   int64_t frame_count;
@@ -54,11 +56,22 @@ static tr_status_t draw_line(animation_t *animation, uint8_t *canvas, int y) {
   const ColorMapObject *palette = patch->ColorMap ? patch->ColorMap : file->SColorMap;
   GifPixelType *line = (GifPixelType *)animation->line.data;
   TR_TRY(check(file, DGifGetLine(file, line, patch->Width)));
-  for (int x = 0; y < file->SHeight && x < TR_MIN(patch->Width, file->SWidth - patch->Left); x++) {
+  for (int x = 0; y < animation->height && x < TR_MIN(patch->Width, animation->width - patch->Left); x++) {
     if (line[x] == animation->transparent_color) continue;
     TR_REQUIRE(palette && line[x] < palette->ColorCount, "GIF: color %d is not in the palette", line[x]);
-    memcpy(canvas + 3 * ((size_t)y * (size_t)file->SWidth + (size_t)(patch->Left + x)), &palette->Colors[line[x]], 3);
+    memcpy(canvas + 3 * ((size_t)y * (size_t)animation->width + (size_t)(patch->Left + x)), &palette->Colors[line[x]],
+           3);
   }
+  return TR_OK;
+}
+
+static tr_status_t measure_frame(animation_t *animation) {
+  GifFileType *file = animation->file;
+  animation->width = TR_MAX(animation->width, file->Image.Width);
+  animation->height = TR_MAX(animation->height, file->Image.Height);
+  GifByteType *block;
+  do TR_TRY(check(file, DGifGetCodeNext(file, &block)));
+  while (block);
   return TR_OK;
 }
 
@@ -67,8 +80,7 @@ static tr_status_t read_frame(animation_t *animation) {
   static const int first_rows[] = {0, 4, 2, 1};
   static const int row_steps[] = {8, 8, 4, 2};
   GifFileType *file = animation->file;
-  TR_TRY(check(file, DGifGetImageHeader(file)));
-  size_t size = 3 * (size_t)file->SWidth * (size_t)file->SHeight;
+  size_t size = 3 * (size_t)animation->width * (size_t)animation->height;
   TR_REQUIRE(size && file->Image.Width && file->Image.Height, "GIF: a frame has no pixels");
   TR_TRY(tr_memory_check_room(animation->context->device->memory, 2 * (animation->frames.size + size)));
   uint8_t *canvas = tr_buf_extend(&animation->frames, size);
@@ -88,21 +100,35 @@ static tr_status_t read_frame(animation_t *animation) {
   return tr_cancel_reason(animation->context->cancel);
 }
 
-tr_status_t tr_gif_decode(const tr_context_t *context, tr_str_t bytes, int64_t max_frames, tr_tensor_t *out_image) {
-  TR_CLEANUP(deinit_animation)
-  animation_t animation = {.context = context, .unread = bytes, .transparent_color = NO_TRANSPARENT_COLOR};
+// Goes through the file from its start, and calls `on_frame` after each frame's header.
+static tr_status_t scan(animation_t *animation, tr_str_t bytes, int64_t max_frames,
+                        tr_status_t (*on_frame)(animation_t *animation)) {
+  if (animation->file) DGifCloseFile(animation->file, NULL);
+  animation->unread = bytes;
+  animation->transparent_color = NO_TRANSPARENT_COLOR;
   int error = D_GIF_ERR_READ_FAILED;
-  GifFileType *file = animation.file = DGifOpen(&animation.unread, read_bytes, &error);
+  GifFileType *file = animation->file = DGifOpen(&animation->unread, read_bytes, &error);
   if (!file) return failure(error ? error : D_GIF_ERR_READ_FAILED);
   for (GifRecordType record = UNDEFINED_RECORD_TYPE;
-       record != TERMINATE_RECORD_TYPE && animation.frame_count < max_frames;) {
+       record != TERMINATE_RECORD_TYPE && animation->frame_count < max_frames;) {
     TR_TRY(check(file, DGifGetRecordType(file, &record)));
-    if (record == EXTENSION_RECORD_TYPE) TR_TRY(read_extension(&animation));
-    if (record == IMAGE_DESC_RECORD_TYPE) TR_TRY(read_frame(&animation));
+    if (record == EXTENSION_RECORD_TYPE) TR_TRY(read_extension(animation));
+    if (record != IMAGE_DESC_RECORD_TYPE) continue;
+    TR_TRY(check(file, DGifGetImageHeader(file)));
+    TR_TRY(on_frame(animation));
   }
+  return TR_OK;
+}
+
+tr_status_t tr_gif_decode(const tr_context_t *context, tr_str_t bytes, int64_t max_frames, tr_tensor_t *out_image) {
+  TR_CLEANUP(deinit_animation) animation_t animation = {.context = context};
+  tr_status_t status = scan(&animation, bytes, INT64_MAX, measure_frame);
+  if (tr_status_code(status) == TR_RESOURCE_EXHAUSTED) return status;
+  tr_status_free(status);  // Damage matters only in the frames that are wanted, where the second scan meets it again.
+  TR_TRY(scan(&animation, bytes, max_frames, read_frame));
   TR_REQUIRE(animation.frame_count, "GIF: there is no frame");
   TR_TRY(tr_tensor_create(context->device->memory, TR_UINT8,
-                          TR_SHAPE(animation.frame_count, file->SHeight, file->SWidth, 3), out_image));
+                          TR_SHAPE(animation.frame_count, animation.height, animation.width, 3), out_image));
   memcpy(tr_tensor_data(out_image), tr_buf_str(&animation.frames).data, animation.frames.size);
   return TR_OK;
 }

@@ -69,6 +69,16 @@ static tr_status_t fit_to_channels(pool_t *pool) {
   return TR_OK;
 }
 
+// Otherwise a window could hold nothing but padding.
+static tr_status_t check_padding(const pool_op_t *op) {
+  for (int i = 0; i < op->attrs.rank; i++) {
+    int64_t padding = TR_MAX(op->attrs.before.values[i], op->attrs.after.values[i]);
+    TR_REQUIRE(padding < op->sizes.values[i], "padding %" PRId64 " needs to be smaller than the window size %" PRId64,
+               padding, op->sizes.values[i]);
+  }
+  return TR_OK;
+}
+
 static tr_status_t fit(const tr_call_t *call, tr_shape_t input, bool may_pool_channels, pool_t *pool) {
   pool->call = call;
   pool->op = *(const pool_op_t *)call->state;
@@ -78,6 +88,7 @@ static tr_status_t fit(const tr_call_t *call, tr_shape_t input, bool may_pool_ch
     TR_TRY(tr_read_window_input(attrs, &call->inputs[call->input_count - 1], "strides", &attrs->strides));
     TR_TRY(check_window(&pool->op));
   }
+  TR_TRY(check_padding(&pool->op));
   TR_TRY(tr_window_fit(attrs, input, pool->op.sizes.values + 1, &pool->window));
   pool->input_shape = tr_window_input_shape(&pool->window, attrs->rank, &pool->input_dims);
   pool->output_shape = tr_window_output_shape(&pool->window, attrs->rank, pool->window.channels, &pool->output_dims);

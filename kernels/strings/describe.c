@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "kernels/common/convert.h"
+#include "kernels/data/dataset.h"
 #include "kernels/strings/each.h"
 
 static void append(tr_buf_t *out, const char *text) { tr_buf_append(out, text, strlen(text)); }
@@ -33,7 +34,44 @@ static void describe_string(tr_str_t text, tr_buf_t *out) {
   }
 }
 
-void tr_describe_element(const tr_tensor_t *tensor, int64_t index, bool quotes_strings, tr_buf_t *out) {
+static void describe_tensor(const tr_tensor_t *tensor, tr_buf_t *out) {
+  enum { SHOWN_ELEMENTS = 3 };
+  tr_buf_printf(out, "Tensor<type: %s shape: %s values: ", tr_dtype_name(tensor->dtype), TR_TENSOR_SHAPE_TEXT(tensor));
+  tr_describe_start(tensor, SHOWN_ELEMENTS, out);
+  append(out, ">");
+}
+
+// Recurses no deeper than variants are nested. Of an optional's components, TensorFlow shows only the last.
+static void describe_value(const tr_variant_t *variant, tr_buf_t *out) {
+  if (!variant) {
+    append(out, "[empty]");
+    return;
+  }
+  tr_str_t type = tr_str(variant->type_name);
+  const tr_tensor_t *last = variant->count ? &variant->items[variant->count - 1] : NULL;
+  if (tr_str_is(type, "tensorflow::data::Optional")) {
+    append(out, last ? "OptionalVariant<values: (" : "OptionalVariant<None>");
+    if (last) describe_tensor(last, out);
+    if (last) append(out, ")>");
+  } else if (last && tr_str_is(type, "tensorflow::Tensor")) {
+    describe_tensor(last, out);
+  } else if (last && tr_str_is(type, "RaggedTensorVariant")) {
+    tr_buf_printf(out, "RaggedTensorVariant(dtype=%s, ragged_rank=%" PRId64 ", splits_dtype=%s",
+                  tr_dtype_name(last->dtype), variant->count - 1,
+                  variant->count > 1 ? tr_dtype_name(variant->items->dtype) : "INVALID");
+  } else if (!tr_dataset_describe(variant, out)) {
+    tr_str_consume(&type, "tensorflow::");
+    tr_buf_append(out, type.data, type.size);
+  }
+}
+
+void tr_describe_variant(const tr_variant_t *variant, tr_buf_t *out) {
+  tr_buf_printf(out, "Variant<type: %s value: ", variant ? variant->type_name : "");
+  describe_value(variant, out);
+  append(out, ">");
+}
+
+static void describe_element(const tr_tensor_t *tensor, int64_t index, bool quotes_strings, tr_buf_t *out) {
   tr_tensor_t plain = *tensor;
   if (tr_dtype_in(tensor->dtype, TR_QUANTIZED)) plain.dtype = tr_working_dtype(tensor->dtype);
   if (plain.dtype == TR_STRING) {
@@ -41,8 +79,9 @@ void tr_describe_element(const tr_tensor_t *tensor, int64_t index, bool quotes_s
     describe_string(tr_tensor_string(tensor, index), out);
     if (quotes_strings) append(out, "\"");
   } else if (plain.dtype == TR_VARIANT) {
-    const tr_variant_t *variant = (const tr_variant_t *)tr_tensor_object(tensor, index);
-    tr_buf_printf(out, "<%s>", variant ? variant->type_name : "[empty]");
+    append(out, "<");
+    describe_value((const tr_variant_t *)tr_tensor_object(tensor, index), out);
+    append(out, ">");
   } else if (plain.dtype == TR_RESOURCE) {
     const tr_handle_t *handle = (const tr_handle_t *)tr_tensor_object(tensor, index);
     tr_buf_printf(out, "<ResourceHandle(name=\"%s\")>", handle ? handle->name : "");
@@ -68,7 +107,7 @@ static int64_t clamp_limit(const tr_tensor_t *tensor, int64_t limit) {
 static void describe_flat(const tr_tensor_t *tensor, int64_t limit, bool quotes_strings, tr_buf_t *out) {
   for (int64_t i = 0; i < limit; i++) {
     if (i) append(out, " ");
-    tr_describe_element(tensor, i, quotes_strings, out);
+    describe_element(tensor, i, quotes_strings, out);
   }
   if (limit < tensor->count) append(out, "...");
 }
@@ -84,7 +123,7 @@ void tr_describe_start(const tr_tensor_t *tensor, int64_t limit, tr_buf_t *out) 
     int64_t span = dims[tensor->rank - 1];
     if (i % span) append(out, " ");
     for (int axis = tensor->rank - 1; axis > 0 && i % span == 0; span *= dims[--axis]) append(out, "[");
-    tr_describe_element(tensor, i, false, out);
+    describe_element(tensor, i, false, out);
     span = dims[tensor->rank - 1];
     bool is_last = i + 1 == limit;
     if (is_last && limit % span) append(out, "...");
@@ -111,7 +150,7 @@ static void separate(const layout_t *layout, int axis) {
 // Recurses no deeper than the rank.
 static tr_status_t describe_axis(const layout_t *layout, int axis, int64_t block) {
   if (axis == layout->tensor->rank) {
-    tr_describe_element(layout->tensor, block, true, layout->out);
+    describe_element(layout->tensor, block, true, layout->out);
     return tr_memory_check_room(layout->memory, layout->out->size);
   }
   int64_t size = tr_tensor_dims(layout->tensor)[axis];

@@ -2,9 +2,10 @@
 #pragma once
 
 #include "base/buf.h"
-#include "tensor/tensor.h"
+#include "tensor/elements.h"
 
-void tr_describe_element(const tr_tensor_t *tensor, int64_t index, bool quotes_strings, tr_buf_t *out);
+// Its type and its value, as AsString gives them. `variant` may be NULL.
+void tr_describe_variant(const tr_variant_t *variant, tr_buf_t *out);
 
 // The first `limit` elements on one line, as in an assertion's message: "[1 2][3...]...".
 void tr_describe_start(const tr_tensor_t *tensor, int64_t limit, tr_buf_t *out);

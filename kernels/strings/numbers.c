@@ -133,7 +133,7 @@ static void append_element(const notation_t *notation, const tr_tensor_t *input,
   } else if (input->dtype == TR_STRING) {
     tr_buf_printf(out, format, notation->width, notation->precision, tr_tensor_string(input, index).data);
   } else {
-    tr_describe_element(input, index, false, out);
+    tr_describe_variant((const tr_variant_t *)tr_tensor_object(input, index), out);
   }
 }
 

@@ -31,21 +31,36 @@ static tr_status_t create_casing(const tr_setup_t *setup, void *state) {
 
 static void destroy_casing(void *state) { ucasemap_close(((casing_t *)state)->map); }
 
-static tr_status_t change_case(const void *context, tr_str_t text, tr_buf_t *out) {
+// TensorFlow reads the text only up to its first zero, and takes each invalid sequence for U+FFFD.
+static tr_status_t change_utf8_case(const casing_t *casing, tr_str_t text, tr_buf_t *out) {
   enum { MAX_GROWTH = 3 };
-  const casing_t *casing = context;
-  char *space = tr_buf_extend(out, text.size * (casing->map ? MAX_GROWTH : 1));
+  size_t size = strnlen(text.data, text.size);
+  TR_REQUIRE(size <= INT32_MAX / MAX_GROWTH, "a string of %zu bytes is too long to change its case", size);
+  char *space = tr_buf_extend(out, size * MAX_GROWTH);
   if (!space) return tr_out_of_memory();
-  if (!casing->map) {
-    char first = casing->is_upper ? 'a' : 'A';
-    for (size_t i = 0; i < text.size; i++) space[i] = text.data[i] ^ ((uint8_t)(text.data[i] - first) < 26 ? 0x20 : 0);
-    return TR_OK;
+  int32_t written = 0;
+  for (int32_t begin = 0, next = 0; begin < (int32_t)size; begin = next) {
+    int32_t end = next;
+    for (UChar32 character = 0; character >= 0 && (end = next) < (int32_t)size;)
+      U8_NEXT(text.data, next, (int32_t)size, character);
+    UErrorCode error = U_ZERO_ERROR;
+    written += (casing->is_upper ? ucasemap_utf8ToUpper : ucasemap_utf8ToLower)(
+        casing->map, space + written, (int32_t)out->size - written, text.data + begin, end - begin, &error);
+    if (U_FAILURE(error)) return icu_failure(error);
+    if (end < next) U8_APPEND_UNSAFE(space, written, 0xfffd);
   }
-  TR_REQUIRE(out->size <= INT32_MAX, "a string of %zu bytes is too long to change its case", text.size);
-  UErrorCode error = U_ZERO_ERROR;
-  out->size = (size_t)(casing->is_upper ? ucasemap_utf8ToUpper : ucasemap_utf8ToLower)(
-      casing->map, space, (int32_t)out->size, text.data, (int32_t)text.size, &error);
-  return U_FAILURE(error) ? icu_failure(error) : TR_OK;
+  out->size = (size_t)written;
+  return TR_OK;
+}
+
+static tr_status_t change_case(const void *context, tr_str_t text, tr_buf_t *out) {
+  const casing_t *casing = context;
+  if (casing->map) return change_utf8_case(casing, text, out);
+  char *space = tr_buf_extend(out, text.size);
+  if (!space) return tr_out_of_memory();
+  char first = casing->is_upper ? 'a' : 'A';
+  for (size_t i = 0; i < text.size; i++) space[i] = text.data[i] ^ ((uint8_t)(text.data[i] - first) < 26 ? 0x20 : 0);
+  return TR_OK;
 }
 
 static tr_status_t script(tr_call_t *call) {

@@ -83,6 +83,9 @@ def test_gif_and_bmp(check, rng):
     first = (0, [[0, 1, 2], [3, 1, 0]])
     files = [string(gif(frames)) for frames in ([first], [first, (1, [[3, 0]]), (0, [[2], [2]])])]
     check.agree(case(op, contents=file) for op in ("DecodeGif", "DecodeImage", "DecodePng") for file in files)
+    small, large = (1, [[1, 2]]), (0, [[0, 1, 2, 1]] * 3)
+    unlike_screen = [string(gif(frames)) for frames in ([small], [large], [small, large], [large, (5, [[1]])])]
+    check(case("DecodeImage", contents=file, expand_animations=e) for file in unlike_screen for e in (False, True))
     check([case("DecodeImage", contents=files[1], expand_animations=False, dtype=tf.uint16)])
     bitmaps = [string(bmp(rng, channels, height)) for channels in (1, 3, 4) for height in (3, -2)]
     check(case("DecodeBmp", contents=file, channels=channels) for file in bitmaps for channels in (0, 3, 4))

@@ -86,6 +86,13 @@ def test_unusual_and_invalid_pools(check, rng):
             case("MaxPoolWithArgmax", input=special, Targmax=tf.int32, **pairs),
         ]
     )
+    for place, size in (2, 2), (3, 2), (4, 3), (5, 3):
+        padded = window([1, 2, 3, 1], [1, 1, 1, 1], "EXPLICIT") | {"explicit_paddings": [0] * 8}
+        padded["explicit_paddings"][place] = size
+        y = np.zeros([2, 4 + size * (place < 4), 4 + size * (place >= 4), 6], np.float32)
+        check.errors(
+            [case("MaxPool", input=x, **padded), case("MaxPoolGrad", orig_input=x, orig_output=y, grad=y, **padded)]
+        )
     check.errors(
         [
             case("MaxPool", input=x[0], **square),

@@ -175,21 +175,73 @@ def test_regular_expressions(check, rng):
     ]
     check(case("StaticRegexFullMatch", input=lines, pattern=pattern) for pattern in patterns)
     check(case("RegexFullMatch", input=lines, pattern=string(pattern)) for pattern in patterns)
-    valid = lines[:-3]
-    options = list(product(patterns, ["", r"<\0\\>", r"\2-\1"], [False, True]))
-    check(case("StaticRegexReplace", input=valid, pattern=p, rewrite=r, replace_global=g) for p, r, g in options)
-    check(case("RegexReplace", input=valid, pattern=string(p), rewrite=string(r)) for p, r, _ in options[::5])
+    options = list(product(patterns, ["", r"<\0\\>", r"\2-\1", r"x\qy", "x\\"], [False, True]))
+    check(case("StaticRegexReplace", input=lines, pattern=p, rewrite=r, replace_global=g) for p, r, g in options)
+    check(case("RegexReplace", input=lines, pattern=string(p), rewrite=string(r)) for p, r, _ in options[::5])
     check([case("RegexFullMatch", input=string("ab" * 100000), pattern=string("(a|b)*"))])
     check.errors(case("RegexFullMatch", input=lines, pattern=bad) for bad in (string("a["), string("("), lines))
 
 
-def test_a_pattern_that_backtracks_without_end_fails(cluster):
-    with tf.Graph().as_default(), cluster.session() as session, pytest.raises(tf.errors.ResourceExhaustedError):
-        session.run(tf.strings.regex_full_match("a" * 60 + "!b", "(a+)+b"))
+def test_patterns_mean_what_they_mean_to_re2(check):
+    prose = strings("naïve — 3½ kg, ok?", "漢字、かな。", "سلام؛ دنیا", "tab\tfeed\vline\n", "\u0379Ab", "x-y.z@w")
+    invalid = strings(b"\x80\x80a", b"\xe2\x82", b"\xed\xa0\x80", b"\xe0\x80\x80", b"\xf4\x90\x80\x80", b"a\0\xc0\xaf")
+    lines = np.concatenate([prose, invalid])
+    classes = [r"\S+", r"\W", r"\D+", r"\s", r"\v", r"\p{Han}+", r"\P{Arabic}", r"\pC", r"(?i)\p{Ll}", r"[\d-x]"]
+    patterns = [*classes, r"(?m)^", r"(?m)$", r"\b", r"\C", r"\Qy.\E", "(?U).+", "[[:^alpha:]]", ""]
+    check(case("StaticRegexReplace", input=lines, pattern=pattern, rewrite=r"[\0]") for pattern in patterns)
+    check(case("RegexFullMatch", input=lines, pattern=string(f"(?:{pattern}|[ -~])*")) for pattern in patterns)
+    check([case("RegexFullMatch", input=string("a" * 60 + "!b"), pattern=string("(a+)+b"))])
+    unknown = [r"(a)\1", "a(?=b)", "a++", "a{1001}", r"\h"]
+    check.errors(case("RegexFullMatch", input=lines, pattern=string(pattern)) for pattern in unknown)
+
+
+def test_a_replacement_stays_within_the_memory_limit(cluster_with):
+    with tf.Graph().as_default(), cluster_with("--memory-limit", "16MiB").session() as session:
+        text = tf1.placeholder(tf.string)
+        with pytest.raises(tf.errors.ResourceExhaustedError):
+            session.run(tf.strings.regex_replace(text, ".+", r"\0" * 100000), {text: "a" * 100000})
+
+
+def test_variants_as_text(check):
+    def optional(*components):
+        return tf.raw_ops.OptionalFromValue(components=components)
+
+    def tensor_list():
+        return tf.raw_ops.TensorListFromTensor(tensor=tf.eye(2), element_shape=[2])
+
+    def ragged(is_batched):
+        return tf.raw_ops.RaggedTensorToVariant(
+            rt_nested_splits=[np.int64([0, 2, 3])], rt_dense_values=[1, 2, 3], batched_input=is_batched
+        )
+
+    def dataset(change):
+        return tf.data.experimental.to_variant(change(tf.data.Dataset.range(2, 9, 3)))
+
+    variants = [
+        tensor_list,
+        tf.raw_ops.EmptyTensorMap,
+        tf.raw_ops.OptionalNone,
+        lambda: optional(tf.eye(3), ["a\n", "é"]),
+        lambda: optional(optional(tf.eye(3))),
+        lambda: optional(tensor_list()),
+        lambda: ragged(False),
+        lambda: ragged(True),
+        lambda: tf.io.serialize_sparse(tf.sparse.eye(4), tf.variant),
+        lambda: dataset(lambda numbers: numbers),
+        lambda: dataset(lambda numbers: numbers.map(tf.square)),
+        lambda: dataset(lambda numbers: numbers.batch(2)),
+        lambda: dataset(lambda numbers: numbers.shard(2, 1)),
+        lambda: dataset(lambda numbers: numbers.shuffle(4, 5)),
+        lambda: dataset(lambda numbers: numbers.take(1).repeat()),
+    ]
+    check(case(lambda make: tf.raw_ops.AsString(input=make()), make) for make in variants)
+    check(case(lambda make: tf.raw_ops.StringFormat(inputs=[make()]), make) for make in variants)
 
 
 def test_case_and_script(check, rng):
-    words = np.concatenate([texts(rng, [60]), strings("ΐŉİ@[`{")])
+    words = np.concatenate(
+        [texts(rng, [60]), strings("ΐŉİ@[`{", "ΟΣ Σ", b"\xc9t\xe9", b"A\xe2\x82b\xed\xa0\x80", "Éa\0B")]
+    )
     check(case(op, input=words, encoding=e) for op in ("StringLower", "StringUpper") for e in ("", "utf-8"))
     check([case("UnicodeScript", input=np.int32([-1, 0, 0x110000, *map(ord, "aЖ語あ😀,")]))])
     check.errors([case("StringLower", input=words, encoding="latin1")])
