@@ -1,6 +1,7 @@
 load("//tools:layers.bzl", "visible_from")
 
 PUBLIC_HEADERS = [
+    "canonical.h",
     "eager.h",
     "paths.h",
 ]
