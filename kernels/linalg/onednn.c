@@ -63,6 +63,7 @@ void tr_packed_filters_release(tr_packed_filters_t **filters) { tr_release((tr_o
 void tr_onednn_cache_deinit(tr_onednn_cache_t *cache) {
   for (int i = 0; i < TR_CACHED_PRIMITIVES; i++) tr_release(cache->primitives[i]);
   for (int i = 0; i < TR_FILTER_FORMS; i++) tr_release(cache->filters[i]);
+  tr_release(cache->filter_summary);
   if (cache->engine) dnnl_engine_destroy(cache->engine);
 }
 

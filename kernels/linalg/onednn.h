@@ -33,6 +33,7 @@ typedef struct {
   struct dnnl_engine *engine;
   tr_object_t *primitives[TR_CACHED_PRIMITIVES];  // The most recently used first.
   tr_object_t *filters[TR_FILTER_FORMS];
+  tr_object_t *filter_summary;  // Of a constant filter; see kernels/nn/winograd_check.h.
 } tr_onednn_cache_t;
 
 void tr_onednn_cache_deinit(tr_onednn_cache_t *cache);

@@ -1,9 +1,11 @@
 // 3x3 convolutions by Winograd's method, a block of tiles at a time: transform the inputs, multiply at each point,
-// and transform back.
+// and transform back. The outputs that would be inaccurate are computed directly instead; see winograd_check.h.
 #include "kernels/nn/winograd.h"
 
+#include "base/alloc.h"
+#include "kernels/common/named_resource.h"
 #include "kernels/common/pieces.h"
-#include "kernels/nn/convolve.h"
+#include "kernels/nn/winograd_check.h"
 
 enum {
   HEIGHT = 1,
@@ -11,6 +13,7 @@ enum {
   MAX_POINTS = TR_WINOGRAD_MAX_SIDE * TR_WINOGRAD_MAX_SIDE,
   MIN_BLOCK_TILES = 64,
   LINE_FLOATS = 16,
+  MAX_PATCHES = 128,
   MAX_FILTER_FLOATS = 1 << 24,
 };
 
@@ -22,6 +25,7 @@ typedef struct {
   int64_t tiles_across;
   int64_t tiles;
   const tr_packed_filters_t *filters;
+  const tr_winograd_check_t *check;
 } job_t;
 
 typedef struct {
@@ -32,45 +36,132 @@ typedef struct {
   int64_t input_step;
   float *outputs;
   int64_t output_step;
-  const float *zeros;  // Stands for the padding.
+  const float *zeros;       // Stands for the padding.
+  uint32_t *done_directly;  // For each tile, a bit for each such output.
 } block_t;
 
-// The first output pixel of a tile.
+// The first output pixel of a tile, and how many of the tile's outputs are inside the image.
 typedef struct {
   int64_t image;
   int64_t y;
   int64_t x;
+  int64_t index;
+  int rows;
+  int columns;
 } corner_t;
 
 static corner_t corner_of(const job_t *job, int64_t tile) {
+  const tr_window_axis_t *axes = job->conv->shape.window.axes;
   int64_t row = tile / job->tiles_across;
   int side = job->form->tile_side;
-  return (corner_t){row / job->tiles_down, row % job->tiles_down * side, tile % job->tiles_across * side};
+  corner_t corner = {
+      .image = row / job->tiles_down, .y = row % job->tiles_down * side, .x = tile % job->tiles_across * side};
+  corner.index = (corner.image * axes[HEIGHT].output + corner.y) * axes[WIDTH].output + corner.x;
+  corner.rows = (int)TR_MIN(side, axes[HEIGHT].output - corner.y);
+  corner.columns = (int)TR_MIN(side, axes[WIDTH].output - corner.x);
+  return corner;
+}
+
+static float *output_pixel(const tr_conv_t *conv, const corner_t *corner, int i, int j) {
+  int64_t index = corner->index + i * conv->shape.window.axes[WIDTH].output + j;
+  return (float *)tr_tensor_data(conv->output) + index * conv->shape.out_channels;
+}
+
+// The windows of outputs that wait to be computed directly.
+typedef struct {
+  const tr_conv_t *conv;
+  tr_tensor_t rows;  // Each has a window's inputs, and then room for its outputs.
+  float *targets[MAX_PATCHES];
+  int count;
+} patches_t;
+
+static void deinit_patches(patches_t *patches) { tr_tensor_release(&patches->rows); }
+
+static int64_t patch_size(const tr_conv_t *conv) { return 9 * conv->shape.window.channels; }
+
+static tr_status_t flush_patches(patches_t *patches) {
+  if (!patches->count) return TR_OK;
+  const tr_conv_t *conv = patches->conv;
+  int64_t channels = conv->shape.out_channels;
+  int64_t stride = patch_size(conv) + channels;
+  float *results = (float *)patches->rows.data + patch_size(conv);
+  TR_TRY(tr_gemm(conv->call, &(tr_gemm_t){.dtype = TR_FLOAT,
+                                          .rows = patches->count,
+                                          .columns = channels,
+                                          .depth = patch_size(conv),
+                                          .a = {patches->rows.data, stride, false},
+                                          .b = {tr_tensor_data(conv->filter), channels, false},
+                                          .c = results,
+                                          .c_stride = stride}));
+  for (int i = 0; i < patches->count; i++)
+    memcpy(patches->targets[i], results + i * stride, (size_t)channels * sizeof(float));
+  patches->count = 0;
+  return TR_OK;
+}
+
+static tr_status_t add_patch(patches_t *patches, const tr_winograd_tile_t *tile, int output, float *target) {
+  const tr_conv_t *conv = patches->conv;
+  int64_t channels = conv->shape.window.channels;
+  int64_t stride = patch_size(conv) + conv->shape.out_channels;
+  if (!tr_tensor_is_set(&patches->rows))
+    TR_TRY(tr_tensor_create(tr_call_memory(conv->call), TR_FLOAT, TR_SHAPE(MAX_PATCHES, stride), &patches->rows));
+  float *row = (float *)patches->rows.data + patches->count * stride;
+  for (int tap = 0; tap < 9; tap++)
+    memcpy(row + tap * channels, tile->pixels[tr_winograd_tap_pixel(tile, output, tap)],
+           (size_t)channels * sizeof(float));
+  patches->targets[patches->count++] = target;
+  return patches->count == MAX_PATCHES ? flush_patches(patches) : TR_OK;
+}
+
+static tr_status_t compute_directly(patches_t *patches, const corner_t *corner, const tr_winograd_tile_t *tile,
+                                    tr_winograd_verdict_t verdict) {
+  for (uint32_t left = verdict.inaccurate; left; left &= left - 1) {
+    int output = __builtin_ctz(left);
+    float *target = output_pixel(patches->conv, corner, output / tile->side, output % tile->side);
+    if (verdict.zero >> output & 1) {
+      memset(target, 0, (size_t)patches->conv->shape.out_channels * sizeof(float));
+    } else {
+      TR_TRY(add_patch(patches, tile, output, target));
+    }
+  }
+  return TR_OK;
+}
+
+static void find_pixels(const block_t *block, const corner_t *corner, tr_winograd_tile_t *tile) {
+  const tr_window_t *window = &block->job->conv->shape.window;
+  const tr_window_axis_t *height = &window->axes[HEIGHT];
+  const tr_window_axis_t *width = &window->axes[WIDTH];
+  const float *input = tr_tensor_data(block->job->conv->input);
+  int side = tile->side = block->job->form->tile_side + 2;
+  tile->rows = corner->rows;
+  tile->columns = corner->columns;
+  for (int i = 0; i < side; i++) {
+    int64_t y = corner->y + i - height->before;
+    int64_t row = (corner->image * height->input + y) * width->input;
+    uint64_t length = y >= 0 && y < height->input ? (uint64_t)width->input : 0;
+    for (int j = 0; j < side; j++) {
+      int64_t x = corner->x + j - width->before;
+      tile->pixels[i * side + j] = (uint64_t)x < length ? input + (row + x) * window->channels : block->zeros;
+    }
+  }
 }
 
 static tr_status_t transform_inputs(void *context, int64_t begin, int64_t end) {
   const block_t *block = context;
   const job_t *job = block->job;
-  const tr_window_t *window = &job->conv->shape.window;
-  const tr_window_axis_t *height = &window->axes[HEIGHT];
-  const tr_window_axis_t *width = &window->axes[WIDTH];
-  const float *input = tr_tensor_data(job->conv->input);
-  int side = job->form->tile_side + 2;
-  for (int64_t tile = begin; tile < end; tile++) {
-    corner_t corner = corner_of(job, block->first_tile + tile);
-    const float *pixels[MAX_POINTS];
-    for (int i = 0; i < side; i++) {
-      int64_t y = corner.y + i - height->before;
-      int64_t row = (corner.image * height->input + y) * width->input;
-      uint64_t length = y >= 0 && y < height->input ? (uint64_t)width->input : 0;
-      for (int j = 0; j < side; j++) {
-        int64_t x = corner.x + j - width->before;
-        pixels[i * side + j] = (uint64_t)x < length ? input + (row + x) * window->channels : block->zeros;
-      }
-    }
-    job->form->transform_input(pixels, window->channels, block->inputs + tile * window->channels, block->input_step);
+  int64_t channels = job->conv->shape.window.channels;
+  TR_CLEANUP(deinit_patches) patches_t patches = {.conv = job->conv};
+  for (int64_t i = begin; i < end; i++) {
+    corner_t corner = corner_of(job, block->first_tile + i);
+    tr_winograd_tile_t tile;
+    find_pixels(block, &corner, &tile);
+    tile.largest_input = job->form->transform_input(tile.pixels, job->check->largest_weights, channels,
+                                                    block->inputs + i * channels, block->input_step);
+    tr_winograd_verdict_t verdict = tr_winograd_check_tile(job->check, &tile);
+    block->done_directly[i] = verdict.inaccurate;
+    TR_TRY(compute_directly(&patches, &corner, &tile, verdict));
   }
-  return TR_OK;
+  return flush_patches(&patches);
 }
 
 static tr_convolution_t product_of(const tr_conv_t *conv, int64_t tiles) {
@@ -90,29 +181,28 @@ static tr_status_t transform_outputs(void *context, int64_t begin, int64_t end) 
   const block_t *block = context;
   const job_t *job = block->job;
   const tr_conv_t *conv = job->conv;
-  int64_t height = conv->shape.window.axes[HEIGHT].output;
   int64_t width = conv->shape.window.axes[WIDTH].output;
   int64_t channels = conv->shape.out_channels;
   float *output = tr_tensor_data(conv->output);
   int side = job->form->tile_side;
   for (int64_t tile = begin; tile < end; tile++) {
     corner_t corner = corner_of(job, block->first_tile + tile);
-    int64_t first = (corner.image * height + corner.y) * width + corner.x;
-    int64_t rows = TR_MIN(side, height - corner.y);
-    int64_t columns = TR_MIN(side, width - corner.x);
     float *points = block->outputs + tile * channels;
     float *nowhere = points + job->points * block->output_step;
     float *pixels[MAX_POINTS];
     for (int i = 0; i < side; i++) {
       for (int j = 0; j < side; j++) {
-        pixels[i * side + j] = i < rows && j < columns ? output + (first + i * width + j) * channels : nowhere;
+        bool is_wanted =
+            i < corner.rows && j < corner.columns && !(block->done_directly[tile] >> (i * (side + 2) + j) & 1);
+        pixels[i * side + j] = is_wanted ? output + (corner.index + i * width + j) * channels : nowhere;
       }
     }
     if (!job->form->transform_output(points, block->output_step, channels, pixels)) {
       return tr_error(TR_UNIMPLEMENTED, "Winograd's method would spread an infinity or a NaN over its whole tile");
     }
-    for (int i = 0; i < rows; i++) {
-      tr_epilogue_apply_to_rows(conv->epilogue, output, first + i * width, first + i * width + columns);
+    for (int i = 0; i < corner.rows; i++) {
+      int64_t first = corner.index + i * width;
+      tr_epilogue_apply_to_rows(conv->epilogue, output, first, first + corner.columns);
     }
   }
   return TR_OK;
@@ -132,10 +222,12 @@ static tr_status_t convolve_block(void *context, int64_t begin, int64_t end) {
   const job_t *job = context;
   int64_t channels = job->conv->shape.window.channels;
   int64_t out_channels = job->conv->shape.out_channels;
-  block_t block = {.job = job, .first_tile = begin, .tiles = end - begin};
+  TR_AUTO_FREE uint32_t *done_directly = tr_alloc_array((size_t)(end - begin), sizeof *done_directly);
+  if (!done_directly) return tr_out_of_memory();
+  block_t block = {.job = job, .first_tile = begin, .tiles = end - begin, .done_directly = done_directly};
   block.input_step = point_step(block.tiles * channels);
   block.output_step = point_step(block.tiles * out_channels);
-  // Each has a spare point: for the zeros, and for the outputs that fall outside the image.
+  // Each has a spare point: for the zeros, and for the outputs that are not wanted.
   TR_AUTO_TENSOR scratch = {0};
   TR_TRY(tr_tensor_create(tr_call_memory(job->conv->call), TR_FLOAT,
                           TR_SHAPE(job->points + 1, block.input_step + block.output_step), &scratch));
@@ -190,6 +282,10 @@ tr_status_t tr_winograd_output(const tr_conv_t *conv) {
   job_t *job = cost_of(&small) < cost_of(&large) ? &small : &large;
   double direct_cost = 9 * (1.3 * (double)tr_conv_pixels(conv) + (conv->cache->has_constant_filter ? 12 : 40));
   if (direct_cost < cost_of(job)) return tr_error(TR_UNIMPLEMENTED, "Winograd's method would be slower");
+  TR_AUTO_RESOURCE tr_winograd_check_t *check = NULL;
+  TR_TRY(tr_winograd_check_for(conv, &check));
+  if (!check->is_dense) return tr_error(TR_UNIMPLEMENTED, "Winograd's method could be inaccurate for a sparse filter");
+  job->check = check;
 
   int64_t channels = conv->shape.window.channels;
   int64_t most = TR_MAX(MIN_BLOCK_TILES, TR_MIN(channels, conv->shape.out_channels) / 2);

@@ -14,7 +14,9 @@ enum { TR_WINOGRAD_MAX_SIDE = 6, TR_WINOGRAD_MIN_CHANNELS = 16 };
 // Pixels and points go row by row. Point `p` of a tile is at `points + p * point_step`.
 typedef struct {
   int tile_side;
-  void (*transform_input)(const float *const *pixels, int64_t channels, float *points, int64_t point_step);
+  // Returns the largest magnitude of any input times the scale of its channel.
+  float (*transform_input)(const float *const *pixels, const float *scales, int64_t channels, float *points,
+                           int64_t point_step);
   // Returns whether all the outputs are finite.
   bool (*transform_output)(const float *points, int64_t point_step, int64_t channels, float *const *pixels);
   // The filter has nine taps of `count` floats.
@@ -23,6 +25,9 @@ typedef struct {
 
 typedef struct {
   tr_winograd_form_t forms[2];
+  float (*largest_magnitude)(const float *values, int64_t count);
+  // How many of the magnitudes reach `least` when each is multiplied by its scale.
+  int (*count_at_least)(const float *values, const float *scales, int64_t count, float least);
 } tr_winograd_loops_t;
 
 TR_DECLARE_PER_ISA(tr_winograd_loops_t, tr_winograd_loops);

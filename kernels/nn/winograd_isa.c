@@ -1,9 +1,11 @@
 // The small tile interpolates at 0, ±1 and infinity, and the large one at 0, ±NEAR, ±FAR and infinity. With these two
 // nearly reciprocal, the rounding error is a fraction of that with the customary 1 and 2.
+#include <math.h>
 #include <string.h>
 
 #include "base/macros.h"
 #include "kernels/nn/winograd.h"
+#include "tensor/half.h"
 
 #define NEAR 0.625F
 #define FAR 1.5F
@@ -12,7 +14,29 @@
 #define UNROLLED _Pragma("GCC unroll 6")
 
 typedef float lanes_t __attribute__((vector_size(TR_VECTOR_BYTES), aligned(sizeof(float)), may_alias));
+typedef int32_t bits_t __attribute__((vector_size(TR_VECTOR_BYTES)));
 enum { LANES = TR_VECTOR_BYTES / sizeof(float), MAX_SIDE = TR_WINOGRAD_MAX_SIDE };
+
+TR_ALWAYS_INLINE lanes_t magnitudes_of(lanes_t x) { return (lanes_t)((bits_t)x & INT32_MAX); }
+
+TR_ALWAYS_INLINE lanes_t larger_of(lanes_t a, lanes_t b) {
+  lanes_t larger;
+  for (int i = 0; i < LANES; i++) larger[i] = a[i] > b[i] ? a[i] : b[i];
+  return larger;
+}
+
+// Magnitudes are ordered as their bits are, and only a loop over integers is vectorized.
+static float largest_magnitude(const float *values, int64_t count) {
+  int32_t largest = 0;
+  for (int64_t i = 0; i < count; i++) largest = TR_MAX(largest, (int32_t)(tr_bits_of_float(values[i]) & INT32_MAX));
+  return tr_float_of_bits((uint32_t)largest);
+}
+
+static int count_at_least(const float *values, const float *scales, int64_t count, float least) {
+  int found = 0;
+  for (int64_t i = 0; i < count; i++) found += fabsf(values[i]) * scales[i] >= least;
+  return found;
+}
 
 // These two transform one row or column.
 TR_ALWAYS_INLINE void transform_inputs(int tile_side, const lanes_t *x, lanes_t *y) {
@@ -52,15 +76,19 @@ TR_ALWAYS_INLINE void transform_outputs(int tile_side, const lanes_t *x, lanes_t
 }
 
 // Where the channels do not fill the last vector, it overlaps the one before.
-TR_ALWAYS_INLINE void transform_input(int tile_side, const float *const *pixels, int64_t channels, float *points,
-                                      int64_t point_step) {
+TR_ALWAYS_INLINE float transform_input(int tile_side, const float *const *pixels, const float *scales, int64_t channels,
+                                       float *points, int64_t point_step) {
   int side = tile_side + 2;
+  lanes_t largest = {0};
   for (int64_t next = 0; next < channels; next += LANES) {
     int64_t channel = TR_MIN(next, channels - LANES);
     lanes_t rows[MAX_SIDE][MAX_SIDE];
     lanes_t line[MAX_SIDE];
     for (int i = 0; i < side; i++) {
       UNROLLED for (int j = 0; j < side; j++) line[j] = *(const lanes_t *)(pixels[i * side + j] + channel);
+      lanes_t in_row = magnitudes_of(line[0]);
+      UNROLLED for (int j = 1; j < side; j++) in_row = larger_of(in_row, magnitudes_of(line[j]));
+      largest = larger_of(largest, in_row * *(const lanes_t *)(scales + channel));
       transform_inputs(tile_side, line, rows[i]);
     }
     for (int j = 0; j < side; j++) {
@@ -70,6 +98,7 @@ TR_ALWAYS_INLINE void transform_input(int tile_side, const float *const *pixels,
       UNROLLED for (int i = 0; i < side; i++) * (lanes_t *)(points + (i * side + j) * point_step + channel) = column[i];
     }
   }
+  return largest_magnitude((const float *)&largest, LANES);
 }
 
 TR_ALWAYS_INLINE bool transform_output(int tile_side, const float *points, int64_t point_step, int64_t channels,
@@ -109,12 +138,14 @@ static void transform_filter(const float *restrict filter, int64_t count, const 
   }
 }
 
-static void small_input(const float *const *pixels, int64_t channels, float *points, int64_t point_step) {
-  transform_input(2, pixels, channels, points, point_step);
+static float small_input(const float *const *pixels, const float *scales, int64_t channels, float *points,
+                         int64_t point_step) {
+  return transform_input(2, pixels, scales, channels, points, point_step);
 }
 
-static void large_input(const float *const *pixels, int64_t channels, float *points, int64_t point_step) {
-  transform_input(4, pixels, channels, points, point_step);
+static float large_input(const float *const *pixels, const float *scales, int64_t channels, float *points,
+                         int64_t point_step) {
+  return transform_input(4, pixels, scales, channels, points, point_step);
 }
 
 static bool small_output(const float *points, int64_t point_step, int64_t channels, float *const *pixels) {
@@ -139,7 +170,8 @@ static void large_filter(const float *filter, int64_t count, int point, float *o
   transform_filter(filter, count, weights[point / 6], weights[point % 6], out_point);
 }
 
-const tr_winograd_loops_t TR_PER_ISA(tr_winograd_loops) = {{
-    {2, small_input, small_output, small_filter},
-    {4, large_input, large_output, large_filter},
-}};
+const tr_winograd_loops_t TR_PER_ISA(tr_winograd_loops) = {
+    {{2, small_input, small_output, small_filter}, {4, large_input, large_output, large_filter}},
+    largest_magnitude,
+    count_at_least,
+};

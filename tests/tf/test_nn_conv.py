@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pytest
 import tensorflow as tf
-from harness import FLOATS, case, random_shape, random_tensor, session_config, tf1
+from harness import FLOATS, Checker, case, random_shape, random_tensor, session_config, tf1
 
 TOLERANCES = {tf.float16: 3e-2, tf.bfloat16: 0.2, tf.float32: 1e-4, tf.float64: 1e-10, tf.int32: 0}
 GRADIENT_SUFFIXES = {"Conv2D": "", "Conv3D": "V2", "DepthwiseConv2dNative": ""}
@@ -107,6 +108,63 @@ def test_winograd(check_each_isa, rng):
     check_each_isa(each.within(2e-5) for layer in layers for each in layer.cases(rng))
 
 
+def uneven_images(rng, shape):
+    """Images in which some windows hold far less than their neighbours do."""
+    x = rng.standard_normal(shape).astype(np.float32)
+    pixels, half = [*shape[:3], 1], np.arange(shape[2])[:, None] > shape[2] // 2
+    yield np.maximum(x, 0)
+    yield x * (rng.random(shape) < 0.01)
+    yield x * (rng.random(pixels) < 0.05)
+    yield x * np.exp(6 * rng.standard_normal(pixels))
+    for factor in 12, 100, 1e9:
+        yield np.where(half, 1, factor) * np.ones(shape)
+        yield np.where(rng.random(pixels) < 0.02, -factor, 1) * np.ones(shape)
+        yield np.where(rng.random(shape) < 0.001, factor, 1) * x
+
+
+@pytest.mark.parametrize("isa", ["baseline", "avx2", "avx512"])
+@pytest.mark.parametrize("shape", [[3, 18, 21, 35], [40, 2, 6, 64]])
+def test_an_error_is_in_proportion_to_its_own_window(cluster_with, rng, isa, shape):
+    channels = shape[-1]
+    weights = rng.standard_normal([3, 3, channels, channels]).astype(np.float32)
+    scales = 10.0 ** rng.integers(-6, 6, channels)
+    causal = weights * (np.arange(9) < 5).reshape(3, 3, 1, 1)
+    diagonal = weights * np.eye(channels)
+
+    def results(x, filters):
+        return [
+            tf.nn.conv2d(x, filters, 1, "SAME"),
+            tf1.nn.conv2d_backprop_input(shape, tf.transpose(filters, [0, 1, 3, 2]), x, [1] * 4, "SAME"),
+        ]
+
+    with tf.Graph().as_default(), cluster_with("--max-isa", isa).session() as session:
+        x, filters = tf1.placeholder(tf.float32), tf1.placeholder(tf.float32)
+        wide = [tf.cast(each, tf.float64) for each in (x, filters)]
+        fetches = [results(x, filters), results(*wide), results(*map(tf.abs, wide))]
+        for image in uneven_images(rng, shape):
+            for feeds in (
+                (image, weights),
+                (image, abs(weights)),
+                (image * scales, weights / scales[:, None]),
+                (image, causal),
+                (image * scales, diagonal),
+            ):
+                for got, want, size in zip(
+                    *session.run(fetches, dict(zip([x, filters], feeds, strict=True))), strict=True
+                ):
+                    assert np.all(abs(got - want) <= 5e-5 * size), np.max(abs(got - want) / (size + 1e-300))
+
+
+def test_a_fused_convolution_finishes_outputs_that_are_computed_directly(cluster, rng):
+    weights, bias = np.float32(rng.uniform(0, 0.01, [3, 3, 32, 32])), np.float32(rng.standard_normal(32))
+    Checker(cluster.target, optimize=True)(
+        case(
+            lambda x: tf.nn.relu(tf.nn.bias_add(tf.nn.conv2d(x, weights, 1, "SAME"), bias)), np.float32(abs(x))
+        ).within(1e-4)
+        for x in uneven_images(rng, [2, 17, 18, 32])
+    )
+
+
 def test_an_infinity_reaches_only_its_own_outputs(check, rng):
     layer = Layer([1, 24, 24, 32], [3, 3, 32, 32])
     x, weights, _ = layer.tensors(rng, tf.float32)
@@ -115,6 +173,8 @@ def test_an_infinity_reaches_only_its_own_outputs(check, rng):
         spoiled = x.copy()
         spoiled[0, 8 + y, 13 - y, 5] = value
         cases.append(case("Conv2D", input=spoiled, filter=weights, **layer.attrs()).within(1e-4))
+        reverse = {"input_sizes": np.int32(layer.input), "filter": weights, "out_backprop": spoiled}
+        cases.append(case("Conv2DBackpropInput", **reverse, **layer.attrs()).within(1e-4))
     check(cases)
 
 
