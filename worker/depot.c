@@ -59,6 +59,7 @@ tr_status_t tr_depot_open(tr_worker_t *worker, uint64_t step_id, tr_worker_sessi
   *out_depot = NULL;
   tr_lock(&worker->mutex);
   tr_status_t status = open_locked(worker, step_id, keeper, out_depot);
+  if (!status) (*out_depot)->has_started = true;
   tr_unlock(&worker->mutex);
   return status;
 }
@@ -66,10 +67,15 @@ tr_status_t tr_depot_open(tr_worker_t *worker, uint64_t step_id, tr_worker_sessi
 tr_status_t tr_depot_open_for_pull(tr_worker_t *worker, uint64_t step_id, uint64_t incarnation,
                                    tr_depot_t **out_depot) {
   *out_depot = NULL;
-  if (incarnation == worker->incarnation) return tr_depot_open(worker, step_id, NULL, out_depot);
-  return tr_error(TR_ABORTED,
-                  "%s has restarted: a tensor is expected from its incarnation %" PRIx64 ", but this is %" PRIx64,
-                  worker->options.task->name, incarnation, worker->incarnation);
+  if (incarnation != worker->incarnation) {
+    return tr_error(TR_ABORTED,
+                    "%s has restarted: a tensor is expected from its incarnation %" PRIx64 ", but this is %" PRIx64,
+                    worker->options.task->name, incarnation, worker->incarnation);
+  }
+  tr_lock(&worker->mutex);
+  tr_status_t status = open_locked(worker, step_id, NULL, out_depot);
+  tr_unlock(&worker->mutex);
+  return status;
 }
 
 // Consumes the reference to the depot, and borrows the reason.
@@ -95,6 +101,33 @@ void tr_keyed_clean_up(tr_worker_t *worker, uint64_t step_id) {
   tr_status_t reason = tr_error(TR_ABORTED, "the step has been cleaned up on %s", worker->options.task->name);
   clean_up(depot, reason);
   tr_status_free(reason);
+}
+
+// The depot leaves the table at once, so a step that starts just then gets a new one.
+static void *take_if_expired(tr_entry_t *entry, void *max_sweeps) {
+  tr_depot_t *depot = TR_CONTAINER_OF(entry, tr_depot_t, entry);
+  if (depot->has_started || depot->unstarted_sweeps <= *(int *)max_sweeps || !tr_try_retain(&depot->object))
+    return NULL;
+  tr_table_remove(&depot->worker->depots, entry);
+  depot->is_cleaned_up = true;
+  return depot;
+}
+
+static void expire(void *item, TR_UNUSED void *context) {
+  TR_AUTO_DEPOT *depot = item;
+  tr_cancel_fire(&depot->failure,
+                 tr_error(TR_ABORTED, "step %" PRId64 " has not started on %s within --orphan-timeout, or is over",
+                          (int64_t)depot->entry.hash, depot->worker->options.task->name));
+}
+
+void tr_depots_expire(tr_worker_t *worker, int max_sweeps) {
+  tr_lock(&worker->mutex);
+  for (tr_entry_t *entry = NULL; (entry = tr_table_next(&worker->depots, entry));) {
+    tr_depot_t *depot = TR_CONTAINER_OF(entry, tr_depot_t, entry);
+    depot->unstarted_sweeps += !depot->has_started;
+  }
+  tr_unlock(&worker->mutex);
+  tr_table_sweep(&worker->depots, &worker->mutex, take_if_expired, expire, &max_sweeps);
 }
 
 void tr_depots_clean_up_kept(tr_worker_session_t *keeper, tr_status_t reason) {

@@ -1,5 +1,6 @@
-// Notices that a session's master has gone, and tells masters of links that have broken.
+// Notices that a session's master has gone or that a step does not come, and tells masters of links that have broken.
 #include "base/clock.h"
+#include "worker/depot.h"
 #include "worker/service.h"
 #include "worker/state.h"
 
@@ -31,9 +32,11 @@ typedef struct {
 static void sweep(tr_work_t *work) {
   tr_worker_t *worker = TR_CONTAINER_OF(work, tr_worker_t, sweep);
   TR_AUTO_BUF suspects = {0};
+  bool has_eager_context = false;
   tr_lock(&worker->mutex);
   for (tr_entry_t *entry = NULL; (entry = tr_table_next(&worker->sessions, entry));) {
     tr_worker_session_t *session = TR_CONTAINER_OF(entry, tr_worker_session_t, entry);
+    has_eager_context |= !session->master && !session->stock_master;
     bool is_in_doubt =
         session->master ? session->master->is_lost : session->stock_master && session->stock_master->position >= 0;
     suspect_t *suspect = is_in_doubt ? tr_buf_extend(&suspects, sizeof *suspect) : NULL;
@@ -51,6 +54,9 @@ static void sweep(tr_work_t *work) {
     if (suspect->session->stock_master) tr_stock_session_check_master(suspect->session);
     tr_worker_session_release(&suspect->session);
   }
+  // A master starts a step on all its tasks at once. An eager client starts each task's part when that part's inputs
+  // are ready and its turn has come, which may take any time. Contexts have an expiry of their own.
+  if (!has_eager_context) tr_depots_expire(worker, SWEEPS_PER_TIMEOUT);
   tr_worker_sweep_later(worker);
   tr_worker_end_work(worker);
 }

@@ -17,6 +17,7 @@ typedef struct {
   tr_caller_t *caller;
   tr_arena_t arena;
   uint64_t incarnations[2];  // Of the ps tasks.
+  bool is_sessionless;
 } scene_t;
 
 static scene_t scene;
@@ -108,7 +109,7 @@ static Tensorflow__RunGraphRequest register_graph(int task, const char *text) {
   Tensorflow__RunGraphRequest run = TENSORFLOW__RUN_GRAPH_REQUEST__INIT;
   Tensorflow__RegisterGraphResponse *response;
   request.session_handle = run.session_handle = "session";
-  request.create_worker_session_called = run.create_worker_session_called = true;
+  request.create_worker_session_called = run.create_worker_session_called = !scene.is_sessionless;
   request.graph_def = test_graph_def(&scene.arena, text);
   assert_ok(finish(start(task, TR_WORKER_PATH("RegisterGraph"), &request, PATIENCE),
                    &tensorflow__register_graph_response__descriptor, &response));
@@ -298,6 +299,28 @@ static void a_session_expires_when_its_master_does_not_answer(TR_UNUSED void **s
   assert_fails(run(sender, 2), TR_ABORTED, "has no session");
 }
 
+static void only_pulls_for_a_step_that_does_not_start_expire(TR_UNUSED void **state) {
+  begin(FLAGS("--orphan-timeout=1s"));
+  scene.is_sessionless = true;  // A session would expire too, since its master does not answer.
+  Tensorflow__RunGraphRequest sender = register_sender();
+  Tensorflow__RunGraphRequest receiver =
+      register_graph(TEST_PS_1, test_format("in = _Recv() tensor_type=int32 %s\n", edge("out", THERE)));
+  call_t *early = start_pull(1, PATIENCE);
+  assert_nothing_to_pull(2);
+  assert_ok(run(sender, 1));
+  assert_int_equal(pulled(early), 7);
+  call_t *started = start_pull(1, PATIENCE);
+
+  // The receiver pulls with a call, and the second time over the link.
+  for (int64_t step_id = 3; step_id <= 4; step_id++) {
+    receiver.step_id = step_id;
+    assert_fails(finish(start(TEST_PS_1, TR_WORKER_PATH("RunGraph"), &receiver, PATIENCE), NULL, NULL), TR_ABORTED,
+                 test_format("step %d has not started on " PS_0, (int)step_id));
+  }
+  assert_ok(run(sender, 1));
+  assert_int_equal(pulled(started), 7);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test_teardown(a_tensor_is_pulled_once_before_or_after_its_run_until_the_clean_up, end),
@@ -306,6 +329,7 @@ int main(void) {
       cmocka_unit_test_teardown(errors_are_held_back_for_a_stock_master_even_when_the_task_stops, end),
       cmocka_unit_test_teardown(feeds_and_fetches_go_by_key_and_a_clean_up_ends_a_run_that_waits, end),
       cmocka_unit_test_teardown(a_receiver_gets_the_senders_tensors_errors_and_death, end),
+      cmocka_unit_test_teardown(only_pulls_for_a_step_that_does_not_start_expire, end),
       cmocka_unit_test_teardown(a_session_ends_when_its_master_restarts, end),
       cmocka_unit_test_teardown(a_session_expires_when_its_master_does_not_answer, end),
   };
