@@ -11,12 +11,19 @@ typedef struct {
   const tr_tensor_t *tensor;
 } tr_bundle_item_t;
 
-// Nothing takes the place of an earlier checkpoint until everything is on the disk.
+// Nothing takes the place of an earlier checkpoint until everything is on the disk. Saves to one prefix may overlap,
+// from any process: the prefix then holds the one that started last.
 tr_status_t tr_bundle_write(const tr_files_t *files, tr_str_t prefix, const tr_bundle_item_t *items, int count);
 
-// Makes one checkpoint of those that the strings of `prefixes` name, by moving their data files.
+enum {
+  TR_MERGE_ALLOWS_MISSING = 1,
+  TR_MERGE_FOLLOWS_SAVES = 2,  // It has waited for other nodes of its step, so those wrote the temporary parts.
+};
+
+// Makes one checkpoint of those that the strings of `prefixes` name, by moving their data files. They stay until it is
+// whole. ABORTED if they are the temporary parts of a sharded save, and another save has replaced any of them.
 tr_status_t tr_bundle_merge(const tr_files_t *files, const tr_tensor_t *prefixes, tr_str_t merged_prefix,
-                            bool allow_missing);
+                            unsigned flags);
 
 // Not thread-safe.
 typedef struct tr_bundle_reader tr_bundle_reader_t;
@@ -24,6 +31,9 @@ typedef struct tr_bundle_reader tr_bundle_reader_t;
 // NOT_FOUND if there is no index.
 tr_status_t tr_bundle_open(const tr_files_t *files, tr_str_t prefix, tr_bundle_reader_t **out_reader);
 void tr_bundle_close(tr_bundle_reader_t *reader);
+
+// Whether a save has replaced the checkpoint since it was opened. Reads may then fail, and never give mixed values.
+bool tr_bundle_is_outdated(const tr_bundle_reader_t *reader);
 
 bool tr_bundle_has(const tr_bundle_reader_t *reader, tr_str_t name);
 

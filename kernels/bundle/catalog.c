@@ -66,14 +66,15 @@ static tr_status_t unpack(const ProtobufCMessageDescriptor *descriptor, tr_str_t
   return tr_error(TR_DATA_LOSS, "a %s is malformed", descriptor->short_name);
 }
 
-static tr_status_t read_header(const tr_rows_t *rows, tr_arena_t *arena, int32_t *out_shard_count) {
+static tr_status_t read_header(const tr_rows_t *rows, tr_catalog_t *catalog, int32_t *out_shard_count) {
   if (rows->count == 0 || rows->items[0].key.size) return tr_error(TR_DATA_LOSS, "it has no header");
   Tensorflow__BundleHeaderProto *header;
-  TR_TRY(unpack(&tensorflow__bundle_header_proto__descriptor, rows->items[0].value, arena, &header));
+  TR_TRY(unpack(&tensorflow__bundle_header_proto__descriptor, rows->items[0].value, &catalog->arena, &header));
   if (header->endianness || (header->version && header->version->min_consumer > FORMAT_VERSION)) {
     return tr_error(TR_UNIMPLEMENTED, "it is big-endian, or of a format after version %d", FORMAT_VERSION);
   }
   *out_shard_count = header->num_shards;
+  catalog->step_id = header->step_id;
   return TR_OK;
 }
 
@@ -82,7 +83,7 @@ static tr_status_t parse_index(void *context) {
   tr_catalog_t *catalog = job->catalog;
   TR_TRY(tr_sorted_table_parse(job->bytes, &catalog->arena, &job->rows));
   int32_t shard_count = 0;
-  TR_TRY(read_header(&job->rows, &catalog->arena, &shard_count));
+  TR_TRY(read_header(&job->rows, catalog, &shard_count));
   if (shard_count < 0 || shard_count > MAX_SHARDS - catalog->shard_count) {
     return tr_error(TR_DATA_LOSS, "it claims %d data files", shard_count);
   }
@@ -101,7 +102,7 @@ static tr_status_t parse_index(void *context) {
 
 tr_status_t tr_catalog_load(tr_catalog_t *catalog, const tr_files_t *files, tr_str_t prefix) {
   tr_path_t path;
-  TR_TRY(tr_path_make(prefix, ".index", &path));
+  TR_TRY(tr_bundle_index_path(prefix, &path));
   TR_AUTO_TENSOR contents = {0};
   TR_TRY(tr_tensor_create(NULL, TR_STRING, TR_SCALAR, &contents));
   TR_TRY(tr_file_read_all(files, &path, &contents, 0));
@@ -126,6 +127,7 @@ static tr_status_t make_rows(void *context) {
   Tensorflow__BundleHeaderProto header = TENSORFLOW__BUNDLE_HEADER_PROTO__INIT;
   header.num_shards = job->catalog->shard_count;
   header.version = &version;
+  header.step_id = job->catalog->step_id;
   add_row(job, tr_str(""), &header);
   for (int i = 0; i < job->catalog->listings.count; i++) {
     add_row(job, job->catalog->listings.items[i].key, job->catalog->listings.items[i].entry);
@@ -134,15 +136,12 @@ static tr_status_t make_rows(void *context) {
   return TR_OK;
 }
 
-tr_status_t tr_catalog_store(tr_catalog_t *catalog, const tr_files_t *files, tr_str_t prefix, tr_draft_t *out_draft) {
+tr_status_t tr_catalog_store(tr_catalog_t *catalog, const tr_files_t *files, tr_draft_t *index) {
   table_job_t job = {.catalog = catalog};
   TR_TRY(tr_arena_guard(&catalog->arena, make_rows, &job));
   TR_AUTO_BUF bytes = {0};
   tr_sorted_table_build(&job.rows, &bytes);
   TR_TRY(tr_buf_status(&bytes));
-  tr_path_t path;
-  TR_TRY(tr_path_make(prefix, ".index", &path));
-  TR_TRY(tr_draft_create(files, &path, out_draft));
-  TR_TRY(tr_draft_append(files, out_draft, tr_buf_str(&bytes)));
-  return tr_draft_finish(files, out_draft);
+  TR_TRY(tr_draft_append(files, index, tr_buf_str(&bytes)));
+  return tr_draft_finish(files, index);
 }

@@ -1,3 +1,5 @@
+#include <sys/stat.h>
+
 #include "base/alloc.h"
 #include "kernels/bundle/bundle.h"
 #include "kernels/bundle/payload.h"
@@ -7,9 +9,25 @@ struct tr_bundle_reader {
   tr_files_t files;
   tr_path_t prefix;
   tr_catalog_t catalog;
-  tr_file_t data;  // The shard that was read last. There may be more shards than a process can have open.
+  struct stat index;  // As it was before it was read.
+  tr_file_t data;     // The shard that was read last. There may be more shards than a process can have open.
   int32_t data_shard;
 };
+
+// Zeros if there is no index.
+static struct stat stat_index(const tr_bundle_reader_t *reader) {
+  tr_path_t path;
+  struct stat info;
+  tr_status_t status = tr_bundle_index_path(tr_str(reader->prefix.text), &path);
+  bool is_there = !status && stat(path.text, &info) == 0;
+  tr_status_free(status);
+  return is_there ? info : (struct stat){0};
+}
+
+bool tr_bundle_is_outdated(const tr_bundle_reader_t *reader) {
+  struct stat now = stat_index(reader);
+  return now.st_ino != reader->index.st_ino || memcmp(&now.st_mtim, &reader->index.st_mtim, sizeof now.st_mtim) != 0;
+}
 
 tr_status_t tr_bundle_open(const tr_files_t *files, tr_str_t prefix, tr_bundle_reader_t **out_reader) {
   *out_reader = NULL;
@@ -17,6 +35,7 @@ tr_status_t tr_bundle_open(const tr_files_t *files, tr_str_t prefix, tr_bundle_r
   if (!reader) return tr_out_of_memory();
   reader->files = *files;
   tr_status_t status = tr_path_make(prefix, "", &reader->prefix);
+  if (!status) reader->index = stat_index(reader);
   if (!status) status = tr_catalog_load(&reader->catalog, files, prefix);
   if (status) {
     tr_bundle_close(reader);

@@ -1,7 +1,9 @@
-#include "base/alloc.h"
+#include <fnmatch.h>
+
 #include "kernels/bundle/bundle.h"
 #include "kernels/bundle/payload.h"
 #include "kernels/bundle/replacement.h"
+#include "kernels/files/lock.h"
 #include "tensor/proto.h"
 
 typedef struct {
@@ -64,66 +66,28 @@ static tr_status_t write_items(void *context) {
   return tr_draft_finish(writer->files, &writer->data);
 }
 
+// TensorFlow's savers write the shards of every save to PREFIX under the same temporary names, and then merge them.
+static bool is_temporary_part(const tr_path_t *index) {
+  return fnmatch("*_temp/part-[0-9]*-of-[0-9]*.index", index->text, 0) == 0;
+}
+
+// The tensors are written before the lock is taken, so a slow or frozen save does not hold up its retry.
 tr_status_t tr_bundle_write(const tr_files_t *files, tr_str_t prefix, const tr_bundle_item_t *items, int count) {
   TR_CLEANUP(deinit_writer) writer_t writer = {.files = files, .items = items, .count = count};
-  tr_replacement_t replacement;
-  TR_TRY(tr_replacement_begin(files, prefix, 1, &replacement));
+  TR_AUTO_REPLACEMENT replacement = {0};
+  TR_TRY(tr_replacement_begin(files, prefix, &replacement));
   tr_path_t path;
-  TR_TRY(tr_replacement_path(&replacement, 0, &path));
+  TR_TRY(tr_bundle_data_path(prefix, 0, 1, &path));
   TR_TRY(tr_draft_create(files, &path, &writer.data));
   TR_TRY(tr_arena_guard(&writer.catalog.arena, write_items, &writer));
-  TR_AUTO_DRAFT index = {0};
-  TR_TRY(tr_replacement_draft(&replacement, &writer.catalog, &index));
+  writer.catalog.shard_count = 1;
+  if (is_temporary_part(&replacement.index.path)) writer.catalog.step_id = files->step_id;
+
+  TR_AUTO_LOCK_SET lock = {0};
+  TR_TRY(tr_lock_path(files, &replacement.index.path, &lock));
+  if (tr_draft_is_overtaken(&replacement.index)) return TR_OK;
+  TR_TRY(tr_replacement_plan(&replacement, &writer.catalog));
+  TR_TRY(tr_replacement_path(&replacement, 0, &writer.data.path));
   TR_TRY(tr_draft_publish(files, &writer.data));
-  return tr_replacement_commit(&replacement, &writer.catalog, &index);
-}
-
-// Adds one checkpoint to `catalog`, and makes sure that its data files are there to be moved.
-static tr_status_t gather(tr_catalog_t *catalog, const tr_files_t *files, tr_str_t prefix, bool allow_missing,
-                          int32_t *out_shard_count) {
-  int32_t first = catalog->shard_count;
-  tr_status_t status = tr_catalog_load(catalog, files, prefix);
-  if (tr_status_code(status) == TR_NOT_FOUND) {
-    tr_status_t missing = allow_missing ? TR_OK : tr_invalid("%s", tr_status_message(status));
-    tr_status_free(status);
-    return missing;
-  }
-  TR_TRY(status);
-  *out_shard_count = catalog->shard_count - first;
-  for (int32_t i = 0; i < *out_shard_count; i++) {
-    tr_path_t path;
-    TR_TRY(tr_bundle_data_path(prefix, i, *out_shard_count, &path));
-    TR_AUTO_FILE file = {0};
-    TR_TRY(tr_file_open(files, &path, &file));
-  }
-  return TR_OK;
-}
-
-tr_status_t tr_bundle_merge(const tr_files_t *files, const tr_tensor_t *prefixes, tr_str_t merged_prefix,
-                            bool allow_missing) {
-  TR_AUTO_CATALOG catalog = {0};
-  TR_AUTO_FREE int32_t *shard_counts = tr_alloc_array((size_t)prefixes->count, sizeof *shard_counts);
-  if (!shard_counts) return tr_out_of_memory();
-  for (int64_t i = 0; i < prefixes->count; i++) {
-    TR_TRY(gather(&catalog, files, tr_tensor_string(prefixes, i), allow_missing, &shard_counts[i]));
-  }
-  TR_REQUIRE(catalog.shard_count, "none of the checkpoints to merge into '%.*s' exists", TR_STR_ARGS(merged_prefix));
-  tr_replacement_t replacement;
-  TR_TRY(tr_replacement_begin(files, merged_prefix, catalog.shard_count, &replacement));
-  TR_AUTO_DRAFT index = {0};
-  TR_TRY(tr_replacement_draft(&replacement, &catalog, &index));
-
-  tr_path_t from;
-  tr_path_t to;
-  int32_t moved = 0;
-  for (int64_t i = 0; i < prefixes->count; i++) {
-    for (int32_t shard = 0; shard < shard_counts[i]; shard++) {
-      TR_TRY(tr_bundle_data_path(tr_tensor_string(prefixes, i), shard, shard_counts[i], &from));
-      TR_TRY(tr_replacement_path(&replacement, moved++, &to));
-      TR_TRY(tr_files_rename(files, &from, &to));
-    }
-    TR_TRY(tr_path_make(tr_tensor_string(prefixes, i), ".index", &from));
-    tr_files_tidy(files, &from);
-  }
-  return tr_replacement_commit(&replacement, &catalog, &index);
+  return tr_replacement_commit(&replacement, &writer.catalog);
 }

@@ -2,20 +2,18 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/random.h"
 #include "kernels/common/string_output.h"
 
-enum { MAX_TRANSFER = 8 << 20, MAX_PENDING = 256 << 10 };  // A cancel is noticed between transfers.
+enum { MAX_TRANSFER = 8 << 20 };  // A cancel is noticed between transfers.
 
 tr_files_t tr_files_of(const tr_context_t *context) {
-  return (tr_files_t){context->device->allowed_folders, context->device->memory, context->cancel};
+  return (tr_files_t){context->device->allowed_folders, context->device->memory, context->cancel, context->step_id};
 }
 
 tr_status_t tr_path_make(tr_str_t start, const char *suffix, tr_path_t *out_path) {
@@ -65,8 +63,7 @@ static tr_status_t admit(const tr_files_t *files, const tr_path_t *path) {
   return tr_error(TR_PERMISSION_DENIED, "'%s' is outside the folders that this task may use", path->text);
 }
 
-// Renaming acts on a symbolic link itself, which may lie outside while it points inside.
-static tr_status_t admit_entry(const tr_files_t *files, const tr_path_t *path) {
+tr_status_t tr_files_admit_entry(const tr_files_t *files, const tr_path_t *path) {
   tr_path_t folder;
   tr_path_folder(path, &folder);
   TR_TRY(admit(files, path));
@@ -80,6 +77,11 @@ tr_status_t tr_files_check_cancel(const tr_files_t *files) {
 static tr_status_t check_regular(const struct stat *info, const char *path) {
   if (S_ISREG(info->st_mode)) return TR_OK;
   return tr_error(TR_FAILED_PRECONDITION, "'%s' is %s", path, S_ISDIR(info->st_mode) ? "a folder" : "no regular file");
+}
+
+tr_status_t tr_files_check_regular(const tr_path_t *path) {
+  struct stat info;
+  return stat(path->text, &info) == 0 ? check_regular(&info, path->text) : TR_OK;
 }
 
 static tr_status_t open_file(const tr_path_t *path, int flags, tr_file_t *out_file) {
@@ -123,6 +125,10 @@ tr_status_t tr_file_open_to_append(const tr_files_t *files, const tr_path_t *pat
   return open_to_write(files, path, O_APPEND, out_file);
 }
 
+tr_status_t tr_file_create(const tr_files_t *files, const tr_path_t *path, tr_file_t *out_file) {
+  return open_to_write(files, path, O_EXCL, out_file);
+}
+
 void tr_file_close(tr_file_t *file) {
   if (file->path && file->descriptor >= 0) close(file->descriptor);
   tr_free(file->path);
@@ -156,67 +162,23 @@ tr_status_t tr_file_read_all(const tr_files_t *files, const tr_path_t *path, tr_
   return tr_file_read(files, &file, 0, bytes, file.size);
 }
 
-static tr_status_t write_all(const tr_files_t *files, int descriptor, const char *name, tr_str_t bytes) {
+tr_status_t tr_file_append(const tr_files_t *files, tr_file_t *file, tr_str_t bytes) {
   for (size_t done = 0; done < bytes.size;) {
     TR_TRY(tr_files_check_cancel(files));
-    ssize_t count = write(descriptor, bytes.data + done, TR_MIN(bytes.size - done, (size_t)MAX_TRANSFER));
-    if (count < 0 && errno != EINTR) return tr_system_error(errno, "cannot write '%s'", name);
+    ssize_t count = write(file->descriptor, bytes.data + done, TR_MIN(bytes.size - done, (size_t)MAX_TRANSFER));
+    if (count < 0 && errno != EINTR) return tr_system_error(errno, "cannot write '%s'", file->path);
     if (count > 0) done += (size_t)count;
     // Starts the disk early, which shortens the wait for a later sync. Errors show there.
-    if (count == MAX_TRANSFER) sync_file_range(descriptor, 0, 0, SYNC_FILE_RANGE_WRITE);
+    if (count == MAX_TRANSFER) sync_file_range(file->descriptor, 0, 0, SYNC_FILE_RANGE_WRITE);
   }
   return TR_OK;
 }
 
-tr_status_t tr_file_append(const tr_files_t *files, tr_file_t *file, tr_str_t bytes) {
-  return write_all(files, file->descriptor, file->path, bytes);
-}
-
-tr_status_t tr_draft_create(const tr_files_t *files, const tr_path_t *path, tr_draft_t *out_draft) {
-  *out_draft = (tr_draft_t){0};
-  TR_TRY(admit(files, path));
-  struct stat info;
-  if (stat(path->text, &info) == 0) TR_TRY(check_regular(&info, path->text));
-  if (!realpath(path->text, out_draft->path.text)) out_draft->path = *path;  // Writes through a symbolic link.
-  char suffix[32];
-  snprintf(suffix, sizeof suffix, ".draft-%016" PRIx64, tr_random_id());
-  tr_path_t temporary;
-  TR_TRY(tr_path_make(tr_str(out_draft->path.text), suffix, &temporary));
-  return open_to_write(files, &temporary, O_EXCL, &out_draft->file);
-}
-
-static tr_status_t write_pending(const tr_files_t *files, tr_draft_t *draft) {
-  TR_TRY(tr_buf_status(&draft->pending));
-  TR_TRY(write_all(files, draft->file.descriptor, draft->path.text, tr_buf_str(&draft->pending)));
-  draft->pending.size = 0;
-  return TR_OK;
-}
-
-tr_status_t tr_draft_append(const tr_files_t *files, tr_draft_t *draft, tr_str_t bytes) {
-  if (draft->pending.size + bytes.size > MAX_PENDING) TR_TRY(write_pending(files, draft));
-  if (bytes.size > MAX_PENDING) return write_all(files, draft->file.descriptor, draft->path.text, bytes);
-  tr_buf_append(&draft->pending, bytes.data, bytes.size);
-  return TR_OK;
-}
-
-tr_status_t tr_draft_finish(const tr_files_t *files, tr_draft_t *draft) {
-  TR_TRY(write_pending(files, draft));
-  if (fdatasync(draft->file.descriptor)) return tr_system_error(errno, "cannot write '%s'", draft->path.text);
-  return tr_files_check_cancel(files);
-}
-
-tr_status_t tr_draft_publish(const tr_files_t *files, tr_draft_t *draft) {
-  tr_path_t temporary;
-  TR_TRY(tr_path_make(tr_str(draft->file.path), "", &temporary));
-  TR_TRY(tr_files_rename(files, &temporary, &draft->path));
-  tr_file_close(&draft->file);
-  return TR_OK;
-}
-
-void tr_draft_deinit(tr_draft_t *draft) {
-  if (draft->file.path) unlink(draft->file.path);
-  tr_file_close(&draft->file);
-  tr_buf_deinit(&draft->pending);
+tr_status_t tr_file_append_record(tr_file_t *file, tr_str_t record) {
+  off_t size = lseek(file->descriptor, 0, SEEK_END);
+  tr_status_t status = tr_file_append(&(tr_files_t){0}, file, record);
+  if (status && ftruncate(file->descriptor, size)) return tr_status_annotate(status, "a record is left cut short");
+  return status;
 }
 
 static tr_status_t sync_name(const tr_path_t *path) {
@@ -231,23 +193,31 @@ static tr_status_t sync_name(const tr_path_t *path) {
 }
 
 tr_status_t tr_files_rename(const tr_files_t *files, const tr_path_t *from, const tr_path_t *to) {
-  TR_TRY(admit_entry(files, from));
-  TR_TRY(admit_entry(files, to));
+  TR_TRY(tr_files_admit_entry(files, from));
+  TR_TRY(tr_files_admit_entry(files, to));
   if (rename(from->text, to->text)) return tr_system_error(errno, "cannot rename '%s' to '%s'", from->text, to->text);
   return sync_name(to);
 }
 
 tr_status_t tr_files_link(const tr_files_t *files, const tr_path_t *from, const tr_path_t *to) {
-  TR_TRY(admit_entry(files, from));
-  TR_TRY(admit_entry(files, to));
+  TR_TRY(tr_files_admit_entry(files, from));
+  TR_TRY(tr_files_admit_entry(files, to));
   unlink(to->text);
   if (linkat(AT_FDCWD, from->text, AT_FDCWD, to->text, AT_SYMLINK_FOLLOW))
     return tr_system_error(errno, "cannot link '%s' to '%s'", from->text, to->text);
   return sync_name(to);
 }
 
-void tr_files_tidy(const tr_files_t *files, const tr_path_t *path) {
+static bool may_remove(const tr_files_t *files, const tr_path_t *path) {
   tr_path_t folder;
   tr_path_folder(path, &folder);
-  if (tr_files_allow(files, path) && tr_files_allow(files, &folder)) remove(path->text);
+  return tr_files_allow(files, path) && tr_files_allow(files, &folder);
+}
+
+void tr_files_tidy(const tr_files_t *files, const tr_path_t *path) {
+  if (may_remove(files, path)) unlink(path->text);
+}
+
+void tr_files_tidy_folder(const tr_files_t *files, const tr_path_t *path) {
+  if (may_remove(files, path)) rmdir(path->text);
 }

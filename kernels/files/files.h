@@ -12,6 +12,7 @@ typedef struct {
   const char *const *allowed_folders;  // As from realpath, ending with NULL. Other paths are PERMISSION_DENIED.
   tr_memory_t *memory;                 // For what is read.
   const tr_cancel_t *cancel;           // Stops long reads and writes.
+  uint64_t step_id;                    // Zero outside a step.
 } tr_files_t;
 
 tr_files_t tr_files_of(const tr_context_t *context);
@@ -30,6 +31,13 @@ void tr_path_folder(const tr_path_t *path, tr_path_t *out_folder);
 // A path that does not exist is judged by the deepest folder above it that does.
 bool tr_files_allow(const tr_files_t *files, const tr_path_t *path);
 
+// For a path that is to be renamed or replaced. That acts on a symbolic link itself, which may lie outside the allowed
+// folders while it points inside.
+tr_status_t tr_files_admit_entry(const tr_files_t *files, const tr_path_t *path);
+
+// Fails if something other than a regular file has this path.
+tr_status_t tr_files_check_regular(const tr_path_t *path);
+
 // An open regular file. Devices and pipes are refused, as they could stall a stream for good. A zeroed one is closed.
 typedef struct {
   char *path;
@@ -41,6 +49,9 @@ tr_status_t tr_file_open(const tr_files_t *files, const tr_path_t *path, tr_file
 
 // Makes the file, and the folders above it, if need be.
 tr_status_t tr_file_open_to_append(const tr_files_t *files, const tr_path_t *path, tr_file_t *out_file);
+
+// Makes a new file, and the folders above it if need be.
+tr_status_t tr_file_create(const tr_files_t *files, const tr_path_t *path, tr_file_t *out_file);
 
 void tr_file_close(tr_file_t *file);
 #define TR_AUTO_FILE TR_CLEANUP(tr_file_close) tr_file_t
@@ -57,14 +68,34 @@ tr_status_t tr_file_read_all(const tr_files_t *files, const tr_path_t *path, tr_
 
 tr_status_t tr_file_append(const tr_files_t *files, tr_file_t *file, tr_str_t bytes);
 
+// Appends all of `record` or none of it, since half a record would hide all that follow. For a file's only writer.
+tr_status_t tr_file_append_record(tr_file_t *file, tr_str_t record);
+
+// Replaces a file as a whole, through a symbolic link if it is one, and keeps its permissions. Of writes that overlap,
+// the one that started last stays.
+tr_status_t tr_file_write_all(const tr_files_t *files, const tr_path_t *path, tr_str_t bytes);
+
 // A file that is written under a temporary name, so that its path holds either all of it or what it held before.
 typedef struct {
   tr_file_t file;
   tr_path_t path;
   tr_buf_t pending;
+  int64_t start;           // When the write started, by the file system's clock. The file records that if it can.
+  int64_t replaced_start;  // What the file that was at the path then had recorded.
 } tr_draft_t;
 
+#define TR_DRAFT_MARK ".draft-"  // In the name of every temporary file.
+
+// Also removes the drafts for this path that dead processes have left. A symbolic link is replaced, not followed.
 tr_status_t tr_draft_create(const tr_files_t *files, const tr_path_t *path, tr_draft_t *out_draft);
+
+// For a draft that is part of a write that started earlier.
+void tr_draft_set_start(tr_draft_t *draft, int64_t start);
+
+// Whether a write that started later has replaced the file meanwhile, as a retry does. Then this one counts as having
+// come first, and is not to be published. Ask with the path locked (kernels/files/lock.h).
+bool tr_draft_is_overtaken(const tr_draft_t *draft);
+
 tr_status_t tr_draft_append(const tr_files_t *files, tr_draft_t *draft, tr_str_t bytes);
 
 // Waits until the bytes are on the disk. A full disk shows by then, so finish all of a set before publishing any.
@@ -82,5 +113,6 @@ tr_status_t tr_files_rename(const tr_files_t *files, const tr_path_t *from, cons
 // cannot.
 tr_status_t tr_files_link(const tr_files_t *files, const tr_path_t *from, const tr_path_t *to);
 
-// Removes a file or an empty folder if it can.
+// These remove a file, or an empty folder, if they can. A symbolic link to a folder is no folder.
 void tr_files_tidy(const tr_files_t *files, const tr_path_t *path);
+void tr_files_tidy_folder(const tr_files_t *files, const tr_path_t *path);

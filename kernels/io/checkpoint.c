@@ -7,6 +7,7 @@
 #include "kernels/io/family.h"
 
 enum { PREFIX, NAMES, SLICES, FIRST_TENSOR };
+enum { MAX_RESTORE_ATTEMPTS = 16 };
 
 static tr_status_t check_listing(const tr_call_t *call, int tensor_count) {
   TR_REQUIRE(call->inputs[PREFIX].count == 1, "prefix must be one string, but has shape %s",
@@ -46,28 +47,43 @@ static tr_status_t create_restore(const tr_setup_t *setup, void *state) {
 
 static void destroy_restore(void *state) { tr_free(((restore_t *)state)->dtypes); }
 
-static tr_status_t restore(tr_call_t *call) {
+static tr_status_t try_restore(tr_call_t *call, bool *out_was_replaced) {
   const restore_t *state = call->state;
-  TR_TRY(check_listing(call, call->output_count));
   tr_files_t files = tr_files_of(call->context);
   tr_bundle_reader_t *reader;
   tr_status_t status = tr_bundle_open(&files, tr_tensor_string(&call->inputs[PREFIX], 0), &reader);
   for (int i = 0; !status && i < call->output_count; i++) {
+    tr_tensor_release(&call->outputs[i]);
     status = tr_bundle_read(reader, tr_tensor_string(&call->inputs[NAMES], i),
                             tr_tensor_string(&call->inputs[SLICES], i), state->dtypes[i], &call->outputs[i]);
   }
+  *out_was_replaced = status && reader && tr_bundle_is_outdated(reader);
   tr_bundle_close(reader);
   return status;
 }
 
+// A restore that a save has cut across starts again, so that a sound checkpoint is not reported as damaged.
+static tr_status_t restore(tr_call_t *call) {
+  TR_TRY(check_listing(call, call->output_count));
+  for (int attempt = 0; attempt < MAX_RESTORE_ATTEMPTS; attempt++) {
+    bool was_replaced;
+    tr_status_t status = try_restore(call, &was_replaced);
+    if (!was_replaced) return status;
+    tr_status_free(status);
+  }
+  return tr_error(TR_ABORTED, "saves keep replacing '%.*s' faster than it can be read",
+                  TR_STR_ARGS(tr_tensor_string(&call->inputs[PREFIX], 0)));
+}
+
 typedef struct {
   bool deletes_old_folders;
-  bool allows_missing;
+  unsigned flags;
 } merge_t;
 
 static tr_status_t create_merge(const tr_setup_t *setup, void *state) {
-  *(merge_t *)state =
-      (merge_t){tr_attr_bool(setup->node, "delete_old_dirs"), tr_attr_bool(setup->node, "allow_missing_files")};
+  *(merge_t *)state = (merge_t){tr_attr_bool(setup->node, "delete_old_dirs"),
+                                (tr_attr_bool(setup->node, "allow_missing_files") ? TR_MERGE_ALLOWS_MISSING : 0) |
+                                    (setup->node->controls.count ? TR_MERGE_FOLLOWS_SAVES : 0)};
   return TR_OK;
 }
 
@@ -79,12 +95,12 @@ static tr_status_t merge(tr_call_t *call) {
   tr_str_t destination;
   TR_TRY(tr_call_string_input(call, 1, "destination_prefix", &destination));
   tr_files_t files = tr_files_of(call->context);
-  TR_TRY(tr_bundle_merge(&files, prefixes, destination, state->allows_missing));
+  TR_TRY(tr_bundle_merge(&files, prefixes, destination, state->flags));
   for (int64_t i = 0; state->deletes_old_folders && i < prefixes->count; i++) {
     tr_path_t path;
     TR_TRY(tr_path_make(tr_tensor_string(prefixes, i), "", &path));
     tr_path_folder(&path, &path);
-    tr_files_tidy(&files, &path);
+    tr_files_tidy_folder(&files, &path);
   }
   return TR_OK;
 }

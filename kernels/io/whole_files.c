@@ -25,11 +25,7 @@ static tr_status_t write_file(tr_call_t *call) {
   tr_str_t contents;
   TR_TRY(tr_call_string_input(call, 1, "contents", &contents));
   tr_files_t files = tr_files_of(call->context);
-  TR_AUTO_DRAFT draft = {0};
-  TR_TRY(tr_draft_create(&files, &path, &draft));
-  TR_TRY(tr_draft_append(&files, &draft, contents));
-  TR_TRY(tr_draft_finish(&files, &draft));
-  return tr_draft_publish(&files, &draft);
+  return tr_file_write_all(&files, &path, contents);
 }
 
 static int compare_paths(const void *a, const void *b) {

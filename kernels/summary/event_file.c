@@ -30,8 +30,7 @@ static tr_status_t write_record(writer_t *writer, tr_str_t event) {
   tr_tfrecord_append(&record, event);
   TR_TRY(tr_buf_status(&record));
   tr_lock(&writer->mutex);
-  // No cancel applies: half a record would hide all that come after it.
-  tr_status_t status = tr_file_append(&(tr_files_t){0}, &writer->file, tr_buf_str(&record));
+  tr_status_t status = tr_file_append_record(&writer->file, tr_buf_str(&record));
   tr_unlock(&writer->mutex);
   return status;
 }

@@ -1,4 +1,5 @@
 // A task that dies while it saves.
+#include <glob.h>
 #include <sys/inotify.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -39,6 +40,10 @@ static void kill_at_each_change(const char *name, bool merges, int change_count)
   for (int changes = 1; changes <= change_count; changes++) {
     run_step(client, "init");
     run_step(client, "^save");
+    glob_t found;  // That save has cleared away what the last death left.
+    assert_int_equal(glob(test_format("%s/*", folder), 0, NULL, &found), 0);
+    assert_int_equal(found.gl_pathc, 2);
+    globfree(&found);
     int watcher = inotify_init1(IN_CLOEXEC);
     assert_true(inotify_add_watch(watcher, folder, IN_CREATE | IN_MOVED_TO | IN_DELETE) >= 0);
     start_step(client, "^save");
@@ -58,10 +63,10 @@ static void kill_at_each_change(const char *name, bool merges, int change_count)
 }
 
 static void a_task_that_dies_while_it_saves_leaves_the_old_checkpoint_or_the_new(TR_UNUSED void **state) {
-  kill_at_each_change("direct", false, 10);
+  kill_at_each_change("direct", false, 13);
 }
 
-static void so_does_one_that_dies_while_it_merges(TR_UNUSED void **state) { kill_at_each_change("merged", true, 14); }
+static void so_does_one_that_dies_while_it_merges(TR_UNUSED void **state) { kill_at_each_change("merged", true, 22); }
 
 int main(void) {
   const struct CMUnitTest tests[] = {

@@ -1,4 +1,6 @@
+#include <signal.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -22,11 +24,11 @@ static tr_status_t try_append(const tr_files_t *files, const char *name) {
 static tr_status_t try_write(const tr_files_t *files, const char *name, bool publishes) {
   tr_path_t path;
   TR_TRY(tr_path_make(tr_str(name), "", &path));
+  if (publishes) return tr_file_write_all(files, &path, tr_str("new"));
   TR_AUTO_DRAFT draft = {0};
   TR_TRY(tr_draft_create(files, &path, &draft));
   TR_TRY(tr_draft_append(files, &draft, tr_str("new")));
-  TR_TRY(tr_draft_finish(files, &draft));
-  return publishes ? tr_draft_publish(files, &draft) : TR_OK;
+  return tr_draft_finish(files, &draft);
 }
 
 static void assert_holds(const char *path, const char *text) {
@@ -101,12 +103,50 @@ static void a_cancelled_write_leaves_nothing(TR_UNUSED void **state) {
   tr_cancel_deinit(&cancel);
 }
 
+static void a_private_file_stays_private(TR_UNUSED void **state) {
+  test_write_file("file", tr_str("old"));
+  assert_int_equal(chmod("file", 0700), 0);
+  assert_ok(try_write(&(tr_files_t){0}, "file", true));
+  struct stat info;
+  assert_int_equal(stat("file", &info), 0);
+  assert_int_equal(info.st_mode & 0777, 0700);
+}
+
+static void a_write_removes_the_drafts_of_the_dead_and_no_other_file(TR_UNUSED void **state) {
+  const tr_files_t files = {0};
+  TR_AUTO_DRAFT live = {0};
+  assert_ok(tr_draft_create(&files, &(tr_path_t){"file"}, &live));
+  const char *names[] = {"file.draft-0123456789abcdef", "file.draft-2", "other.draft-0123456789abcdef"};
+  for (size_t i = 0; i < TR_COUNT_OF(names); i++) test_write_file(names[i], tr_str("old"));
+  assert_ok(try_write(&files, "file", true));
+  for (size_t i = 0; i < TR_COUNT_OF(names); i++) assert_int_equal(test_count_files(names[i]), i > 0);
+  assert_int_equal(test_count_files(live.file.path), 1);
+}
+
+static void a_record_that_does_not_fit_leaves_no_trace(TR_UNUSED void **state) {
+  TR_AUTO_FILE file = {0};
+  assert_ok(tr_file_open_to_append(&(tr_files_t){0}, &(tr_path_t){"events"}, &file));
+  assert_ok(tr_file_append_record(&file, tr_str("one,")));
+  struct rlimit usual;
+  getrlimit(RLIMIT_FSIZE, &usual);
+  signal(SIGXFSZ, SIG_IGN);
+  setrlimit(RLIMIT_FSIZE, &(struct rlimit){6, usual.rlim_max});
+  tr_status_t status = tr_file_append_record(&file, tr_str("two,"));
+  setrlimit(RLIMIT_FSIZE, &usual);
+  assert_fails(status, TR_RESOURCE_EXHAUSTED, "events");
+  assert_ok(tr_file_append_record(&file, tr_str("three")));
+  assert_holds("events", "one,three");
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       scratch_test(a_draft_shows_only_once_it_is_published),
       scratch_test(only_local_regular_files_are_used),
       scratch_test(no_path_leaves_the_allowed_folders),
       scratch_test(a_cancelled_write_leaves_nothing),
+      scratch_test(a_private_file_stays_private),
+      scratch_test(a_write_removes_the_drafts_of_the_dead_and_no_other_file),
+      scratch_test(a_record_that_does_not_fit_leaves_no_trace),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
