@@ -95,7 +95,9 @@ static tr_status_t start_children(family_t *family, const tr_arguments_t *argume
   memcpy(words, start, sizeof start);
   for (int i = 0; i < arguments->given_count; i++) {
     const tr_given_flag_t *given = &arguments->given[i];
-    if (!is_among(given->flag, tr_server_flags) && !is_among(given->flag, tr_tls_flags)) continue;
+    if (!is_among(given->flag, tr_server_flags) && !is_among(given->flag, tr_tls_flags) &&
+        !is_among(given->flag, tr_access_flags))
+      continue;
     words[count] = given->flag->value_name ? tr_arena_printf(&arena, "--%s=%s", given->flag->name, given->value)
                                            : tr_arena_printf(&arena, "--%s", given->flag->name);
     if (!words[count++]) return tr_out_of_memory();
@@ -180,7 +182,6 @@ static const tr_flag_t flags[] = {
     {"workers", "N", "tasks in job worker; default: 2", 0},
     {"listen", "HOST:PORT", "the master's address; default: a free loopback port", 0},
     TR_HTTP_FLAG,
-    TR_INSECURE_FLAG,
     {0},
 };
 
@@ -191,6 +192,6 @@ const tr_command_t tr_local_command = {
         "Serves as a master, and starts its tasks as child processes on loopback. Prints\n"
         "the target once all are ready. However it ends, the tasks end with it.",
     .example = "tryst local --ps 2 --workers 2 --listen 127.0.0.1:2220",
-    .flag_tables = {flags, tr_job_server_flags, tr_tls_flags, tr_server_flags},
+    .flag_tables = {flags, tr_job_server_flags, tr_access_flags, tr_tls_flags, tr_server_flags},
     .run = run_local,
 };

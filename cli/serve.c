@@ -53,7 +53,6 @@ static const tr_flag_t worker_flags[] = {
     {"task", "JOB:INDEX", "which task this process is; default: TF_CONFIG's or Slurm's", 0},
     {"listen", "HOST:PORT", "address to bind; default: the task's address in SPEC", 0},
     TR_HTTP_FLAG,
-    TR_INSECURE_FLAG,
     STOP_FLAG,
     {0},
 };
@@ -65,14 +64,14 @@ const tr_command_t tr_worker_command = {
         "Serves as one task of a cluster, with one CPU device, until SIGINT or SIGTERM.\n"
         "Clients may open sessions on any task. Tasks can start in any order.",
     .example = "tryst worker --cluster 'ps=127.0.0.1:2222;worker=127.0.0.1:2223' --task ps:0",
-    .flag_tables = {tr_cluster_flags, worker_flags, tr_job_server_flags, tr_tls_flags, tr_server_flags},
+    .flag_tables = {tr_cluster_flags, worker_flags, tr_job_server_flags, tr_access_flags, tr_tls_flags,
+                    tr_server_flags},
     .run = serve_as_task,
 };
 
 static const tr_flag_t master_flags[] = {
     {"listen", "HOST:PORT", "address to bind; port 0 picks a free one", TR_FLAG_REQUIRED},
     TR_HTTP_FLAG,
-    TR_INSECURE_FLAG,
     {"plaintext-clients", NULL, "on loopback: use TLS only towards the tasks", 0},
     STOP_FLAG,
     {0},
@@ -85,6 +84,7 @@ const tr_command_t tr_master_command = {
         "Serves clients' sessions and drives their steps on the cluster's tasks, until\n"
         "SIGINT or SIGTERM. It has no device and is not in SPEC.",
     .example = "tryst master --cluster 'ps=127.0.0.1:2222;worker=127.0.0.1:2223' --listen 127.0.0.1:2220",
-    .flag_tables = {tr_cluster_flags, master_flags, tr_job_server_flags, tr_tls_flags, tr_server_flags},
+    .flag_tables = {tr_cluster_flags, master_flags, tr_job_server_flags, tr_access_flags, tr_tls_flags,
+                    tr_server_flags},
     .run = serve_as_master,
 };

@@ -10,8 +10,13 @@ static const tr_flag_t embedding_flags[] = {
     {0},
 };
 
+static tr_dialer_t dialer_of(const tryst_client_t *client) {
+  return (tr_dialer_t){.tls = client->security.tls, .local_servers = &client->embedded.servers};
+}
+
 tr_status_t tr_client_open_channel(const tryst_client_t *client, tr_channel_t **out_channel) {
-  return tr_channel_create_with_tls(client->address, client->security.tls, out_channel);
+  tr_dialer_t dialer = dialer_of(client);
+  return tr_channel_dial(&dialer, client->address, TR_SERVER_SILENCE_TIMEOUT, out_channel);
 }
 
 static tr_status_t connect_to(tryst_client_t *client, tr_str_t target) {
@@ -46,15 +51,18 @@ tryst_status_t tryst_embed(const tryst_graph_t *graph, tryst_list_t options, try
   TR_TRY(tr_security_from_flags(&arguments, &client->security, &server_options));
   TR_TRY(tr_flag_list(&arguments, "task", &client->arena, &tasks));
   TR_TRY(tr_embedded_start(graph ? graph->def : NULL, tasks, server_options, &client->embedded));
-  TR_TRY(connect_to(client, tr_str(client->embedded.target)));
+  TR_TRY(connect_to(client, tr_str(client->embedded.tasks[0].address)));
   *out_client = TR_TAKE(client);
   return TR_OK;
 }
 
 tr_status_t tr_client_caller(tryst_client_t *client, tr_caller_t **out_caller) {
+  tr_dialer_t dialer = dialer_of(client);
   tr_lock(&client->mutex);
-  tr_status_t status = client->loop ? TR_OK : tr_loop_create(client->security.tls, &client->loop);
-  if (!status && !client->caller) status = tr_caller_create(client->loop, NULL, 0, &client->caller);
+  tr_status_t status = client->loop ? TR_OK : tr_loop_create(&dialer, &client->loop);
+  if (!status && !client->timers) status = tr_timers_create(&client->timers);
+  if (!status && !client->caller)
+    status = tr_caller_create(client->loop, client->timers, TR_SERVER_SILENCE_TIMEOUT, &client->caller);
   *out_caller = client->caller;
   tr_unlock(&client->mutex);
   return status;
@@ -64,6 +72,7 @@ void tryst_client_destroy(tryst_client_t *client) {
   if (!client) return;
   if (client->caller) tr_caller_close(client->caller);
   tr_loop_destroy(client->loop);
+  tr_timers_destroy(client->timers);
   tr_caller_destroy(client->caller);
   tr_channel_destroy(client->channel);
   tr_embedded_stop(&client->embedded);

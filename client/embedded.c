@@ -82,11 +82,13 @@ static tr_status_t create_servers(const jobs_t *jobs, const tr_server_options_t 
   for (int i = 0; i < jobs->count; i++) {
     tr_buf_printf(out_spec, "%s%.*s=", i ? ";" : "", TR_STR_ARGS(jobs->items[i].name));
     for (int task = 0; task < jobs->items[i].task_count; task++) {
-      if (embedded->server_count == TR_MAX_EMBEDDED_TASKS) return too_many_tasks();
-      tr_server_t **server = &embedded->servers[embedded->server_count];
-      TR_TRY(tr_server_create(options, server));
-      embedded->server_count++;
-      tr_buf_printf(out_spec, "%s127.0.0.1:%d", task ? "," : "", tr_server_port(*server));
+      if (embedded->count == TR_MAX_EMBEDDED_TASKS) return too_many_tasks();
+      tr_embedded_task_t *made = &embedded->tasks[embedded->count];
+      TR_TRY(tr_server_create(options, &made->server));
+      snprintf(made->address, sizeof made->address, TR_EMBEDDED_HOST ":%d", ++embedded->count);
+      made->entry = tr_server_as_local(made->server, made->address, embedded->servers);
+      embedded->servers = &made->entry;
+      tr_buf_printf(out_spec, "%s%s", task ? "," : "", made->address);
     }
   }
   return tr_buf_status(out_spec);
@@ -97,23 +99,24 @@ tr_status_t tr_embedded_start(const Tensorflow__GraphDef *graph, const char *con
   TR_USE_PLAIN_LOCALE;
   jobs_t jobs;
   TR_TRY(list_jobs(graph, tasks, &jobs));
-  options.listen = "127.0.0.1:0";
+  options.listen = NULL;
+  options.local_servers = &embedded->servers;
   TR_AUTO_BUF spec = {0};
   TR_TRY(create_servers(&jobs, &options, embedded, &spec));
-  tr_server_t **server = embedded->servers;
-  snprintf(embedded->target, sizeof embedded->target, "127.0.0.1:%d", tr_server_port(*server));
+  int started = 0;
   for (int i = 0; i < jobs.count; i++) {
     for (int task = 0; task < jobs.items[i].task_count; task++) {
       TR_AUTO_BUF name = {0};
       tr_buf_printf(&name, "%.*s:%d", TR_STR_ARGS(jobs.items[i].name), task);
       TR_TRY(tr_buf_status(&name));
-      TR_TRY(tr_server_start(*server++, spec.data, name.data));
+      TR_TRY(tr_server_start(embedded->tasks[started++].server, spec.data, name.data));
     }
   }
   return TR_OK;
 }
 
 void tr_embedded_stop(tr_embedded_t *embedded) {
-  for (int i = 0; i < embedded->server_count; i++) tr_server_destroy(embedded->servers[i]);
-  embedded->server_count = 0;
+  for (int i = 0; i < embedded->count; i++) tr_server_stop(embedded->tasks[i].server);
+  for (int i = 0; i < embedded->count; i++) tr_server_destroy(embedded->tasks[i].server);
+  embedded->count = 0;
 }

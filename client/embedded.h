@@ -1,4 +1,4 @@
-// The tasks that a graph names, as servers inside this process. They listen on free loopback ports.
+// The tasks that a graph names, as servers inside this process. They have no ports, and are reached in memory.
 #pragma once
 
 #include "proto/graph.pb-c.h"
@@ -6,11 +6,21 @@
 
 enum { TR_MAX_EMBEDDED_TASKS = 64 };
 
-// Start from a zeroed one.
+// An embedded task's address has the form of any other, with its number as the port.
+#define TR_EMBEDDED_HOST "in-process"
+
 typedef struct {
-  tr_server_t *servers[TR_MAX_EMBEDDED_TASKS];
-  int server_count;
-  char target[32];  // Of the task that takes nodes without a device: worker 0 if there is one.
+  tr_server_t *server;
+  tr_local_server_t entry;
+  char address[32];
+} tr_embedded_task_t;
+
+// Start from a zeroed one, and do not move it.
+typedef struct {
+  tr_embedded_task_t
+      tasks[TR_MAX_EMBEDDED_TASKS];  // The first takes nodes without a device. It is worker 0 if there is one.
+  int count;
+  const tr_local_server_t *servers;  // For a tr_dialer_t.
 } tr_embedded_t;
 
 // `tasks` are such as "ps:1", and end with NULL. They and the graph may be NULL.

@@ -12,6 +12,12 @@ const tr_flag_t tr_tls_flags[] = {
     {0},
 };
 
+const tr_flag_t tr_access_flags[] = {
+    {"allow-user", "NAME", "without TLS, also serve this user of the machine", TR_FLAG_REPEATS},
+    {"insecure", NULL, "serve everybody without TLS, also beyond loopback", 0},
+    {0},
+};
+
 void tr_security_deinit(tr_security_t *security) {
   tr_tls_destroy(security->tls);
   tr_arena_deinit(&security->arena);
@@ -20,12 +26,12 @@ void tr_security_deinit(tr_security_t *security) {
 #define WAYS_OUT \
   "give --tls-cert, --tls-key and --tls-ca (see `tryst certs --help`), or --insecure on a network that you trust"
 
-static tr_status_t check_exposure(const tr_arguments_t *arguments, const tr_server_options_t *options) {
-  bool is_guarded = options->tls || tr_flag(arguments, "insecure");
+static tr_status_t check_exposure(const tr_server_options_t *options) {
+  bool is_guarded = options->tls || options->is_insecure;
   TR_REQUIRE(!options->http || tr_address_is_loopback(options->http) || is_guarded,
              "refusing to serve --http %s without TLS, since anyone who reaches it could see what runs here; " WAYS_OUT,
              options->http);
-  if (tr_address_is_loopback(options->listen)) return TR_OK;
+  if (!options->listen || tr_address_is_loopback(options->listen)) return TR_OK;
   TR_REQUIRE(!options->has_plaintext_clients, "--plaintext-clients needs a loopback address in --listen, not %s",
              options->listen);
   TR_REQUIRE(
@@ -86,7 +92,10 @@ tr_status_t tr_security_from_flags(const tr_arguments_t *arguments, tr_security_
   TR_TRY(load_tls(arguments, options->listen && !options->has_plaintext_clients, security));
   options->tls = security->tls;
   TR_TRY(read_allowed_folders(arguments, &security->arena, &options->device));
-  return options->listen ? check_exposure(arguments, options) : TR_OK;
+  options->is_insecure = tr_flag(arguments, "insecure") != NULL;
+  TR_REQUIRE(!options->is_insecure || !tr_flag(arguments, "allow-user"), "--insecure contradicts --allow-user");
+  TR_TRY(tr_flag_list(arguments, "allow-user", &security->arena, &options->allowed_users));
+  return check_exposure(options);
 }
 
 tr_status_t tr_security_check_address(tr_security_t *security, const char *address) {

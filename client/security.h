@@ -8,9 +8,7 @@
 #include "server/server.h"
 
 extern const tr_flag_t tr_tls_flags[];
-
-#define TR_INSECURE_FLAG \
-  { "insecure", NULL, "listen beyond loopback without TLS", 0 }
+extern const tr_flag_t tr_access_flags[];  // For those that listen.
 
 // Owns what the options of a server borrow, so it must outlive the server. Start from a zeroed one.
 typedef struct {
@@ -22,8 +20,9 @@ typedef struct {
 void tr_security_deinit(tr_security_t *security);
 #define TR_AUTO_SECURITY TR_CLEANUP(tr_security_deinit) tr_security_t
 
-// Adds to `options` what `tr_tls_flags`, --plaintext-clients and --allow-path say. Refuses an `options->listen` or
-// `http` that would let strangers in, unless --insecure is given. The first is NULL for a client.
+// Adds to `options` what `tr_tls_flags`, `tr_access_flags`, --plaintext-clients and --allow-path say. Refuses an
+// `options->listen` or `http` that would let strangers in, unless --insecure is given. The first is NULL for a process
+// without a port.
 tr_status_t tr_security_from_flags(const tr_arguments_t *arguments, tr_security_t *security,
                                    tr_server_options_t *options);
 

@@ -5,7 +5,7 @@
 #include "base/alloc.h"
 #include "rpc/hang_up.h"
 
-enum { BEATS_PER_TIMEOUT = 7, CLOSE_GRACE_MILLISECONDS = 200 };
+enum { CLOSE_GRACE_MILLISECONDS = 200 };
 
 tr_status_t tr_caller_create(tr_loop_t *loop, tr_timers_t *timers, int64_t silence_timeout, tr_caller_t **out_caller) {
   tr_caller_t *caller = *out_caller = TR_NEW(tr_caller_t);
@@ -18,7 +18,7 @@ tr_status_t tr_caller_create(tr_loop_t *loop, tr_timers_t *timers, int64_t silen
 static void free_if_unused_locked(tr_caller_t *caller, tr_connection_t *connection) {
   if (connection->is_current || !tr_list_is_empty(&connection->calls)) return;
   tr_list_unlink(&connection->place_in_all);
-  tr_hang_up(caller->loop, connection->channel, connection->dial_time);
+  tr_hang_up(caller->loop, connection->dial);
   tr_free(connection);
 }
 
@@ -28,17 +28,18 @@ static void retire_locked(tr_caller_t *caller, tr_connection_t *connection) {
   free_if_unused_locked(caller, connection);
 }
 
-// The calls end later, on the network thread.
+// The calls end later, on the network thread. One whose request is stuck in the socket ends only with the socket.
 static void break_locked(tr_caller_t *caller, tr_connection_t *connection, const char *reason) {
   TR_LIST_FOR_EACH (link, &connection->calls)
     grpc_call_cancel_with_status(TR_CONTAINER_OF(link, tr_outgoing_t, link)->call, GRPC_STATUS_UNAVAILABLE, reason,
                                  NULL);
+  if (!tr_list_is_empty(&connection->calls)) tr_socket_shut_down(tr_dial_socket(&connection->dial));
   retire_locked(caller, connection);
 }
 
 // A channel is idle before its first call gets going, and after it has lost its connection.
 static bool is_dead_locked(const tr_connection_t *connection) {
-  grpc_connectivity_state state = grpc_channel_check_connectivity_state(connection->channel, false);
+  grpc_connectivity_state state = tr_dial_state(&connection->dial);
   bool is_dialling = state != GRPC_CHANNEL_TRANSIENT_FAILURE && !tr_list_is_empty(&connection->calls) &&
                      connection->protocol == TR_PROTOCOL_UNKNOWN;
   return state != GRPC_CHANNEL_READY && !is_dialling;
@@ -60,8 +61,7 @@ static tr_connection_t *add_locked(tr_caller_t *caller, const char *address) {
   tr_connection_t *connection = tr_alloc_array(1, sizeof *connection + strlen(address) + 1);
   if (!connection) return NULL;
   memcpy(connection->address, address, strlen(address) + 1);
-  connection->dial_time = tr_now();
-  connection->channel = tr_grpc_connect(address, caller->loop->tls, 0);
+  connection->dial = tr_dial_open(&caller->loop->dialer, address);
   connection->is_current = true;
   tr_list_init(&connection->calls);
   tr_list_append(&caller->all, &connection->place_in_all);
@@ -73,12 +73,25 @@ static void beat(tr_timer_t *timer);
 
 static void beat_later_locked(tr_caller_t *caller) {
   if (caller->timers && !caller->is_closed)
-    tr_timer_start(caller->timers, &caller->beat, tr_deadline_after(caller->silence_timeout / BEATS_PER_TIMEOUT, 1),
+    tr_timer_start(caller->timers, &caller->beat, tr_deadline_after(caller->silence_timeout / TR_BEATS_PER_TIMEOUT, 1),
                    beat);
 }
 
-// Silence is counted in beats, as on a link. The question is a call that a stock server refuses without touching its
-// thread pools, so a busy one answers too. HTTP/2's own pings would not do: it hangs up on those who send many.
+// Returns whether the other side should be pinged. While its long answer is arriving, pings cannot be answered, but
+// they go on, since they tell it that this side is alive.
+static bool watch_locked(tr_caller_t *caller, tr_connection_t *connection) {
+  tr_traffic_update(&connection->traffic, tr_dial_socket(&connection->dial));
+  if (tr_traffic_shows_life(&connection->traffic)) connection->silent_beats = 0;
+  if (++connection->silent_beats <= TR_BEATS_PER_TIMEOUT) {
+    return ++connection->unanswered_beats > 1 && connection->is_current &&
+           (!connection->ping_count || connection->traffic.has_received);
+  }
+  char reason[64];
+  snprintf(reason, sizeof reason, TR_SILENCE_FORMAT, (double)caller->silence_timeout / TR_SECOND);
+  break_locked(caller, connection, reason);
+  return false;
+}
+
 static void beat(tr_timer_t *timer) {
   tr_caller_t *caller = TR_CONTAINER_OF(timer, tr_caller_t, beat);
   TR_AUTO_BUF quiet = {0};
@@ -87,11 +100,7 @@ static void beat(tr_timer_t *timer) {
     tr_connection_t *connection = TR_CONTAINER_OF(link, tr_connection_t, place_in_all);
     if (tr_list_is_empty(&connection->calls)) {
       if (is_dead_locked(connection)) retire_locked(caller, connection);
-    } else if (++connection->silent_beats > BEATS_PER_TIMEOUT) {
-      char reason[64];
-      snprintf(reason, sizeof reason, "it has been silent for %g s", (double)caller->silence_timeout / TR_SECOND);
-      break_locked(caller, connection, reason);
-    } else if (connection->silent_beats > 1 && !connection->ping_count && connection->is_current) {
+    } else if (!connection->dial.is_in_process && watch_locked(caller, connection)) {
       tr_buf_append(&quiet, connection->address, strlen(connection->address) + 1);
     }
   }
@@ -109,10 +118,10 @@ static tr_status_t begin_locked(tr_caller_t *caller, const tr_unary_t *unary, tr
   *out_wants_ping = !connection && caller->timers && !outgoing->is_ping;
   if (!connection && !(connection = add_locked(caller, unary->address))) return tr_out_of_memory();
   outgoing->connection = connection;
-  outgoing->call = grpc_channel_create_call(connection->channel, NULL, GRPC_PROPAGATE_DEFAULTS, caller->loop->queue,
-                                            grpc_slice_from_static_string(unary->method), NULL,
+  outgoing->call = grpc_channel_create_call(connection->dial.channel, NULL, GRPC_PROPAGATE_DEFAULTS,
+                                            caller->loop->queue, grpc_slice_from_static_string(unary->method), NULL,
                                             tr_grpc_deadline(unary->deadline ? unary->deadline : TR_NEVER), NULL);
-  if (tr_list_is_empty(&connection->calls)) connection->silent_beats = 0;
+  if (tr_list_is_empty(&connection->calls)) connection->silent_beats = connection->unanswered_beats = 0;
   connection->ping_count += outgoing->is_ping;
   tr_list_append(&connection->calls, &outgoing->link);
   if (!caller->call_count++) beat_later_locked(caller);
@@ -133,7 +142,7 @@ void tr_caller_end(tr_caller_t *caller, tr_outgoing_t *outgoing, grpc_status_cod
   tr_connection_t *connection = outgoing->connection;
   bool is_answer = code == GRPC_STATUS_OK || code == GRPC_STATUS_UNIMPLEMENTED;
   tr_lock(&caller->mutex);
-  if (is_answer) connection->silent_beats = 0;
+  if (is_answer) connection->silent_beats = connection->unanswered_beats = 0;
   if (is_answer && outgoing->is_ping)
     connection->protocol = code == GRPC_STATUS_OK ? TR_PROTOCOL_LINK : TR_PROTOCOL_TENSORFLOW;
   connection->ping_count -= outgoing->is_ping;

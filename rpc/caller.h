@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/table.h"
-#include "rpc/grpc.h"
+#include "rpc/dial.h"
 #include "rpc/unary.h"
 
 struct tr_caller {
@@ -24,12 +24,13 @@ typedef struct {
   tr_entry_t entry;
   tr_list_t place_in_all;
   bool is_current;  // It is in the table.
-  grpc_channel *channel;
-  int64_t dial_time;
+  tr_dial_t dial;
   tr_list_t calls;  // Of tr_outgoing_t.
   tr_protocol_t protocol;
   int ping_count;
+  tr_traffic_t traffic;
   int silent_beats;
+  int unanswered_beats;
   uint64_t bytes_sent;
   uint64_t bytes_received;
   char address[];

@@ -1,16 +1,21 @@
 // Blocking calls, for clients. Thread-safe.
 #pragma once
 
+#include "base/clock.h"
 #include "base/rope.h"
 #include "proto/message.h"
-#include "rpc/tls.h"
+#include "rpc/dialer.h"
 
 typedef struct tr_channel tr_channel_t;
 
-// Connects at the first call, in plaintext if `tls` is NULL.
-tr_status_t tr_channel_create_with_tls(const char *address, const tr_tls_t *tls, tr_channel_t **out_channel);
+// A server that freezes or is cut off never closes the connection, and a call would wait for it without end.
+#define TR_SERVER_SILENCE_TIMEOUT (21 * TR_SECOND)
+
+// Connects at the first call. A call fails with UNAVAILABLE once the server has shown no life for `silence_timeout`.
+tr_status_t tr_channel_dial(const tr_dialer_t *dialer, const char *address, int64_t silence_timeout,
+                            tr_channel_t **out_channel);
 static inline tr_status_t tr_channel_create(const char *address, tr_channel_t **out_channel) {
-  return tr_channel_create_with_tls(address, NULL, out_channel);
+  return tr_channel_dial(&(tr_dialer_t){0}, address, TR_SERVER_SILENCE_TIMEOUT, out_channel);
 }
 void tr_channel_destroy(tr_channel_t *channel);
 

@@ -11,6 +11,7 @@ typedef struct {
 struct tr_dialog {
   tr_object_t object;  // One reference is shared by all operations in progress.
   tr_loop_t *loop;
+  tr_open_call_t open;
   tr_event_t read_event, write_event, close_event;
 
   // For the network thread.
@@ -59,6 +60,7 @@ static void end_operation(tr_dialog_t *dialog) {
   tr_unlock(&dialog->mutex);
   if (!was_last) return;
   tr_loop_t *loop = dialog->loop;
+  tr_open_call_end(&dialog->open);
   grpc_call_unref(dialog->call);
   tr_release(&dialog->object);
   tr_loop_remove_user(loop);
@@ -203,6 +205,7 @@ tr_dialog_t *tr_dialog_accept(const tr_incoming_t *incoming) {
   tr_loop_add_user(incoming->loop);
   dialog->loop = incoming->loop;
   dialog->call = incoming->call;
+  tr_open_call_begin(&dialog->open, incoming->accepted, dialog->call);
   tr_list_init(&dialog->letters);
   const grpc_op op = {.op = GRPC_OP_RECV_CLOSE_ON_SERVER,
                       .data.recv_close_on_server.cancelled = &dialog->was_cancelled};

@@ -13,8 +13,8 @@ struct tr_duplex {
   tr_loop_t *loop;
   const tr_duplex_handler_t *handler;
   tr_object_t *owner;
-  grpc_channel *channel;  // Only on the side that dials.
-  int64_t dial_time;
+  tr_dial_t dial;  // Only on the side that dials.
+  tr_socket_t socket;
   grpc_call *call;
   grpc_metadata greeting[2];
   tr_event_t open_event, read_event, write_event, close_event;
@@ -34,7 +34,7 @@ static void destroy(tr_object_t *object) {
   tr_duplex_t *duplex = (tr_duplex_t *)object;
   tr_loop_t *loop = duplex->loop;
   grpc_call_unref(duplex->call);
-  if (duplex->channel) tr_hang_up(loop, duplex->channel, duplex->dial_time);
+  if (duplex->dial.channel) tr_hang_up(loop, duplex->dial);
   grpc_metadata_array_destroy(&duplex->headers);
   grpc_metadata_array_destroy(&duplex->trailers);
   grpc_slice_unref(duplex->details);
@@ -77,6 +77,8 @@ static void start(tr_duplex_t *duplex, const grpc_op *ops, size_t count, tr_even
 
 void tr_duplex_cancel(tr_duplex_t *duplex) { grpc_call_cancel(duplex->call, NULL); }
 
+tr_socket_t tr_duplex_socket(const tr_duplex_t *duplex) { return duplex->socket; }
+
 static void on_read(tr_event_t *event, bool succeeded);
 
 static void read_next(tr_duplex_t *duplex) {
@@ -104,20 +106,41 @@ static void on_read(tr_event_t *event, bool succeeded) {
   tr_release(&duplex->object);
 }
 
+// Whoever answers can run graphs here, and any user could have taken the port of a task that is not running.
+static tr_status_t check_owner(const tr_duplex_t *duplex) {
+  tr_users_t *users = duplex->loop->dialer.users;
+  tr_socket_end_t other;
+  if (!users || duplex->dial.is_in_process ||
+      (tr_socket_other_end(duplex->socket, &other) && !tr_socket_end_is_loopback(&other)))
+    return TR_OK;
+  tr_status_t status = tr_users_check(users, duplex->socket);
+  return tr_status_code(status) == TR_PERMISSION_DENIED ? tr_status_append(status, "; " TR_USERS_RULE) : status;
+}
+
+// If it is not greeted, the other side is about to say why not.
+static bool accepts_answer(tr_duplex_t *duplex) {
+  if (!tr_str_is(find_header(&duplex->headers, VERSION_KEY), VERSION)) return false;
+  duplex->socket = tr_dial_socket(&duplex->dial);
+  tr_status_t status = check_owner(duplex);
+  if (!status) return true;
+  grpc_call_cancel_with_status(duplex->call, (grpc_status_code)tr_status_code(status), tr_status_message(status), NULL);
+  tr_status_free(status);
+  return false;
+}
+
 static void on_open(tr_event_t *event, bool succeeded) {
   tr_duplex_t *duplex = TR_CONTAINER_OF(event, tr_duplex_t, open_event);
-  bool is_greeted = !duplex->channel || tr_str_is(find_header(&duplex->headers, VERSION_KEY), VERSION);
-  if (succeeded && is_greeted && !duplex->is_closed) {
+  if (succeeded && !duplex->is_closed && (!duplex->dial.channel || accepts_answer(duplex))) {
     duplex->handler->opened(duplex->owner);
     read_next(duplex);
-  }  // Otherwise the other side is about to say why not.
+  }
   tr_release(&duplex->object);
 }
 
 static void on_close(tr_event_t *event, TR_UNUSED bool succeeded) {
   tr_duplex_t *duplex = TR_CONTAINER_OF(event, tr_duplex_t, close_event);
   duplex->is_closed = true;
-  bool has_reason = duplex->channel && duplex->code != GRPC_STATUS_OK && duplex->code != GRPC_STATUS_CANCELLED;
+  bool has_reason = duplex->dial.channel && duplex->code != GRPC_STATUS_OK && duplex->code != GRPC_STATUS_CANCELLED;
   duplex->handler->closed(duplex->owner, has_reason ? tr_status_of_grpc(duplex->code, &duplex->details)
                                                     : tr_error(TR_UNAVAILABLE, "the connection was closed"));
   tr_release(&duplex->object);
@@ -127,10 +150,9 @@ tr_duplex_t *tr_duplex_dial(tr_loop_t *loop, const char *address, const char *ow
                             const tr_duplex_handler_t *handler, tr_object_t *owner) {
   tr_duplex_t *duplex = create(loop, handler, owner);
   if (!duplex) return NULL;
-  duplex->dial_time = tr_now();
-  duplex->channel = tr_grpc_connect(address, loop->tls, 0);
+  duplex->dial = tr_dial_open(&loop->dialer, address);
   duplex->call =
-      grpc_channel_create_call(duplex->channel, NULL, GRPC_PROPAGATE_DEFAULTS, loop->queue,
+      grpc_channel_create_call(duplex->dial.channel, NULL, GRPC_PROPAGATE_DEFAULTS, loop->queue,
                                grpc_slice_from_static_string(TR_LINK_PATH), NULL, tr_grpc_deadline(TR_NEVER), NULL);
   duplex->greeting[1] = header(ADDRESS_KEY, own_address ? own_address : "");
   const grpc_op opening[] = {
@@ -154,6 +176,7 @@ tr_duplex_t *tr_duplex_accept(const tr_incoming_t *incoming, const tr_duplex_han
   tr_duplex_t *duplex = create(incoming->loop, handler, owner);
   if (!duplex) return NULL;
   duplex->call = incoming->call;
+  duplex->socket = tr_accepted_find(incoming->accepted, incoming->call);
   const grpc_op opening = {.op = GRPC_OP_SEND_INITIAL_METADATA,
                            .data.send_initial_metadata = {.count = 1, .metadata = duplex->greeting}};
   const grpc_op closing = {.op = GRPC_OP_RECV_CLOSE_ON_SERVER,

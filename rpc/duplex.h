@@ -2,6 +2,7 @@
 // the one that dials adds its own address. A duplex is a counted object.
 #pragma once
 
+#include "rpc/dial.h"
 #include "rpc/incoming.h"
 
 #define TR_LINK_PATH "/tryst.v1.Link/Connect"
@@ -23,6 +24,9 @@ tr_duplex_t *tr_duplex_accept(const tr_incoming_t *incoming, const tr_duplex_han
 
 // Checks the version of an incoming stream. The address is empty if the caller has none.
 tr_status_t tr_duplex_read_greeting(const tr_incoming_t *incoming, tr_str_t *out_address);
+
+// Only once it has been accepted or has opened. A zeroed one if the other side is in this process.
+tr_socket_t tr_duplex_socket(const tr_duplex_t *duplex);
 
 // Consumes the rope. Only after `opened`, and one at a time.
 void tr_duplex_write(tr_duplex_t *duplex, tr_rope_t *message);

@@ -2,7 +2,6 @@
 
 #include <assert.h>
 #include <grpc/support/log.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <zlib.h>
 
@@ -27,66 +26,35 @@ const char *__lsan_default_options(void) { return "print_suppressions=0"; }
 const char *__tsan_default_suppressions(void) { return "thread:grpc_core::Thread::Thread"; }
 #endif
 
-static _Thread_local char last_cause[128];
-
-// gRPC gives the reason for some failures, such as a port in use, only to its log, and at great length.
-static void note_cause(gpr_log_func_args *entry) {
-  static const char marker[] = "os_error:\"";
-  const char *cause = strstr(entry->message, marker);
-  cause = cause ? cause + strlen(marker) : entry->message;
-  snprintf(last_cause, sizeof last_cause, "%.*s", (int)strcspn(cause, "\"{"), cause);
-}
-
-const char *tr_grpc_last_cause(void) { return last_cause; }
+static void drop_log_entry(TR_UNUSED gpr_log_func_args *entry) {}
 
 void tr_grpc_init(void) {
-  if (!getenv("GRPC_VERBOSITY")) gpr_set_log_function(note_cause);
+  if (!getenv("GRPC_VERBOSITY")) gpr_set_log_function(drop_log_entry);
   tr_abseil_skip_deadlock_checks();
   grpc_init();
 }
 
-#define SETTING(name, number) \
-  { .type = GRPC_ARG_INTEGER, .key = (name), .value.integer = (number) }
-
-size_t tr_grpc_settings(int64_t silence_timeout, grpc_arg out_settings[TR_MAX_GRPC_SETTINGS]) {
+size_t tr_grpc_settings(grpc_arg out_settings[TR_MAX_GRPC_SETTINGS]) {
   static const grpc_arg settings[] = {
-      SETTING(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, -1),
-      SETTING(GRPC_ARG_ALLOW_REUSEPORT, 0),  // Or a second server would silently share the port.
-      SETTING(GRPC_ARG_ENABLE_HTTP_PROXY, 0),
-      SETTING(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1),  // A new channel must not inherit an old one's back-off.
+      TR_GRPC_SETTING(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, -1),
+      TR_GRPC_SETTING(GRPC_ARG_ENABLE_HTTP_PROXY, 0),
+      TR_GRPC_SETTING(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1),  // A new channel must not inherit an old one's back-off.
       // A client's channel outlives its server, which may come back at another address.
-      SETTING(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, 1000),
-      SETTING(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000),
-      SETTING(GRPC_ARG_ENABLE_RETRIES, 0),
-      SETTING(GRPC_ARG_ENABLE_CHANNELZ, 0),
-      SETTING(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1),
+      TR_GRPC_SETTING(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, 1000),
+      TR_GRPC_SETTING(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000),
+      TR_GRPC_SETTING(GRPC_ARG_ENABLE_RETRIES, 0),
+      TR_GRPC_SETTING(GRPC_ARG_ENABLE_CHANNELZ, 0),
+      TR_GRPC_SETTING(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1),
       // No filter that costs something for each message and is not needed.
-      SETTING(GRPC_ARG_MINIMAL_STACK, 1),
-      SETTING(GRPC_ARG_ENABLE_DEADLINE_CHECKS, 1),
-      SETTING(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0),  // It would inflate without a limit.
+      TR_GRPC_SETTING(GRPC_ARG_MINIMAL_STACK, 1),
+      TR_GRPC_SETTING(GRPC_ARG_ENABLE_DEADLINE_CHECKS, 1),
+      TR_GRPC_SETTING(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0),  // It would inflate without a limit.
       // TensorFlow's client probes, and would be cut off for it.
-      SETTING(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0),
+      TR_GRPC_SETTING(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0),
   };
-  int third = (int)TR_MIN(silence_timeout / TR_MILLISECOND / 3, INT32_MAX / 2);
-  const grpc_arg pings[] = {
-      SETTING(GRPC_ARG_KEEPALIVE_TIME_MS, third),
-      SETTING(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 2 * third),
-      SETTING(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0),
-  };
-  static_assert(TR_COUNT_OF(settings) + TR_COUNT_OF(pings) <= TR_MAX_GRPC_SETTINGS, "there is no room");
-  memcpy(mempcpy(out_settings, settings, sizeof settings), pings, sizeof pings);
-  return TR_COUNT_OF(settings) + (silence_timeout ? TR_COUNT_OF(pings) : 0);
-}
-
-grpc_channel *tr_grpc_connect(const char *address, const tr_tls_t *tls, int64_t silence_timeout) {
-  char target[512];
-  snprintf(target, sizeof target, "dns:///%s", address);  // Or a host named "unix" would be taken for a scheme.
-  grpc_channel_credentials *credentials = tr_grpc_channel_credentials(tls);
-  grpc_arg settings[TR_MAX_GRPC_SETTINGS];
-  grpc_channel_args arguments = {tr_grpc_settings(silence_timeout, settings), settings};
-  grpc_channel *channel = grpc_channel_create(target, credentials, &arguments);
-  grpc_channel_credentials_release(credentials);
-  return channel;
+  static_assert(TR_COUNT_OF(settings) + 8 <= TR_MAX_GRPC_SETTINGS, "there is no room");
+  memcpy(out_settings, settings, sizeof settings);
+  return TR_COUNT_OF(settings);
 }
 
 gpr_timespec tr_grpc_deadline(int64_t deadline) {

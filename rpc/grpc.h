@@ -26,7 +26,7 @@ typedef struct tr_event {
 
 struct tr_loop {
   grpc_completion_queue *queue;
-  const tr_tls_t *tls;
+  tr_dialer_t dialer;
   pthread_t thread;
   atomic_bool may_poll;
   atomic_bool is_ending;  // Its users have been waited for.
@@ -52,18 +52,16 @@ void tr_grpc_start_batch(grpc_call *call, const grpc_op *ops, size_t count, void
 // Pair with grpc_shutdown.
 void tr_grpc_init(void);
 
-// What the last error that gRPC logged on this thread says about its cause.
-const char *tr_grpc_last_cause(void);
+#define TR_GRPC_SETTING(name, number) \
+  { .type = GRPC_ARG_INTEGER, .key = (name), .value.integer = (number) }
 
-// For channels and servers alike. Returns their number. A connection with an open call is pinged, and closed once it
-// has been silent for `silence_timeout`, unless that is 0.
+// For channels and servers alike. Returns their number, which leaves room for eight more.
 enum { TR_MAX_GRPC_SETTINGS = 32 };
-size_t tr_grpc_settings(int64_t silence_timeout, grpc_arg out_settings[TR_MAX_GRPC_SETTINGS]);
+size_t tr_grpc_settings(grpc_arg out_settings[TR_MAX_GRPC_SETTINGS]);
 
 // For these, a NULL `tls` means plaintext.
 grpc_channel_credentials *tr_grpc_channel_credentials(const tr_tls_t *tls);
 grpc_server_credentials *tr_grpc_server_credentials(const tr_tls_t *tls);
-grpc_channel *tr_grpc_connect(const char *address, const tr_tls_t *tls, int64_t silence_timeout);
 
 gpr_timespec tr_grpc_deadline(int64_t deadline);
 int64_t tr_deadline_of_grpc(gpr_timespec deadline);

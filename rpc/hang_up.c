@@ -10,27 +10,25 @@
 typedef struct {
   tr_event_t event;
   tr_loop_t *loop;
-  grpc_channel *channel;
-  int64_t dial_time;
+  tr_dial_t dial;
 } lingerer_t;
 
 static void on_watch_end(tr_event_t *event, TR_UNUSED bool has_changed) {
   lingerer_t lingerer = *TR_CONTAINER_OF(event, lingerer_t, event);
   tr_free(TR_CONTAINER_OF(event, lingerer_t, event));
-  tr_hang_up(lingerer.loop, lingerer.channel, lingerer.dial_time);
+  tr_hang_up(lingerer.loop, lingerer.dial);
   tr_loop_remove_user(lingerer.loop);
 }
 
-void tr_hang_up(tr_loop_t *loop, grpc_channel *channel, int64_t dial_time) {
-  bool lingers = !loop->is_ending && tr_now() - dial_time < MAX_AGE &&
-                 grpc_channel_check_connectivity_state(channel, false) == GRPC_CHANNEL_CONNECTING;
+void tr_hang_up(tr_loop_t *loop, tr_dial_t dial) {
+  bool lingers = !loop->is_ending && tr_now() - dial.time < MAX_AGE && tr_dial_state(&dial) == GRPC_CHANNEL_CONNECTING;
   lingerer_t *lingerer = lingers ? TR_NEW(lingerer_t) : NULL;
   if (!lingerer) {
-    grpc_channel_destroy(channel);
+    tr_dial_close(&dial);
     return;
   }
-  *lingerer = (lingerer_t){.loop = loop, .channel = channel, .dial_time = dial_time};
+  *lingerer = (lingerer_t){.loop = loop, .dial = dial};
   tr_loop_add_user(loop);
-  grpc_channel_watch_connectivity_state(channel, GRPC_CHANNEL_CONNECTING, tr_grpc_deadline(tr_now() + WATCH_TIME),
+  grpc_channel_watch_connectivity_state(dial.channel, GRPC_CHANNEL_CONNECTING, tr_grpc_deadline(tr_now() + WATCH_TIME),
                                         loop->queue, tr_event_tag(&lingerer->event, on_watch_end));
 }

@@ -4,7 +4,7 @@
 // attempt to reach a frozen task that later goes on. So a channel that is still connecting is kept until it is through.
 #pragma once
 
-#include "rpc/grpc.h"
+#include "rpc/dial.h"
 
-// Consumes the channel, which was made at `dial_time`. The caller is a user of the loop, or its owner. Never blocks.
-void tr_hang_up(tr_loop_t *loop, grpc_channel *channel, int64_t dial_time);
+// Consumes the dial. The caller is a user of the loop, or its owner. Never blocks.
+void tr_hang_up(tr_loop_t *loop, tr_dial_t dial);

@@ -1,11 +1,13 @@
 // How the listener hands new calls on.
 #pragma once
 
+#include "rpc/accepted.h"
 #include "rpc/dialog.h"
 #include "rpc/grpc.h"
 
 typedef struct {
   tr_loop_t *loop;
+  tr_accepted_t *accepted;
   grpc_call *call;            // These two become the callee's.
   grpc_byte_buffer *payload;  // Only of a unary call.
   const grpc_metadata_array *headers;
@@ -16,6 +18,8 @@ typedef void tr_stream_handler_fn(void *service, const tr_incoming_t *incoming);
 
 tr_status_t tr_listener_add_stream(tr_listener_t *listener, const char *path, tr_stream_handler_fn *handler,
                                    void *service);
+
+grpc_server *tr_listener_server(const tr_listener_t *listener);
 
 // These give NULL if there is no memory, and the call is then refused.
 tr_request_t *tr_request_accept(const tr_incoming_t *incoming);

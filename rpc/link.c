@@ -2,10 +2,7 @@
 
 #include "base/alloc.h"
 
-enum {
-  BEATS_PER_TIMEOUT = 7,
-  REDIAL_MILLISECONDS = 50,
-};
+enum { REDIAL_MILLISECONDS = 50 };
 
 static void destroy(tr_object_t *object) {
   tr_link_t *link = (tr_link_t *)object;
@@ -78,7 +75,10 @@ void tr_link_break(tr_link_t *link, tr_status_t reason) {
   tr_duplex_t *duplex = link->duplex;
   link->duplex = NULL;
   if (is_first) {
-    link->broken = tr_error(TR_UNAVAILABLE, "%s", tr_status_message(reason));
+    link->broken =
+        tr_status_code(reason) == TR_PERMISSION_DENIED  // Trying again would not help.
+            ? tr_error(TR_PERMISSION_DENIED, "cannot link to %s: %s", link->address, tr_status_message(reason))
+            : tr_error(TR_UNAVAILABLE, "%s", tr_status_message(reason));
     unsent = link->outbox;
     link->outbox = (tr_outbox_t){0};
   }
@@ -101,17 +101,25 @@ static void set_timer_locked(tr_link_t *link, int64_t delay) {
   if (!link->broken) tr_timer_start(link->links->device->timers, &link->timer, tr_deadline_after(delay, 1), on_timer);
 }
 
-// Silence is counted in beats and not in time, so that a process that was itself frozen does not blame its peers.
+// Any byte is a sign of life, since a whole message may take longer than the timeout. Acknowledgements are not: the
+// other side sends heartbeats.
+static bool has_fallen_silent(tr_link_t *link, tr_socket_t socket) {
+  tr_traffic_update(&link->traffic, socket);
+  if (link->traffic.has_received) atomic_store_explicit(&link->silent_beats, 0, memory_order_relaxed);
+  return atomic_fetch_add_explicit(&link->silent_beats, 1, memory_order_relaxed) >= TR_BEATS_PER_TIMEOUT;
+}
+
 static void on_timer(tr_timer_t *timer) {
   tr_link_t *link = (tr_link_t *)tr_peer_retain(&TR_CONTAINER_OF(timer, tr_link_t, timer)->peer);
   tr_link_options_t options = link->links->options;
   tr_lock(&link->mutex);
   bool is_open = link->is_open;
   bool redials = !link->duplex;
+  tr_socket_t socket = is_open && link->duplex ? tr_duplex_socket(link->duplex) : (tr_socket_t){0};
   bool is_idle = !link->has_written;
   link->has_written = false;
   set_timer_locked(link,
-                   is_open ? options.heartbeat_timeout / BEATS_PER_TIMEOUT : REDIAL_MILLISECONDS * TR_MILLISECOND);
+                   is_open ? options.heartbeat_timeout / TR_BEATS_PER_TIMEOUT : REDIAL_MILLISECONDS * TR_MILLISECOND);
   tr_unlock(&link->mutex);
   // A frozen task takes the connection and says nothing. Only those who wait for a start give it longer than that.
   int64_t patience = link->is_patient ? options.connect_timeout : options.heartbeat_timeout;
@@ -119,9 +127,9 @@ static void on_timer(tr_timer_t *timer) {
     tr_link_break(link, tr_error(TR_UNAVAILABLE, "it has not answered in %g s", (double)patience / TR_SECOND));
   } else if (!is_open) {
     if (redials) tr_link_dial(link);
-  } else if (atomic_fetch_add_explicit(&link->silent_beats, 1, memory_order_relaxed) >= BEATS_PER_TIMEOUT) {
-    tr_link_break(
-        link, tr_error(TR_UNAVAILABLE, "it has been silent for %g s", (double)options.heartbeat_timeout / TR_SECOND));
+  } else if (has_fallen_silent(link, socket)) {
+    tr_link_break(link, tr_error(TR_UNAVAILABLE, TR_SILENCE_FORMAT, (double)options.heartbeat_timeout / TR_SECOND));
+    tr_socket_shut_down(socket);
   } else if (is_idle) {
     tr_peer_notify(&link->peer, &(tr_packet_t){.kind = TR_PACKET_HEARTBEAT});
   }
@@ -197,7 +205,7 @@ void tr_link_accept(tr_link_t *link, const tr_incoming_t *incoming) {
   tr_lock(&link->mutex);
   tr_duplex_t *duplex = link->duplex = link->broken ? NULL : tr_duplex_accept(incoming, &handler, &link->peer.object);
   link->is_open = true;  // Writes may follow the headers at once.
-  set_timer_locked(link, link->links->options.heartbeat_timeout / BEATS_PER_TIMEOUT);
+  set_timer_locked(link, link->links->options.heartbeat_timeout / TR_BEATS_PER_TIMEOUT);
   tr_unlock(&link->mutex);
   if (duplex) {
     write_if_idle(link);

@@ -34,6 +34,7 @@ typedef struct {
   tr_work_t flush;
   tr_inbox_t inbox;         // For the network thread.
   atomic_int silent_beats;  // Relaxed: it only counts.
+  tr_traffic_t traffic;     // For the timer.
   tr_counter_t sent_bytes;
   tr_counter_t received_bytes;
 

@@ -1,4 +1,4 @@
-// A gRPC server on one port.
+// A gRPC server, on one port or for this process alone.
 #pragma once
 
 #include "rpc/loop.h"
@@ -6,18 +6,29 @@
 
 typedef struct tr_listener tr_listener_t;
 
-// Zero means no limit.
+// These run on the thread that accepts connections, and borrow the status.
 typedef struct {
-  int64_t silence_timeout;  // A connection that has calls is closed if its other end says nothing for this long.
-  size_t buffer_size;       // For what has arrived of all requests together. Past it, gRPC cancels calls.
-} tr_listener_limits_t;
+  void *context;
+  void (*held_up)(void *context, tr_status_t obstacle);  // Connections have begun to wait; or with OK, no longer do.
+  void (*refused)(void *context, tr_status_t reason);    // For at most one connection a second.
+} tr_listener_observer_t;
 
-// Binds the address. Port 0 picks a free one. Unless `tls` is NULL, every caller needs a certificate from its CA.
-tr_status_t tr_listener_create_with_limits(tr_loop_t *loop, const char *address, const tr_tls_t *tls,
-                                           tr_listener_limits_t limits, tr_listener_t **out_listener);
+// What it points to is borrowed. Zeros mean none.
+typedef struct {
+  const char *address;      // Port 0 picks a free one. Without an address it can serve only as a tr_local_server_t.
+  const tr_tls_t *tls;      // Every caller then needs a certificate from its CA.
+  tr_users_t *users;        // The calls of all other users then get PERMISSION_DENIED.
+  int64_t silence_timeout;  // A connection that has calls is closed if its other end shows no life for this long.
+  size_t buffer_size;       // For what has arrived of all requests together. Past it, gRPC cancels calls.
+  tr_listener_observer_t observer;
+} tr_listener_options_t;
+
+// Binds the address.
+tr_status_t tr_listener_create_with_options(tr_loop_t *loop, tr_listener_options_t options,
+                                            tr_listener_t **out_listener);
 static inline tr_status_t tr_listener_create(tr_loop_t *loop, const char *address, const tr_tls_t *tls,
                                              tr_listener_t **out_listener) {
-  return tr_listener_create_with_limits(loop, address, tls, (tr_listener_limits_t){0}, out_listener);
+  return tr_listener_create_with_options(loop, (tr_listener_options_t){.address = address, .tls = tls}, out_listener);
 }
 
 int tr_listener_port(const tr_listener_t *listener);

@@ -50,12 +50,12 @@ static void free_loop(tr_loop_t *loop) {
   tr_free(loop);
 }
 
-tr_status_t tr_loop_create(const tr_tls_t *tls, tr_loop_t **out_loop) {
+tr_status_t tr_loop_create(const tr_dialer_t *dialer, tr_loop_t **out_loop) {
   *out_loop = NULL;
   tr_loop_t *loop = TR_NEW(tr_loop_t);
   if (!loop) return tr_out_of_memory();
   tr_grpc_init();
-  loop->tls = tls;
+  if (dialer) loop->dialer = *dialer;
   loop->queue = grpc_completion_queue_create_for_next(NULL);
   int error = pthread_create(&loop->thread, NULL, serve, loop);
   if (error) {

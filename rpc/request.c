@@ -11,6 +11,7 @@ typedef struct {
   tr_request_t request;
   tr_loop_t *loop;
   grpc_call *call;
+  tr_open_call_t open;
   grpc_byte_buffer *payload;
   grpc_byte_buffer *response;
   tr_buf_t pieces;
@@ -29,6 +30,7 @@ static void destroy(tr_object_t *object) {
   tr_loop_t *loop = call->loop;
   grpc_byte_buffer_destroy(call->payload);
   grpc_byte_buffer_destroy(call->response);
+  tr_open_call_end(&call->open);
   grpc_call_unref(call->call);
   tr_buf_deinit(&call->pieces);
   tr_cancel_deinit(&call->request.cancel);
@@ -74,6 +76,7 @@ tr_request_t *tr_request_accept(const tr_incoming_t *incoming) {
   tr_loop_add_user(incoming->loop);
   call->loop = incoming->loop;
   call->call = incoming->call;
+  tr_open_call_begin(&call->open, incoming->accepted, call->call);
   call->payload = incoming->payload;
   call->request.deadline = tr_deadline_of_grpc(incoming->deadline);
   const grpc_op op = {.op = GRPC_OP_RECV_CLOSE_ON_SERVER, .data.recv_close_on_server.cancelled = &call->was_cancelled};

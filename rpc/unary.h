@@ -46,7 +46,9 @@ tr_status_t tr_unary_blame(const tr_unary_t *call, tr_status_t status);
 
 #define TR_WORKER_PATH(method) "/tensorflow.WorkerService/" method
 
-// A Tryst process answers this method with OK and an empty message, and TensorFlow's server with UNIMPLEMENTED.
+// A Tryst process answers this method with OK and an empty message, and TensorFlow's server with UNIMPLEMENTED. That
+// does not need its thread pools, so a busy one answers too. HTTP/2's own pings would not do: TensorFlow's server hangs
+// up on those who send many.
 #define TR_PING_PATH "/tryst.v1.Link/Ping"
 
 typedef enum {

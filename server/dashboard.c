@@ -6,7 +6,7 @@
 
 static tr_status_t get_health(void *context, TR_UNUSED const char *path, tr_buf_t *out_body) {
   const tr_dashboard_t *dashboard = context;
-  if (!tr_health_is_serving(dashboard->health)) return tr_error(TR_UNAVAILABLE, "the server is stopping");
+  TR_TRY(tr_health_check(dashboard->health));
   tr_buf_printf(out_body, "ok\n");
   return TR_OK;
 }
@@ -38,13 +38,13 @@ static tr_status_t get_file(TR_UNUSED void *context, const char *path, tr_buf_t 
 #define SCRIPT "text/javascript; charset=utf-8"
 
 const tr_http_route_t tr_dashboard_routes[] = {
-    {"/healthz", "text/plain; charset=utf-8", get_health, true},  // Probes have no certificate.
-    {"/metrics", "text/plain; version=0.0.4; charset=utf-8", get_metrics, false},
-    {"/status.json", "application/json", get_status, false},
-    {"/", "text/html; charset=utf-8", get_file, false},
-    {"/page.css", "text/css; charset=utf-8", get_file, false},
-    {"/page.js", SCRIPT, get_file, false},
-    {"/charts.js", SCRIPT, get_file, false},
-    {"/parts.js", SCRIPT, get_file, false},
+    {"/healthz", "text/plain; charset=utf-8", get_health, TR_HTTP_PROBES},
+    {"/metrics", "text/plain; version=0.0.4; charset=utf-8", get_metrics, TR_HTTP_SCRAPERS},
+    {"/status.json", "application/json", get_status, TR_HTTP_OWNERS},
+    {"/", "text/html; charset=utf-8", get_file, TR_HTTP_OWNERS},
+    {"/page.css", "text/css; charset=utf-8", get_file, TR_HTTP_OWNERS},
+    {"/page.js", SCRIPT, get_file, TR_HTTP_OWNERS},
+    {"/charts.js", SCRIPT, get_file, TR_HTTP_OWNERS},
+    {"/parts.js", SCRIPT, get_file, TR_HTTP_OWNERS},
     {0},
 };

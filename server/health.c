@@ -1,5 +1,7 @@
 #include "server/health.h"
 
+#include <stdio.h>
+
 #include "base/alloc.h"
 #include "proto/health.pb-c.h"
 #include "rpc/dialog.h"
@@ -12,6 +14,7 @@ typedef struct {
   tr_list_t link;
   tr_health_t *health;
   tr_dialog_t *dialog;  // Valid until it is closed.
+  bool is_known;
 } watcher_t;
 
 bool tr_health_is_serving(tr_health_t *health) {
@@ -21,7 +24,17 @@ bool tr_health_is_serving(tr_health_t *health) {
   return is_serving;
 }
 
-static Grpc__Health__V1__HealthCheckResponse response_for(bool is_known, bool is_serving) {
+tr_status_t tr_health_check(tr_health_t *health) {
+  tr_lock(&health->mutex);
+  tr_status_t status = !health->is_serving ? tr_error(TR_UNAVAILABLE, "the server is stopping")
+                       : *health->obstacle ? tr_error(TR_UNAVAILABLE, TR_OBSTACLE_FORMAT, health->obstacle)
+                                           : TR_OK;
+  tr_unlock(&health->mutex);
+  return status;
+}
+
+static Grpc__Health__V1__HealthCheckResponse response_locked(const tr_health_t *health, bool is_known) {
+  bool is_serving = health->is_serving && !*health->obstacle;
   Grpc__Health__V1__HealthCheckResponse response = GRPC__HEALTH__V1__HEALTH_CHECK_RESPONSE__INIT;
   response.status = !is_known ? STATE(SERVICE_UNKNOWN) : is_serving ? STATE(SERVING) : STATE(NOT_SERVING);
   return response;
@@ -38,18 +51,17 @@ static tr_status_t read_request(const tr_health_t *health, tr_reader_t bytes) {
 
 static void check(tr_request_t *request) {
   tr_health_t *health = request->service;
-  Grpc__Health__V1__HealthCheckResponse response = response_for(true, tr_health_is_serving(health));
+  tr_lock(&health->mutex);
+  Grpc__Health__V1__HealthCheckResponse response = response_locked(health, true);
+  tr_unlock(&health->mutex);
   tr_request_reply(request, read_request(health, request->body), &response);
 }
 
 static void tell_locked(watcher_t *watcher, bool is_known) {
-  Grpc__Health__V1__HealthCheckResponse response = response_for(is_known, watcher->health->is_serving);
+  Grpc__Health__V1__HealthCheckResponse response = response_locked(watcher->health, is_known);
   tr_dialog_write_message(watcher->dialog, &response);
-  if (watcher->health->is_serving) {
-    tr_list_append(&watcher->health->watchers, &watcher->link);
-  } else {
+  if (!watcher->health->is_serving)
     tr_dialog_finish(watcher->dialog, tr_error(TR_UNAVAILABLE, "the server is stopping"));
-  }
 }
 
 static void on_request(tr_object_t *owner, const tr_reader_t *message) {
@@ -60,7 +72,9 @@ static void on_request(tr_object_t *owner, const tr_reader_t *message) {
     return;
   }
   tr_lock(&watcher->health->mutex);
-  tell_locked(watcher, !status);
+  watcher->is_known = !status;
+  tr_list_append(&watcher->health->watchers, &watcher->link);
+  tell_locked(watcher, watcher->is_known);
   tr_unlock(&watcher->health->mutex);
   tr_status_free(status);
 }
@@ -95,6 +109,16 @@ tr_status_t tr_health_add_service(tr_health_t *health, tr_listener_t *listener) 
   tr_list_init(&health->watchers);
   TR_TRY(tr_listener_add_method(listener, "/grpc.health.v1.Health/Check", check, NULL, health));
   return tr_listener_add_dialog(listener, "/grpc.health.v1.Health/Watch", watch, health);
+}
+
+void tr_health_set_obstacle(tr_health_t *health, tr_status_t obstacle) {
+  tr_lock(&health->mutex);
+  snprintf(health->obstacle, sizeof health->obstacle, "%s", obstacle ? tr_status_message(obstacle) : "");
+  TR_LIST_FOR_EACH (link, &health->watchers) {
+    watcher_t *watcher = TR_CONTAINER_OF(link, watcher_t, link);
+    if (watcher->is_known) tell_locked(watcher, true);
+  }
+  tr_unlock(&health->mutex);
 }
 
 void tr_health_stop(tr_health_t *health) {

@@ -1,13 +1,11 @@
 #include "server/http.h"
 
 #include <dlfcn.h>
-#include <errno.h>
 #include <gnutls/gnutls.h>
 #include <microhttpd.h>
-#include <netdb.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
+#include "rpc/port.h"
 #include "server/address.h"
 
 #define LIBRARY "libmicrohttpd.so.12"
@@ -81,6 +79,15 @@ static bool asks_for_loopback(const tr_http_t *http, struct MHD_Connection *conn
   return !host || tr_address_is_loopback(host);
 }
 
+static bool is_from_allowed_user(const tr_http_t *http, struct MHD_Connection *connection) {
+  const union MHD_ConnectionInfo *info = http->MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD);
+  if (!info) return false;
+  tr_status_t status = tr_users_check(http->options.users, tr_socket_of(info->connect_fd));
+  bool is_allowed = !status;
+  tr_status_free(status);
+  return is_allowed;
+}
+
 static enum MHD_Result serve(void *context, struct MHD_Connection *connection, const char *path, const char *method,
                              TR_UNUSED const char *version, TR_UNUSED const char *upload, size_t *upload_size,
                              void **request_state) {
@@ -94,10 +101,14 @@ static enum MHD_Result serve(void *context, struct MHD_Connection *connection, c
   }
   const tr_http_route_t *route = http->options.routes;
   while (route->path && strcmp(route->path, path) != 0) route++;
-  if (!route->is_public && http->options.tls && !has_good_certificate(http, connection))
+  if (route->audience != TR_HTTP_PROBES && http->options.tls && !has_good_certificate(http, connection))
     return refuse(http, connection, MHD_HTTP_FORBIDDEN, "this needs a client certificate from the cluster's CA");
-  if (!route->is_public && http->is_on_loopback && !asks_for_loopback(http, connection))
+  if (route->audience != TR_HTTP_PROBES && http->is_on_loopback && !asks_for_loopback(http, connection))
     return refuse(http, connection, MHD_HTTP_FORBIDDEN, "the Host header must be localhost or a loopback address");
+  if (route->audience == TR_HTTP_OWNERS && http->options.users && !is_from_allowed_user(http, connection)) {
+    return refuse(http, connection, MHD_HTTP_FORBIDDEN,
+                  "this page is only for the server's own user, root, and those named by --allow-user");
+  }
   if (!route->path) return refuse(http, connection, MHD_HTTP_NOT_FOUND, "there is no such page");
 
   TR_AUTO_BUF body = {0};
@@ -112,36 +123,15 @@ static enum MHD_Result serve(void *context, struct MHD_Connection *connection, c
   return result;
 }
 
-// "[::]" takes IPv4 too.
-static tr_status_t listen_at(const struct addrinfo *address, int *out_socket, int *out_port) {
-  struct sockaddr_in6 bound = {0};  // An IPv4 address has its port in the same place.
-  int listener = *out_socket = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-  if (listener >= 0 && setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0 &&
-      (address->ai_family != AF_INET6 ||
-       setsockopt(listener, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int)) == 0) &&
-      bind(listener, address->ai_addr, address->ai_addrlen) == 0 && listen(listener, SOMAXCONN) == 0 &&
-      getsockname(listener, (struct sockaddr *)&bound, &(socklen_t){sizeof bound}) == 0) {
-    *out_port = ntohs(bound.sin6_port);
-    return TR_OK;
-  }
-  tr_status_t status = tr_system_error(errno, "cannot listen");
-  if (listener >= 0) close(listener);
-  return status;
-}
-
-// Of a name's addresses it takes an IPv4 one if there is any, which is what most clients would reach.
+// libmicrohttpd takes one socket. Of a name's addresses the first is kept, which is for IPv4 if there is such a one.
 static tr_status_t open_port(const char *address, int *out_socket, int *out_port) {
-  TR_AUTO_ARENA arena = {0};
-  const char *host;
-  TR_TRY(tr_address_host(address, &arena, &host));
-  struct addrinfo *found;
-  int error = getaddrinfo(host, strrchr(address, ':') + 1, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
-  if (error) return tr_error(TR_UNAVAILABLE, "cannot find the host: %s", gai_strerror(error));
-  const struct addrinfo *chosen = found;
-  while (chosen->ai_family != AF_INET && chosen->ai_next) chosen = chosen->ai_next;
-  tr_status_t status = listen_at(chosen, out_socket, out_port);
-  freeaddrinfo(found);
-  return status;
+  tr_port_t port;
+  TR_TRY(tr_status_annotate(tr_port_open(address, &port), "cannot listen"));
+  *out_socket = port.sockets[0];
+  *out_port = port.number;
+  port.sockets[0] = port.sockets[--port.count];
+  tr_port_close(&port);
+  return TR_OK;
 }
 
 static tr_status_t start(tr_http_t *http) {

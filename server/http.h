@@ -3,15 +3,22 @@
 
 #include "base/buf.h"
 #include "rpc/tls.h"
+#include "rpc/users.h"
 
 typedef struct tr_http tr_http_t;
+
+typedef enum {
+  TR_HTTP_OWNERS,    // The options' `users`.
+  TR_HTTP_SCRAPERS,  // Any user.
+  TR_HTTP_PROBES,    // Any user, even without a certificate or a local name.
+} tr_http_audience_t;
 
 typedef struct {
   const char *path;
   const char *content_type;
   // May block. UNAVAILABLE and RESOURCE_EXHAUSTED become status 503, and other failures 500.
   tr_status_t (*get)(void *context, const char *path, tr_buf_t *out_body);
-  bool is_public;  // It needs neither a certificate nor a local name.
+  tr_http_audience_t audience;
 } tr_http_route_t;
 
 // All that this points to outlives the server.
@@ -20,6 +27,7 @@ typedef struct {
   const tr_tls_t *tls;            // Unless it is NULL, this is HTTPS, and a client needs a certificate from its CA.
   const tr_http_route_t *routes;  // Up to a zeroed row.
   void *context;
+  tr_users_t *users;  // NULL for everybody.
 } tr_http_options_t;
 
 // On loopback it refuses requests for any other host, so that no web site can read it by pointing a name there.

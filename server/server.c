@@ -1,6 +1,7 @@
 #include "server/server.h"
 
 #include <stdio.h>
+#include <sys/resource.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -21,6 +22,7 @@ struct tr_server {
   tr_server_options_t options;
   tr_ops_t ops;
   tr_device_t *device;
+  tr_users_t *users;  // NULL if no rule needs them.
   tr_loop_t *loop;
   tr_listener_t *listener;
 
@@ -40,13 +42,26 @@ struct tr_server {
   tr_monitor_t *monitor;
   tr_dashboard_t dashboard;
   tr_http_t *http;
+  bool is_stopped;
 };
 
 // A server needs some memory of its own however small its limits are.
 enum { OWN_HEAP_SIZE = 16 << 20, OWN_BUFFER_SIZE = 64 << 20 };
 
+static void report_obstacle(void *context, tr_status_t obstacle) {
+  tr_server_t *server = context;
+  if (obstacle) tr_log(TR_ERROR, server->name, TR_OBSTACLE_FORMAT, tr_status_message(obstacle));
+  if (!obstacle) tr_log(TR_WARNING, server->name, "accepting connections again");
+  tr_health_set_obstacle(&server->health, obstacle);
+}
+
+static void report_refusal(void *context, tr_status_t reason) {
+  const tr_server_t *server = context;
+  tr_log(TR_WARNING, server->name, "refused a connection, since %s; see --allow-user", tr_status_message(reason));
+}
+
 // A client gets longer than a task, because it sends no heartbeats and has to be asked.
-static tr_listener_limits_t listener_limits(const tr_server_t *server) {
+static tr_listener_options_t listener_options(tr_server_t *server) {
   enum { HEARTBEAT_TIMEOUTS_FOR_A_CLIENT = 3, LARGEST_REQUESTS_AT_ONCE = 8 };
   int64_t heartbeat = server->options.links.heartbeat_timeout;
   int64_t request_size = server->options.limits.max_request_size;
@@ -54,21 +69,36 @@ static tr_listener_limits_t listener_limits(const tr_server_t *server) {
   if (request_size)
     buffer_size = TR_MIN(buffer_size, (size_t)TR_MIN(request_size, INT32_MAX) * LARGEST_REQUESTS_AT_ONCE);
   if (!heartbeat) heartbeat = TR_DEFAULT_HEARTBEAT_SECONDS * TR_SECOND;
-  return (tr_listener_limits_t){TR_MIN(heartbeat, TR_NEVER / 4) * HEARTBEAT_TIMEOUTS_FOR_A_CLIENT,
-                                buffer_size + OWN_BUFFER_SIZE};
+  const tr_tls_t *tls = server->options.has_plaintext_clients ? NULL : server->options.tls;
+  return (tr_listener_options_t){.address = server->options.listen,
+                                 .tls = tls,
+                                 .users = tls ? NULL : server->users,
+                                 .silence_timeout = TR_MIN(heartbeat, TR_NEVER / 4) * HEARTBEAT_TIMEOUTS_FOR_A_CLIENT,
+                                 .buffer_size = buffer_size + OWN_BUFFER_SIZE,
+                                 .observer = {server, report_obstacle, report_refusal}};
+}
+
+// The usual soft limit of 1024 descriptors protects programs that use select, which this is not.
+static void take_over_process(const tr_server_t *server) {
+  tr_heap_set_limit(tr_memory_limit(server->device->memory) + OWN_HEAP_SIZE);
+  struct rlimit files;
+  if (getrlimit(RLIMIT_NOFILE, &files) == 0) setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+}
+
+static bool needs_users(const tr_server_options_t *options) {
+  bool has_plaintext_port = options->listen && (!options->tls || options->has_plaintext_clients);
+  return !options->is_insecure && (has_plaintext_port || (options->http && tr_address_is_loopback(options->http)));
 }
 
 static tr_status_t bind_port(tr_server_t *server) {
-  tr_str_t host;
-  int32_t port;
-  TR_TRY(tr_address_split(tr_str(server->options.listen), &host, &port));
-  TR_TRY(tr_device_create(server->options.device, &server->device));
-  if (server->options.owns_process) tr_heap_set_limit(tr_memory_limit(server->device->memory) + OWN_HEAP_SIZE);
-  TR_TRY(tr_loop_create(server->options.tls, &server->loop));
-  if (!server->options.never_polls) tr_loop_allow_polling(server->loop);
-  const tr_tls_t *port_tls = server->options.has_plaintext_clients ? NULL : server->options.tls;
-  return tr_listener_create_with_limits(server->loop, server->options.listen, port_tls, listener_limits(server),
-                                        &server->listener);
+  const tr_server_options_t *options = &server->options;
+  if (needs_users(options)) TR_TRY(tr_users_create(options->allowed_users, &server->users));
+  TR_TRY(tr_device_create(options->device, &server->device));
+  if (options->owns_process) take_over_process(server);
+  tr_dialer_t dialer = {options->tls, options->tls ? NULL : server->users, options->local_servers};
+  TR_TRY(tr_loop_create(&dialer, &server->loop));
+  if (!options->never_polls) tr_loop_allow_polling(server->loop);
+  return tr_listener_create_with_options(server->loop, listener_options(server), &server->listener);
 }
 
 tr_status_t tr_server_create(const tr_server_options_t *options, tr_server_t **out_server) {
@@ -84,6 +114,10 @@ tr_status_t tr_server_create(const tr_server_options_t *options, tr_server_t **o
     *out_server = server;
   }
   return status;
+}
+
+tr_local_server_t tr_server_as_local(const tr_server_t *server, const char *address, const tr_local_server_t *next) {
+  return (tr_local_server_t){address, server->listener, next};
 }
 
 int tr_server_port(const tr_server_t *server) { return tr_listener_port(server->listener); }
@@ -132,8 +166,12 @@ static void describe(void *context, tr_report_t *report) {
 
 static tr_status_t add_monitoring(tr_server_t *server, const tr_task_t *own) {
   server->start_time = tr_now();
-  snprintf(server->address, sizeof server->address, "%.*s:%d",
-           TR_STR_ARGS(tr_address_without_port(server->options.listen)), tr_server_port(server));
+  if (server->options.listen) {
+    snprintf(server->address, sizeof server->address, "%.*s:%d",
+             TR_STR_ARGS(tr_address_without_port(server->options.listen)), tr_server_port(server));
+  } else if (own) {
+    snprintf(server->address, sizeof server->address, "%s", own->address);
+  }
   tr_monitor_options_t monitor = {&server->cluster, own,   tr_links_caller(server->links), server->master, server->jobs,
                                   describe,         server};
   TR_TRY(tr_monitor_create(&monitor, server->listener, &server->monitor));
@@ -144,8 +182,9 @@ static tr_status_t add_monitoring(tr_server_t *server, const tr_task_t *own) {
 static tr_status_t start_http(tr_server_t *server) {
   const char *address = server->options.http;
   server->dashboard = (tr_dashboard_t){server->monitor, &server->health, server->options.has_all_metrics};
-  tr_http_options_t http = {address, tr_address_is_loopback(address) ? NULL : server->options.tls, tr_dashboard_routes,
-                            &server->dashboard};
+  bool is_local = tr_address_is_loopback(address);
+  tr_http_options_t http = {address, is_local ? NULL : server->options.tls, tr_dashboard_routes, &server->dashboard,
+                            is_local ? server->users : NULL};
   TR_TRY(tr_http_start(&http, &server->http));
   tr_master_sample_every(server->master, SAMPLE_SECONDS * TR_SECOND);
   tr_log(TR_INFO, server->name, "the status page is at %s://%.*s:%d/", http.tls ? "https" : "http",
@@ -196,8 +235,9 @@ tr_status_t tr_server_start(tr_server_t *server, const char *cluster_spec, const
   return TR_OK;
 }
 
-void tr_server_destroy(tr_server_t *server) {
-  if (!server) return;
+void tr_server_stop(tr_server_t *server) {
+  if (server->is_stopped) return;
+  server->is_stopped = true;
   if (tr_health_is_serving(&server->health)) tr_log(TR_INFO, server->name, "stopping");
   tr_health_stop(&server->health);
   if (server->monitor) tr_monitor_stop(server->monitor);
@@ -205,6 +245,11 @@ void tr_server_destroy(tr_server_t *server) {
   tr_jobs_stop(server->jobs);
   if (server->master) tr_master_stop(server->master);
   if (server->links) tr_links_close(server->links);
+}
+
+void tr_server_destroy(tr_server_t *server) {
+  if (!server) return;
+  tr_server_stop(server);
   if (server->listener) tr_listener_stop(server->listener);
   if (server->worker) tr_worker_stop(server->worker);
   if (server->eager) tr_eager_drain(server->eager);
@@ -220,6 +265,7 @@ void tr_server_destroy(tr_server_t *server) {
   tr_worker_destroy(server->worker);
   tr_links_destroy(server->links);
   tr_device_destroy(server->device);
+  tr_users_destroy(server->users);
   tr_cluster_deinit(&server->cluster);
   tr_ops_deinit(&server->ops);
   tr_free(server->cluster_spec);

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "client/eager/chore.h"
 #include "client/eager/tasks.h"
+#include "client/embedded.h"
 #include "client/server_flags.h"
 
 #define LOCAL_JOB "localhost"
@@ -24,14 +25,20 @@ static tr_status_t start_local_task(tryst_context_t *context, const tr_arguments
                                     tr_server_options_t options) {
   TR_USE_PLAIN_LOCALE;
   if (!options.listen) options.listen = "127.0.0.1:0";
+  if (!tr_flag(arguments, "cluster")) options.listen = NULL;
+  options.local_servers = &context->local_servers;
   TR_TRY(tr_security_from_flags(arguments, &context->security, &options));
-  TR_TRY(tr_security_check_address(&context->security, options.listen));
+  if (options.listen) TR_TRY(tr_security_check_address(&context->security, options.listen));
   TR_TRY(tr_server_create(&options, &context->server));
-  int host_size = (int)(strrchr(options.listen, ':') - options.listen);
-  const char *spec = tr_arena_printf(&context->arena, LOCAL_JOB "=%.*s:%d", host_size, options.listen,
-                                     tr_server_port(context->server));
+  const char *spec = options.listen ? tr_arena_printf(&context->arena, LOCAL_JOB "=%.*s:%d",
+                                                      TR_STR_ARGS(tr_address_without_port(options.listen)),
+                                                      tr_server_port(context->server))
+                                    : LOCAL_JOB "=" TR_EMBEDDED_HOST ":1";
   if (!spec) return tr_out_of_memory();
   TR_TRY(list_devices(context, tr_flag(arguments, "cluster"), spec));
+  context->local_server =
+      tr_server_as_local(context->server, tr_context_task(context, context->local_task)->address, NULL);
+  context->local_servers = &context->local_server;
   return tr_server_start(context->server, spec, LOCAL_JOB ":0");
 }
 
@@ -39,8 +46,9 @@ tryst_status_t tryst_context_create(tryst_list_t options, int64_t timeout_ms, tr
   *out_context = NULL;
   int64_t deadline = tr_deadline_of_timeout(timeout_ms);
   TR_AUTO_ARGUMENTS arguments = {0};
-  TR_TRY(tr_arguments_from_options(TR_FLAG_TABLES(tr_context_flags, tr_policy_flags, tr_tls_flags, tr_server_flags),
-                                   options, &arguments));
+  TR_TRY(tr_arguments_from_options(
+      TR_FLAG_TABLES(tr_context_flags, tr_policy_flags, tr_access_flags, tr_tls_flags, tr_server_flags), options,
+      &arguments));
   TR_AUTO(context) *context = TR_NEW(tryst_context_t);
   if (!context) return tr_out_of_memory();
   tr_server_options_t server_options;

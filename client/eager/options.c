@@ -11,9 +11,8 @@ const tr_flag_t tr_policy_flags[] = {
 
 const tr_flag_t tr_context_flags[] = {
     {"cluster", "SPEC", "the remote tasks; default: none", 0},
-    {"listen", "HOST:PORT", "where they reach the local task; default: 127.0.0.1:0", 0},
+    {"listen", "HOST:PORT", "where they reach the local task, if there are any; default: 127.0.0.1:0", 0},
     TR_HTTP_FLAG,
-    TR_INSECURE_FLAG,
     {"execution", "MODE", "default: sync", 0},
     {"soft-placement", "SWITCH", "default: on", 0},
     {"log-placement", "SWITCH", "default: off", 0},

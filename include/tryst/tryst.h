@@ -172,7 +172,7 @@ typedef struct tryst_client tryst_client_t;
 // Options: tls-cert, tls-key, tls-ca.
 tryst_status_t tryst_connect(const char *target, tryst_list_t options, tryst_client_t **out_client);
 
-// Starts tasks inside this process, on loopback ports: those that the devices of `graph` name, and at least one.
+// Starts tasks inside this process: those that the devices of `graph` name, and at least one. They open no port.
 // `graph` may be NULL. Options: the server flags, such as streams and memory-limit; and task, which may repeat, for a
 // task such as "ps:1" that must be there in any case.
 tryst_status_t tryst_embed(const tryst_graph_t *graph, tryst_list_t options, tryst_client_t **out_client);
@@ -246,8 +246,8 @@ typedef enum {
 } tryst_job_state_t;
 
 // There is one array for each feed. Options: init, step, report and fetch, which may repeat; steps, timeout, name,
-// request-id, checkpoint, checkpoint-every, checkpoint-keep, retries. With no init, step or fetch, the results are the
-// outputs of the graph's signature. `timeout_ms` limits this call, and the option the job.
+// request-id, checkpoint, checkpoint-every, checkpoint-keep, resume, retries. With no init, step or fetch, the results
+// are the outputs of the graph's signature. `timeout_ms` limits this call, and the option the job.
 tryst_status_t tryst_job_submit(tryst_client_t *client, const tryst_graph_t *graph, tryst_list_t feeds,
                                 tryst_array_t *const *values, tryst_list_t options, int64_t timeout_ms,
                                 tryst_job_t **out_job);
@@ -313,7 +313,8 @@ typedef struct tryst_handle tryst_handle_t;
 //   execution       sync or async
 //   soft-placement  on or off: whether an op for a device that does not exist runs on another
 //   log-placement   off or on
-// Also cluster, listen, http, insecure, keep-alive, the TLS flags, and the server flags for the local device.
+// Also cluster, listen, http, allow-user, insecure, keep-alive, the TLS flags, and the server flags for the local
+// device, which listens only if there is a cluster.
 tryst_status_t tryst_context_create(tryst_list_t options, int64_t timeout_ms, tryst_context_t **out_context);
 
 // Cancels the ops that have not ended, and frees what the tasks keep for the context.

@@ -1,0 +1,33 @@
+// The parts of gRPC 1.51 that its own C++ layer uses, and that its C headers leave out. They are declared here by hand,
+// so compare them with the source of any other version. gRPC is linked statically, and cannot change under a binary.
+#pragma once
+
+#include <grpc/grpc.h>
+#include <grpc/support/sync.h>
+#include <stdbool.h>
+
+// A channel whose calls reach a server of this process in memory. No call may start on it once the server has stopped.
+grpc_channel *tr_grpc_connect_in_process(grpc_server *server, const grpc_channel_args *arguments);
+
+// A port of this name binds nothing. gRPC stores a handler for it through the server's pointer setting of the same
+// name.
+#define TR_GRPC_EXTERNAL_PORT "external:tryst"
+typedef struct tr_grpc_socket_handler tr_grpc_socket_handler_t;
+
+// Consumes the accepted socket, which must not block. Only between the server's start and its shutdown.
+void tr_grpc_hand_over_socket(tr_grpc_socket_handler_t *handler, int socket);
+
+// The value of GRPC_ARG_SOCKET_MUTATOR. A channel shows it each socket that it is about to connect.
+typedef struct {
+  bool (*mutate)(int socket, grpc_socket_mutator *mutator);
+  int (*compare)(grpc_socket_mutator *first, grpc_socket_mutator *second);
+  void (*destroy)(grpc_socket_mutator *mutator);
+  void *mutate_with_usage;  // Optional.
+} tr_grpc_mutator_vtable_t;
+
+struct grpc_socket_mutator {
+  const tr_grpc_mutator_vtable_t *vtable;
+  gpr_refcount references;
+};
+
+grpc_arg tr_grpc_mutator_setting(grpc_socket_mutator *mutator);
