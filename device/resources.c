@@ -14,6 +14,8 @@ struct tr_resources {
   char *default_container;
   uint64_t anonymous_prefix;
   atomic_uint_fast64_t anonymous_count;
+  atomic_bool is_destroyed;
+  tr_counters_t counters;
   tr_mutex_t mutex;  // Guards `cells`, which does not own them.
   tr_table_t cells;
 };
@@ -34,6 +36,7 @@ typedef struct cell {
 static void destroy_resources(tr_object_t *object) {
   tr_resources_t *resources = (tr_resources_t *)object;
   tr_table_deinit(&resources->cells);
+  tr_counters_deinit(&resources->counters);
   tr_free(resources->device);
   tr_free(resources->default_container);
   tr_free(resources);
@@ -139,6 +142,7 @@ void tr_resources_clear(tr_resources_t *resources, const char *container) {
 
 void tr_resources_destroy(tr_resources_t *resources) {
   if (!resources) return;
+  resources->is_destroyed = true;
   clear(resources, NULL);
   tr_release(&resources->object);
 }
@@ -150,6 +154,8 @@ tr_resources_t *tr_resources_retain(tr_resources_t *resources) {
 void tr_resources_release(tr_resources_t *resources) { tr_release((tr_object_t *)resources); }
 
 uint64_t tr_resources_next_number(tr_resources_t *resources) { return resources->anonymous_count++; }
+
+tr_counters_t *tr_resources_counters(tr_resources_t *resources) { return &resources->counters; }
 
 tr_status_t tr_resources_make_handle(tr_resources_t *resources, tr_str_t container, tr_str_t name,
                                      const tr_class_t *type, tr_tensor_t *out_handle) {
@@ -242,6 +248,7 @@ tr_status_t tr_resources_install(tr_resources_t *resources, const tr_tensor_t *h
     }
     *out_resource = tr_retain(cell->resource);
     tr_unlock(&cell->mutex);
+    if (resources->is_destroyed) empty_cell(cell);  // Nothing else would drop it.
     status = check_type(cell, fresh->type, out_resource);
   }
   tr_release(fresh);

@@ -169,6 +169,7 @@ static tr_status_t create_run(tr_function_call_t *call, run_t **out_run) {
                                 .fail = fail,
                                 .finish = finish};
   if (!call->is_own_step) run->context.step = caller->step ? caller->step : caller;
+  run->context.random_scope = call->random_scope ? call->random_scope : caller->random_scope;
   *out_run = run;
   run = NULL;
   return TR_OK;

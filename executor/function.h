@@ -29,10 +29,17 @@ typedef struct tr_function_call {
   int32_t arg_count;
   bool is_own_step;     // Whether the body has step resources of its own, and not those of the context.
   bool has_spare_args;  // Whether it may be given more arguments than it takes.
+  const struct tr_random_scope *random_scope;  // Optional: replaces that of the context.
 
   // Consumes `status`, and may move from the results. There are none after a failure.
   void (*done)(struct tr_function_call *call, tr_status_t status, tr_tensor_t *results, int32_t result_count);
 } tr_function_call_t;
+
+// What a function's definition shows. Each is false where it is in doubt.
+typedef struct {
+  bool is_pure;      // It has no state and no side effects.
+  bool is_identity;  // It returns its arguments, and is pure.
+} tr_function_traits_t;
 
 // A function with values for its attrs. It lives as long as its owner, which outlives the kernels that it was given
 // to. A kernel must not retain the owner, but a value that it makes must, if that keeps the function.
@@ -40,6 +47,7 @@ struct tr_function {
   tr_functions_t *owner;
   const char *name;
   void (*start)(tr_function_call_t *call);
+  tr_function_traits_t traits;
 };
 
 // For `create`: the function that an attr names. It is checked and compiled at its first call.

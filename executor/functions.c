@@ -25,9 +25,15 @@ typedef struct {
   tr_arena_t arena;
   tr_library_t library;
 
-  tr_mutex_t instances_mutex;
+  tr_mutex_t instances_mutex;  // Guards these two.
   tr_table_t instances;
+  tr_table_t traits;  // Of each definition, by the hash of its name. They lie in the arena.
 } store_t;
+
+typedef struct {
+  tr_entry_t entry;
+  tr_function_traits_t traits;
+} known_traits_t;
 
 static void destroy(tr_object_t *object) {
   store_t *store = (store_t *)object;
@@ -41,6 +47,7 @@ static void destroy(tr_object_t *object) {
     tr_free(instance);
   }
   tr_table_deinit(&store->instances);
+  tr_table_deinit(&store->traits);
   tr_arena_deinit(&store->arena);
   tr_resources_release(store->options.resources);
   tr_cancel_deinit(&store->functions.session_end);
@@ -63,7 +70,9 @@ static instance_t *intern_locked(store_t *store, const char *name, tr_buf_t *key
   instance_t *instance = tr_alloc_array(1, sizeof *instance + strlen(name) + 1);
   if (!instance) return NULL;
   memcpy(instance->name, name, strlen(name) + 1);
-  instance->body.function = (tr_function_t){&store->functions, instance->name, tr_body_start};
+  instance->body.function = (tr_function_t){.owner = &store->functions, .name = instance->name, .start = tr_body_start};
+  const known_traits_t *known = (known_traits_t *)tr_table_find(&store->traits, tr_str_hash(tr_str(name)));
+  if (known) instance->body.function.traits = known->traits;
   instance->key = *key;
   *key = (tr_buf_t){0};
   tr_table_insert(&store->instances, &instance->entry, hash);
@@ -156,6 +165,44 @@ static tr_status_t add_copy(addition_t *job, const Tensorflow__FunctionDefLibrar
   return tr_library_add(&job->store->library, &job->store->arena, copy);
 }
 
+// In a definition, a node's output is written "node:output:index", and an argument by its name.
+static bool returns_argument(const Tensorflow__FunctionDef *def, const tr_index_t *identities, size_t index) {
+  const char *source = "";
+  for (size_t i = 0; i < def->n_ret; i++) {
+    if (strcmp(def->ret[i]->key, def->signature->output_arg[index]->name) == 0) source = def->ret[i]->value;
+  }
+  for (size_t hops = 0; hops < def->n_node_def; hops++) {
+    int32_t node = tr_index_get(identities, (tr_str_t){source, strcspn(source, ":")});
+    if (node < 0) break;
+    source = def->node_def[node]->input[0];
+  }
+  return strcmp(source, def->signature->input_arg[index]->name) == 0;
+}
+
+static void note_traits(store_t *store, const Tensorflow__FunctionDef *def) {
+  enum { MAX_IDENTITY_NODES = 1024 };  // Bounds the time that following the results takes.
+  bool is_pure = true;
+  for (size_t i = 0; i < def->n_node_def && is_pure; i++) {
+    const tr_op_t *op = tr_ops_find(store->ops, def->node_def[i]->op);
+    is_pure = op && !op->is_stateful;
+  }
+  size_t count = def->signature->n_input_arg;
+  bool is_identity =
+      is_pure && count == def->signature->n_output_arg && def->n_node_def + def->n_ret <= MAX_IDENTITY_NODES;
+  tr_index_t identities = {0};
+  for (size_t i = 0; i < def->n_node_def && is_identity; i++) {
+    const Tensorflow__NodeDef *node = def->node_def[i];
+    if (node->n_input && strcmp(node->op, "Identity") == 0)
+      tr_index_add(&identities, &store->arena, tr_str(node->name), (int32_t)i);
+  }
+  for (size_t i = 0; i < count && is_identity; i++) is_identity = returns_argument(def, &identities, i);
+  known_traits_t *known = TR_ARENA_NEW(&store->arena, known_traits_t, 1);
+  known->traits = (tr_function_traits_t){is_pure, is_identity};
+  tr_lock(&store->instances_mutex);
+  tr_table_insert(&store->traits, &known->entry, tr_str_hash(tr_str(def->signature->name)));
+  tr_unlock(&store->instances_mutex);
+}
+
 static tr_status_t add_new_definitions(void *context) {
   addition_t *job = context;
   const tr_library_t *library = &job->store->library;
@@ -164,7 +211,9 @@ static tr_status_t add_new_definitions(void *context) {
     part.function = &job->definitions->function[i];
     part.n_function = 1;
     const Tensorflow__OpDef *signature = part.function[0]->signature;
-    if (!signature || !tr_library_find(library, signature->name)) TR_TRY(add_copy(job, &part));
+    if (signature && tr_library_find(library, signature->name)) continue;
+    TR_TRY(add_copy(job, &part));
+    if (signature) note_traits(job->store, part.function[0]);
   }
   for (size_t i = 0; i < job->definitions->n_gradient; i++) {
     Tensorflow__FunctionDefLibrary part = TENSORFLOW__FUNCTION_DEF_LIBRARY__INIT;

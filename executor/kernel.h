@@ -25,8 +25,9 @@ typedef struct tr_context {
 
   // Zeros, except in the body of a function that is called at run time.
   int call_depth;
-  struct tr_context *step;                // Whose step resources it shares, if they are not its own.
-  struct tr_function_run *outermost_run;  // Private to executor/call.c.
+  struct tr_context *step;                     // Whose step resources it shares, if they are not its own.
+  struct tr_function_run *outermost_run;       // Private to executor/call.c.
+  const struct tr_random_scope *random_scope;  // Within a dataset's function; see kernels/random/scope.h.
 
   // For the functions below.
   _Atomic(tr_resources_t *) step_resources;

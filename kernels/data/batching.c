@@ -2,13 +2,17 @@
 #include "kernels/common/batch.h"
 #include "kernels/common/outputs.h"
 #include "kernels/data/family.h"
+#include "kernels/data/mapping.h"
 #include "kernels/data/slices.h"
 
 enum { BATCH_SIZE, DROP_REMAINDER };
 
+// `position` counts the elements and failures that the present batch has taken.
 typedef struct {
   tr_iterator_t iterator;
+  bool is_fused;  // With the map that is its input.
   tr_element_list_t rows;
+  tr_status_t failure;
 } batcher_t;
 
 static tr_status_t prepare_batch(tr_dataset_t *dataset) {
@@ -111,16 +115,35 @@ static tr_status_t join_rows(const batcher_t *batcher, tr_element_t *batch) {
   return TR_OK;
 }
 
-// A failure takes the rows before it along, as in TensorFlow.
+static tr_status_t open_batcher(tr_iterator_t *iterator) {
+  TR_TRY(tr_iterator_open_input(iterator, &iterator->input, 0));
+  bool is_plain = strncmp(iterator->dataset->recipe->op->name, "Batch", strlen("Batch")) == 0;
+  ((batcher_t *)iterator)->is_fused =
+      is_plain && tr_iterator_is_map(iterator->input) && iterator->input->rewrites & TR_FUSE_MAP_AND_BATCH;
+  return TR_OK;
+}
+
+// As in TensorFlow, a failure takes the rows before it along, and in a fused batch also those after it.
 static tr_next_t next_batch(tr_iterator_t *iterator) {
   batcher_t *batcher = (batcher_t *)iterator;
   const int64_t *settings = iterator->dataset->settings;
-  tr_next_t next = TR_END;
-  while (batcher->rows.count < settings[BATCH_SIZE] && (next = tr_iterator_pull(iterator)).element) {
-    next = tr_next_failure(tr_element_list_push(&batcher->rows, tr_iterator_memory(iterator), next.element));
-    if (next.failure) break;
+  while (iterator->position < settings[BATCH_SIZE] && (!batcher->failure || batcher->is_fused)) {
+    tr_next_t row = tr_iterator_pull(iterator);
+    if (row.is_pending) return row;
+    if (tr_next_is_end(row)) break;
+    iterator->position++;
+    if (batcher->failure) {
+      tr_next_drop(row);
+      continue;
+    }
+    batcher->failure =
+        row.element ? tr_element_list_push(&batcher->rows, tr_iterator_memory(iterator), row.element) : row.failure;
+    if (batcher->failure && batcher->is_fused)
+      tr_map_skip_calls(iterator->input, settings[BATCH_SIZE] - iterator->position);
   }
-  if (next.is_pending) return next;
+  tr_next_t next = tr_next_failure(batcher->failure);
+  batcher->failure = TR_OK;
+  iterator->position = 0;
   if (!next.failure && batcher->rows.count >= (settings[DROP_REMAINDER] ? settings[BATCH_SIZE] : 1)) {
     tr_element_t *batch = tr_element_create(batcher->rows.first->count);
     next = tr_next_of(batch, batch ? join_rows(batcher, batch) : TR_OK);
@@ -129,12 +152,16 @@ static tr_next_t next_batch(tr_iterator_t *iterator) {
   return next;
 }
 
-static void destroy_batcher(tr_iterator_t *iterator) { tr_element_list_clear(&((batcher_t *)iterator)->rows); }
+static void destroy_batcher(tr_iterator_t *iterator) {
+  tr_element_list_clear(&((batcher_t *)iterator)->rows);
+  tr_status_free(((batcher_t *)iterator)->failure);
+}
 
 static const tr_dataset_kind_t batch = {.settings = {"batch_size", "drop_remainder"},
                                         .shown_settings = 1,
                                         .prepare = prepare_batch,
                                         .iterator_size = sizeof(batcher_t),
+                                        .open = open_batcher,
                                         .next = next_batch,
                                         .destroy_iterator = destroy_batcher};
 

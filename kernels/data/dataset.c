@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "kernels/common/arguments.h"
+#include "kernels/random/scope.h"
 
 static void destroy_recipe(tr_object_t *object) {
   tr_components_release(((tr_recipe_t *)object)->components);
@@ -18,8 +19,13 @@ static int32_t length_of(const tr_node_t *node, const tr_arg_def_t *arg) {
 static tr_status_t keep_node(tr_recipe_t *recipe, const tr_node_t *node) {
   Tensorflow__NodeDef def = TENSORFLOW__NODE_DEF__INIT;
   def.op = (char *)node->op_name;
-  def.attr = node->attrs.items;
-  def.n_attr = (size_t)node->attrs.count;
+  TR_AUTO_FREE tr_attr_entry_t **attrs = def.attr =
+      tr_alloc_array((size_t)node->attrs.count + 1, sizeof(tr_attr_entry_t *));
+  if (!attrs) return tr_out_of_memory();
+  for (int i = 0; i < node->attrs.count; i++) {
+    // Others, such as `_class`, concern the graph that the node is in.
+    if (tr_op_find_attr(node->op, node->attrs.items[i]->key)) attrs[def.n_attr++] = node->attrs.items[i];
+  }
   tr_message_pack(&def, &recipe->node);
   return tr_buf_status(&recipe->node);
 }
@@ -134,8 +140,9 @@ static tr_status_t take_arguments(tr_dataset_t *dataset, tr_call_t *call) {
   const tr_dataset_kind_t *kind = dataset->recipe->kind;
   if (!(dataset->arguments = tr_element_create(call->input_count))) return tr_out_of_memory();
   for (int32_t i = 0; i < call->input_count; i++) {
-    tr_dataset_t *input;
+    tr_dataset_t *input = NULL;
     if (i < dataset->recipe->input_count) TR_TRY(tr_dataset_in(&call->inputs[i], &input));
+    if (input) dataset->iterator_count += TR_MIN(input->iterator_count, INT32_MAX - dataset->iterator_count);
     int depth = depth_in(&call->inputs[i]) + 1;
     TR_REQUIRE(depth <= TR_MAX_DATASET_DEPTH, "datasets are stacked more than %d deep", TR_MAX_DATASET_DEPTH);
     dataset->depth = TR_MAX(dataset->depth, depth);
@@ -158,6 +165,8 @@ tr_status_t tr_dataset_create(tr_call_t *call, tr_dataset_t **out_dataset) {
   if (recipe->function) dataset->functions = (tr_functions_t *)tr_retain(&recipe->function->owner->object);
   tr_retain(&recipe->object);
   dataset->cardinality = TR_UNKNOWN_CARDINALITY;
+  dataset->iterator_count = 1;
+  if (call->context->random_scope) dataset->maker = call->context->random_scope->key;
   tr_status_t status = take_arguments(dataset, call);
   if (status) {
     tr_dataset_release(dataset);

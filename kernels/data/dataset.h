@@ -27,8 +27,11 @@ typedef struct {
   const char *settings[TR_MAX_DATASET_SETTINGS];  // Scalar integer or bool inputs. Zero where the op lacks one.
   int shown_settings;                             // How many of them its description has.
   tr_status_t (*prepare)(tr_dataset_t *dataset);  // Checks the inputs, and sets the cardinality if that is known.
+  bool (*is_no_op)(const tr_dataset_t *dataset);  // Whether TensorFlow's rewrites take it for one.
 
   size_t iterator_size;  // Of a struct that begins with a tr_iterator_t. The rest starts zeroed.
+  // For a new iterator. The default opens the first input, if there is one.
+  tr_status_t (*open)(tr_iterator_t *iterator);
   tr_next_t (*next)(tr_iterator_t *iterator);
   void (*work_ahead)(tr_iterator_t *iterator);  // Called whenever the pipeline has nothing else to do.
   void (*destroy_iterator)(tr_iterator_t *iterator);
@@ -63,7 +66,9 @@ struct tr_dataset {
   int64_t settings[TR_MAX_DATASET_SETTINGS];
   int64_t cardinality;
   int depth;
-  tr_object_t *shared;  // Optional and owned: what its iterators have in common, which must be thread-safe.
+  int32_t iterator_count;  // Of a pass over it and its inputs, up to INT32_MAX.
+  uint64_t maker;          // The key of the random scope in which it was made. It is zero outside a dataset's function.
+  tr_object_t *shared;     // Optional and owned: what its iterators have in common, which must be thread-safe.
 };
 
 static inline tr_dataset_t *tr_dataset_retain(tr_dataset_t *dataset) {
@@ -78,7 +83,7 @@ tr_status_t tr_dataset_in(const tr_tensor_t *tensor, tr_dataset_t **out_dataset)
 // Appends TensorFlow's name for the dataset in a variant. Returns false if the variant holds something else.
 bool tr_dataset_describe(const tr_variant_t *variant, tr_buf_t *out);
 
-// The serialized tf.data options of a variant that holds a dataset. Tryst passes them on, and does not read them.
+// The serialized tf.data options of a variant that holds a dataset. See rewrites.h for those that have an effect.
 static inline tr_str_t tr_dataset_options(const tr_tensor_t *tensor) {
   return ((const tr_variant_t *)tr_tensor_object(tensor, 0))->metadata;
 }

@@ -16,9 +16,14 @@ static tr_next_t call(generator_t *generator, tr_function_t *function, const cha
   if (!iterator->application) {
     iterator->application = tr_application_start_with(
         iterator, function, (tr_tensors_t){state ? state->items : NULL, state ? state->count : 0},
-        tr_next_sharing(NULL, 0), tr_dataset_arguments(iterator->dataset, captured));
+        tr_next_sharing(NULL, 0), tr_dataset_arguments(iterator->dataset, captured), iterator->position == CLOSING);
   }
   return tr_iterator_await(iterator, NULL);
+}
+
+static tr_next_t finalize(generator_t *generator) {
+  generator->iterator.position = CLOSING;
+  return call(generator, generator->iterator.dataset->recipe->closing, "finalize_func_other_args");
 }
 
 static tr_next_t next_generated(tr_iterator_t *iterator) {
@@ -34,14 +39,21 @@ static tr_next_t next_generated(tr_iterator_t *iterator) {
     tr_next_t next = call(generator, recipe->function, "next_func_other_args");
     if (tr_status_code(next.failure) != TR_OUT_OF_RANGE) return next;
     tr_next_drop(next);
-    iterator->position = CLOSING;
   }
-  tr_next_t closed = call(generator, recipe->closing, "finalize_func_other_args");
+  tr_next_t closed = finalize(generator);
   tr_element_destroy(tr_element_take(&closed.element));
   return closed;
 }
 
-static void destroy_generator(tr_iterator_t *iterator) { tr_element_destroy(((generator_t *)iterator)->state); }
+// A generator that is dropped before its end is finalized too. Nothing waits for that.
+static void destroy_generator(tr_iterator_t *iterator) {
+  if (iterator->position == GENERATING) {
+    tr_release((tr_object_t *)iterator->application);
+    iterator->application = NULL;
+    tr_next_drop(finalize((generator_t *)iterator));
+  }
+  tr_element_destroy(((generator_t *)iterator)->state);
+}
 
 static const tr_dataset_kind_t generator = {.function_attr = "next_func",
                                             .opening_attr = "init_func",

@@ -1,20 +1,32 @@
 // A dataset's description: its options, and the graph that makes it again on another task.
 #include "kernels/common/string_output.h"
-#include "kernels/data/dataset.h"
 #include "kernels/data/family.h"
+#include "kernels/data/iterator.h"
 #include "tensor/proto.h"
 
+// It changes no element, but it keeps its neighbours from being fused.
+static const tr_dataset_kind_t with_options = {.prepare = tr_dataset_keep_cardinality, .next = tr_iterator_pull};
+
+typedef struct {
+  tr_recipe_t *recipe;
+  tr_str_t options;
+} options_state_t;
+
 static tr_status_t keep_options(const tr_setup_t *setup, void *state) {
-  return tr_attr_keep_string(setup->node, "serialized_options", state);
+  TR_TRY(tr_recipe_create(setup, state));
+  return tr_attr_keep_string(setup->node, "serialized_options", &((options_state_t *)state)->options);
 }
 
-static void drop_options(void *state) { tr_kept_string_free(*(tr_str_t *)state); }
+static void drop_options(void *state) {
+  tr_recipe_destroy(state);
+  tr_kept_string_free(((options_state_t *)state)->options);
+}
 
 static tr_status_t add_options(tr_call_t *call) {
   tr_dataset_t *dataset;
-  TR_TRY(tr_dataset_in(call->inputs, &dataset));
-  return tr_dataset_wrap(tr_dataset_retain(dataset), (tr_tensors_t){call->inputs, 1}, *(tr_str_t *)call->state,
-                         call->outputs);
+  TR_TRY(tr_dataset_create(call, &dataset));
+  return tr_dataset_wrap(dataset, (tr_tensors_t){dataset->arguments->items, 1},
+                         ((options_state_t *)call->state)->options, call->outputs);
 }
 
 static tr_status_t get_options(tr_call_t *call) {
@@ -44,7 +56,7 @@ static int32_t write_node(writer_t *writer, Tensorflow__NodeDef *node) {
 }
 
 static Tensorflow__NodeDef *new_node(writer_t *writer, const char *op, int32_t input) {
-  enum { MAX_ATTRS = 3 };
+  enum { MAX_ATTRS = 2 };
   Tensorflow__NodeDef *node = tr_message_new(&tensorflow__node_def__descriptor, &writer->arena);
   node->op = (char *)op;
   node->attr = TR_ARENA_NEW(&writer->arena, tr_attr_entry_t *, MAX_ATTRS);
@@ -98,29 +110,12 @@ static tr_status_t write_dataset(writer_t *writer, const tr_dataset_t *dataset, 
   return TR_OK;
 }
 
-static int32_t write_options(writer_t *writer, const tr_components_t *components, int32_t input) {
-  Tensorflow__NodeDef *node = new_node(writer, "OptionsDataset", input);
-  new_attr(writer, node, "serialized_options", TR_ATTR_KIND(S))->s = tr_bytes_of_str(tr_dataset_options(writer->root));
-  tr_attr_list_t *types = tr_message_new(&tensorflow__attr_value__list_value__descriptor, &writer->arena);
-  tr_attr_list_t *shapes = tr_message_new(&tensorflow__attr_value__list_value__descriptor, &writer->arena);
-  types->type = TR_ARENA_NEW(&writer->arena, Tensorflow__DataType, components->count);
-  shapes->shape = TR_ARENA_NEW(&writer->arena, Tensorflow__TensorShapeProto *, components->count);
-  for (int i = 0; i < components->count; i++) {
-    types->type[types->n_type++] = (Tensorflow__DataType)components->dtypes[i];
-    shapes->shape[shapes->n_shape++] = tr_shape_to_proto(components->shapes[i], &writer->arena);
-  }
-  new_attr(writer, node, "output_types", TR_ATTR_KIND(LIST))->list = types;
-  new_attr(writer, node, "output_shapes", TR_ATTR_KIND(LIST))->list = shapes;
-  return write_node(writer, node);
-}
-
 static tr_status_t write_graph(void *context) {
   writer_t *writer = context;
   tr_dataset_t *dataset;
   int32_t last;
   TR_TRY(tr_dataset_in(writer->root, &dataset));
   TR_TRY(write_dataset(writer, dataset, &last));
-  if (tr_dataset_options(writer->root).size) last = write_options(writer, dataset->recipe->components, last);
   Tensorflow__NodeDef *result = new_node(writer, "_Retval", last);
   new_attr(writer, result, "T", TR_ATTR_KIND(TYPE))->type = TENSORFLOW__DATA_TYPE__DT_VARIANT;
   new_attr(writer, result, "index", TR_ATTR_KIND(I));
@@ -171,8 +166,9 @@ static void from_graph(tr_call_t *call) {
 }
 
 const tr_kernel_def_t tr_dataset_graph_kernels[] = {
-    {"OptionsDataset(input_dataset: variant" TR_TO_DATASET "; serialized_options: string", .flags = TR_KERNEL_TRIVIAL,
-     .state_size = sizeof(tr_str_t), .create = keep_options, .destroy = drop_options, .compute = add_options},
+    {"OptionsDataset(input_dataset: variant" TR_TO_DATASET "; serialized_options: string", .data = &with_options,
+     .flags = TR_KERNEL_TRIVIAL, .state_size = sizeof(options_state_t), .create = keep_options, .destroy = drop_options,
+     .compute = add_options},
     {"GetOptions(input_dataset: variant) -> (serialized_options: string)", .compute = get_options},
     {"DatasetToGraphV2(input_dataset: variant) -> (graph: string); external_state_policy: int = 0"
      "; strip_device_assignment: bool = false",

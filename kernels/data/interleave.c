@@ -1,20 +1,35 @@
 // Datasets whose function makes further datasets.
 #include "kernels/data/interleave.h"
 
+#include <sched.h>
+
 #include "base/buf.h"
+#include "kernels/common/pieces.h"
 #include "kernels/data/family.h"
 #include "kernels/data/iterator.h"
 
 enum { CYCLE_LENGTH, BLOCK_LENGTH, PARALLEL_CALLS };
 
+static tr_status_t dataset_in_result(const tr_iterator_t *iterator, const tr_element_t *result,
+                                     tr_dataset_t **out_dataset) {
+  TR_REQUIRE(result->count == 1, "function '%s' must return one dataset", iterator->dataset->recipe->function->name);
+  return tr_dataset_in(result->items, out_dataset);
+}
+
 // Consumes a function's result, which is not the end.
 static tr_status_t open_result(tr_iterator_t *iterator, tr_next_t result, tr_iterator_t **out_child) {
   TR_TRY(result.failure);
   TR_AUTO_ELEMENT *element = result.element;
-  TR_REQUIRE(element->count == 1, "function '%s' must return one dataset", iterator->dataset->recipe->function->name);
-  tr_dataset_t *dataset;
-  TR_TRY(tr_dataset_in(element->items, &dataset));
-  return tr_iterator_create(iterator->pipeline, iterator->depth + 1, dataset, out_child);
+  tr_dataset_t *dataset = NULL;
+  TR_TRY(dataset_in_result(iterator, element, &dataset));
+  return tr_iterator_create_nested(iterator, dataset, out_child);
+}
+
+// In a parallel interleave, this holds the slot of a dataset that could not be made. It is never written.
+static tr_iterator_t failed_child = {.has_ended = true};
+
+static void destroy_child(tr_iterator_t *child) {
+  if (child != &failed_child) tr_iterator_destroy(child);
 }
 
 // `position` counts within the block.
@@ -29,19 +44,20 @@ typedef struct {
 static size_t slot_count(const interleave_t *interleave) { return interleave->cycle.size / sizeof(tr_iterator_t *); }
 
 static void move_on(interleave_t *interleave) {
-  const int64_t *settings = interleave->iterator.dataset->settings;
-  int64_t length = settings[CYCLE_LENGTH];
-  if (length == TR_AUTOTUNE) {
-    length = tr_streams_count(tr_iterator_device(&interleave->iterator)->streams);
-    if (settings[PARALLEL_CALLS] > 0) length = TR_MIN(length, settings[PARALLEL_CALLS]);
-  }
+  int64_t length = interleave->iterator.dataset->settings[CYCLE_LENGTH];
   if (interleave->has_input_ended) length = (int64_t)slot_count(interleave);
   interleave->index = (interleave->index + 1) % (size_t)length;
   interleave->iterator.position = 0;
 }
 
+static void count_in_block(interleave_t *interleave) {
+  if (++interleave->iterator.position == interleave->iterator.dataset->settings[BLOCK_LENGTH]) move_on(interleave);
+}
+
+// As in TensorFlow, a failure takes an element's turn in a parallel interleave, but not in a sequential one.
 static tr_next_t next_interleaved(tr_iterator_t *iterator) {
   interleave_t *interleave = (interleave_t *)iterator;
+  bool is_parallel = iterator->dataset->settings[PARALLEL_CALLS];
   while (!interleave->has_input_ended || interleave->open_count) {
     if (interleave->index == slot_count(interleave))
       tr_buf_append(&interleave->cycle, &(tr_iterator_t *){NULL}, sizeof(tr_iterator_t *));
@@ -49,9 +65,9 @@ static tr_next_t next_interleaved(tr_iterator_t *iterator) {
     tr_iterator_t **child = (tr_iterator_t **)interleave->cycle.data + interleave->index;
     if (*child) {
       tr_next_t next = tr_iterator_next(*child);
-      if (next.element && ++iterator->position == iterator->dataset->settings[BLOCK_LENGTH]) move_on(interleave);
+      if (next.element || (next.failure && is_parallel)) count_in_block(interleave);
       if (!tr_next_is_end(next)) return next;
-      tr_iterator_destroy(*child);
+      destroy_child(*child);
       *child = NULL;
       interleave->open_count--;
       move_on(interleave);
@@ -62,8 +78,12 @@ static tr_next_t next_interleaved(tr_iterator_t *iterator) {
       if (result.is_pending) return result;
       interleave->has_input_ended = tr_next_is_end(result);
       tr_status_t status = interleave->has_input_ended ? TR_OK : open_result(iterator, result, child);
-      if (status) return tr_next_failure(status);
+      if (status && is_parallel) {
+        *child = &failed_child;
+        count_in_block(interleave);
+      }
       interleave->open_count += *child != NULL;
+      if (status) return tr_next_failure(status);
     }
   }
   return TR_END;
@@ -71,16 +91,26 @@ static tr_next_t next_interleaved(tr_iterator_t *iterator) {
 
 static void destroy_interleave(tr_iterator_t *iterator) {
   interleave_t *interleave = (interleave_t *)iterator;
-  for (size_t i = 0; i < slot_count(interleave); i++)
-    tr_iterator_destroy(((tr_iterator_t **)interleave->cycle.data)[i]);
+  for (size_t i = 0; i < slot_count(interleave); i++) destroy_child(((tr_iterator_t **)interleave->cycle.data)[i]);
   tr_buf_deinit(&interleave->cycle);
+}
+
+// This decides the order of the elements, so it is TensorFlow's choice and not the number of streams.
+static int64_t tuned_cycle_length(int64_t parallel_calls) {
+  enum { CORES_PER_PARALLEL_INPUT = 3 };
+  cpu_set_t allowed;
+  int64_t cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : CPU_SETSIZE;
+  if (parallel_calls == TR_AUTOTUNE) return tr_divide_up(cores, CORES_PER_PARALLEL_INPUT);
+  return parallel_calls > 0 ? TR_MIN(cores, parallel_calls) : cores;
 }
 
 // A flat map is a cycle of one.
 static tr_status_t prepare_interleave(tr_dataset_t *dataset) {
   TR_TRY(tr_dataset_check_positive(dataset, CYCLE_LENGTH, true));
   TR_TRY(tr_dataset_check_positive(dataset, BLOCK_LENGTH, false));
-  if (!dataset->settings[CYCLE_LENGTH]) dataset->settings[CYCLE_LENGTH] = 1;
+  int64_t *settings = dataset->settings;
+  if (!settings[CYCLE_LENGTH]) settings[CYCLE_LENGTH] = 1;
+  if (settings[CYCLE_LENGTH] == TR_AUTOTUNE) settings[CYCLE_LENGTH] = tuned_cycle_length(settings[PARALLEL_CALLS]);
   return tr_dataset_check_positive(dataset, PARALLEL_CALLS, true);
 }
 
@@ -97,8 +127,13 @@ static tr_next_t next_from_factory(tr_iterator_t *iterator) {
   if (!iterator->application)
     iterator->application = tr_application_start(iterator, (tr_tensors_t){0}, tr_next_sharing(NULL, 0));
   tr_next_t result = tr_iterator_await(iterator, NULL);
-  if (result.is_pending) return result;
-  tr_status_t status = open_result(iterator, result, &iterator->input);
+  if (!result.element) return result;
+  TR_AUTO_ELEMENT *element = result.element;
+  tr_dataset_t *dataset = NULL;
+  tr_status_t status = dataset_in_result(iterator, element, &dataset);
+  if (status) return tr_next_failure(status);
+  unsigned rewrites = tr_rewrites_of(tr_dataset_options(element->items));
+  status = tr_iterator_create_root(iterator->pipeline, dataset, rewrites, &iterator->input);
   return status ? tr_next_failure(status) : tr_iterator_next(iterator->input);
 }
 

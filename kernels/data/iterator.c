@@ -2,15 +2,61 @@
 
 #include "base/alloc.h"
 
-tr_status_t tr_iterator_create(tr_pipeline_t *pipeline, int depth, tr_dataset_t *dataset,
-                               tr_iterator_t **out_iterator) {
+// `head` has the fields that the new iterator gets from its parent.
+static tr_status_t create(tr_iterator_t head, tr_dataset_t *dataset, tr_iterator_t **out_iterator) {
   const tr_dataset_kind_t *kind = dataset->recipe->kind;
-  TR_REQUIRE(depth <= TR_MAX_DATASET_DEPTH, "iterators are nested more than %d deep", TR_MAX_DATASET_DEPTH);
-  tr_iterator_t *iterator = *out_iterator = tr_alloc_array(1, TR_MAX(kind->iterator_size, sizeof *iterator));
+  TR_REQUIRE(head.depth <= TR_MAX_DATASET_DEPTH, "iterators are nested more than %d deep", TR_MAX_DATASET_DEPTH);
+  tr_iterator_t *iterator = tr_alloc_array(1, TR_MAX(kind->iterator_size, sizeof *iterator));
   if (!iterator) return tr_out_of_memory();
-  *iterator = (tr_iterator_t){.dataset = tr_dataset_retain(dataset), .pipeline = pipeline, .depth = depth};
-  if (kind->work_ahead) tr_pipeline_add_eager(pipeline, iterator);
-  return TR_OK;
+  *iterator = head;
+  iterator->dataset = tr_dataset_retain(dataset);
+  if (kind->work_ahead) tr_pipeline_add_eager(head.pipeline, iterator);
+  tr_status_t status = TR_OK;
+  if (kind->open) {
+    status = kind->open(iterator);
+  } else if (dataset->recipe->input_count) {
+    status = tr_iterator_open_input(iterator, &iterator->input, 0);
+  }
+  if (status) {
+    tr_iterator_destroy(iterator);
+  } else {
+    *out_iterator = iterator;
+  }
+  return status;
+}
+
+static uint64_t name_of(uint64_t parent, uint64_t child) {
+  uint64_t path[] = {parent, child};
+  return tr_str_hash(TR_KEY_OF(path)) | 1;
+}
+
+tr_status_t tr_iterator_create_root(tr_pipeline_t *pipeline, tr_dataset_t *dataset, unsigned rewrites,
+                                    tr_iterator_t **out_iterator) {
+  uint64_t place = rewrites ? tr_resources_next_number(tr_pipeline_context(pipeline)->resources) + 1 : 0;
+  return create((tr_iterator_t){.pipeline = pipeline, .place = place, .rewrites = rewrites}, dataset, out_iterator);
+}
+
+// TensorFlow rewrites the pipeline's own datasets and those that their functions make, but none that those are given.
+static tr_iterator_t head_below(const tr_iterator_t *parent, const tr_dataset_t *dataset, uint64_t place) {
+  return (tr_iterator_t){.pipeline = parent->pipeline,
+                         .place = place,
+                         .rewrites = place || dataset->maker ? parent->rewrites : 0,
+                         .depth = parent->depth + 1};
+}
+
+tr_status_t tr_iterator_create_nested(const tr_iterator_t *parent, tr_dataset_t *dataset,
+                                      tr_iterator_t **out_iterator) {
+  return create(head_below(parent, dataset, 0), dataset, out_iterator);
+}
+
+tr_status_t tr_iterator_open_input(tr_iterator_t *iterator, tr_iterator_t **child, int32_t index) {
+  uint64_t place = iterator->place ? name_of(iterator->place, (uint64_t)index) : 0;
+  for (tr_dataset_t *dataset = tr_dataset_input(iterator->dataset, index);; dataset = tr_dataset_input(dataset, 0)) {
+    const tr_dataset_kind_t *kind = dataset->recipe->kind;
+    tr_iterator_t head = head_below(iterator, dataset, place);
+    bool is_dropped = head.rewrites & TR_DROP_NO_OPS && kind->is_no_op && kind->is_no_op(dataset);
+    if (!is_dropped) return create(head, dataset, child);
+  }
 }
 
 void tr_iterator_destroy(tr_iterator_t *iterator) {
@@ -42,13 +88,8 @@ tr_next_t tr_iterator_next(tr_iterator_t *iterator) {
 }
 
 tr_next_t tr_iterator_pull_from(tr_iterator_t *iterator, tr_iterator_t **child, int32_t index) {
-  if (*child) return tr_iterator_next(*child);
-  tr_status_t status =
-      tr_iterator_create(iterator->pipeline, iterator->depth + 1, tr_dataset_input(iterator->dataset, index), child);
-  if (status) return tr_next_failure(status);
-  uint64_t path[] = {iterator->place, (uint64_t)index};
-  (*child)->place = tr_str_hash(TR_KEY_OF(path));
-  return tr_iterator_next(*child);
+  tr_status_t status = *child ? TR_OK : tr_iterator_open_input(iterator, child, index);
+  return status ? tr_next_failure(status) : tr_iterator_next(*child);
 }
 
 static void destroy_application(tr_object_t *object) {
@@ -61,8 +102,9 @@ static void destroy_application(tr_object_t *object) {
 }
 
 static void call_function(tr_job_t *job) {
-  tr_function_call_t *call = &((tr_application_t *)job)->call;
-  if ((call->context = tr_job_take_context(job))) {
+  tr_application_t *application = (tr_application_t *)job;
+  tr_function_call_t *call = &application->call;
+  if ((call->context = tr_job_take_context(job, application->lifetime))) {
     tr_function_start(call);
   } else {
     call->done(call, tr_out_of_memory(), NULL, 0);
@@ -84,11 +126,18 @@ static void applied(tr_function_call_t *call, tr_status_t status, tr_tensor_t *r
 
 tr_application_t *tr_application_start(tr_iterator_t *iterator, tr_tensors_t state, tr_next_t input) {
   const tr_dataset_t *dataset = iterator->dataset;
-  return tr_application_start_with(iterator, dataset->recipe->function, state, input, dataset->captured);
+  return tr_application_start_with(iterator, dataset->recipe->function, state, input, dataset->captured, false);
+}
+
+// A seeded op has a stream for each node of the dataset's graph, which goes on through all the passes of one pipeline.
+static tr_random_scope_t random_scope_of(const tr_iterator_t *iterator) {
+  const tr_dataset_t *dataset = iterator->dataset;
+  uint64_t key = iterator->place ? iterator->place : name_of(dataset->maker, (uintptr_t)dataset->recipe);
+  return (tr_random_scope_t){tr_pipeline_random_positions(iterator->pipeline), key};
 }
 
 tr_application_t *tr_application_start_with(tr_iterator_t *iterator, tr_function_t *function, tr_tensors_t state,
-                                            tr_next_t input, tr_tensors_t captured) {
+                                            tr_next_t input, tr_tensors_t captured, bool is_final) {
   static const tr_class_t type = {"application", destroy_application};
   tr_application_t *application = TR_NEW(tr_application_t);
   if (!application) {
@@ -110,11 +159,15 @@ tr_application_t *tr_application_start_with(tr_iterator_t *iterator, tr_function
   filled = tr_element_fill(args, filled, input.element->items, input.element->count);
   tr_element_fill(args, filled, captured.items, captured.count);
   application->dataset = tr_dataset_retain(iterator->dataset);
+  application->random_scope = random_scope_of(iterator);
+  application->lifetime = function->traits.is_pure ? TR_UNTIL_PAUSED : TR_UNTIL_CLOSED;
+  if (is_final) application->lifetime = TR_UNTIL_STOPPED;
   application->call = (tr_function_call_t){.function = function,
                                            .args = args->items,
                                            .arg_count = args->count,
                                            .is_own_step = true,
                                            .has_spare_args = iterator->dataset->recipe->kind->captures_spares,
+                                           .random_scope = &application->random_scope,
                                            .done = applied};
   tr_job_begin(&application->job, iterator->pipeline);
   call_function(&application->job);

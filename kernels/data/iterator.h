@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/data/pipeline.h"
+#include "kernels/data/rewrites.h"
 
 // A dataset's function applied to one element. Counted.
 typedef struct tr_application {
@@ -11,6 +12,8 @@ typedef struct tr_application {
   struct tr_application *next;  // For the iterator.
 
   tr_function_call_t call;
+  tr_random_scope_t random_scope;
+  tr_job_lifetime_t lifetime;
   tr_dataset_t *dataset;
   tr_element_t *args;
 } tr_application_t;
@@ -22,18 +25,27 @@ struct tr_iterator {
   tr_iterator_t *input;
   tr_application_t *application;
   tr_list_t link;
-  uint64_t place;  // Names its place in its pipeline, and is the same in each pass.
+  // Names its place in its pipeline, and is the same in each pass. It is zero unless TensorFlow would have made a copy
+  // of the dataset for that place.
+  uint64_t place;
+  unsigned rewrites;  // The set of tr_rewrite_t that apply to its dataset.
   int depth;
   bool has_ended;
 };
 
-tr_status_t tr_iterator_create(tr_pipeline_t *pipeline, int depth, tr_dataset_t *dataset, tr_iterator_t **out_iterator);
+// These open the iterator, and with it its inputs.
+tr_status_t tr_iterator_create_root(tr_pipeline_t *pipeline, tr_dataset_t *dataset, unsigned rewrites,
+                                    tr_iterator_t **out_iterator);
+tr_status_t tr_iterator_create_nested(const tr_iterator_t *parent, tr_dataset_t *dataset, tr_iterator_t **out_iterator);
 void tr_iterator_destroy(tr_iterator_t *iterator);
 
 // After the end, it goes on answering so. After a failure it goes on with the next element.
 tr_next_t tr_iterator_next(tr_iterator_t *iterator);
 
-// The next element of `*child`, which is first made from the dataset's input `index` if it is NULL.
+// Makes `*child` from the dataset's input `index`. A seeded shuffle takes its seeds then, so it matters when that is.
+tr_status_t tr_iterator_open_input(tr_iterator_t *iterator, tr_iterator_t **child, int32_t index);
+
+// The next element of `*child`, which is first opened if it is NULL.
 tr_next_t tr_iterator_pull_from(tr_iterator_t *iterator, tr_iterator_t **child, int32_t index);
 
 static inline tr_next_t tr_iterator_pull(tr_iterator_t *iterator) {
@@ -56,8 +68,9 @@ static inline tr_memory_t *tr_iterator_memory(const tr_iterator_t *iterator) {
 tr_application_t *tr_application_start(tr_iterator_t *iterator, tr_tensors_t state, tr_next_t input);
 
 // As tr_application_start, for any of the dataset's functions, and with `captured` for its captured arguments.
+// Only a function that `is_final` goes on once the pipeline has been closed.
 tr_application_t *tr_application_start_with(tr_iterator_t *iterator, tr_function_t *function, tr_tensors_t state,
-                                            tr_next_t input, tr_tensors_t captured);
+                                            tr_next_t input, tr_tensors_t captured, bool is_final);
 
 // Pulls an element and gives the function's result for it. With a result, `*out_input` gets the element, if asked.
 tr_next_t tr_iterator_apply(tr_iterator_t *iterator, tr_tensors_t state, tr_element_t **out_input);

@@ -76,11 +76,14 @@ static void destroy_named(void *untyped_state) {
   tr_recipe_destroy(state);
 }
 
-// The dataset is the one that the call's own kind makes of its inputs.
+// The dataset is the one that the call's own kind makes of its inputs. Of the ops that consume a dataset in
+// this way, only ReduceDataset has TensorFlow rewrite it.
 static tr_status_t start_own_pipeline(tr_call_t *call, tr_pipeline_t **out_pipeline) {
   TR_AUTO_RESOURCE tr_dataset_t *dataset = NULL;
   TR_TRY(tr_dataset_create(call, &dataset));
-  return tr_pipeline_create(call->context, dataset, out_pipeline);
+  unsigned rewrites =
+      call->def->data == &tr_reduction ? tr_rewrites_of(tr_dataset_options(dataset->arguments->items)) : 0;
+  return tr_pipeline_create(call->context, dataset, rewrites, out_pipeline);
 }
 
 static tr_status_t make_resource(const tr_call_t *call, TR_UNUSED const char *name, tr_object_t **out_resource) {
@@ -118,7 +121,7 @@ static tr_status_t make_iterator(tr_call_t *call) {
   TR_TRY(tr_status_annotate(check_compatible(dataset->recipe->components, resource->components),
                             "the dataset does not fit the iterator"));
   tr_pipeline_t *pipeline;
-  TR_TRY(tr_pipeline_create(call->context, dataset, &pipeline));
+  TR_TRY(tr_pipeline_create(call->context, dataset, tr_rewrites_of(tr_dataset_options(call->inputs)), &pipeline));
   tr_lock(&resource->mutex);
   tr_pipeline_t *former = resource->pipeline;
   resource->pipeline = pipeline;

@@ -23,32 +23,49 @@ static tr_next_t check_early_end(const tr_iterator_t *iterator, tr_next_t next) 
   return tr_next_failure(error);
 }
 
-static tr_next_t next_mapped(tr_iterator_t *iterator) {
-  return check_early_end(iterator, tr_iterator_apply(iterator, NO_STATE, NULL));
-}
-
-static const tr_dataset_kind_t map = {
-    .function_attr = "f", .flag_attr = "preserve_cardinality", .prepare = prepare_map, .next = next_mapped};
-
-// `position` is the number of applications.
+// `position` is the number of applications. A sequential map has none.
 typedef struct {
   tr_iterator_t iterator;
+  int64_t calls_to_skip;
   tr_application_t *first;
   tr_application_t *last;
   bool has_input_ended;
 } ahead_t;
 
+void tr_map_skip_calls(tr_iterator_t *iterator, int64_t count) {
+  ((ahead_t *)iterator)->calls_to_skip = TR_MAX(count - iterator->position, 0);
+}
+
+static tr_next_t next_mapped(tr_iterator_t *iterator) {
+  ahead_t *ahead = (ahead_t *)iterator;
+  if (!ahead->calls_to_skip) return check_early_end(iterator, tr_iterator_apply(iterator, NO_STATE, NULL));
+  tr_next_t next = tr_iterator_pull(iterator);
+  ahead->calls_to_skip -= !next.is_pending;
+  return next;
+}
+
+static bool maps_to_itself(const tr_dataset_t *dataset) {
+  return dataset->recipe->function->traits.is_identity && !dataset->captured.count;
+}
+
+#define IS_MAP .function_attr = "f", .flag_attr = "preserve_cardinality", .is_no_op = maps_to_itself
+
+static const tr_dataset_kind_t map = {IS_MAP, .prepare = prepare_map, .iterator_size = sizeof(ahead_t),
+                                      .next = next_mapped};
+
 static void work_ahead(tr_iterator_t *iterator) {
   ahead_t *ahead = (ahead_t *)iterator;
-  bool has_function = iterator->dataset->recipe->function != NULL;
+  tr_function_t *function = iterator->dataset->recipe->function;
   int64_t limit = TR_MIN(iterator->dataset->settings[AHEAD], MAX_AHEAD);
-  if (limit == TR_AUTOTUNE)
-    limit = has_function ? tr_streams_count(tr_iterator_device(iterator)->streams) : TUNED_PREFETCH;
+  if (limit == TR_AUTOTUNE) limit = function ? tr_streams_count(tr_iterator_device(iterator)->streams) : TUNED_PREFETCH;
   while (iterator->position < limit && !ahead->has_input_ended) {
     tr_next_t input = tr_iterator_pull(iterator);
     ahead->has_input_ended = tr_next_is_end(input);
     if (input.is_pending || ahead->has_input_ended) return;
-    tr_application_t *application = tr_application_start(iterator, NO_STATE, input);
+    bool skips = ahead->calls_to_skip > 0;
+    ahead->calls_to_skip -= skips;
+    tr_application_t *application = tr_application_start_with(iterator, skips ? NULL : function, NO_STATE, input,
+                                                              iterator->dataset->captured, false);
     if (!application) {  // The element is lost, so nothing may follow it.
       tr_context_t *context = tr_pipeline_context(iterator->pipeline);
       context->fail(context, tr_out_of_memory());
@@ -99,14 +116,20 @@ static tr_status_t prepare_prefetch(tr_dataset_t *dataset) {
 
 #define WORKS_AHEAD .iterator_size = sizeof(ahead_t), .work_ahead = work_ahead, .destroy_iterator = destroy_ahead
 
-static const tr_dataset_kind_t parallel_map = {.function_attr = "f",
-                                               .flag_attr = "preserve_cardinality",
-                                               .settings = {"num_parallel_calls"},
-                                               .prepare = prepare_parallel_map,
-                                               .next = next_mapped_ahead,
-                                               WORKS_AHEAD};
-static const tr_dataset_kind_t prefetch = {
-    .settings = {"buffer_size"}, .prepare = prepare_prefetch, .next = next_prefetched, WORKS_AHEAD};
+static bool has_no_buffer(const tr_dataset_t *dataset) { return !dataset->settings[AHEAD]; }
+
+static const tr_dataset_kind_t parallel_map = {IS_MAP, .settings = {"num_parallel_calls"},
+                                               .prepare = prepare_parallel_map, .next = next_mapped_ahead, WORKS_AHEAD};
+static const tr_dataset_kind_t prefetch = {.settings = {"buffer_size"},
+                                           .prepare = prepare_prefetch,
+                                           .is_no_op = has_no_buffer,
+                                           .next = next_prefetched,
+                                           WORKS_AHEAD};
+
+bool tr_iterator_is_map(const tr_iterator_t *iterator) {
+  const tr_dataset_kind_t *kind = iterator->dataset->recipe->kind;
+  return kind == &map || kind == &parallel_map;
+}
 
 // Gives the next element that the predicate accepts, or else the end if it `stops`.
 static tr_next_t next_accepted(tr_iterator_t *iterator, bool stops) {

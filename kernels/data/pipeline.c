@@ -15,8 +15,10 @@ typedef struct tr_shift {
 
 struct tr_pipeline {
   tr_monitor_t monitor;
-  atomic_int lives;      // One for the monitor's references, and one for the context's holds.
-  tr_context_t context;  // Held by the iterators and by each job.
+  atomic_int lives;            // One for the monitor's references, and one for the context's holds.
+  tr_context_t context;        // Held by the iterators and by each job.
+  tr_context_t final_context;  // For the jobs that outlast `cancel`.
+  tr_counters_t random_positions;
   tr_cancel_t cancel;
   tr_watch_t watch;  // On the device's `stopping`.
   tr_work_t turn;
@@ -41,6 +43,7 @@ struct tr_pipeline {
 static void lose_life(tr_pipeline_t *pipeline) {
   if (--pipeline->lives) return;
   tr_next_drop(pipeline->answer);
+  tr_counters_deinit(&pipeline->random_positions);
   tr_cancel_deinit(&pipeline->cancel);
   tr_free(pipeline);
 }
@@ -168,7 +171,8 @@ static tr_context_t context_like(const tr_context_t *model, tr_cancel_t *cancel)
                         .finish = finish};
 }
 
-tr_status_t tr_pipeline_create(const tr_context_t *context, tr_dataset_t *dataset, tr_pipeline_t **out_pipeline) {
+tr_status_t tr_pipeline_create(const tr_context_t *context, tr_dataset_t *dataset, unsigned rewrites,
+                               tr_pipeline_t **out_pipeline) {
   static const tr_class_t type = {"pipeline", close_pipeline};
   *out_pipeline = NULL;
   size_t name_size = strlen(context->device_name) + 1;
@@ -180,10 +184,10 @@ tr_status_t tr_pipeline_create(const tr_context_t *context, tr_dataset_t *datase
   pipeline->turn = (tr_work_t){.run = take_turn, .hand_over = hand_over};
   pipeline->context = context_like(context, &pipeline->cancel);
   pipeline->context.device_name = memcpy(pipeline->device_name, context->device_name, name_size);
+  pipeline->final_context = context_like(&pipeline->context, &context->device->stopping);
   tr_resources_retain(context->resources);
   tr_device_begin_background(context->device);
-  tr_status_t status = tr_iterator_create(pipeline, 0, dataset, &pipeline->root);
-  if (!status) pipeline->root->place = tr_resources_next_number(context->resources) + 1;
+  tr_status_t status = tr_iterator_create_root(pipeline, dataset, rewrites, &pipeline->root);
   if (!status && !tr_cancel_watch(&context->device->stopping, &pipeline->watch, on_stopping))
     status = tr_cancel_reason(&context->device->stopping);
   if (status) {
@@ -240,6 +244,8 @@ void tr_pipeline_request(tr_pipeline_t *pipeline, tr_call_t *call,
 
 tr_context_t *tr_pipeline_context(tr_pipeline_t *pipeline) { return &pipeline->context; }
 
+tr_counters_t *tr_pipeline_random_positions(tr_pipeline_t *pipeline) { return &pipeline->random_positions; }
+
 bool tr_pipeline_may_go_on(tr_pipeline_t *pipeline) { return pipeline->steps_left > 0 && pipeline->steps_left--; }
 
 void tr_pipeline_add_eager(tr_pipeline_t *pipeline, tr_iterator_t *iterator) {
@@ -267,10 +273,11 @@ static void destroy_shift(tr_object_t *object) {
   tr_free(object);
 }
 
-tr_context_t *tr_job_take_context(tr_job_t *job) {
+tr_context_t *tr_job_take_context(tr_job_t *job, tr_job_lifetime_t lifetime) {
   static const tr_class_t type = {"shift", destroy_shift};
   tr_pipeline_t *pipeline = job->pipeline;
-  if (tr_cancel_has_fired(&pipeline->cancel)) return &pipeline->context;
+  if (lifetime == TR_UNTIL_STOPPED) return &pipeline->final_context;
+  if (lifetime == TR_UNTIL_CLOSED || tr_cancel_has_fired(&pipeline->cancel)) return &pipeline->context;
   if (!pipeline->shift) {
     if (!(pipeline->shift = TR_NEW(shift_t))) return NULL;
     tr_object_init(&pipeline->shift->object, &type);

@@ -3,18 +3,20 @@
 // One thread at a time runs a pipeline's iterators, so they need no locks. They never wait. An iterator that needs a
 // function's result or a file's bytes starts a job, keeps what it has so far, and answers "pending"; when the job ends
 // the pipeline asks again from the root. Jobs belong to the pipeline and not to a step, so a step that is cancelled
-// while it waits loses no element. If no other step waits, the pipeline pauses until one does: its functions are
-// interrupted, and then begin again.
+// while it waits loses no element. If no other step waits, the pipeline pauses until one does. Its pure functions are
+// then interrupted, and begin again later. Other functions run to their end, so that no side effect is repeated.
 #pragma once
 
 #include "kernels/common/monitor.h"
 #include "kernels/data/dataset.h"
+#include "kernels/random/scope.h"
 
 // Counted. With its last reference it cancels its jobs, and goes away once they have ended.
 typedef struct tr_pipeline tr_pipeline_t;
 
-// It takes the device, the resources and the limits from `context`.
-tr_status_t tr_pipeline_create(const tr_context_t *context, tr_dataset_t *dataset, tr_pipeline_t **out_pipeline);
+// It takes the device, the resources and the limits from `context`. `rewrites` is a set of tr_rewrite_t.
+tr_status_t tr_pipeline_create(const tr_context_t *context, tr_dataset_t *dataset, unsigned rewrites,
+                               tr_pipeline_t **out_pipeline);
 
 // A kernel's scratch space.
 typedef struct {
@@ -30,6 +32,7 @@ void tr_pipeline_request(tr_pipeline_t *pipeline, tr_call_t *call,
 // The rest is for iterators.
 
 tr_context_t *tr_pipeline_context(tr_pipeline_t *pipeline);
+tr_counters_t *tr_pipeline_random_positions(tr_pipeline_t *pipeline);
 
 // Takes one step from the present turn. If there is none left, answer "pending": another turn follows.
 bool tr_pipeline_may_go_on(tr_pipeline_t *pipeline);
@@ -51,8 +54,11 @@ typedef struct tr_job {
 void tr_job_begin(tr_job_t *job, tr_pipeline_t *pipeline);
 void tr_job_end(tr_job_t *job);
 
-// Within a turn: a context for a job that has begun, which a pause cancels. NULL if there is no memory.
-tr_context_t *tr_job_take_context(tr_job_t *job);
+// What cancels a job: a pause of its pipeline, the pipeline's end, or only the task's.
+typedef enum { TR_UNTIL_PAUSED, TR_UNTIL_CLOSED, TR_UNTIL_STOPPED } tr_job_lifetime_t;
+
+// Within a turn: a context for a job that has begun. NULL if there is no memory.
+tr_context_t *tr_job_take_context(tr_job_t *job, tr_job_lifetime_t lifetime);
 
 // For such a job when it has failed. If a pause has cancelled it, this returns true, and a later turn calls `restart`.
 bool tr_job_put_off(tr_job_t *job, void (*restart)(tr_job_t *job));

@@ -3,7 +3,7 @@
 #include "kernels/common/arguments.h"
 #include "kernels/common/outputs.h"
 #include "kernels/data/family.h"
-#include "kernels/data/iterator.h"
+#include "kernels/data/shuffle.h"
 
 enum { COUNT };
 enum { SHARD_COUNT, SHARD_INDEX };
@@ -27,23 +27,47 @@ static tr_status_t prepare_repeat(tr_dataset_t *dataset) {
 typedef struct {
   tr_iterator_t iterator;
   bool has_yielded;  // In this pass.
+  bool is_fused;     // Its input is a shuffle that does the repeating.
 } repeater_t;
 
+static tr_status_t open_unless_count_is_zero(tr_iterator_t *iterator) {
+  return iterator->dataset->settings[COUNT] ? tr_iterator_open_input(iterator, &iterator->input, 0) : TR_OK;
+}
+
+static tr_status_t open_repeater(tr_iterator_t *iterator) {
+  TR_TRY(open_unless_count_is_zero(iterator));
+  ((repeater_t *)iterator)->is_fused =
+      iterator->input && iterator->input->rewrites & TR_FUSE_SHUFFLE_AND_REPEAT &&
+      tr_shuffle_take_over_repeating(iterator->input, iterator->dataset->settings[COUNT]);
+  return TR_OK;
+}
+
+// As in TensorFlow, the input is opened again even after the last pass.
 static tr_next_t next_repeated(tr_iterator_t *iterator) {
   repeater_t *repeater = (repeater_t *)iterator;
+  if (repeater->is_fused) return tr_iterator_pull(iterator);
   int64_t count = iterator->dataset->settings[COUNT];
-  for (; count < 0 || iterator->position < count; iterator->position++) {
+  while (count < 0 || iterator->position < count) {
     tr_next_t next = tr_iterator_pull(iterator);
     repeater->has_yielded |= next.element || next.failure;
     if (!tr_next_is_end(next) || (count < 0 && !repeater->has_yielded)) return next;
     repeater->has_yielded = false;
+    iterator->position++;
     tr_iterator_close_input(iterator);
+    tr_status_t status = tr_iterator_open_input(iterator, &iterator->input, 0);
+    if (status) return tr_next_failure(status);
   }
   return TR_END;
 }
 
-static const tr_dataset_kind_t repeat = {
-    .settings = {"count"}, .prepare = prepare_repeat, .iterator_size = sizeof(repeater_t), .next = next_repeated};
+static bool first_setting_is_one(const tr_dataset_t *dataset) { return dataset->settings[0] == 1; }
+
+static const tr_dataset_kind_t repeat = {.settings = {"count"},
+                                         .prepare = prepare_repeat,
+                                         .is_no_op = first_setting_is_one,
+                                         .iterator_size = sizeof(repeater_t),
+                                         .open = open_repeater,
+                                         .next = next_repeated};
 
 static tr_status_t prepare_take(tr_dataset_t *dataset) {
   int64_t length = input_cardinality(dataset);
@@ -62,7 +86,13 @@ static tr_next_t next_taken(tr_iterator_t *iterator) {
   return iterator->position == iterator->dataset->settings[COUNT] ? TR_END : pull_and_count(iterator);
 }
 
-static const tr_dataset_kind_t take = {.settings = {"count"}, .prepare = prepare_take, .next = next_taken};
+static bool takes_all(const tr_dataset_t *dataset) { return dataset->settings[COUNT] < 0; }
+
+static const tr_dataset_kind_t take = {.settings = {"count"},
+                                       .prepare = prepare_take,
+                                       .is_no_op = takes_all,
+                                       .open = open_unless_count_is_zero,
+                                       .next = next_taken};
 
 static tr_status_t prepare_skip(tr_dataset_t *dataset) {
   int64_t length = input_cardinality(dataset);
@@ -71,15 +101,38 @@ static tr_status_t prepare_skip(tr_dataset_t *dataset) {
   return TR_OK;
 }
 
-static tr_next_t next_after_skipped(tr_iterator_t *iterator) {
-  int64_t count = iterator->dataset->settings[COUNT];
-  if (count < 0) return TR_END;
-  tr_next_t next;
-  while ((next = pull_and_count(iterator)).element && iterator->position <= count) tr_next_drop(next);
-  return next;
+// `position` counts the input's elements.
+typedef struct {
+  tr_iterator_t iterator;
+  int64_t skipped;  // So far, of those that come before the next element.
+} skipper_t;
+
+// Throws away `count` elements, and gives the next. As in TensorFlow, a failure among them starts the count again.
+static tr_next_t pull_after(tr_iterator_t *iterator, int64_t count) {
+  skipper_t *skipper = (skipper_t *)iterator;
+  for (; skipper->skipped < count; skipper->skipped++) {
+    tr_next_t next = tr_iterator_pull(iterator);
+    if (next.failure) skipper->skipped = 0;
+    if (!next.element) return next;
+    tr_next_drop(next);
+  }
+  iterator->position += skipper->skipped;
+  skipper->skipped = 0;
+  return pull_and_count(iterator);
 }
 
-static const tr_dataset_kind_t skip = {.settings = {"count"}, .prepare = prepare_skip, .next = next_after_skipped};
+static tr_next_t next_after_skipped(tr_iterator_t *iterator) {
+  int64_t count = iterator->dataset->settings[COUNT];
+  return count < 0 ? TR_END : pull_after(iterator, count - iterator->position);
+}
+
+static bool skips_nothing(const tr_dataset_t *dataset) { return !dataset->settings[COUNT]; }
+
+static const tr_dataset_kind_t skip = {.settings = {"count"},
+                                       .prepare = prepare_skip,
+                                       .is_no_op = skips_nothing,
+                                       .iterator_size = sizeof(skipper_t),
+                                       .next = next_after_skipped};
 
 static tr_status_t prepare_shard(tr_dataset_t *dataset) {
   TR_TRY(tr_dataset_check_positive(dataset, SHARD_COUNT, false));
@@ -93,14 +146,12 @@ static tr_status_t prepare_shard(tr_dataset_t *dataset) {
 
 static tr_next_t next_in_shard(tr_iterator_t *iterator) {
   const int64_t *settings = iterator->dataset->settings;
-  tr_next_t next;
-  while ((next = pull_and_count(iterator)).element &&
-         (iterator->position - 1) % settings[SHARD_COUNT] != settings[SHARD_INDEX])
-    tr_next_drop(next);
-  if (tr_next_is_end(next) && iterator->dataset->recipe->flag && iterator->position < settings[SHARD_COUNT]) {
-    return tr_next_failure(tr_invalid("%" PRId64 " elements are too few for %" PRId64 " shards", iterator->position,
-                                      settings[SHARD_COUNT]));
-  }
+  int64_t gap = (settings[SHARD_INDEX] - iterator->position) % settings[SHARD_COUNT];
+  tr_next_t next = pull_after(iterator, gap < 0 ? gap + settings[SHARD_COUNT] : gap);
+  int64_t seen = iterator->position + ((skipper_t *)iterator)->skipped;
+  if (tr_next_is_end(next) && iterator->dataset->recipe->flag && seen < settings[SHARD_COUNT])
+    return tr_next_failure(
+        tr_invalid("%" PRId64 " elements are too few for %" PRId64 " shards", seen, settings[SHARD_COUNT]));
   return next;
 }
 
@@ -108,6 +159,8 @@ static const tr_dataset_kind_t shard = {.flag_attr = "require_non_empty",
                                         .settings = {"num_shards", "index"},
                                         .shown_settings = 2,
                                         .prepare = prepare_shard,
+                                        .is_no_op = first_setting_is_one,
+                                        .iterator_size = sizeof(skipper_t),
                                         .next = next_in_shard};
 
 static tr_status_t prepare_concatenate(tr_dataset_t *dataset) {
@@ -164,12 +217,21 @@ static tr_next_t join_parts(zipper_t *zipper) {
   return next;
 }
 
+// Zips of shared inputs can make a tree too large to open in one go. Its inputs are then opened as they are needed.
+static tr_status_t open_zipper(tr_iterator_t *iterator) {
+  enum { MAX_OPENED_AT_ONCE = 4096 };
+  zipper_t *zipper = (zipper_t *)iterator;
+  int32_t count = iterator->dataset->recipe->input_count;
+  if (!(zipper->inputs = tr_alloc_array((size_t)count, sizeof(tr_iterator_t *)))) return tr_out_of_memory();
+  for (int32_t i = 0; i < count && iterator->dataset->iterator_count <= MAX_OPENED_AT_ONCE; i++)
+    TR_TRY(tr_iterator_open_input(iterator, &zipper->inputs[i], i));
+  return TR_OK;
+}
+
 // The other inputs move on after one has failed, so that they stay in step.
 static tr_next_t next_zipped(tr_iterator_t *iterator) {
   zipper_t *zipper = (zipper_t *)iterator;
   int32_t count = iterator->dataset->recipe->input_count;
-  if (!zipper->inputs && !(zipper->inputs = tr_alloc_array((size_t)count, sizeof(tr_iterator_t *))))
-    return tr_next_failure(tr_out_of_memory());
   for (; iterator->position < count; iterator->position++) {
     int32_t i = (int32_t)iterator->position;
     tr_next_t next = tr_iterator_pull_from(iterator, &zipper->inputs[i], i);
@@ -190,8 +252,11 @@ static void destroy_zipper(tr_iterator_t *iterator) {
   tr_status_free(zipper->failure);
 }
 
-static const tr_dataset_kind_t zip = {
-    .prepare = prepare_zip, .iterator_size = sizeof(zipper_t), .next = next_zipped, .destroy_iterator = destroy_zipper};
+static const tr_dataset_kind_t zip = {.prepare = prepare_zip,
+                                      .iterator_size = sizeof(zipper_t),
+                                      .open = open_zipper,
+                                      .next = next_zipped,
+                                      .destroy_iterator = destroy_zipper};
 
 static tr_next_t next_without_errors(tr_iterator_t *iterator) {
   tr_next_t next;

@@ -1,9 +1,10 @@
 // Datasets that keep many elements in memory: shuffle and cache.
+#include "kernels/data/shuffle.h"
+
 #include "base/alloc.h"
 #include "base/buf.h"
 #include "kernels/common/arguments.h"
 #include "kernels/data/family.h"
-#include "kernels/data/iterator.h"
 #include "kernels/random/philox.h"
 
 enum { BUFFER_SIZE, SEED, SEED2, PASS_COUNT };
@@ -66,13 +67,26 @@ static tr_status_t seed_pass(const tr_iterator_t *iterator, tr_philox_t *out_phi
   return stream ? TR_OK : tr_out_of_memory();
 }
 
+enum { MAX_BUFFERED_PASSES = 4 };
+
+// When it repeats its input, it reads the next passes into the buffer while it gives the elements of the first.
+// `position` counts the passes that it has begun to read.
 typedef struct {
   tr_iterator_t iterator;
+  int64_t pass_count;
   tr_buf_t buffer;  // Of elements; those before `start` are gone.
   size_t start;
+  size_t sizes[MAX_BUFFERED_PASSES];  // How many of the elements belong to each pass.
+  int buffered_passes;
+  bool has_had_element;
   tr_draws_t draws;
-  bool is_seeded;
 } shuffler_t;
+
+static tr_status_t open_shuffler(tr_iterator_t *iterator) {
+  shuffler_t *shuffler = (shuffler_t *)iterator;
+  shuffler->pass_count = 1;
+  return seed_pass(iterator, &shuffler->draws.philox);
+}
 
 static size_t end_of(const shuffler_t *shuffler) { return shuffler->buffer.size / sizeof(tr_element_t *); }
 
@@ -90,21 +104,57 @@ static tr_status_t add_to_buffer(shuffler_t *shuffler, tr_element_t *element) {
   return tr_buf_status(&shuffler->buffer);
 }
 
+static bool wants_more(const shuffler_t *shuffler) {
+  const tr_iterator_t *iterator = &shuffler->iterator;
+  size_t count = end_of(shuffler) - shuffler->start;
+  bool has_more_passes = shuffler->pass_count < 0 ? shuffler->has_had_element || !iterator->position
+                                                  : iterator->position < shuffler->pass_count;
+  return (iterator->input || has_more_passes) && (shuffler->buffered_passes < MAX_BUFFERED_PASSES || !count) &&
+         (int64_t)count < iterator->dataset->settings[BUFFER_SIZE];
+}
+
+static tr_status_t drop_first_pass(shuffler_t *shuffler) {
+  memmove(shuffler->sizes, shuffler->sizes + 1, (size_t)--shuffler->buffered_passes * sizeof *shuffler->sizes);
+  shuffler->draws = (tr_draws_t){0};
+  return seed_pass(&shuffler->iterator, &shuffler->draws.philox);
+}
+
+static tr_status_t begin_pass(shuffler_t *shuffler) {
+  if (shuffler->buffered_passes == MAX_BUFFERED_PASSES) TR_TRY(drop_first_pass(shuffler));
+  TR_TRY(tr_iterator_open_input(&shuffler->iterator, &shuffler->iterator.input, 0));
+  shuffler->sizes[shuffler->buffered_passes++] = 0;
+  shuffler->iterator.position++;
+  return TR_OK;
+}
+
+// Gives the end once the buffer is as full as it can be.
+static tr_next_t fill_buffer(shuffler_t *shuffler) {
+  tr_iterator_t *iterator = &shuffler->iterator;
+  while (wants_more(shuffler)) {
+    tr_status_t status = iterator->input ? TR_OK : begin_pass(shuffler);
+    tr_next_t next = status ? tr_next_failure(status) : tr_iterator_pull(iterator);
+    if (tr_next_is_end(next)) {
+      tr_iterator_close_input(iterator);
+      continue;
+    }
+    if (!next.element) return next;
+    if ((status = add_to_buffer(shuffler, next.element))) return tr_next_failure(status);
+    shuffler->sizes[shuffler->buffered_passes - 1]++;
+    shuffler->has_had_element = true;
+  }
+  return TR_END;
+}
+
 // As in TensorFlow, the oldest element takes the place of the chosen one.
 static tr_next_t next_shuffled(tr_iterator_t *iterator) {
   shuffler_t *shuffler = (shuffler_t *)iterator;
-  tr_status_t status = shuffler->is_seeded ? TR_OK : seed_pass(iterator, &shuffler->draws.philox);
-  if (status) return tr_next_failure(status);
-  shuffler->is_seeded = true;
-  while ((int64_t)(end_of(shuffler) - shuffler->start) < iterator->dataset->settings[BUFFER_SIZE]) {
-    tr_next_t next = tr_iterator_pull(iterator);
-    if (tr_next_is_end(next)) break;
-    if (!next.element) return next;
-    status = add_to_buffer(shuffler, next.element);
+  tr_next_t filling = fill_buffer(shuffler);
+  if (!tr_next_is_end(filling) || end_of(shuffler) == shuffler->start) return filling;
+  while (!shuffler->sizes[0]) {
+    tr_status_t status = drop_first_pass(shuffler);
     if (status) return tr_next_failure(status);
   }
-  size_t count = end_of(shuffler) - shuffler->start;
-  if (!count) return TR_END;
+  size_t count = shuffler->sizes[0]--;
   tr_element_t **elements = (tr_element_t **)shuffler->buffer.data + shuffler->start++;
   size_t chosen = tr_draw_word(&shuffler->draws) % count;
   tr_next_t next = {.element = elements[chosen]};
@@ -124,8 +174,18 @@ static const tr_dataset_kind_t shuffle = {.flag_attr = "reshuffle_each_iteration
                                           .shown_settings = 4,
                                           .prepare = prepare_shuffle,
                                           .iterator_size = sizeof(shuffler_t),
+                                          .open = open_shuffler,
                                           .next = next_shuffled,
                                           .destroy_iterator = destroy_shuffler};
+
+// Without a limit on its buffer, a shuffle would read passes that are not yet needed.
+bool tr_shuffle_take_over_repeating(tr_iterator_t *iterator, int64_t count) {
+  const tr_dataset_t *dataset = iterator->dataset;
+  if (dataset->recipe->kind != &shuffle || !dataset->recipe->flag || dataset->settings[BUFFER_SIZE] == INT64_MAX)
+    return false;
+  ((shuffler_t *)iterator)->pass_count = count;
+  return true;
+}
 
 typedef struct {
   tr_object_t object;
@@ -149,7 +209,7 @@ static tr_status_t prepare_cache(tr_dataset_t *dataset) {
 
 typedef struct {
   tr_iterator_t iterator;
-  enum { UNDECIDED, READING, WRITING, PASSING } mode;
+  enum { READING, WRITING, PASSING } mode;
   const tr_element_t *unread;
   tr_element_list_t written;
 } cacher_t;
@@ -177,12 +237,15 @@ static tr_next_t write_through(cacher_t *cacher, tr_next_t next) {
   return next;
 }
 
+static tr_status_t open_cacher(tr_iterator_t *iterator) {
+  cacher_t *cacher = (cacher_t *)iterator;
+  cacher->unread = ((cache_t *)iterator->dataset->shared)->elements;
+  cacher->mode = cacher->unread ? READING : WRITING;
+  return cacher->unread ? TR_OK : tr_iterator_open_input(iterator, &iterator->input, 0);
+}
+
 static tr_next_t next_cached(tr_iterator_t *iterator) {
   cacher_t *cacher = (cacher_t *)iterator;
-  if (cacher->mode == UNDECIDED) {
-    cacher->unread = ((cache_t *)iterator->dataset->shared)->elements;
-    cacher->mode = cacher->unread ? READING : WRITING;
-  }
   if (cacher->mode == PASSING) return tr_iterator_pull(iterator);
   if (cacher->mode == WRITING) return write_through(cacher, tr_iterator_pull(iterator));
   const tr_element_t *element = cacher->unread;
@@ -195,6 +258,7 @@ static void destroy_cacher(tr_iterator_t *iterator) { tr_element_list_clear(&((c
 
 static const tr_dataset_kind_t cache = {.prepare = prepare_cache,
                                         .iterator_size = sizeof(cacher_t),
+                                        .open = open_cacher,
                                         .next = next_cached,
                                         .destroy_iterator = destroy_cacher};
 

@@ -35,7 +35,7 @@ static tr_status_t create_sampler(const tr_setup_t *setup, void *state) {
   sampler->sampled_count = tr_attr_int(node, "num_sampled");
   sampler->range = sampler->kind == ALL ? sampler->sampled_count : tr_attr_int(node, "range_max");
   sampler->log_range = log1p((double)sampler->range);
-  sampler->generator.origin = tr_philox_seeded(tr_attr_int(node, "seed"), tr_attr_int(node, "seed2"));
+  tr_generator_init(node, &sampler->generator);
   if (sampler->kind == FIXED_UNIGRAM) TR_TRY(tr_fixed_unigrams_init(setup, &sampler->fixed));
   if (sampler->kind == LEARNED_UNIGRAM) {
     TR_TRY(tr_learned_unigrams_init(setup->device->memory, sampler->range, &sampler->learned));
@@ -112,7 +112,8 @@ static tr_status_t fill_outputs(tr_call_t *call) {
              "cannot draw %" PRId64 " different candidates from %" PRId64, sampler->sampled_count, drawable);
   TR_AUTO_ARENA arena = {0};
   uint64_t blocks = (uint64_t)sampler->sampled_count * BLOCKS_PER_CANDIDATE;
-  job_t job = {call, &arena, .draws = {.philox = tr_generator_reserve(&sampler->generator, blocks)}};
+  job_t job = {.call = call, .arena = &arena};
+  TR_TRY(tr_generator_reserve(&sampler->generator, call->context, blocks, &job.draws.philox));
   TR_TRY(tr_arena_guard(&arena, draw_candidates, &job));
   expect_counts(sampler, job.attempts, true_classes, &call->outputs[1]);
   expect_counts(sampler, job.attempts, &call->outputs[0], &call->outputs[2]);

@@ -1,7 +1,6 @@
 // Streams of random numbers from Philox4x32-10, laid out as TensorFlow's are, so that equal seeds give equal values.
 #pragma once
 
-#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -63,15 +62,3 @@ static inline double tr_draw_double(tr_draws_t *draws) {
 
 // Uniform in [0, bound), without bias. Each attempt takes one word, or two if `is_wide`.
 uint64_t tr_draw_below(tr_draws_t *draws, uint64_t bound, bool is_wide);
-
-// Deals out successive stretches of one stream. Start from `{.origin = ...}`. Thread-safe.
-typedef struct {
-  tr_philox_t origin;
-  _Atomic uint64_t blocks_used;
-} tr_generator_t;
-
-// Relaxed: the count guards no other memory.
-static inline tr_philox_t tr_generator_reserve(tr_generator_t *generator, uint64_t blocks) {
-  uint64_t used = atomic_fetch_add_explicit(&generator->blocks_used, blocks, memory_order_relaxed);
-  return tr_philox_skip(generator->origin, used);
-}

@@ -11,9 +11,7 @@ tr_status_t tr_random_create(const tr_setup_t *setup, void *state) {
   const tr_random_op_t *op = setup->def->data;
   tr_random_state_t *random = state;
   random->dtype = tr_type_dtype(node->output_types[0]);
-  if (op->source == TR_FROM_ATTRS) {
-    random->generator.origin = tr_philox_seeded(tr_attr_int(node, "seed"), tr_attr_int(node, "seed2"));
-  }
+  if (op->source == TR_FROM_ATTRS) tr_generator_init(node, &random->generator);
   return TR_OK;
 }
 
@@ -64,7 +62,7 @@ tr_status_t tr_random_stream(tr_call_t *call, uint64_t blocks, tr_philox_t *out_
     case TR_FROM_SEED: return read_seed(&call->inputs[op->source_input], out_philox);
     case TR_FROM_KEY: return read_key(&call->inputs[op->source_input], out_philox);
     case TR_FROM_VARIABLE: return advance_variable(call, blocks, out_philox);
-    default: *out_philox = tr_generator_reserve(&state->generator, blocks); return TR_OK;
+    default: return tr_generator_reserve(&state->generator, call->context, blocks, out_philox);
   }
 }
 

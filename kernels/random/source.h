@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/common/arguments.h"
-#include "kernels/random/philox.h"
+#include "kernels/random/scope.h"
 
 typedef enum {
   TR_FROM_ATTRS,     // `seed` and `seed2`. Each run goes on where the last one stopped.

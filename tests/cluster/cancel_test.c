@@ -119,17 +119,15 @@ static const char waiting_dataset[] =
     "begin = MakeIterator(mapped, iterator)\n"
     "next = IteratorGetNext(iterator)" OF_INT32 "\n";
 
-static void a_datasets_function_stops_with_its_step_and_begins_again_for_the_next(TR_UNUSED void **state) {
+static void a_datasets_function_outlasts_its_step_and_serves_the_next(TR_UNUSED void **state) {
   test_cluster_t cluster = test_cluster_plan();
   test_cluster_start_task(&cluster, TEST_PS_0, NULL);
   const char *master = cluster.addresses[TEST_PS_0];
   client_t *client = open_client(master, waiting_dataset);
   run_step(client, "^begin");
   run_step(client, "^fill0");
-  for (int round = 0; round < 2; round++) {
+  for (int round = 0; round < 2; round++)
     assert_int_equal(code_of(try_step(client, "next", SHORT)), TR_DEADLINE_EXCEEDED);
-    await_step_stopped(master, 0);
-  }
   start_step(client, "next");
   run_step(client, "^first0");
   assert_ok(finish_step(client));
@@ -216,7 +214,7 @@ int main(void) {
       fault_test(a_deadline_names_the_task_that_holds_up_any_call),
       fault_test(a_call_whose_client_has_gone_leaves_the_master_sound),
       fault_test(a_cancelled_dequeue_takes_nothing_and_keeps_the_order),
-      fault_test(a_datasets_function_stops_with_its_step_and_begins_again_for_the_next),
+      fault_test(a_datasets_function_outlasts_its_step_and_serves_the_next),
       fault_test(a_step_whose_cancel_came_first_never_starts),
       fault_test(the_client_gets_the_error_of_the_op_that_failed),
       fault_test(reset_ends_sessions_and_clears_only_what_it_names),

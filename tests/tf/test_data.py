@@ -6,7 +6,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from harness import case, session_config
+from tensorflow.python.data.ops.from_generator_op import _GeneratorDataset
 from tensorflow.python.data.ops.multi_device_iterator_ops import MultiDeviceIterator
+from test_data_random import fails, noise, with_switches
+from test_eager import wait_for
 
 tf1 = tf.compat.v1
 Dataset = tf.data.Dataset
@@ -61,6 +64,16 @@ def run_of(n):
     return Dataset.range(10 * n, 11 * n)
 
 
+def failing_rows(**options):
+    return Dataset.range(22).map(fails(9), **options)
+
+
+def noise_or_failure(x):
+    noisy = noise(x)
+    with tf.control_dependencies([noisy]):
+        return fails(9)(x) + noisy
+
+
 def shuffled_twice():
     dataset = Dataset.range(9).shuffle(9, seed=4)
     return Dataset.zip(dataset, dataset).repeat(2)
@@ -112,6 +125,32 @@ PIPELINES = {
     "concatenate": lambda: Dataset.range(3).concatenate(Dataset.range(0)).concatenate(Dataset.range(7, 9)),
     "cache": lambda: Dataset.range(8).shuffle(8, seed=2).cache().repeat(3),
     "prefetch": lambda: Dataset.range(9).map(fails_at(4)).prefetch(3).prefetch(0),
+    "fused batch": lambda: failing_rows().batch(4).ignore_errors(),
+    "fused whole batches": lambda: failing_rows(num_parallel_calls=3).batch(4, drop_remainder=True),
+    "fused across no-ops": lambda: failing_rows().skip(0).repeat(1).batch(4),
+    "dropped identity": lambda: failing_rows().prefetch(1).map(lambda x: x).batch(4),
+    "padded batch is not fused": lambda: failing_rows().padded_batch(4),
+    "fusion off": lambda: with_switches(failing_rows().batch(4), map_and_batch_fusion=False),
+    "options between": lambda: with_switches(failing_rows()).batch(4),
+    "fused calls are skipped": lambda: Dataset.range(20).map(noise_or_failure).batch(4),
+    "fused parallel calls are skipped": lambda: Dataset.range(20).map(noise_or_failure, 1).batch(4),
+    "fused shuffle": lambda: failing_rows().shuffle(8, seed=1).repeat(3),
+    "failing skip": lambda: failing_rows().skip(3),
+    "failing shard": lambda: failing_rows().shard(3, 2),
+    "failing parallel interleave": lambda: failing_rows().interleave(lambda n: run_of(n % 4).map(fails(3)), 3, 2, 2),
+    "seeded filter": lambda: Dataset.range(20).filter(lambda x: noise(x) % 3 == 0).repeat(2),
+    "seeded twice": lambda: (lambda noisy: Dataset.zip(noisy, noisy))(Dataset.range(4).map(noise)),
+    "seeded twice, not copied": lambda: with_switches(
+        (lambda noisy: Dataset.zip(noisy, noisy))(Dataset.range(4).map(noise)), apply_default_optimizations=False
+    ),
+    "seeded inside": lambda: Dataset.range(4).interleave(lambda n: Dataset.range(noise(n) % 4).map(noise), 2),
+    "seeded scan": lambda: Dataset.range(4).scan(np.int64(0), lambda total, x: (noise(total), total)),
+    "seeded reduce inside": lambda: Dataset.range(4).map(
+        lambda n: Dataset.range(n).reduce(n, lambda a, b: noise(a + b))
+    ),
+    "seeded sampler": lambda: Dataset.range(3).map(
+        lambda _: tf.random.uniform_candidate_sampler([[1]], 1, 3, False, 99, 4)[0]
+    ),
     "options": lambda: Dataset.range(4).with_options(tf.data.Options()),
 }
 
@@ -119,6 +158,11 @@ PIPELINES = {
 @pytest.mark.parametrize("name", PIPELINES)
 def test_pipeline(cluster, name):
     compare(cluster, PIPELINES[name])
+
+
+@pytest.mark.parametrize("calls", [None, 1, tf.data.AUTOTUNE])
+def test_the_default_cycle_length_is_tensorflows_on_any_number_of_streams(cluster_with, calls):
+    compare(cluster_with("--streams", "1"), lambda: runs().interleave(run_of, num_parallel_calls=calls))
 
 
 @pytest.mark.parametrize("compression", ["", "GZIP", "ZLIB"])
@@ -167,6 +211,9 @@ def test_consumers(check):
             *(case(lambda n: Dataset.range(n).reduce(np.int64(5), tf.add), np.int64(count)) for count in (0, 3000)),
             case(tf.function(lambda n: sum_by_iterating(Dataset.range(n)), autograph=False), np.int64(9)),
             case(uninitialized),
+            case(lambda: failing_rows().batch(4).ignore_errors().reduce(np.int64(0), lambda n, rows: n + rows[0])),
+            case(lambda: failing_rows().batch(4).ignore_errors().take(1).get_single_element()),
+            case(lambda: tf1.data.make_one_shot_iterator(failing_rows().batch(4).ignore_errors()).get_next()),
         ]
     )
 
@@ -210,6 +257,39 @@ def test_blocked_iterator_holds_no_stream_and_loses_nothing(cluster_with):
             session.run(batch, options=tf1.RunOptions(timeout_in_ms=50))
         session.run(queue.enqueue(3))
         assert session.run(batch).tolist() == [1, 2, 3]
+
+
+def test_a_cancelled_step_repeats_no_side_effect(cluster):
+    with tf.Graph().as_default(), cluster.session() as session:
+        calls, gate = tf.Variable(0), tf.queue.FIFOQueue(9, tf.int32, [[]])
+
+        def count_and_wait(_):
+            with tf.control_dependencies([calls.assign_add(1)]):
+                return gate.dequeue()
+
+        iterator = tf1.data.make_initializable_iterator(Dataset.range(1).map(count_and_wait))
+        element = iterator.get_next()
+        session.run([calls.initializer, iterator.initializer])
+        for _ in range(3):
+            with pytest.raises(tf.errors.DeadlineExceededError):
+                session.run(element, options=tf1.RunOptions(timeout_in_ms=50))
+        session.run(gate.enqueue(7))
+        assert [session.run(element), session.run(calls)] == [7, 1]
+
+
+def test_a_generator_is_finalized_when_it_is_dropped_early(cluster):
+    with tf.Graph().as_default(), cluster.session() as session:
+        finalized = tf.Variable(0)
+        generator = _GeneratorDataset(
+            tf.constant(1), tf.identity, tf.identity, finalized.assign_add, tf.TensorSpec([], tf.int32)
+        )
+        iterator = tf1.data.make_initializable_iterator(generator.take(2).repeat())
+        element = iterator.get_next()
+        session.run([finalized.initializer, iterator.initializer])
+        assert [session.run(element) for _ in range(3)] == [1, 1, 1]
+        wait_for(lambda: session.run(finalized) == 1)
+        session.run(iterator.initializer)
+        wait_for(lambda: session.run(finalized) == 2)
 
 
 def test_endless_search_can_be_cancelled_and_starves_nothing(cluster_with):

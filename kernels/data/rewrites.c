@@ -1,0 +1,35 @@
+#include "kernels/data/rewrites.h"
+
+#include "kernels/common/wire.h"
+
+// The number of a field of Options, and those of some fields of the OptimizationOptions in it.
+enum { OPTIMIZATION_OPTIONS = 3 };
+enum { APPLY_DEFAULTS = 1, MAP_AND_BATCH_FUSION = 9, NOOP_ELIMINATION = 14, SHUFFLE_AND_REPEAT_FUSION = 17 };
+
+// Each has a bit for each field.
+typedef struct {
+  uint64_t on;
+  uint64_t off;
+} switches_t;
+
+static void read_switches(tr_str_t message, switches_t *switches) {
+  uint64_t tag;
+  for (tr_str_t value; tr_wire_read_field(&message, &tag, &value);) {
+    if ((tag & 7) != TR_WIRE_VARINT || tag >> 3 >= 64) continue;
+    uint64_t bit = 1ULL << (tag >> 3);
+    switches->on = *value.data ? switches->on | bit : switches->on & ~bit;
+    switches->off = *value.data ? switches->off & ~bit : switches->off | bit;
+  }
+}
+
+unsigned tr_rewrites_of(tr_str_t options) {
+  switches_t switches = {0};
+  uint64_t tag;
+  for (tr_str_t value; tr_wire_read_field(&options, &tag, &value);) {
+    if (tag == TR_WIRE_TAG(OPTIMIZATION_OPTIONS, TR_WIRE_BYTES)) read_switches(value, &switches);
+  }
+  uint64_t on = switches.off >> APPLY_DEFAULTS & 1 ? switches.on : ~switches.off;
+  return (on ? TR_COPY_GRAPH : 0) | (on >> NOOP_ELIMINATION & 1 ? TR_DROP_NO_OPS : 0) |
+         (on >> MAP_AND_BATCH_FUSION & 1 ? TR_FUSE_MAP_AND_BATCH : 0) |
+         (on >> SHUFFLE_AND_REPEAT_FUSION & 1 ? TR_FUSE_SHUFFLE_AND_REPEAT : 0);
+}
