@@ -47,7 +47,8 @@ typedef struct {
   tr_buf_t sessions;  // Of all its views so far: a peer may still pull a tensor that was sent under a former one.
   tr_line_t line;     // For the unary calls of an asynchronous context.
   tr_table_t routines;
-  tr_list_t routines_by_use;  // The latest first.
+  tr_list_t routines_by_use;  // Those that may be dropped, the latest first.
+  int32_t droppable_count;
 } tr_eager_context_t;
 
 static inline void tr_eager_context_release(tr_eager_context_t **context) { tr_release((tr_object_t *)*context); }

@@ -44,7 +44,7 @@ static void finish(preparation_t *job, tr_status_t status) {
   if (job->identities) status = tr_spread_blame(call->view, status);
   tr_arena_deinit(&job->arena);
   tr_free(job);
-  if (!status) tr_routine_add(call->context, call->routine);
+  if (!status) tr_routine_add(call->context, &call->routine);
   tr_eager_call_run(call, status);
 }
 
@@ -207,12 +207,42 @@ static tr_status_t gather_functions(preparation_t *job) {
   return tr_functions_add(job->call->routine->functions, def.library);
 }
 
+static bool is_seeded(const tr_node_t *node) {
+  return tr_op_find_attr(node->op, "seed2") && (tr_attr_int(node, "seed") || tr_attr_int(node, "seed2"));
+}
+
+// These are the kernels that own a resource, that count their runs or learn from them, or that call a function at run
+// time, whose own kernels may hold state. The kernels of a dataset's function keep theirs with the iterator.
+static bool holds_state(const tr_node_t *node) {
+  const tr_op_t *op = node->op;
+  bool calls = tr_node_is(node, "_Call") || tr_node_is(node, "For") || tr_node_is(node, "RemoteCall");
+  bool remembers = tr_op_find_attr(op, "first_n") || tr_node_is(node, "LearnedUnigramCandidateSampler") ||
+                   tr_node_is(node, "ThreadUnsafeUnigramCandidateSampler");
+  return calls || remembers || (tr_op_find_attr(op, "shared_name") && !tr_attr_string(node, "shared_name").size);
+}
+
+// With a global seed, nearly every eager random op has seeds of its own. So a seeded op does not keep its routine in
+// the cache, and has only its position kept, by the context's resources.
+static void provide_for_state(preparation_t *job) {
+  tr_graph_t *graph = &job->outline.graph;
+  tr_routine_t *routine = job->call->routine;
+  uint64_t name[] = {tr_str_hash(routine->key), 0};
+  for (int32_t id = 0; id < graph->nodes.count; id++) {
+    tr_node_t *node = tr_graph_node(graph, id);
+    routine->holds_state |= holds_state(node);
+    name[1] = (uint64_t)id;
+    if (node->op->is_stateful && is_seeded(node))
+      tr_node_set_int(graph, node, TR_COUNTER_ATTR, (int64_t)(tr_str_hash(TR_KEY_OF(name)) | 1));
+  }
+}
+
 static tr_status_t outline_and_compile(void *context) {
   preparation_t *job = context;
   tr_eager_call_t *call = job->call;
   tr_outline_t *outline = &job->outline;
   TR_TRY(tr_eager_call_is_component(call) ? tr_outline_component(outline) : tr_outline_whole(outline));
   call->routine->result_count = outline->result_count;
+  provide_for_state(job);
   find_other_tasks(job);
   if (job->other_tasks.count) return TR_OK;
   tr_graph_make_names_unique(&outline->graph);

@@ -42,33 +42,44 @@ tr_routine_t *tr_routine_find(tr_eager_context_t *context, const tr_view_t *view
   tr_lock(&context->mutex);
   tr_routine_t *routine = find_locked(context, key, hash);
   if (routine && !suits(routine, view)) routine = NULL;
-  if (routine) {
-    tr_retain(&routine->object);
-    tr_list_unlink(&routine->place_by_use);
+  tr_retain((tr_object_t *)routine);
+  if (routine && tr_list_unlink(&routine->place_by_use))
     tr_list_prepend(&context->routines_by_use, &routine->place_by_use);
-  }
   tr_unlock(&context->mutex);
   return routine;
 }
 
 // Returns the routine, with the context's reference, if it was in the context.
 static tr_routine_t *take_locked(tr_eager_context_t *context, tr_routine_t *routine) {
-  if (!routine || !tr_list_unlink(&routine->place_by_use)) return NULL;
+  if (!routine || find_locked(context, routine->key, routine->entry.hash) != routine) return NULL;
+  context->droppable_count -= tr_list_unlink(&routine->place_by_use);
   tr_table_remove(&context->routines, &routine->entry);
   return routine;
 }
 
-void tr_routine_add(tr_eager_context_t *context, tr_routine_t *routine) {
-  uint64_t hash = tr_str_hash(routine->key);
+// Returns a routine that has made way for it, if any, with the context's reference.
+static tr_routine_t *insert_locked(tr_eager_context_t *context, tr_routine_t *routine, tr_routine_t *outdated,
+                                   uint64_t hash) {
+  tr_routine_t *dropped = take_locked(context, outdated);
+  tr_retain(&routine->object);
+  tr_table_insert(&context->routines, &routine->entry, hash);
+  if (routine->holds_state) return dropped;
+  tr_list_prepend(&context->routines_by_use, &routine->place_by_use);
+  if (++context->droppable_count <= TR_MAX_ROUTINES || dropped) return dropped;
+  return take_locked(context, TR_CONTAINER_OF(context->routines_by_use.previous, tr_routine_t, place_by_use));
+}
+
+void tr_routine_add(tr_eager_context_t *context, tr_routine_t **routine) {
+  tr_routine_t *fresh = *routine;
+  uint64_t hash = tr_str_hash(fresh->key);
   tr_routine_t *dropped = NULL;
   tr_lock(&context->mutex);
-  if (!context->is_closed && suits(routine, context->view)) {
-    dropped = take_locked(context, find_locked(context, routine->key, hash));
-    if (context->routines.count == TR_MAX_ROUTINES)
-      dropped = take_locked(context, TR_CONTAINER_OF(context->routines_by_use.previous, tr_routine_t, place_by_use));
-    tr_retain(&routine->object);
-    tr_table_insert(&context->routines, &routine->entry, hash);
-    tr_list_prepend(&context->routines_by_use, &routine->place_by_use);
+  tr_routine_t *present = find_locked(context, fresh->key, hash);
+  if (present && suits(present, fresh->view)) {
+    *routine = (tr_routine_t *)tr_retain(&present->object);
+    dropped = fresh;
+  } else if (!context->is_closed && suits(fresh, context->view)) {
+    dropped = insert_locked(context, fresh, present, hash);
   }
   tr_unlock(&context->mutex);
   tr_release((tr_object_t *)dropped);
@@ -85,8 +96,9 @@ void tr_routine_drop(tr_eager_context_t *context, tr_routine_t *routine) {
 static void sweep(tr_eager_context_t *context, uint64_t serial) {
   tr_entry_t *dropped = NULL;
   tr_lock(&context->mutex);
-  TR_LIST_FOR_EACH (link, &context->routines_by_use) {
-    tr_routine_t *routine = TR_CONTAINER_OF(link, tr_routine_t, place_by_use);
+  for (tr_entry_t *entry = tr_table_next(&context->routines, NULL), *next; entry; entry = next) {
+    next = tr_table_next(&context->routines, entry);
+    tr_routine_t *routine = TR_CONTAINER_OF(entry, tr_routine_t, entry);
     if (!context->is_closed && suits(routine, context->view) && (!serial || routine->serial != serial)) continue;
     take_locked(context, routine);
     routine->entry.next = dropped;

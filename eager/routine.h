@@ -1,11 +1,11 @@
 // A routine is what an op or a function becomes for one set of attrs and one placement of its inputs. A context keeps
-// those that it has used last. Counted, and immutable once it is ready.
+// those that it has used last, and all whose kernels hold state. Counted, and immutable once it is ready.
 #pragma once
 
 #include "eager/operation.h"
 #include "master/program.h"
 
-enum { TR_MAX_ROUTINES = 4096 };  // For each context.
+enum { TR_MAX_ROUTINES = 4096 };  // For each context, besides those that hold state.
 
 typedef struct {
   int32_t task;   // That keeps it.
@@ -27,6 +27,7 @@ typedef struct tr_routine {
   uint64_t serial;
   tr_view_t *view;
   int32_t result_count;
+  bool holds_state;  // Compiling it again would lose something.
 
   tr_functions_t *functions;         // Optional: those that the partition calls at run time.
   tr_worker_partition_t *partition;  // If all of it runs on this task. Otherwise:
@@ -48,7 +49,8 @@ void tr_routine_prepare(tr_eager_call_t *call);
 // A new reference, or NULL.
 tr_routine_t *tr_routine_find(tr_eager_context_t *context, const tr_view_t *view, tr_str_t key);
 
-void tr_routine_add(tr_eager_context_t *context, tr_routine_t *routine);
+// If another call has added the same routine meanwhile, the reference in `*routine` is exchanged for one to that.
+void tr_routine_add(tr_eager_context_t *context, tr_routine_t **routine);
 
 // Calls that use a routine go on when it is dropped.
 void tr_routine_drop(tr_eager_context_t *context, tr_routine_t *routine);

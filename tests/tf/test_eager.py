@@ -111,6 +111,35 @@ def test_results_stay_where_they_are_made_and_a_function_is_split_once():
         assert len(compilations) == 1
 
 
+def state_across_a_full_cache(device, other_device):
+    def draw():
+        return tf.raw_ops.RandomUniformInt(shape=[1], minval=0, maxval=10**6, seed=1, seed2=2)[0]
+
+    def draw_on_two_tasks():
+        with tf.device(other_device):
+            remote = draw()
+        return remote + 3 * draw()
+
+    def count_in_own_queue():
+        queue = tf.raw_ops.FIFOQueueV2(component_types=[tf.int32])
+        tf.raw_ops.QueueEnqueueV2(handle=queue, components=[1])
+        return tf.raw_ops.QueueSizeV2(handle=queue)
+
+    calls = [draw, *(tf.function(each, autograph=False) for each in (draw, draw_on_two_tasks, count_in_own_queue))]
+    with tf.device(device):
+        values = [int(call()) for call in calls * 2]
+        one = tf.identity(1.0)
+        for alpha in range(4100):
+            tf.raw_ops.LeakyRelu(features=one, alpha=float(alpha))
+        return values + [int(call()) for call in calls]
+
+
+@in_own_process
+def test_the_cache_restarts_no_stream_and_loses_no_state():
+    with connected():
+        assert state_across_a_full_cache(WORKER_0, PS_0) == state_across_a_full_cache(CHIEF, CHIEF)
+
+
 @in_own_process
 def test_a_packed_handle_reaches_each_task_inside_a_loop():
     with connected():
