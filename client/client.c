@@ -10,11 +10,11 @@ static const tr_flag_t embedding_flags[] = {
     {0},
 };
 
-static tr_dialer_t dialer_of(const tryst_client_t *client) {
-  return (tr_dialer_t){.tls = client->security.tls, .local_servers = &client->embedded.servers};
+static tr_dialer_t dialer_of(tryst_client_t *client) {
+  return (tr_dialer_t){.tls = client->security.tls, .local_servers = client->embedded.list};
 }
 
-tr_status_t tr_client_open_channel(const tryst_client_t *client, tr_channel_t **out_channel) {
+tr_status_t tr_client_open_channel(tryst_client_t *client, tr_channel_t **out_channel) {
   tr_dialer_t dialer = dialer_of(client);
   return tr_channel_dial(&dialer, client->address, TR_SERVER_SILENCE_TIMEOUT, out_channel);
 }
@@ -51,7 +51,7 @@ tryst_status_t tryst_embed(const tryst_graph_t *graph, tryst_list_t options, try
   TR_TRY(tr_security_from_flags(&arguments, &client->security, &server_options));
   TR_TRY(tr_flag_list(&arguments, "task", &client->arena, &tasks));
   TR_TRY(tr_embedded_start(graph ? graph->def : NULL, tasks, server_options, &client->embedded));
-  TR_TRY(connect_to(client, tr_str(client->embedded.tasks[0].address)));
+  TR_TRY(connect_to(client, tr_str(client->embedded.addresses[0])));
   *out_client = TR_TAKE(client);
   return TR_OK;
 }

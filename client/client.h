@@ -21,7 +21,7 @@ struct tryst_client {
 };
 
 // A further channel to the master, which the caller destroys before the client.
-tr_status_t tr_client_open_channel(const tryst_client_t *client, tr_channel_t **out_channel);
+tr_status_t tr_client_open_channel(tryst_client_t *client, tr_channel_t **out_channel);
 
 // For calls that do not block. Their threads start when they are first needed.
 tr_status_t tr_client_caller(tryst_client_t *client, tr_caller_t **out_caller);

@@ -83,12 +83,12 @@ static tr_status_t create_servers(const jobs_t *jobs, const tr_server_options_t 
     tr_buf_printf(out_spec, "%s%.*s=", i ? ";" : "", TR_STR_ARGS(jobs->items[i].name));
     for (int task = 0; task < jobs->items[i].task_count; task++) {
       if (embedded->count == TR_MAX_EMBEDDED_TASKS) return too_many_tasks();
-      tr_embedded_task_t *made = &embedded->tasks[embedded->count];
-      TR_TRY(tr_server_create(options, &made->server));
-      snprintf(made->address, sizeof made->address, TR_EMBEDDED_HOST ":%d", ++embedded->count);
-      made->entry = tr_server_as_local(made->server, made->address, embedded->servers);
-      embedded->servers = &made->entry;
-      tr_buf_printf(out_spec, "%s%s", task ? "," : "", made->address);
+      int position = embedded->count;
+      char *address = embedded->addresses[position];
+      TR_TRY(tr_server_create(options, &embedded->servers[position]));
+      snprintf(address, sizeof *embedded->addresses, TR_EMBEDDED_HOST ":%d", ++embedded->count);
+      embedded->list[position] = tr_server_as_local(embedded->servers[position], address);
+      tr_buf_printf(out_spec, "%s%s", task ? "," : "", address);
     }
   }
   return tr_buf_status(out_spec);
@@ -100,23 +100,23 @@ tr_status_t tr_embedded_start(const Tensorflow__GraphDef *graph, const char *con
   jobs_t jobs;
   TR_TRY(list_jobs(graph, tasks, &jobs));
   options.listen = NULL;
-  options.local_servers = &embedded->servers;
+  options.local_servers = embedded->list;
   TR_AUTO_BUF spec = {0};
   TR_TRY(create_servers(&jobs, &options, embedded, &spec));
-  int started = 0;
+  tr_server_t **server = embedded->servers;
   for (int i = 0; i < jobs.count; i++) {
     for (int task = 0; task < jobs.items[i].task_count; task++) {
       TR_AUTO_BUF name = {0};
       tr_buf_printf(&name, "%.*s:%d", TR_STR_ARGS(jobs.items[i].name), task);
       TR_TRY(tr_buf_status(&name));
-      TR_TRY(tr_server_start(embedded->tasks[started++].server, spec.data, name.data));
+      TR_TRY(tr_server_start(*server++, spec.data, name.data));
     }
   }
   return TR_OK;
 }
 
 void tr_embedded_stop(tr_embedded_t *embedded) {
-  for (int i = 0; i < embedded->count; i++) tr_server_stop(embedded->tasks[i].server);
-  for (int i = 0; i < embedded->count; i++) tr_server_destroy(embedded->tasks[i].server);
+  for (int i = 0; i < embedded->count; i++) tr_server_stop(embedded->servers[i]);
+  for (int i = 0; i < embedded->count; i++) tr_server_destroy(embedded->servers[i]);
   embedded->count = 0;
 }

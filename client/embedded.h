@@ -9,18 +9,13 @@ enum { TR_MAX_EMBEDDED_TASKS = 64 };
 // An embedded task's address has the form of any other, with its number as the port.
 #define TR_EMBEDDED_HOST "in-process"
 
+// Start from a zeroed one, and do not move it. The first task takes nodes without a device. It is worker 0 if there is
+// one.
 typedef struct {
-  tr_server_t *server;
-  tr_local_server_t entry;
-  char address[32];
-} tr_embedded_task_t;
-
-// Start from a zeroed one, and do not move it.
-typedef struct {
-  tr_embedded_task_t
-      tasks[TR_MAX_EMBEDDED_TASKS];  // The first takes nodes without a device. It is worker 0 if there is one.
   int count;
-  const tr_local_server_t *servers;  // For a tr_dialer_t.
+  tr_server_t *servers[TR_MAX_EMBEDDED_TASKS];
+  char addresses[TR_MAX_EMBEDDED_TASKS][24];
+  tr_local_server_t list[TR_MAX_EMBEDDED_TASKS + 1];  // For a tr_dialer_t.
 } tr_embedded_t;
 
 // `tasks` are such as "ps:1", and end with NULL. They and the graph may be NULL.

@@ -34,7 +34,7 @@ static tr_status_t hear(void *context, void *message) {
 }
 
 // Each try has a channel of its own, which looks the master's name up anew and does not back off.
-static tr_status_t try_once(const tryst_client_t *client, waiter_t *waiter, tryst_job_t **out_job) {
+static tr_status_t try_once(tryst_client_t *client, waiter_t *waiter, tryst_job_t **out_job) {
   tr_channel_t *channel;
   TR_TRY(tr_client_open_channel(client, &channel));
   Tryst__V1__WatchJobRequest watch = TRYST__V1__WATCH_JOB_REQUEST__INIT;

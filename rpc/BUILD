@@ -13,6 +13,7 @@ PRIVATE_HEADERS = [
     "hang_up.h",
     "incoming.h",
     "link.h",
+    "neighbors.h",
     "openssl.h",
 ]
 

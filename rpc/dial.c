@@ -15,6 +15,7 @@ typedef struct tr_socket_log {
   tr_mutex_t mutex;  // Guards the rest.
   tr_socket_t sockets[LOG_SIZE];
   size_t count;
+  size_t checked_count;  // The count when the owner was last found to be right.
 } socket_log_t;
 
 static bool note_socket(int socket, grpc_socket_mutator *mutator) {
@@ -46,15 +47,10 @@ static socket_log_t *create_log(void) {
   return log;
 }
 
-static const tr_local_server_t *find_local_server(const tr_dialer_t *dialer, const char *address) {
-  const tr_local_server_t *server = dialer->local_servers ? *dialer->local_servers : NULL;
-  while (server && strcmp(server->address, address) != 0) server = server->next;
-  return server;
-}
-
 tr_dial_t tr_dial_open(const tr_dialer_t *dialer, const char *address) {
-  const tr_local_server_t *local = find_local_server(dialer, address);
-  tr_dial_t dial = {.time = tr_now(), .is_in_process = local, .sockets = local ? NULL : create_log()};
+  const tr_local_server_t *local = tr_dialer_find_local(dialer, address);
+  tr_dial_t dial = {
+      .time = tr_now(), .is_in_process = local, .users = dialer->users, .sockets = local ? NULL : create_log()};
   grpc_arg settings[TR_MAX_GRPC_SETTINGS];
   grpc_channel_args arguments = {tr_grpc_settings(settings), settings};
   if (local) {
@@ -90,6 +86,25 @@ tr_socket_t tr_dial_socket(const tr_dial_t *dial) {
   }
   tr_unlock(&log->mutex);
   return found;
+}
+
+tr_status_t tr_dial_check_owner(const tr_dial_t *dial) {
+  socket_log_t *log = dial->sockets;
+  if (!dial->users || !log) return TR_OK;
+  tr_lock(&log->mutex);
+  size_t count = log->count;
+  bool is_known = log->checked_count == count;
+  tr_unlock(&log->mutex);
+  if (is_known) return TR_OK;
+  tr_socket_t socket = tr_dial_socket(dial);
+  tr_socket_end_t other;
+  bool is_remote = tr_socket_other_end(socket, &other) && !tr_socket_end_is_loopback(&other);
+  tr_status_t status = is_remote ? TR_OK : tr_users_check(dial->users, socket);
+  if (tr_status_code(status) == TR_PERMISSION_DENIED) return tr_status_append(status, "; " TR_USERS_RULE);
+  tr_lock(&log->mutex);
+  if (!status) log->checked_count = count;
+  tr_unlock(&log->mutex);
+  return status;
 }
 
 grpc_connectivity_state tr_dial_state(const tr_dial_t *dial) {

@@ -5,6 +5,7 @@
 #include "rpc/duplex.h"
 #include "rpc/lanes.h"
 #include "rpc/links.h"
+#include "rpc/neighbors.h"
 
 struct tr_links {
   tr_loop_t *loop;
@@ -14,6 +15,7 @@ struct tr_links {
   tr_receiver_t receiver;
   tr_placer_t placer;
   tr_peer_t self;
+  tr_neighbors_t *neighbors;  // NULL unless the process has other tasks.
   tr_caller_t *caller;
 
   tr_mutex_t mutex;  // Guards the rest, and the links' places in it.

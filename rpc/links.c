@@ -41,12 +41,14 @@ void tr_links_forget(tr_links_t *links, tr_link_t *link) {
   tr_peer_release(&link->peer);
 }
 
+static tr_peer_t *find_in_process(tr_links_t *links, const char *address) {
+  bool is_own = links->own_address && strcmp(address, links->own_address) == 0;
+  return is_own ? &links->self : tr_neighbors_find(links->neighbors, address);
+}
+
 tr_status_t tr_links_find(tr_links_t *links, const char *address, bool is_patient, tr_peer_t **out_peer) {
-  *out_peer = NULL;
-  if (links->own_address && strcmp(address, links->own_address) == 0) {
-    *out_peer = tr_peer_retain(&links->self);
-    return TR_OK;
-  }
+  *out_peer = tr_peer_retain(find_in_process(links, address));
+  if (*out_peer) return TR_OK;
   tr_lock(&links->mutex);
   tr_link_t *link = find_locked(links, address);
   bool is_new = !link;
@@ -67,7 +69,7 @@ void tr_links_set_placer(tr_links_t *links, tr_placer_t placer) { links->placer 
 tr_caller_t *tr_links_caller(tr_links_t *links) { return links->caller; }
 
 tr_protocol_t tr_links_protocol(tr_links_t *links, const char *address) {
-  if (links->own_address && strcmp(address, links->own_address) == 0) return TR_PROTOCOL_LINK;
+  if (find_in_process(links, address)) return TR_PROTOCOL_LINK;
   tr_lock(&links->mutex);
   const tr_link_t *link = find_locked(links, address);
   bool is_open = link && link->is_open;
@@ -129,12 +131,15 @@ tr_status_t tr_links_create(tr_loop_t *loop, tr_listener_t *listener, tr_device_
                         .self = {.address = own_address, .send = send_to_self}};
   tr_object_init(&links->self.object, &self_type);
   tr_list_init(&links->all);
+  TR_TRY(tr_neighbors_create(loop, own_address, device->memory, &links->receiver, &links->placer, &links->neighbors));
   TR_TRY(tr_caller_create(loop, device->timers, options.heartbeat_timeout, &links->caller));
   TR_TRY(tr_listener_add_method(listener, TR_PING_PATH, answer_ping, NULL, NULL));
   return tr_listener_add_stream(listener, TR_LINK_PATH, accept_link, links);
 }
 
 void tr_links_close(tr_links_t *links) {
+  tr_status_t reason = tr_error(TR_UNAVAILABLE, "the server is stopping");
+  tr_neighbors_close(links->neighbors, reason);
   for (;;) {
     tr_lock(&links->mutex);
     links->is_closed = true;
@@ -143,15 +148,17 @@ void tr_links_close(tr_links_t *links) {
     if (link) tr_peer_retain(&link->peer);
     tr_unlock(&links->mutex);
     if (!link) break;
-    tr_link_break(link, tr_error(TR_UNAVAILABLE, "the server is stopping"));
+    tr_link_break(link, tr_status_clone(reason));
     tr_peer_release(&link->peer);
   }
+  tr_status_free(reason);
   if (links->caller) tr_caller_close(links->caller);
 }
 
 void tr_links_destroy(tr_links_t *links) {
   if (!links) return;
   tr_caller_destroy(links->caller);
+  tr_neighbors_destroy(links->neighbors);
   tr_table_deinit(&links->by_address);
   tr_free(links);
 }

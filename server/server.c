@@ -116,8 +116,8 @@ tr_status_t tr_server_create(const tr_server_options_t *options, tr_server_t **o
   return status;
 }
 
-tr_local_server_t tr_server_as_local(const tr_server_t *server, const char *address, const tr_local_server_t *next) {
-  return (tr_local_server_t){address, server->listener, next};
+tr_local_server_t tr_server_as_local(const tr_server_t *server, const char *address) {
+  return (tr_local_server_t){.address = address, .listener = server->listener};
 }
 
 int tr_server_port(const tr_server_t *server) { return tr_listener_port(server->listener); }

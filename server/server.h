@@ -31,14 +31,14 @@ typedef struct {
   const char *const *allowed_users;
   bool is_insecure;
 
-  const tr_local_server_t *const *local_servers;  // As in tr_dialer_t.
+  tr_local_server_t *local_servers;  // As in tr_dialer_t.
 } tr_server_options_t;
 
 // Binds the port, and serves nothing yet.
 tr_status_t tr_server_create(const tr_server_options_t *options, tr_server_t **out_server);
 
 // For a list of the servers in this process. Borrows `address`.
-tr_local_server_t tr_server_as_local(const tr_server_t *server, const char *address, const tr_local_server_t *next);
+tr_local_server_t tr_server_as_local(const tr_server_t *server, const char *address);
 
 int tr_server_port(const tr_server_t *server);
 

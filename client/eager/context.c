@@ -26,7 +26,7 @@ static tr_status_t start_local_task(tryst_context_t *context, const tr_arguments
   TR_USE_PLAIN_LOCALE;
   if (!options.listen) options.listen = "127.0.0.1:0";
   if (!tr_flag(arguments, "cluster")) options.listen = NULL;
-  options.local_servers = &context->local_servers;
+  options.local_servers = context->local_servers;
   TR_TRY(tr_security_from_flags(arguments, &context->security, &options));
   if (options.listen) TR_TRY(tr_security_check_address(&context->security, options.listen));
   TR_TRY(tr_server_create(&options, &context->server));
@@ -36,9 +36,8 @@ static tr_status_t start_local_task(tryst_context_t *context, const tr_arguments
                                     : LOCAL_JOB "=" TR_EMBEDDED_HOST ":1";
   if (!spec) return tr_out_of_memory();
   TR_TRY(list_devices(context, tr_flag(arguments, "cluster"), spec));
-  context->local_server =
-      tr_server_as_local(context->server, tr_context_task(context, context->local_task)->address, NULL);
-  context->local_servers = &context->local_server;
+  context->local_servers[0] =
+      tr_server_as_local(context->server, tr_context_task(context, context->local_task)->address);
   return tr_server_start(context->server, spec, LOCAL_JOB ":0");
 }
 

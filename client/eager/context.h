@@ -30,9 +30,8 @@ struct tryst_context {
 
   tr_security_t security;
   tr_server_t *server;
-  tr_local_server_t local_server;
-  const tr_local_server_t *local_servers;  // That one alone.
-  tr_cluster_t cluster;                    // It includes the local task.
+  tr_local_server_t local_servers[2];  // That one, and the zeroed row.
+  tr_cluster_t cluster;                // It includes the local task.
   int32_t local_task;
   const char **devices;  // These two go by task.
   uint64_t *incarnations;

@@ -143,7 +143,7 @@ static tr_status_t create_contexts(void *closure) {
 
 tr_status_t tr_tasks_join(tryst_context_t *context, int64_t silence_timeout, int64_t deadline) {
   context->id = tr_random_id();
-  TR_TRY(tr_loop_create(&(tr_dialer_t){.tls = context->security.tls, .local_servers = &context->local_servers},
+  TR_TRY(tr_loop_create(&(tr_dialer_t){.tls = context->security.tls, .local_servers = context->local_servers},
                         &context->loop));
   TR_TRY(tr_timers_create(&context->timers));
   TR_TRY(tr_caller_create(context->loop, context->timers,
