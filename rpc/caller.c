@@ -138,13 +138,13 @@ tr_status_t tr_caller_begin(tr_caller_t *caller, const tr_unary_t *unary, size_t
   return status;
 }
 
-void tr_caller_end(tr_caller_t *caller, tr_outgoing_t *outgoing, grpc_status_code code, size_t response_size) {
+void tr_caller_end(tr_caller_t *caller, tr_outgoing_t *outgoing, tr_code_t code, size_t response_size) {
   tr_connection_t *connection = outgoing->connection;
-  bool is_answer = code == GRPC_STATUS_OK || code == GRPC_STATUS_UNIMPLEMENTED;
+  bool is_answer = tr_is_answer(code);
   tr_lock(&caller->mutex);
   if (is_answer) connection->silent_beats = connection->unanswered_beats = 0;
   if (is_answer && outgoing->is_ping)
-    connection->protocol = code == GRPC_STATUS_OK ? TR_PROTOCOL_LINK : TR_PROTOCOL_TENSORFLOW;
+    connection->protocol = code == TR_CODE_OK ? TR_PROTOCOL_LINK : TR_PROTOCOL_TENSORFLOW;
   connection->ping_count -= outgoing->is_ping;
   connection->bytes_received += response_size;
   tr_list_unlink(&outgoing->link);

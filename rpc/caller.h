@@ -47,4 +47,4 @@ typedef struct {
 tr_status_t tr_caller_begin(tr_caller_t *caller, const tr_unary_t *unary, size_t request_size, tr_outgoing_t *outgoing,
                             bool *out_wants_ping);
 
-void tr_caller_end(tr_caller_t *caller, tr_outgoing_t *outgoing, grpc_status_code code, size_t response_size);
+void tr_caller_end(tr_caller_t *caller, tr_outgoing_t *outgoing, tr_code_t code, size_t response_size);

@@ -74,8 +74,7 @@ static void beat(call_t *call) {
 }
 
 static void end_ping(call_t *call) {
-  grpc_status_code code = call->ping_exchange.code;
-  if (code == GRPC_STATUS_OK || code == GRPC_STATUS_UNIMPLEMENTED) call->silent_beats = 0;
+  if (tr_is_answer((tr_code_t)call->ping_exchange.code)) call->silent_beats = 0;
   tr_exchange_deinit(&call->ping_exchange);
   grpc_call_unref(call->ping);
   call->ping = NULL;

@@ -106,22 +106,11 @@ static void on_read(tr_event_t *event, bool succeeded) {
   tr_release(&duplex->object);
 }
 
-// Whoever answers can run graphs here, and any user could have taken the port of a task that is not running.
-static tr_status_t check_owner(const tr_duplex_t *duplex) {
-  tr_users_t *users = duplex->loop->dialer.users;
-  tr_socket_end_t other;
-  if (!users || duplex->dial.is_in_process ||
-      (tr_socket_other_end(duplex->socket, &other) && !tr_socket_end_is_loopback(&other)))
-    return TR_OK;
-  tr_status_t status = tr_users_check(users, duplex->socket);
-  return tr_status_code(status) == TR_PERMISSION_DENIED ? tr_status_append(status, "; " TR_USERS_RULE) : status;
-}
-
 // If it is not greeted, the other side is about to say why not.
 static bool accepts_answer(tr_duplex_t *duplex) {
   if (!tr_str_is(find_header(&duplex->headers, VERSION_KEY), VERSION)) return false;
   duplex->socket = tr_dial_socket(&duplex->dial);
-  tr_status_t status = check_owner(duplex);
+  tr_status_t status = tr_dial_check_owner(&duplex->dial);
   if (!status) return true;
   grpc_call_cancel_with_status(duplex->call, (grpc_status_code)tr_status_code(status), tr_status_message(status), NULL);
   tr_status_free(status);
@@ -141,8 +130,12 @@ static void on_close(tr_event_t *event, TR_UNUSED bool succeeded) {
   tr_duplex_t *duplex = TR_CONTAINER_OF(event, tr_duplex_t, close_event);
   duplex->is_closed = true;
   bool has_reason = duplex->dial.channel && duplex->code != GRPC_STATUS_OK && duplex->code != GRPC_STATUS_CANCELLED;
-  duplex->handler->closed(duplex->owner, has_reason ? tr_status_of_grpc(duplex->code, &duplex->details)
-                                                    : tr_error(TR_UNAVAILABLE, "the connection was closed"));
+  // This code would make the other side count as a stock server.
+  tr_status_t status = duplex->code == GRPC_STATUS_UNIMPLEMENTED ? tr_dial_check_owner(&duplex->dial) : TR_OK;
+  if (!status)
+    status = has_reason ? tr_status_of_grpc(duplex->code, &duplex->details)
+                        : tr_error(TR_UNAVAILABLE, "the connection was closed");
+  duplex->handler->closed(duplex->owner, status);
   tr_release(&duplex->object);
 }
 

@@ -25,7 +25,7 @@ tr_duplex_t *tr_duplex_accept(const tr_incoming_t *incoming, const tr_duplex_han
 // Checks the version of an incoming stream. The address is empty if the caller has none.
 tr_status_t tr_duplex_read_greeting(const tr_incoming_t *incoming, tr_str_t *out_address);
 
-// Only once it has been accepted or has opened. A zeroed one if the other side is in this process.
+// Only once it has been accepted or has opened.
 tr_socket_t tr_duplex_socket(const tr_duplex_t *duplex);
 
 // Consumes the rope. Only after `opened`, and one at a time.

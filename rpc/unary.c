@@ -22,6 +22,8 @@ tr_status_t tr_unary_blame(const tr_unary_t *call, tr_status_t status) {
 static tr_status_t outcome(const call_t *call) {
   const tr_unary_t *unary = call->unary;
   if (call->exchange.code == GRPC_STATUS_CANCELLED && unary->cancel) TR_TRY(tr_cancel_reason(unary->cancel));
+  if (tr_is_answer((tr_code_t)call->exchange.code))
+    TR_TRY(tr_unary_blame(unary, tr_dial_check_owner(&call->outgoing.connection->dial)));
   // This is how gRPC sometimes reports a connection that has closed.
   bool is_cut_off = call->exchange.code == GRPC_STATUS_UNKNOWN &&
                     tr_str_is(tr_str_of_slice(&call->exchange.details), "Stream removed");
@@ -37,7 +39,7 @@ static void on_end(tr_event_t *event, TR_UNUSED bool succeeded) {
   tr_reader_t response;
   tr_status_t status = outcome(call);
   tr_status_keep_first(&status, tr_grpc_reader(call->exchange.response, &pieces, &response));
-  tr_caller_end(call->caller, &call->outgoing, call->exchange.code, response.remaining);
+  tr_caller_end(call->caller, &call->outgoing, tr_status_code(status), response.remaining);
   call->unary->done(call->unary, status, response);
   grpc_call_unref(call->outgoing.call);
   tr_exchange_deinit(&call->exchange);
