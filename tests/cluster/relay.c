@@ -20,6 +20,8 @@ struct test_relay {
   tr_mutex_t mutex;          // Guards the rest.
   int sockets[MAX_SOCKETS];  // In pairs. They are closed only at the end, so their numbers stay valid.
   bool is_cut[MAX_SOCKETS];
+  int64_t resume_times[MAX_SOCKETS];
+  size_t bytes_per_second;  // Zero for no limit.
   int socket_count;
   size_t traffic;
   bool is_stalled;
@@ -52,7 +54,9 @@ static void accept_locked(test_relay_t *relay) {
 
 static void forward_locked(test_relay_t *relay, int index) {
   char bytes[1 << 16];
-  ssize_t size = read(relay->sockets[index], bytes, sizeof bytes);
+  size_t rate = relay->bytes_per_second;
+  ssize_t size = read(relay->sockets[index], bytes, rate ? TR_MIN(rate / 50, sizeof bytes) : sizeof bytes);
+  if (size > 0 && rate) relay->resume_times[index] = tr_now() + size * TR_SECOND / (int64_t)rate;
   if (size > 0) relay->traffic += (size_t)size;
   if (size <= 0 || send(relay->sockets[index ^ 1], bytes, (size_t)size, MSG_NOSIGNAL) != size)
     cut_pair_locked(relay, index);
@@ -64,8 +68,10 @@ static void *serve(void *context) {
   while (!relay->is_stopping) {
     struct pollfd events[MAX_SOCKETS + 1];
     int count = relay->socket_count;
-    for (int i = 0; i < count; i++)
-      events[i] = (struct pollfd){relay->is_cut[i] || relay->is_stalled ? -1 : relay->sockets[i], POLLIN, 0};
+    for (int i = 0; i < count; i++) {
+      bool rests = relay->is_cut[i] || relay->is_stalled || tr_now() < relay->resume_times[i];
+      events[i] = (struct pollfd){rests ? -1 : relay->sockets[i], POLLIN, 0};
+    }
     events[count] = (struct pollfd){relay->listener, POLLIN, 0};
     tr_unlock(&relay->mutex);
     poll(events, (nfds_t)count + 1, POLL_MILLISECONDS);
@@ -111,6 +117,12 @@ void test_relay_cut(test_relay_t *relay, int first) {
 void test_relay_stall(test_relay_t *relay, bool is_stalled) {
   tr_lock(&relay->mutex);
   relay->is_stalled = is_stalled;
+  tr_unlock(&relay->mutex);
+}
+
+void test_relay_throttle(test_relay_t *relay, size_t bytes_per_second) {
+  tr_lock(&relay->mutex);
+  relay->bytes_per_second = bytes_per_second;
   tr_unlock(&relay->mutex);
 }
 
