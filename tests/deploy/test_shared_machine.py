@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
@@ -219,3 +220,16 @@ def test_a_server_that_cannot_tell_users_apart_does_not_start(processes, tmp_pat
     command = (*without_sockets(socket.AF_NETLINK, tmp_path), TRYST, "local", "--ps=2")
     assert "a server needs TLS here, or --insecure" in attempt(*command)
     assert_counts(processes.serve(*command, "--insecure").target)
+
+
+def test_a_frozen_client_is_recognized_over_ipv6(processes, network):
+    target = processes.serve(TRYST, "local", "--ps=2", "--listen=[::1]:0", "--heartbeat-timeout=1s").target
+    client = processes.start(TRYST, "run", COUNTER, "--fetch=forever", "--target", target)
+
+    def is_waiting():
+        return "QueueDequeueV2" in run(TRYST, "status", "--target", target)
+
+    wait_for(is_waiting, processes.log)
+    client.send_signal(signal.SIGSTOP)
+    wait_for(lambda: not is_waiting(), processes.log)
+    assert "the client has cancelled the call" in processes.log()
