@@ -21,7 +21,7 @@ static tr_status_t cut_up(const tryst_graph_t *graph, const tr_cluster_t *cluste
   bool has_new_nodes;
   TR_TRY(tr_graph_lower(out_step, &has_new_nodes));
   TR_TRY(tr_graph_check_runnable(out_step));
-  if (has_new_nodes) TR_TRY(tr_graph_place(out_step, &placement, arena));
+  if (has_new_nodes) TR_TRY(tr_graph_place_lowered(out_step, &placement));
   return tr_graph_partition(out_step, cluster, 0, &(tr_partitions_t){0});
 }
 

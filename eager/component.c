@@ -19,7 +19,9 @@ tr_status_t tr_outline_component(tr_outline_t *outline) {
   tr_node_t *callee = tr_graph_node(graph, 0);
   tr_inlined_t body;
   TR_TRY(tr_graph_inline_component(
-      graph, &(tr_invocation_t){callee, &call->callee, callee->inputs.items, callee->inputs.count, {0}}, &body));
+      graph,
+      &(tr_invocation_t){callee, &call->callee, callee->inputs.items, callee->inputs.count, {0}, TR_RUNS_ARGUMENTS},
+      &body));
   for (int32_t i = 0; i < outline->result_count; i++) outline->results[i]->inputs.items[0] = body.results[i];
   tr_node_change_op(graph, callee, "NoOp");
   callee->inputs.count = callee->output_count = graph->roots.count = 0;

@@ -22,6 +22,7 @@ static int32_t bind_arg(tr_outline_t *outline, tr_node_t *arg, int32_t operand) 
   tr_node_set_int(&outline->graph, arg, "index", operand);
   arg->task = outline->call->operands[operand].task;
   arg->requested_device = tr_view_task(outline->call->view, arg->task)->device;
+  arg->is_pinned = arg->output_types[0] == TR_RESOURCE;
   outline->args[operand] = arg;
   return arg->id;
 }
@@ -34,9 +35,14 @@ tr_status_t tr_outline_begin(tr_outline_t *outline) {
   TR_TRY(tr_graph_add_whole_call(graph, &call->callee, &arg_count, &outline->result_count));
   tr_node_t *callee = tr_graph_node(graph, 0);
   callee->name = call->serial ? "call" : callee->op_name;
+  if (callee->op->function) tr_node_set_bool(graph, callee, "_lower_as_multi_device_function", true);
   TR_TRY(check_operands(call, callee));
   for (int32_t id = 0; id < graph->nodes.count; id++) tr_graph_node(graph, id)->task = call->view->session->task;
   outline->args = TR_ARENA_NEW(graph->arena, tr_node_t *, call->operand_count);
+  for (int32_t i = 0; callee->op->inputs.count == arg_count && i < arg_count; i++) {  // Errors show these names.
+    tr_graph_input_node(graph, callee, i)->name =
+        tr_arena_printf(graph->arena, "%s/%s/_Arg", callee->op_name, callee->op->inputs.items[i].name);
+  }
   for (int32_t i = 0; i < call->operand_count; i++) {
     int32_t arg = call->operands[i].arg;
     if (!i || arg != call->operands[i - 1].arg) bind_arg(outline, tr_graph_input_node(graph, callee, arg), i);
@@ -173,7 +179,7 @@ static tr_status_t place(tr_outline_t *outline) {
                               .default_task = session->task,
                               .is_soft = call->view->config->allow_soft_placement};
   let_results_follow(outline);
-  TR_TRY(tr_graph_place(graph, &placement, graph->arena));
+  TR_TRY(tr_graph_place_lowered(graph, &placement));
   for (int32_t i = 0; i < call->operand_count; i++) {
     if (outline->args[i] && !is_in_graph(graph, outline->args[i])) outline->args[i] = NULL;
     if (outline->args[i] && !call->operands[i].is_here) outline->args[i]->task = call->operands[i].task;

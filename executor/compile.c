@@ -41,8 +41,15 @@ static tr_setup_t setup_for(compiler_t *compiler, const tr_node_t *node) {
 
 static tr_status_t make_state(compiler_t *compiler, const tr_node_t *node, void **out_state) {
   tr_setup_t setup = setup_for(compiler, node);
-  if (node->op->is_stateful) return tr_kernel_cache_get(compiler->plan->options.stateful_kernels, &setup, out_state);
-  return tr_kernel_create(&setup, out_state);
+  if (!node->op->is_stateful) return tr_kernel_create(&setup, out_state);
+  const tr_plan_options_t *options = &compiler->plan->options;
+  const tr_attr_t *instance = tr_node_optional_attr(node, TR_INSTANCE_ATTR, TR_ATTR_KIND(S));
+  if (!instance) return tr_kernel_cache_get(options->stateful_kernels, &setup, out_state);
+  tr_node_t renamed = *node;
+  renamed.name = tr_arena_strdup(compiler->graph->arena, tr_str_of_bytes(instance->s));
+  setup.node = &renamed;
+  return tr_kernel_cache_get(options->instance_kernels ? options->instance_kernels : options->stateful_kernels, &setup,
+                             out_state);
 }
 
 static tr_status_t evaluate_constant(compiler_t *compiler, const tr_node_t *node) {

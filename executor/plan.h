@@ -24,8 +24,9 @@ typedef struct {
   tr_device_t *device;
   tr_resources_t *resources;
   tr_kernel_cache_t *stateful_kernels;
-  struct tr_functions *functions;  // Optional.
-  tr_peers_t *peers;               // NULL makes every route local.
+  tr_kernel_cache_t *instance_kernels;  // Optional: a cache of this plan alone, for nodes with TR_INSTANCE_ATTR.
+  struct tr_functions *functions;       // Optional.
+  tr_peers_t *peers;                    // NULL makes every route local.
   tr_schedule_options_t schedule;
   int max_parallel_nodes;  // Zero for no limit.
 } tr_plan_options_t;

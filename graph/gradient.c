@@ -161,8 +161,9 @@ static tr_status_t run_forward_and_back(backprop_t *backprop, const Tensorflow__
   tr_inlined_t forward = {.results = TR_ARENA_NEW(graph->arena, tr_endpoint_t, call->output_count)};
   for (int32_t i = 0; i < call->output_count; i++) forward.results[i] = tr_output(call, i);
   if (call->op->function) {
-    TR_TRY(tr_graph_inline(graph, &(tr_invocation_t){origin, function, inputs, arg_count, {&backprop->start, 1, 0}},
-                           &forward));
+    TR_TRY(tr_graph_inline(
+        graph, &(tr_invocation_t){origin, function, inputs, arg_count, {&backprop->start, 1, 0}, TR_RUNS_ARGUMENTS},
+        &forward));
     call->op = tr_ops_find(graph->ops, call->op_name = "NoOp");  // It has served for its types, and will be pruned.
   }
 
@@ -191,9 +192,10 @@ tr_status_t tr_graph_differentiate(tr_graph_t *graph, const tr_node_t *node, tr_
   const char *custom = tr_library_find_gradient(graph->library, function.name);
   if (custom) {
     function.name = (char *)custom;
-    return tr_graph_inline(graph,
-                           &(tr_invocation_t){node, &function, node->inputs.items, node->inputs.count, node->controls},
-                           out_inlined);
+    return tr_graph_inline(
+        graph,
+        &(tr_invocation_t){node, &function, node->inputs.items, node->inputs.count, node->controls, TR_RUNS_ARGUMENTS},
+        out_inlined);
   }
   backprop_t backprop = {.graph = graph, .origin = node, .first = graph->nodes.count};
   tr_node_t *start = tr_graph_add_no_op(graph, node, "start");

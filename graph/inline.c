@@ -1,5 +1,6 @@
 #include "graph/inline.h"
 
+#include "graph/effects.h"
 #include "graph/exchanges.h"
 #include "graph/validate.h"
 
@@ -16,6 +17,7 @@ typedef struct {
   tr_index_t names;
   TR_VECTOR(symbol_t) symbols;
   tr_node_t *start;
+  int32_t first_body_node;
   bool shares_loops;
 } inliner_t;
 
@@ -129,7 +131,7 @@ static tr_status_t add_arguments(inliner_t *inliner) {
       tr_node_t *relay = add_relay(inliner, "input", call->input_types[next], call->inputs.items[next]);
       if (gate->controls.count)
         tr_node_add_control(graph, relay, gate->controls.count > 1 ? gate->id : gate->controls.items[0]);
-      tr_node_add_control(graph, inliner->start, relay->id);
+      if (inliner->invocation->strictness != TR_RUNS_NO_MORE) tr_node_add_control(graph, inliner->start, relay->id);
     }
   }
   return TR_OK;
@@ -211,7 +213,7 @@ static tr_status_t connect_body_node(inliner_t *inliner, const Tensorflow__NodeD
 static tr_status_t add_body(inliner_t *inliner) {
   const Tensorflow__FunctionDef *def = inliner->call.op->function;
   tr_graph_t *graph = inliner->graph;
-  int32_t first = graph->nodes.count;
+  int32_t first = inliner->first_body_node = graph->nodes.count;
   TR_REQUIRE(first < TR_MAX_NODES && def->n_node_def <= (size_t)(TR_MAX_NODES - first),
              "with its functions, the graph has more than the limit of %d nodes", TR_MAX_NODES);
   int32_t *input_counts = TR_ARENA_NEW(graph->arena, int32_t, def->n_node_def);
@@ -243,6 +245,8 @@ static tr_status_t add_results(inliner_t *inliner, tr_inlined_t *out_inlined) {
   tr_node_t *done = tr_graph_add_no_op(graph, call, "done");
   tr_node_add_control(graph, done, inliner->start->id);
   for (size_t i = 0; i < def->n_control_ret; i++) TR_TRY(add_control(inliner, def->control_ret[i]->value, done));
+  if (inliner->invocation->strictness == TR_RUNS_STATEFUL)
+    tr_graph_await_stateful_nodes(graph, inliner->first_body_node, done->id, done);
 
   tr_node_t sink = {.op = call->op, .input_types = call->output_types};
   const char **returns = find_returns(graph->arena, call->op);
@@ -252,6 +256,8 @@ static tr_status_t add_results(inliner_t *inliner, tr_inlined_t *out_inlined) {
   }
   TR_TRY(tr_status_annotate(tr_node_check_inputs(graph, &sink, call->output_count), "its return"));
   for (int i = 0; i < sink.inputs.count; i++) {
+    if (inliner->invocation->strictness == TR_RUNS_RESULTS)
+      tr_node_add_control(graph, done, add_relay(inliner, "result", call->output_types[i], sink.inputs.items[i])->id);
     tr_node_t *relay = add_relay(inliner, "output", call->output_types[i], sink.inputs.items[i]);
     tr_node_add_control(graph, relay, done->id);
     sink.inputs.items[i] = tr_output(relay, 0);
@@ -284,7 +290,7 @@ const bool *tr_function_find_invariants(tr_arena_t *arena, const tr_op_t *functi
   tr_index_t relays = {0};
   for (size_t i = 0; i < def->n_node_def; i++) {
     const Tensorflow__NodeDef *node = def->node_def[i];
-    if (strcmp(node->op, "Identity") == 0 && node->n_input)
+    if (strcmp(node->op, "Identity") == 0 && node->n_input == 1)
       tr_index_add(&relays, arena, tr_str(node->name), (int32_t)i);
   }
   const char **returns = find_returns(arena, function);

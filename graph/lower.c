@@ -1,6 +1,7 @@
 #include "graph/lower.h"
 
 #include "graph/composites.h"
+#include "graph/effects.h"
 #include "graph/function.h"
 #include "graph/gradient.h"
 #include "graph/prune.h"
@@ -8,9 +9,18 @@
 
 enum { MAX_INLINED_DEPTH = 100 };
 
+// How TensorFlow would run a body. That decides which of its side effects happen, though Tryst inlines them all.
+typedef enum {
+  IN_GRAPH,        // As a part of the session's graph, from which all that no fetch or target needs is pruned.
+  IN_PARTITIONED,  // As a graph of its own, with the functions that it calls inlined. All results are fetched.
+  IN_KERNEL,       // Within an op's kernel, which runs every stateful node.
+} setting_t;
+
 // The functions whose bodies a node came from, innermost first.
 typedef struct origin {
   const tr_op_t *function;
+  setting_t setting;
+  const char *instance;  // Names the function's own copy of its random streams. NULL if they are the session's.
   const struct origin *outer;
   int depth;
 } origin_t;
@@ -18,6 +28,8 @@ typedef struct origin {
 typedef struct {
   const origin_t *origin;
   const tr_endpoint_t *results;  // What the outputs of a lowered node have become.
+  bool is_target;
+  bool is_fetched;
 } note_t;
 
 typedef struct {
@@ -28,6 +40,69 @@ typedef struct {
 static void note_new_nodes(lowering_t *lowering, const origin_t *origin) {
   while (lowering->notes.count < lowering->graph->nodes.count) {
     TR_PUSH(lowering->graph->arena, &lowering->notes, (note_t){.origin = origin});
+  }
+}
+
+static const origin_t *origin_of(const lowering_t *lowering, const tr_node_t *node) {
+  static const origin_t session = {.setting = IN_GRAPH};
+  const origin_t *origin = lowering->notes.items[node->id].origin;
+  return origin ? origin : &session;
+}
+
+static bool is_marked(const tr_node_t *node, const char *attr_name) {
+  const tr_attr_t *mark = tr_node_optional_attr(node, attr_name, TR_ATTR_KIND(B));
+  return mark && mark->b;
+}
+
+// For an If, a Case or a While.
+static tr_strictness_t strictness_of_flow(const lowering_t *lowering, const tr_node_t *node) {
+  bool is_lowered = is_marked(node, "_lower_using_switch_merge") && origin_of(lowering, node)->setting != IN_KERNEL;
+  return is_lowered ? TR_RUNS_NO_MORE : TR_RUNS_STATEFUL;
+}
+
+static bool is_partitioned_call(const tr_node_t *node) {
+  return !node->op->function || is_marked(node, "_lower_as_multi_device_function");
+}
+
+static tr_strictness_t strictness_of_call(const lowering_t *lowering, const tr_node_t *node,
+                                          const Tensorflow__NameAttrList *callee) {
+  const tr_op_t *function = callee ? tr_library_find(lowering->graph->library, callee->name) : NULL;
+  if (!function || origin_of(lowering, node)->setting == IN_PARTITIONED ||
+      (node->is_whole_call && is_partitioned_call(node)) || !tr_function_has_side_effects(lowering->graph, function))
+    return TR_RUNS_ARGUMENTS;
+  return is_partitioned_call(node) ? TR_RUNS_RESULTS : TR_RUNS_STATEFUL;
+}
+
+// A function that TensorFlow does not inline has random streams of its own in each plan. All kernels that run it
+// share those, but each partitioned call has its own.
+static origin_t enter_function(const lowering_t *lowering, const tr_invocation_t *invocation, const tr_op_t *function) {
+  const tr_node_t *caller = invocation->caller;
+  origin_t origin = *origin_of(lowering, caller);
+  origin.function = function;
+  origin.outer = lowering->notes.items[caller->id].origin;
+  origin.depth++;
+  if (invocation->strictness == TR_RUNS_STATEFUL) {
+    origin.setting = IN_KERNEL;
+    origin.instance = caller->is_whole_call || function->attrs.count ? NULL : function->name;
+    return origin;
+  }
+  if (invocation->strictness == TR_RUNS_RESULTS || caller->is_whole_call) origin.setting = IN_PARTITIONED;
+  if (origin.instance || invocation->strictness == TR_RUNS_RESULTS) {
+    const tr_attr_t *site = tr_node_optional_attr(caller, TR_INSTANCE_ATTR, TR_ATTR_KIND(S));
+    tr_str_t name = site ? tr_str_of_bytes(site->s) : tr_str(caller->name);
+    origin.instance = tr_arena_printf(lowering->graph->arena, "%.*s/%s", TR_STR_ARGS(name), function->name);
+  }
+  return origin;
+}
+
+// The names of an inlined body's nodes start with the caller's and the function's, which the instance's replaces.
+static void name_instances(tr_graph_t *graph, int32_t first, const tr_node_t *caller, const origin_t *origin) {
+  size_t prefix_size = strlen(caller->name) + 1 + strlen(origin->function->name);
+  for (int32_t id = first; origin->instance && id < graph->nodes.count; id++) {
+    tr_node_t *node = tr_graph_node(graph, id);
+    if (!tr_op_is_random(node->op) && !tr_node_calls_function(node)) continue;
+    const char *name = node->name + TR_MIN(prefix_size, strlen(node->name));
+    tr_node_set_string(graph, node, TR_INSTANCE_ATTR, tr_arena_printf(graph->arena, "%s%s", origin->instance, name));
   }
 }
 
@@ -69,7 +144,8 @@ static tr_status_t invoke(lowering_t *lowering, const tr_invocation_t *invocatio
   } else {
     TR_TRY(tr_graph_inline(graph, invocation, out_inlined));
   }
-  origin_t origin = {out_inlined->function, outer, outer ? outer->depth + 1 : 1};
+  origin_t origin = enter_function(lowering, invocation, out_inlined->function);
+  name_instances(graph, lowering->notes.count, invocation->caller, &origin);
   note_new_nodes(lowering, tr_arena_copy(graph->arena, &origin, sizeof origin));
 
   const char *name = out_inlined->function->name;
@@ -83,23 +159,35 @@ static tr_status_t invoke(lowering_t *lowering, const tr_invocation_t *invocatio
   return TR_OK;
 }
 
-// The node stays as a NoOp, for those that wait for it or name it as a target.
-static void replace(lowering_t *lowering, tr_node_t *node, const tr_endpoint_t *results, int32_t done) {
+// The node stays as a NoOp, for those that wait for it. They wait for its side effects, and if `awaits_results` for
+// its results too. The results of a target are computed though nobody reads them, and those of a fetched node
+// are at least waited for.
+static void replace(lowering_t *lowering, tr_node_t *node, const tr_endpoint_t *results, int32_t done,
+                    bool awaits_results) {
   tr_graph_t *graph = lowering->graph;
   note_new_nodes(lowering, lowering->notes.items[node->id].origin);
-  lowering->notes.items[node->id].results = results;
+  note_t *note = &lowering->notes.items[node->id];
+  note->results = results;
   tr_node_change_op(graph, node, "NoOp");
   node->inputs.count = node->controls.count = node->controls.capacity = 0;
   tr_node_add_control(graph, node, done);
-  for (int32_t i = 0; i < node->output_count; i++) tr_node_add_control(graph, node, results[i].node);
+  if (note->is_fetched) TR_PUSH(graph->arena, &graph->roots, node->id);
+  for (int32_t i = 0; i < node->output_count; i++) {
+    if (awaits_results || note->is_fetched) tr_node_add_control(graph, node, results[i].node);
+    if (!note->is_target) continue;
+    lowering->notes.items[results[i].node].is_target = true;
+    TR_PUSH(graph->arena, &graph->roots, results[i].node);
+  }
 }
 
 static tr_status_t lower_call(lowering_t *lowering, tr_node_t *node) {
-  tr_invocation_t invocation = {node, tr_node_role(node) == TR_ROLE_CALL ? tr_node_callee(lowering->graph, node) : NULL,
-                                node->inputs.items, node->inputs.count, node->controls};
+  Tensorflow__NameAttrList *callee = tr_node_role(node) == TR_ROLE_CALL ? tr_node_callee(lowering->graph, node) : NULL;
+  tr_invocation_t invocation = {
+      node, callee, node->inputs.items, node->inputs.count, node->controls, strictness_of_call(lowering, node, callee)};
   tr_inlined_t body;
   TR_TRY(invoke(lowering, &invocation, node->output_types, node->output_count, &body));
-  replace(lowering, node, body.results, body.done);
+  bool is_inlined_there = origin_of(lowering, node)->setting == IN_PARTITIONED && callee && is_partitioned_call(node);
+  replace(lowering, node, body.results, body.done, !is_inlined_there);
   return TR_OK;
 }
 
@@ -121,6 +209,7 @@ static tr_status_t add_predicate(tr_graph_t *graph, const tr_node_t *origin, tr_
 static tr_status_t lower_branches(lowering_t *lowering, tr_node_t *node, tr_node_t *selector,
                                   Tensorflow__NameAttrList *const *branches) {
   tr_graph_t *graph = lowering->graph;
+  tr_strictness_t strictness = strictness_of_flow(lowering, node);
   tr_node_add_controls_of(graph, selector, node);
   tr_dtype_t pivot_dtype = selector->output_types[0];
   tr_node_t *done = tr_graph_add_merge(graph, node, pivot_dtype, selector->output_count);
@@ -131,7 +220,7 @@ static tr_status_t lower_branches(lowering_t *lowering, tr_node_t *node, tr_node
   for (int32_t branch = 0; branch < selector->output_count; branch++) {
     tr_node_t *pivot = tr_graph_add_typed(graph, node, "pivot", "Identity", pivot_dtype, tr_output(selector, branch));
     tr_invocation_t invocation = {
-        node, branches[branch], node->inputs.items + 1, node->inputs.count - 1, {&pivot->id, 1, 0}};
+        node, branches[branch], node->inputs.items + 1, node->inputs.count - 1, {&pivot->id, 1, 0}, strictness};
     tr_inlined_t body;
     TR_TRY(invoke(lowering, &invocation, node->output_types, node->output_count, &body));
     for (int32_t i = 0; i < node->output_count; i++)
@@ -140,7 +229,7 @@ static tr_status_t lower_branches(lowering_t *lowering, tr_node_t *node, tr_node
     tr_node_add_control(graph, finished, body.done);
     tr_node_add_input(graph, done, tr_output(finished, 0));
   }
-  replace(lowering, node, results, done->id);
+  replace(lowering, node, results, done->id, strictness != TR_RUNS_NO_MORE);
   return TR_OK;
 }
 
@@ -170,6 +259,7 @@ static tr_status_t lower_case(lowering_t *lowering, tr_node_t *node) {
 typedef struct {
   tr_node_t *node;
   int32_t token;
+  tr_strictness_t strictness;
   const bool *is_invariant;
   tr_endpoint_t *at_start;  // As the condition sees them: from a Merge, or a constant Enter.
   tr_endpoint_t *in_body;
@@ -186,10 +276,11 @@ static void enter_loop(tr_graph_t *graph, loop_t *loop) {
   tr_node_t *node = loop->node;
   tr_node_t *token = tr_graph_add_token(graph, node, "token");
   tr_node_add_controls_of(graph, token, node);
-  for (int32_t i = 0; i < loop->token; i++) {  // The whole loop is dead if any input is.
+  for (int32_t i = 0; i < loop->token; i++) {
     tr_node_t *relay = tr_graph_add_typed(graph, node, "input", "Identity", dtype_of(loop, i), node->inputs.items[i]);
     relay->follows_input = true;
-    tr_node_add_control(graph, token, relay->id);
+    // The first input gives the token its frame, and makes the whole loop dead if it is.
+    if (i == 0 || loop->strictness != TR_RUNS_NO_MORE) tr_node_add_control(graph, token, relay->id);
     loop->results[i] = tr_output(relay, 0);
   }
   loop->results[loop->token] = tr_output(token, 0);
@@ -230,14 +321,15 @@ static tr_status_t lower_while(lowering_t *lowering, tr_node_t *node) {
   TR_TRY(tr_graph_find_function(graph, tr_node_attr(node, "body")->func, &function));
   loop_t loop = {node,
                  count,
+                 strictness_of_flow(lowering, node),
                  tr_function_find_invariants(graph->arena, function, count),
                  TR_ARENA_NEW(graph->arena, tr_endpoint_t, count + 1),
                  TR_ARENA_NEW(graph->arena, tr_endpoint_t, count + 1),
                  TR_ARENA_NEW(graph->arena, tr_endpoint_t, count + 1)};
   enter_loop(graph, &loop);
 
-  tr_invocation_t test = {
-      node, tr_node_attr(node, "cond")->func, loop.at_start, count, {&loop.at_start[count].node, 1, 0}};
+  tr_invocation_t test = {node,  tr_node_attr(node, "cond")->func,   loop.at_start,
+                          count, {&loop.at_start[count].node, 1, 0}, loop.strictness};
   tr_inlined_t inlined;
   TR_TRY(invoke(lowering, &test, NULL, 1, &inlined));
   tr_endpoint_t predicate;
@@ -245,7 +337,8 @@ static tr_status_t lower_while(lowering_t *lowering, tr_node_t *node) {
   add_exits(graph, &loop, predicate);
 
   tr_node_t *pivot = tr_graph_add_typed(graph, node, "pivot", "Identity", TR_BOOL, loop.in_body[count]);
-  tr_invocation_t body = {node, tr_node_attr(node, "body")->func, loop.in_body, count, {&pivot->id, 1, 0}};
+  tr_invocation_t body = {node,           tr_node_attr(node, "body")->func, loop.in_body, count, {&pivot->id, 1, 0},
+                          loop.strictness};
   TR_TRY(invoke(lowering, &body, node->input_types, count, &inlined));
   for (int32_t i = 0; i <= count; i++) {
     if (!varies(&loop, i)) continue;
@@ -254,14 +347,14 @@ static tr_status_t lower_while(lowering_t *lowering, tr_node_t *node) {
     if (i == count) tr_node_add_control(graph, next, inlined.done);
     tr_node_add_input(graph, tr_graph_node(graph, loop.at_start[i].node), tr_output(next, 0));
   }
-  replace(lowering, node, loop.results, loop.results[count].node);
+  replace(lowering, node, loop.results, loop.results[count].node, true);
   return TR_OK;
 }
 
 static tr_status_t lower_composite(lowering_t *lowering, tr_node_t *node) {
   const tr_endpoint_t *results;
   TR_TRY(tr_graph_take_apart(lowering->graph, node, &results));
-  if (results) replace(lowering, node, results, results[0].node);
+  if (results) replace(lowering, node, results, results[0].node, true);
   return TR_OK;
 }
 
@@ -290,9 +383,21 @@ static void redirect_consumers(const lowering_t *lowering) {
   }
 }
 
+static void note_roots(lowering_t *lowering) {
+  const tr_graph_t *graph = lowering->graph;
+  for (int32_t i = 0; i < graph->roots.count; i++) {
+    const tr_node_t *root = tr_graph_node(graph, graph->roots.items[i]);
+    lowering->notes.items[root->id].is_target = !root->is_whole_call;
+    if (tr_node_role(root) != TR_ROLE_RETVAL) continue;
+    const tr_node_t *source = tr_graph_input_node(graph, root, 0);
+    if (tr_node_role(source) >= TR_ROLE_IF) lowering->notes.items[source->id].is_fetched = true;
+  }
+}
+
 tr_status_t tr_graph_lower(tr_graph_t *graph, bool *out_changed) {
   lowering_t lowering = {.graph = graph};
   note_new_nodes(&lowering, NULL);
+  note_roots(&lowering);
   int32_t original_count = graph->nodes.count;
   for (int32_t id = 0; id < graph->nodes.count; id++) {
     tr_node_t *node = tr_graph_node(graph, id);

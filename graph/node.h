@@ -29,6 +29,8 @@ typedef struct {
   int32_t task;  // A position in the session's cluster, or TR_UNPLACED.
   int32_t output_count;
   bool follows_input;  // Placement puts it with its first input, other things being equal.
+  bool is_pinned;      // It gives out a resource that lives on `task`, so placement never moves it.
+  bool is_whole_call;  // The graph is only this node, with its arguments and its results.
   TR_VECTOR(tr_endpoint_t) inputs;
   tr_ints_t controls;  // The nodes that must finish first.
   TR_VECTOR(tr_attr_entry_t *) attrs;
@@ -69,6 +71,10 @@ int tr_attr_choice(const tr_node_t *node, const char *name);
 
 // For attrs outside the signature: the value if it is there and of this kind, else NULL.
 const tr_attr_t *tr_node_optional_attr(const tr_node_t *node, const char *name, tr_attr_kind_t kind);
+
+// Marks a random op, or a call, in a function that has random streams of its own. Nodes of one plan that have the
+// same value share a stream.
+#define TR_INSTANCE_ATTR "_instance"
 
 // Consumes `status`, and marks it as this node's in the way that TensorFlow's clients read.
 tr_status_t tr_node_blame(const char *node_name, tr_status_t status);

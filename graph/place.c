@@ -2,12 +2,23 @@
 
 #include "graph/validate.h"
 
+// How firmly a group's resources hold it to its device.
+typedef enum {
+  FREE,       // It has none.
+  PREFERRED,  // They do not exist yet, and could be made elsewhere.
+  FIXED,
+} hold_t;
+
+// Why two groups are to be joined.
+typedef enum { HANDLE, CLASS, HINT } bond_t;
+
 // Nodes that must share a task, as a disjoint-set forest. Only a root's other fields count.
 typedef struct {
   int32_t parent;
-  int32_t task;       // Once it is fixed or chosen.
-  int32_t requester;  // A node whose request is in `spec`, for messages.
-  bool makes_resource;
+  int32_t task;        // Once it is chosen.
+  int32_t requester;   // For messages: a node that has a part in `spec`,
+  const char *device;  // and the device that it asks for or is on.
+  hold_t hold;
   bool is_joined;
   bool has_dataset;  // Of the node itself.
   const tr_device_spec_t *spec;
@@ -53,52 +64,77 @@ static tr_status_t parse_spec(placer_t *placer, const char *device, const tr_dev
   return TR_OK;
 }
 
-static tr_status_t start_group(placer_t *placer, const tr_node_t *node) {
-  group_t *group = &placer->groups[node->id];
-  *group =
-      (group_t){.parent = node->id, .task = TR_UNPLACED, .requester = node->id, .makes_resource = makes_resource(node)};
-  if (!group->makes_resource || node->task == TR_UNPLACED || *node->requested_device) {
-    return parse_spec(placer, node->requested_device, &group->spec);
-  }
-  group->task = node->task;
-  return parse_spec(placer, placer->placement->cluster->tasks.items[node->task].device, &group->spec);
+// Other sessions find these resources by their names, so they must be where they ask to be. An iterator only
+// passes on what its dataset reads, and goes with that.
+static bool names_resource(const tr_node_t *node) {
+  return strstr(node->op_name, "Iterator") ? strstr(node->op_name, "FromStringHandle") != NULL
+                                           : tr_op_find_attr(node->op, "shared_name") != NULL;
 }
 
-// Where the two ask for different devices, `winner` prevails if `may_overrule`.
-static tr_status_t join(placer_t *placer, group_t *winner, group_t *other, bool may_overrule) {
+static tr_status_t start_group(placer_t *placer, const tr_node_t *node) {
+  group_t *group = &placer->groups[node->id];
+  *group = (group_t){.parent = node->id, .task = TR_UNPLACED, .requester = node->id, .device = node->requested_device};
+  if (makes_resource(node)) group->hold = *group->device && names_resource(node) ? FIXED : PREFERRED;
+  if (node->is_pinned) group->hold = FIXED;
+  if (node->is_pinned || (group->hold && !*group->device && node->task != TR_UNPLACED))
+    group->device = placer->placement->cluster->tasks.items[node->task].device;
+  return parse_spec(placer, group->device, &group->spec);
+}
+
+static bool may_share_task(const tr_device_spec_t *a, const tr_device_spec_t *b) {
+  tr_device_spec_t task = {.job = a->job, .replica = a->replica, .task = a->task, .id = -1};
+  return tr_device_spec_merge(&task, b);
+}
+
+static tr_status_t refuse(const placer_t *placer, const group_t *a, const group_t *b, const tr_node_t *cause) {
+  return tr_node_blame(cause->name,
+                       tr_invalid("Cannot colocate nodes '%s' and '%s', as '%s' needs: their devices are '%s' and '%s'",
+                                  tr_graph_node(placer->graph, a->requester)->name,
+                                  tr_graph_node(placer->graph, b->requester)->name, cause->name, a->device, b->device));
+}
+
+// Where the groups ask for different devices and may be joined all the same, the one with the firmer hold prevails,
+// or else the first.
+static tr_status_t join(placer_t *placer, group_t *winner, group_t *other, bond_t bond, const tr_node_t *cause) {
   if (winner == other) return TR_OK;
-  if (other->task != TR_UNPLACED && winner->task == TR_UNPLACED) return join(placer, other, winner, may_overrule);
+  if (other->hold > winner->hold) return join(placer, other, winner, bond, cause);
   tr_device_spec_t merged = *winner->spec;
   if (winner->spec != other->spec && tr_device_spec_merge(&merged, other->spec)) {
+    if (!*winner->device || (other->hold == winner->hold && other->spec->task > winner->spec->task)) {
+      winner->requester = other->requester;
+      winner->device = other->device;
+    }
     winner->spec = tr_arena_copy(placer->arena, &merged, sizeof merged);
-    if (!*tr_graph_node(placer->graph, winner->requester)->requested_device) winner->requester = other->requester;
-  } else if (winner->spec != other->spec && !may_overrule && !placer->placement->is_soft) {
-    const tr_node_t *a = tr_graph_node(placer->graph, winner->requester);
-    const tr_node_t *b = tr_graph_node(placer->graph, other->requester);
-    return tr_invalid("Cannot colocate nodes '%s' and '%s': they ask for devices '%s' and '%s'", a->name, b->name,
-                      a->requested_device, b->requested_device);
+  } else if (winner->spec != other->spec) {
+    if (bond == HINT) return TR_OK;
+    bool would_move_resource = other->hold == FIXED && !may_share_task(winner->spec, other->spec);
+    if (would_move_resource || (!placer->placement->is_soft && (bond == CLASS || other->hold == FIXED)))
+      return refuse(placer, winner, other, cause);
   }
-  winner->makes_resource |= other->makes_resource;
   winner->is_joined = true;
   other->parent = winner->parent;
   return TR_OK;
 }
 
-static tr_status_t join_classes(placer_t *placer) {
+// As in TensorFlow, a node without a `_class` is in the class of its own name.
+static tr_status_t join_classes(placer_t *placer, bond_t bond) {
   const tr_graph_t *graph = placer->graph;
   tr_index_t classes = {0};  // From the name in "loc:@name" to the first node that has it.
   for (int32_t id = 0; id < graph->nodes.count; id++) {
-    const tr_attr_list_t *list = tr_attr_list(tr_graph_node(graph, id), "_class");
+    const tr_node_t *node = tr_graph_node(graph, id);
+    const tr_attr_list_t *list = tr_attr_list(node, "_class");
     for (size_t i = 0; i < list->n_s; i++) {
       tr_str_t name = tr_str_of_bytes(list->s[i]);
       if (!tr_str_consume(&name, "loc:@")) continue;
-      TR_TRY(
-          join(placer, group_of(placer, tr_index_add(&classes, placer->arena, name, id)), group_of(placer, id), false));
+      int32_t first = tr_index_add(&classes, placer->arena, name, id);
+      TR_TRY(join(placer, group_of(placer, first), group_of(placer, id), bond, node));
     }
   }
   for (int32_t id = 0; classes.count && id < graph->nodes.count; id++) {
-    int32_t follower = tr_index_get(&classes, tr_str(tr_graph_node(graph, id)->name));
-    if (follower >= 0) TR_TRY(join(placer, group_of(placer, id), group_of(placer, follower), false));
+    const tr_node_t *node = tr_graph_node(graph, id);
+    int32_t follower = tr_attr_list(node, "_class")->n_s ? -1 : tr_index_get(&classes, tr_str(node->name));
+    if (follower >= 0)
+      TR_TRY(join(placer, group_of(placer, id), group_of(placer, follower), bond, tr_graph_node(graph, follower)));
   }
   return TR_OK;
 }
@@ -124,11 +160,7 @@ static tr_status_t join_resource_inputs(placer_t *placer, const tr_node_t *node)
     if (!(is_dataset || is_handle(node->input_types[i])) ||
         tr_node_calls_function(tr_graph_input_node(placer->graph, node, i)))
       continue;
-    group_t *source = group_of(placer, node->inputs.items[i].node);
-    group_t *consumer = group_of(placer, node->id);
-    bool both_make = source->makes_resource && consumer->makes_resource;
-    TR_TRY(consumer->makes_resource ? join(placer, consumer, source, !both_make)
-                                    : join(placer, source, consumer, true));
+    TR_TRY(join(placer, group_of(placer, node->inputs.items[i].node), group_of(placer, node->id), HANDLE, node));
   }
   return TR_OK;
 }
@@ -156,14 +188,14 @@ static tr_status_t choose(placer_t *placer, const tr_node_t *node, int32_t prefe
   return tr_node_blame(requester->name,
                        tr_invalid("Cannot assign a device for operation %s: it asks for '%s', but %s. Set "
                                   "allow_soft_placement to run it elsewhere.",
-                                  requester->name, requester->requested_device,
+                                  requester->name, group->device,
                                   is_met ? "each task has only /device:CPU:0" : "the session has no such task"));
 }
 
 // A lone source of values, such as a constant, does best where it is used.
 static bool follows_consumer(const placer_t *placer, const tr_node_t *node) {
   return node->task == TR_UNPLACED && !tr_node_source_count(node) && node->output_count == 1 &&
-         !group_of(placer, node->id)->is_joined && !placer->groups[node->id].makes_resource;
+         !group_of(placer, node->id)->is_joined && placer->groups[node->id].hold == FREE;
 }
 
 static bool follows_input(const tr_node_t *node) {
@@ -197,7 +229,7 @@ int32_t tr_choose_default_task(const tr_cluster_t *cluster, const bool *is_visib
   return -1;
 }
 
-tr_status_t tr_graph_place(tr_graph_t *graph, const tr_placement_t *placement, tr_arena_t *scratch) {
+static tr_status_t place(tr_graph_t *graph, const tr_placement_t *placement, tr_arena_t *scratch, bool is_lowered) {
   placer_t placer = {.graph = graph,
                      .placement = placement,
                      .arena = scratch,
@@ -205,14 +237,23 @@ tr_status_t tr_graph_place(tr_graph_t *graph, const tr_placement_t *placement, t
   for (int32_t id = 0; id < graph->nodes.count; id++) {
     TR_TRY(tr_node_fault(tr_graph_node(graph, id), start_group(&placer, tr_graph_node(graph, id))));
   }
-  TR_TRY(join_classes(&placer));
+  if (!is_lowered) TR_TRY(join_classes(&placer, CLASS));
   find_datasets(&placer);
   for (int32_t id = 0; id < graph->nodes.count; id++) TR_TRY(join_resource_inputs(&placer, tr_graph_node(graph, id)));
+  if (is_lowered) TR_TRY(join_classes(&placer, HINT));
   TR_TRY(choose_all(&placer));
   for (int32_t id = 0; id < graph->nodes.count; id++) {
     tr_node_t *node = tr_graph_node(graph, id);
     node->task = group_of(&placer, id)->task;
-    if (makes_resource(node)) node->requested_device = "";  // From now on it is fixed.
+    node->is_pinned |= makes_resource(node);
   }
   return TR_OK;
+}
+
+tr_status_t tr_graph_place(tr_graph_t *graph, const tr_placement_t *placement, tr_arena_t *scratch) {
+  return place(graph, placement, scratch, false);
+}
+
+tr_status_t tr_graph_place_lowered(tr_graph_t *graph, const tr_placement_t *placement) {
+  return place(graph, placement, graph->arena, true);
 }

@@ -16,5 +16,10 @@ int32_t tr_choose_default_task(const tr_cluster_t *cluster, const bool *is_visib
 
 // Nodes stay together if their `_class` attrs say so, or if one takes a resource or a reference from the other; the
 // node that makes the resource then decides where. A node that has a task already keeps it where nothing speaks
-// against that, and in any case if it makes a resource. Changes no node unless it succeeds. `scratch` is guarded.
+// against that. A resource never moves: if two on different tasks would have to be together, placement fails, even
+// if it is soft. Changes no node unless it succeeds. `scratch` is guarded.
 tr_status_t tr_graph_place(tr_graph_t *graph, const tr_placement_t *placement, tr_arena_t *scratch);
+
+// The same for a graph whose functions have been inlined. A `_class` then holds only where resources and requests
+// allow it, since the classes of a gradient's body name nodes of other functions.
+tr_status_t tr_graph_place_lowered(tr_graph_t *graph, const tr_placement_t *placement);

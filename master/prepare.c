@@ -15,7 +15,7 @@ static tr_status_t extract_and_lower(void *context) {
   bool has_new_nodes;
   TR_TRY(tr_graph_lower(&draft->graph, &has_new_nodes));
   TR_TRY(tr_graph_check_runnable(&draft->graph));
-  return has_new_nodes ? tr_graph_place(&draft->graph, &session->placement, &draft->arena) : TR_OK;
+  return has_new_nodes ? tr_graph_place_lowered(&draft->graph, &session->placement) : TR_OK;
 }
 
 static tr_status_t keep_reach(void *context) {

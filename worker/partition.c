@@ -65,6 +65,7 @@ static tr_status_t compile(void *context) {
   tr_plan_options_t options = {.device = session->worker->options.device,
                                .resources = session->resources,
                                .stateful_kernels = job->stateful_kernels,
+                               .instance_kernels = &partition->own_kernels,
                                .functions = partition->functions,
                                .peers = &partition->peers,
                                .schedule = session->schedule,
