@@ -1,58 +1,33 @@
 #include "device/device.h"
 
-#include <limits.h>
 #include <sched.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "device/cgroup.h"
 
 enum { BLOCKING_STREAM_COUNT = 4, TRIM_PERIOD_SECONDS = 5 };
 
-// The least that the process's cgroup and those above it allow. Their files hold "max", or a number and perhaps one
-// that it is to be divided by, rounding up.
-static long long cgroup_limit(const char *name, long long limit) {
-  char line[PATH_MAX] = "";
-  FILE *groups = fopen("/proc/self/cgroup", "re");
-  while (groups && fgets(line, sizeof line, groups) && strncmp(line, "0::", 3) != 0) continue;
-  if (groups) fclose(groups);
-  char *group = line + (strncmp(line, "0::", 3) == 0 ? 3 : strlen(line));
-  for (char *end = group + strcspn(group, "\n"); end; end = strrchr(group, '/')) {
-    *end = '\0';
-    char text[2 * PATH_MAX];
-    snprintf(text, sizeof text, "/sys/fs/cgroup%s/%s", group, name);
-    FILE *file = fopen(text, "re");
-    if (!file) continue;
-    char *rest = fgets(text, sizeof text, file);
-    long long amount = rest ? strtoll(rest, &rest, 10) : 0;
-    long long divisor = rest ? strtoll(rest, NULL, 10) : 0;
-    if (amount > 0) limit = TR_MIN(limit, divisor > 0 ? (amount + divisor - 1) / divisor : amount);
-    fclose(file);
-  }
-  return limit;
-}
-
-static int usable_cores(void) {
+static int usable_cores(tr_cgroup_limits_t limits) {
   cpu_set_t allowed;
   bool has_mask = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
-  return (int)cgroup_limit("cpu.max", has_mask ? CPU_COUNT(&allowed) : sysconf(_SC_NPROCESSORS_ONLN));
+  return (int)TR_MIN(limits.cores, has_mask ? CPU_COUNT(&allowed) : sysconf(_SC_NPROCESSORS_ONLN));
 }
 
 // The rest is for code, stacks, gRPC's buffers and what the allocator keeps.
-static size_t usable_memory(void) {
-  return (size_t)cgroup_limit("memory.max", (long long)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)) / 8 * 7;
+static size_t usable_memory(tr_cgroup_limits_t limits) {
+  return (size_t)TR_MIN(limits.memory, (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)) / 8 * 7;
 }
 
 static tr_status_t start(tr_device_t *device, tr_device_options_t options) {
   device->allowed_folders = options.allowed_folders;
+  tr_cgroup_limits_t limits = tr_cgroup_limits("/proc/self/cgroup", "/sys/fs/cgroup");
   TR_TRY(tr_isa_choose(options.max_isa, &device->isa));
-  TR_TRY(tr_memory_create(options.memory_limit ? options.memory_limit : usable_memory(), &device->memory));
+  TR_TRY(tr_memory_create(options.memory_limit ? options.memory_limit : usable_memory(limits), &device->memory));
   TR_TRY(tr_timers_create(&device->timers));
   tr_streams_options_t compute = {.name = "tryst-stream",
-                                  .count = options.stream_count ? options.stream_count : usable_cores()};
+                                  .count = options.stream_count ? options.stream_count : usable_cores(limits)};
   TR_TRY(tr_streams_create(compute, &device->streams));
   tr_streams_options_t blocking = {.name = "tryst-blocking", .count = BLOCKING_STREAM_COUNT};
   return tr_streams_create(blocking, &device->blocking_streams);

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "cli/membership.h"
+#include "device/cgroup.h"
 #include "proto/model.pb-c.h"
 #include "tests/fuzz/runner.h"
 #include "tests/fuzz/sandbox.h"
@@ -113,16 +114,30 @@ static void seed_nodes(fuzz_seeds_t *seeds) {
 
 const fuzz_target_t fuzz_attrs = {"attrs", add_node, .seed = seed_nodes};
 
-enum { TF_CONFIG, SLURM };
+enum { TF_CONFIG, SLURM, CGROUP, ENVIRONMENT_COUNT };
+
+// The input is what each file of limits holds, a '|', and the process's groups. Those cannot leave the sandbox.
+static tr_status_t read_cgroups(tr_str_t input) {
+  TR_REQUIRE(!input.size || !memmem(input.data, input.size, "..", 2), "a group lies outside the root");
+  tr_str_t limit = tr_str_split(&input, '|');
+  const char *names[] = {"memory.max", "cpu.max", "memory.stat", "cpu.cfs_quota_us", "cpu.cfs_period_us"};
+  for (size_t i = 0; i < TR_COUNT_OF(names); i++) fuzz_write_file(names[i], limit);
+  fuzz_write_file("groups", input);
+  tr_cgroup_limits_t limits = tr_cgroup_limits("groups", ".");
+  if (limits.memory <= 0 || limits.cores <= 0) abort();
+  return TR_OK;
+}
 
 // For Slurm, the input is the values of its variables and then flags, one to a line.
 static tr_status_t read_environment(tr_str_t input) {
-  static const char *const variables[] = {"SLURM_STEP_NODELIST", "SLURM_STEP_TASKS_PER_NODE", "SLURM_PROCID"};
-  bool is_slurm = fuzz_take_variant(&input, 2) == SLURM;
+  static const char *const variables[] = {"SLURM_STEP_NODELIST", "SLURM_STEP_TASKS_PER_NODE", "SLURM_PROCID",
+                                          "SLURM_JOB_NODELIST", "SLURM_TASKS_PER_NODE"};
+  size_t variant = fuzz_take_variant(&input, ENVIRONMENT_COUNT);
+  if (variant == CGROUP) return read_cgroups(input);
   TR_AUTO_ARENA arena = {0};
   TR_AUTO_ARGUMENTS arguments = {0};
   TR_AUTO_MEMBERSHIP membership = {0};
-  if (!is_slurm) return tr_tf_config_read(tr_arena_strdup(&arena, input), true, &membership.assignment);
+  if (variant == TF_CONFIG) return tr_tf_config_read(tr_arena_strdup(&arena, input), true, &membership.assignment);
   for (size_t i = 0; i < TR_COUNT_OF(variables); i++) {
     tr_str_t value = tr_str_split(&input, '\n');
     putenv(tr_arena_printf(&arena, "%s=%.*s", variables[i], TR_STR_ARGS(value)));
@@ -135,10 +150,14 @@ static tr_status_t read_environment(tr_str_t input) {
 }
 
 static void seed_environments(fuzz_seeds_t *seeds) {
+  fuzz_seed(seeds, CGROUP, tr_str("200000 100000\n|2:cpu,cpuacct:/a/b\n0::/c\n"));
   fuzz_seed(
       seeds, TF_CONFIG,
       tr_str("{\"cluster\":{\"ps\":[\"a:1\"],\"worker\":{\"3\":\"b:2\"}},\"task\":{\"type\":\"ps\",\"index\":0}}"));
-  fuzz_seed(seeds, SLURM, tr_str("r[1-2]n[09-10,7],login\n2(x6),1\n3\nslurm-jobs=ps=2,worker\nslurm-port=7"));
+  fuzz_seed(
+      seeds, SLURM,
+      tr_str(
+          "r[1-2]n[09-10,7],login\n2(x6),1\n3\nr[1-2]n[07-10,7],login\n2(x6),1\nslurm-jobs=ps=2,worker\nslurm-port=7"));
 }
 
 const fuzz_target_t fuzz_environment = {"environment", read_environment, seed_environments, .has_variants = true};
