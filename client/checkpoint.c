@@ -23,13 +23,9 @@ typedef struct {
   size_t total_size;
 } importer_t;
 
-static const tr_attr_t *find_attr(const Tensorflow__NodeDef *def, const char *name, tr_attr_kind_t kind) {
-  return tr_node_optional_attr(&(tr_node_t){.attrs = {def->attr, (int32_t)def->n_attr}}, name, kind);
-}
-
 static tr_status_t read_strings(const scope_t *scope, const char *input, size_t count, tr_tensor_t *out_strings) {
   int32_t position = tr_index_get(&scope->names, (tr_str_t){input, strcspn(input, ":")});
-  const tr_attr_t *value = position < 0 ? NULL : find_attr(scope->nodes[position], "value", TR_ATTR_KIND(TENSOR));
+  const tr_attr_t *value = position < 0 ? NULL : tr_def_attr(scope->nodes[position], "value", TR_ATTR_KIND(TENSOR));
   TR_REQUIRE(value, "its input '%s' is not a constant; give --shared-files", input);
   TR_TRY(tr_tensor_from_proto(NULL, value->tensor, out_strings));
   TR_REQUIRE(out_strings->dtype == TR_STRING && (size_t)out_strings->count == count, "'%s' is not %zu strings", input,
@@ -54,7 +50,7 @@ static tr_status_t read_variable(importer_t *importer, tr_str_t name, tr_str_t s
 // The node becomes an IdentityN of constants.
 static tr_status_t replace_restore(importer_t *importer, scope_t *scope, Tensorflow__NodeDef *node) {
   tr_arena_t *arena = importer->arena;
-  const tr_attr_t *dtypes = find_attr(node, "dtypes", TR_ATTR_KIND(LIST));
+  const tr_attr_t *dtypes = tr_def_attr(node, "dtypes", TR_ATTR_KIND(LIST));
   TR_REQUIRE(dtypes && node->n_input >= 3, "it lacks an attr or an input");
   size_t count = dtypes->list->n_type;
   TR_AUTO_TENSOR names = {0};
@@ -160,7 +156,7 @@ static tr_status_t import_variables(void *context) {
     if (strcmp(scope.nodes[i]->op, "RestoreV2") == 0) TR_TRY(replace_restore(&job->importer, &scope, scope.nodes[i]));
   }
   for (int i = 0; i < scope.constants.count; i++) tr_graph_append(graph, scope.constants.items[i]);
-  const tr_attr_t *callee = find_attr(graph->def->node[job->first_copy], "f", TR_ATTR_KIND(FUNC));
+  const tr_attr_t *callee = tr_def_attr(graph->def->node[job->first_copy], "f", TR_ATTR_KIND(FUNC));
   return callee ? import_into_callee(job, callee->func) : TR_OK;
 }
 

@@ -56,19 +56,27 @@ static message_type_t type_of_text(tr_str_t text) {
   return &tensorflow__graph_def__descriptor;
 }
 
-// A SavedModel starts with a number, its version. Only a MetaGraph has the path of fields graph_def, node, op: in a
-// GraphDef those numbers lead into a function, which has no field 2.
-static message_type_t type_of_binary(tr_str_t bytes) {
-  static const uint32_t path_to_op[] = {2, 1, 2};
-  if (bytes.data[0] == '\x08') return &tensorflow__saved_model__descriptor;
+// Whether a message has a field that is reached through fields of these numbers. They end with a zero.
+static bool has_field(tr_str_t bytes, const uint32_t *numbers) {
   tr_reader_t field = {.current = bytes, .remaining = bytes.size};
-  for (size_t i = 0; i < TR_COUNT_OF(path_to_op); i++) {
+  for (; *numbers; numbers++) {
     TR_AUTO_BUF rest = {0};
     tr_reader_t message = field;
     field = (tr_reader_t){0};
-    tr_status_free(tr_wire_extract(message, path_to_op[i], tr_wire_keep_field, &field, &rest));
+    tr_status_free(tr_wire_extract(message, *numbers, tr_wire_keep_field, &field, &rest));
   }
-  return field.remaining ? &tensorflow__meta_graph_def__descriptor : &tensorflow__graph_def__descriptor;
+  return field.remaining;
+}
+
+// Only a SavedModel starts with a number, its version, but it may leave that out. So the messages are also told apart
+// by how deep a node's op lies. In the shallower messages those numbers lead to a function's field 2, which does not
+// exist, or into a name.
+static message_type_t type_of_binary(tr_str_t bytes) {
+  enum { META_GRAPHS = 2, GRAPH_DEF = 2, NODE = 1, OP = 2 };
+  static const uint32_t path_to_op[] = {META_GRAPHS, GRAPH_DEF, NODE, OP, 0};
+  if (bytes.data[0] == '\x08' || has_field(bytes, path_to_op)) return &tensorflow__saved_model__descriptor;
+  return has_field(bytes, path_to_op + 1) ? &tensorflow__meta_graph_def__descriptor
+                                          : &tensorflow__graph_def__descriptor;
 }
 
 // The file's own links are not followed: in a cache of downloads, only its neighbours by name belong to it.

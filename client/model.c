@@ -42,16 +42,23 @@ static void set_up_tables(tryst_graph_t *graph, const Tensorflow__MetaGraphDef *
   }
 }
 
-static tr_status_t set_up_variables(tryst_graph_t *graph, const Tensorflow__MetaGraphDef *meta, const char *prefix,
-                                    const tr_arguments_t *arguments) {
-  if (!meta->saver_def) return TR_OK;
-  tr_status_t status =
-      tr_graph_set_checkpoint(graph, meta->saver_def, prefix, tr_flag(arguments, "shared-files") != NULL);
-  return tr_status_annotate(status, "restoring the variables");
-}
-
 static bool has_checkpoint(tryst_graph_t *graph, const char *prefix) {
   return access(tr_arena_printf(&graph->arena, "%s.index", prefix), F_OK) == 0;
+}
+
+static tr_status_t set_up_variables(tryst_graph_t *graph, const Tensorflow__MetaGraphDef *meta, const char *prefix,
+                                    const tr_arguments_t *arguments) {
+  Tensorflow__SaverDef saver;
+  tr_status_t status = TR_OK;
+  if (meta->saver_def) {
+    saver = *meta->saver_def;
+  } else {
+    const Tensorflow__CollectionDef *variables = find_collection(meta, "variables");
+    if (!variables || !variables->bytes_list || !has_checkpoint(graph, prefix)) return TR_OK;
+    status = tr_graph_add_default_saver(graph, variables->bytes_list, &saver);
+  }
+  if (!status) status = tr_graph_set_checkpoint(graph, &saver, prefix, tr_flag(arguments, "shared-files") != NULL);
+  return tr_status_annotate(status, "restoring the variables");
 }
 
 static bool has_variables(const Tensorflow__GraphDef *def) {

@@ -3,7 +3,13 @@
 #pragma once
 
 #include "client/graph.h"
+#include "graph/node.h"
 #include "proto/model.pb-c.h"
+
+// NULL unless the node has this attr, and it is of this kind.
+static inline const tr_attr_t *tr_def_attr(const Tensorflow__NodeDef *def, const char *name, tr_attr_kind_t kind) {
+  return tr_node_optional_attr(&(tr_node_t){.attrs = {def->attr, (int32_t)def->n_attr}}, name, kind);
+}
 
 // `folder` and `path` are absolute, or NULL for a message that comes from no file.
 tr_status_t tr_graph_set_saved_model(tryst_graph_t *graph, const Tensorflow__SavedModel *model, const char *folder,
@@ -13,6 +19,10 @@ tr_status_t tr_graph_set_meta_graph(tryst_graph_t *graph, const Tensorflow__Meta
 
 // The part of both that lists the signatures and chooses one. `name` may be NULL, for the default.
 tr_status_t tr_graph_set_signatures(tryst_graph_t *graph, const Tensorflow__MetaGraphDef *meta, const char *name);
+
+// The part that makes a saver for a MetaGraph that has none. `variables` are VariableDefs.
+tr_status_t tr_graph_add_default_saver(tryst_graph_t *graph, const Tensorflow__CollectionDef__BytesList *variables,
+                                       Tensorflow__SaverDef *out_saver);
 
 // The part that makes restoring from the checkpoint `prefix` a setup node. Unless `is_shared`, it reads the values now
 // and puts them in the graph.

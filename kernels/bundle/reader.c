@@ -29,6 +29,18 @@ bool tr_bundle_is_outdated(const tr_bundle_reader_t *reader) {
   return now.st_ino != reader->index.st_ino || memcmp(&now.st_mtim, &reader->index.st_mtim, sizeof now.st_mtim) != 0;
 }
 
+// People name one of a checkpoint's files for its prefix, and a checkpoint of the old format is one file.
+static tr_status_t explain_absence(const tr_bundle_reader_t *reader, tr_status_t status) {
+  if (tr_status_code(status) != TR_NOT_FOUND) return status;
+  TR_AUTO_FILE file = {0};
+  tr_status_free(tr_file_open(&reader->files, &reader->prefix, &file));
+  if (!file.path) return status;
+  return tr_status_append(status,
+                          "; '%s' is a file: give the prefix that a checkpoint's files share, or if it is a V1 "
+                          "checkpoint, save it again as V2",
+                          file.path);
+}
+
 tr_status_t tr_bundle_open(const tr_files_t *files, tr_str_t prefix, tr_bundle_reader_t **out_reader) {
   *out_reader = NULL;
   tr_bundle_reader_t *reader = TR_NEW(tr_bundle_reader_t);
@@ -36,7 +48,7 @@ tr_status_t tr_bundle_open(const tr_files_t *files, tr_str_t prefix, tr_bundle_r
   reader->files = *files;
   tr_status_t status = tr_path_make(prefix, "", &reader->prefix);
   if (!status) reader->index = stat_index(reader);
-  if (!status) status = tr_catalog_load(&reader->catalog, files, prefix);
+  if (!status) status = explain_absence(reader, tr_catalog_load(&reader->catalog, files, prefix));
   if (status) {
     tr_bundle_close(reader);
     return status;

@@ -194,6 +194,23 @@ def test_tf1_saved_model(tmp_path, where, as_text, tf1_session):
     assert tryst("run", tmp_path / "model", *where, *SCORE, "--tags", "gpu,train") == "twice = [68, 28]\n"
 
 
+@pytest.mark.parametrize("use_resource", [False, True])
+def test_a_module_without_a_version_or_a_saver(tmp_path, where, use_resource, tf1_session):
+    with tf1.variable_scope("module", use_resource=use_resource):
+        weights = tf1.get_variable("weights", [4, 2], partitioner=tf1.fixed_size_partitioner(2))
+        count = tf1.get_variable("count", initializer=np.int64(7))
+    y = tf.reduce_sum(tf.convert_to_tensor(weights)[1:], 0) + tf.cast(count, tf.float32)
+    tf1_session.run([count.initializer, *(part.assign([[i, 10], [i, 20]]) for i, part in enumerate(weights, 1))])
+    model = saved_model_pb2.SavedModel(meta_graphs=[tf1.train.export_meta_graph()])
+    model.meta_graphs[0].signature_def["default"].outputs["y"].CopyFrom(tf1.saved_model.build_tensor_info(y))
+    (tmp_path / "saved_model.pb").write_bytes(model.SerializeToString())
+    tf1.train.Saver().save(tf1_session, str(tmp_path / "variables/variables"), write_meta_graph=False)
+    with tf.Graph().as_default(), tf1.Session() as session:
+        tf1.saved_model.load(session, [], str(tmp_path))
+        assert session.run(y.name).tolist() == [12, 57]
+    assert tryst("run", tmp_path, *where) == "y = [12, 57]\n"
+
+
 def test_a_sparse_input_has_a_name_for_each_part(tmp_path, tf1_session):
     x = tf1.sparse_placeholder(tf.float32)
     tf1.saved_model.simple_save(tf1_session, str(tmp_path / "model"), {"x": x}, {"y": tf.sparse.to_dense(x)})
