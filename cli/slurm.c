@@ -1,6 +1,7 @@
 // Slurm's tasks are numbered node by node, and dealt out to the jobs in that order.
 #include <stdlib.h>
 
+#include "base/index.h"
 #include "cli/schedulers.h"
 
 enum { DEFAULT_PORT = 8888, MAX_PORT = 65535, MAX_TASKS = 65536, MAX_HOST_SIZE = 255 };
@@ -23,12 +24,10 @@ typedef struct {
 } variables_t;
 
 // A process that srun started is told of its step. The batch script is told only of the whole allocation.
-static variables_t choose_variables(void) {
-  return getenv("SLURM_STEP_NODELIST") ? (variables_t){"SLURM_STEP_NODELIST", "SLURM_STEP_TASKS_PER_NODE"}
-                                       : (variables_t){"SLURM_JOB_NODELIST", "SLURM_TASKS_PER_NODE"};
-}
+static const variables_t of_step = {"SLURM_STEP_NODELIST", "SLURM_STEP_TASKS_PER_NODE"};
+static const variables_t of_job = {"SLURM_JOB_NODELIST", "SLURM_TASKS_PER_NODE"};
 
-bool tr_slurm_is_present(void) { return getenv(choose_variables().nodes) != NULL; }
+bool tr_slurm_is_present(void) { return getenv(of_step.nodes) || getenv(of_job.nodes); }
 
 // Adds each name that is `prefix` followed by an expansion of `pattern`, such as "rack[1-2]-n[08-10,12]".
 static tr_status_t expand(reader_t *reader, const char *prefix, tr_str_t pattern) {
@@ -60,13 +59,16 @@ static tr_status_t expand(reader_t *reader, const char *prefix, tr_str_t pattern
   return TR_OK;
 }
 
-static tr_status_t read_nodes(reader_t *reader, const char *list) {
+static tr_status_t read_nodes(reader_t *reader, const char *variable) {
+  const char *list = getenv(variable);
+  TR_REQUIRE(list, "%s is not set", variable);
+  reader->nodes = (names_t){0};
   for (const char *end = list; *list; list = end + (*end == ',')) {
     bool is_in_brackets = false;
     for (end = list; *end && (*end != ',' || is_in_brackets); end++) {
       if (*end == '[' || *end == ']') is_in_brackets = *end == '[';
     }
-    TR_TRY(expand(reader, "", (tr_str_t){list, (size_t)(end - list)}));
+    TR_TRY(tr_status_annotate(expand(reader, "", (tr_str_t){list, (size_t)(end - list)}), "%s", variable));
   }
   return TR_OK;
 }
@@ -148,10 +150,37 @@ static tr_status_t deal_out(reader_t *reader, const char *shares, int32_t own_po
   return tr_buf_status(&reader->assignment->task);
 }
 
+// srun gives both variables for the task counts the same value, unless it has --preserve-env. With that, every task of
+// a step must still choose alike. A batch script has rank 0, and can itself be a task only if its job has just one.
+static bool counts_are_of_another_job(const reader_t *reader) {
+  const char *step_counts = getenv(of_step.task_counts);
+  const char *job_counts = getenv(of_job.task_counts);
+  const char *rank = getenv("SLURM_PROCID");
+  if (!step_counts || !job_counts || strcmp(step_counts, job_counts) == 0) return false;
+  return (!rank || strcmp(rank, "0") == 0) && (!reader->wants_task || strcmp(job_counts, "1") == 0);
+}
+
+// sbatch and salloc pass on the variables of the step that they are run in, and replace only those of the job.
+static tr_status_t choose_variables(reader_t *reader, variables_t *out_variables) {
+  *out_variables = getenv(of_step.nodes) ? of_step : of_job;
+  if (!getenv(of_step.nodes) || !getenv(of_job.nodes)) return TR_OK;
+  TR_TRY(read_nodes(reader, of_job.nodes));
+  tr_index_t allocation = {0};
+  for (int32_t i = 0; i < reader->nodes.count; i++)
+    tr_index_add(&allocation, &reader->arena, tr_str(reader->nodes.items[i]), i);
+  TR_TRY(read_nodes(reader, of_step.nodes));
+  bool is_stale = counts_are_of_another_job(reader);
+  for (int32_t i = 0; i < reader->nodes.count; i++)
+    is_stale |= tr_index_get(&allocation, tr_str(reader->nodes.items[i])) < 0;
+  if (is_stale) *out_variables = of_job;
+  return TR_OK;
+}
+
 static tr_status_t read_environment(void *context) {
   reader_t *reader = context;
-  variables_t variables = choose_variables();
-  TR_TRY(tr_status_annotate(read_nodes(reader, getenv(variables.nodes)), "%s", variables.nodes));
+  variables_t variables;
+  TR_TRY(choose_variables(reader, &variables));
+  TR_TRY(read_nodes(reader, variables.nodes));
   TR_TRY(tr_status_annotate(read_task_counts(reader, getenv(variables.task_counts)), "%s", variables.task_counts));
   TR_TRY(list_addresses(reader));
   int32_t own_position = -1;

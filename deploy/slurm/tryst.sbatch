@@ -7,6 +7,9 @@
 #SBATCH --open-mode=append
 set -euo pipefail
 
+# If sbatch ran inside another job's step, that step's layout and CPU masks have come along.
+if [[ -v SLURM_STEP_NODELIST ]]; then unset "${!SLURM_STEP_@}" "${!SLURM_CPU_BIND@}"; fi
+
 # Jobs that share a node need different ports.
 cluster=(--slurm-jobs "${TRYST_SLURM_JOBS:-ps=2,worker}" --slurm-port $((20000 + SLURM_JOB_ID % 96 * 128)))
 folder=$PWD/tryst-$SLURM_JOB_ID

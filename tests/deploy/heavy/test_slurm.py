@@ -7,7 +7,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from clusters import COUNTER
+from clusters import COUNTED, COUNTER, COUNTING
 from hosts import ROOT, TRYST, run, wait_for
 
 NODES = ("node1", "node2")
@@ -66,6 +66,16 @@ def find_tasks(folder):
             continue
         if command.startswith("tryst\0worker\0") and str(folder) in command:
             yield int(process.name)
+
+
+@pytest.mark.parametrize("node", NODES)
+def test_a_job_that_is_submitted_from_a_step_takes_its_own_allocation(slurm, processes, tmp_path, node):
+    submit = ("srun", f"--nodelist={node}", "sbatch", "--ntasks=4")
+    run(*submit, "--wrap=tryst certs --slurm-jobs=ps=2,worker --out=certs", cwd=tmp_path, env=slurm)
+    run(*submit, "--output=out", ROOT / "deploy/slurm/tryst.sbatch", *COUNTING, cwd=tmp_path, env=slurm)
+    wait_for(lambda: not run("squeue", "--noheader", env=slurm), processes.log)
+    assert (tmp_path / "certs/worker-1.pem").exists()
+    assert COUNTED in (tmp_path / "out").read_text()
 
 
 def test_the_batch_script_finishes_a_job_although_a_task_dies(slurm, processes, tmp_path):
