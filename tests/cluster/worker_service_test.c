@@ -2,6 +2,9 @@
 #include <inttypes.h>
 #include <semaphore.h>
 
+#include "eager/paths.h"
+#include "proto/eager.pb-c.h"
+#include "proto/text_format.h"
 #include "proto/worker.pb-c.h"
 #include "rpc/unary.h"
 #include "tests/cluster/faults.h"
@@ -321,6 +324,22 @@ static void only_pulls_for_a_step_that_does_not_start_expire(TR_UNUSED void **st
   assert_int_equal(pulled(started), 7);
 }
 
+static void a_pull_waits_for_as_long_as_an_eager_client_may_start_its_step(TR_UNUSED void **state) {
+  begin(FLAGS("--orphan-timeout=100ms"));
+  const char *text =
+      test_format("context_id: 7 server_def {job_name: 'ps' cluster {job {name: 'ps' tasks {value: '%s'}}}}",
+                  scene.cluster.addresses[TEST_PS_0]);
+  void *create;
+  assert_ok(tr_message_parse_text(&tensorflow__eager__create_context_request__descriptor, tr_str(text), &scene.arena,
+                                  &create));
+  assert_ok(call_ps_0(TR_EAGER_PATH("CreateContext"), create));
+  assert_int_equal(code_of(finish(start_pull(1, 500 * TR_MILLISECOND), NULL, NULL)), TR_DEADLINE_EXCEEDED);
+  Tensorflow__Eager__CloseContextRequest close_context = TENSORFLOW__EAGER__CLOSE_CONTEXT_REQUEST__INIT;
+  close_context.context_id = 7;
+  assert_ok(call_ps_0(TR_EAGER_PATH("CloseContext"), &close_context));
+  assert_fails(finish(start_pull(1, PATIENCE), NULL, NULL), TR_ABORTED, "has not started");
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test_teardown(a_tensor_is_pulled_once_before_or_after_its_run_until_the_clean_up, end),
@@ -330,6 +349,7 @@ int main(void) {
       cmocka_unit_test_teardown(feeds_and_fetches_go_by_key_and_a_clean_up_ends_a_run_that_waits, end),
       cmocka_unit_test_teardown(a_receiver_gets_the_senders_tensors_errors_and_death, end),
       cmocka_unit_test_teardown(only_pulls_for_a_step_that_does_not_start_expire, end),
+      cmocka_unit_test_teardown(a_pull_waits_for_as_long_as_an_eager_client_may_start_its_step, end),
       cmocka_unit_test_teardown(a_session_ends_when_its_master_restarts, end),
       cmocka_unit_test_teardown(a_session_expires_when_its_master_does_not_answer, end),
   };

@@ -234,3 +234,13 @@ def test_tryst_tasks_find_the_link_and_say_which_protocol_each_peer_speaks(stock
             return {(peer["address"], peer["protocol"]) for peer in cluster.peers_of("ps:0")}
 
         hosts.wait_for(lambda: peers() == expected, peers)
+
+
+def test_a_sharded_save_is_merged_whoever_wrote_its_shards(cluster, tmp_path):
+    with tf.Graph().as_default(), cluster.session() as session:
+        variables = {f"v{i}": on(device, tf.Variable, i) for i, device in enumerate(DEVICES)}
+        session.run(tf1.global_variables_initializer())
+        saver = tf1.train.Saver(variables, sharded=True)
+        for _ in range(2):
+            prefix = saver.save(session, str(tmp_path / "model"), write_meta_graph=False)
+    assert [tf.train.load_variable(prefix, name) for name in variables] == list(range(len(DEVICES)))
