@@ -7,8 +7,9 @@
 // Start from a zeroed one.
 typedef struct {
   tr_cluster_writer_t cluster;
-  tr_buf_t task;  // "ps:1". Empty if the environment does not say.
-  bool is_apart;  // The task is not in the scheduler's cluster, so `cluster` holds it alone and nobody dials it.
+  tr_buf_t task;    // "ps:1". Empty if the environment does not say.
+  bool is_apart;    // The task is not in the scheduler's cluster, so `cluster` holds it alone and nobody dials it.
+  bool is_replica;  // Of a TFJob or its like, whose operator takes an exit status of 0 for finished work.
 } tr_assignment_t;
 
 // Reads the value of TF_CONFIG. It has a use for "task" only if `wants_task` is set.

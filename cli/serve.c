@@ -17,7 +17,8 @@ void tr_print_target(const tr_server_t *server) {
   dprintf(fileno(stdout), "grpc://%s\n", tr_server_address(server));
 }
 
-static tr_status_t serve(const tr_arguments_t *arguments, bool is_task) {
+// Gives the signal that the process is to die of, or zero.
+static tr_status_t serve(const tr_arguments_t *arguments, bool is_task, int *out_signal) {
   tr_signals_hold();
   signal(SIGXFSZ, SIG_IGN);  // A file that outgrows its limit fails one step, as on a full disk.
   tr_log_configure(TR_INFO, false);
@@ -38,13 +39,22 @@ static tr_status_t serve(const tr_arguments_t *arguments, bool is_task) {
   TR_TRY(tr_server_create(&options, &server));
   TR_TRY(tr_server_start(server, membership.spec, membership.task));
   tr_print_target(server);
-  while (tr_signals_wait(TR_NEVER) == SIGCHLD) continue;
-  tr_signals_exit_after(stop_timeout);  // The server waits for its kernels, and a kernel cannot be interrupted.
+  int signal_number;
+  while ((signal_number = tr_signals_wait(TR_NEVER)) == SIGCHLD) continue;
+  *out_signal = membership.assignment.is_replica ? signal_number : 0;  // Or an eviction would count as success.
+  // The server waits for its kernels, and a kernel cannot be interrupted.
+  tr_signals_exit_after(stop_timeout, *out_signal ? 128 + *out_signal : 0);
   return TR_OK;
 }
 
-static tr_status_t serve_as_task(const tr_arguments_t *arguments) { return serve(arguments, true); }
-static tr_status_t serve_as_master(const tr_arguments_t *arguments) { return serve(arguments, false); }
+static tr_status_t serve_as_task(const tr_arguments_t *arguments) {
+  int signal_number = 0;
+  TR_TRY(serve(arguments, true, &signal_number));
+  if (signal_number) tr_signals_die_of(signal_number);
+  return TR_OK;
+}
+
+static tr_status_t serve_as_master(const tr_arguments_t *arguments) { return serve(arguments, false, &(int){0}); }
 
 #define STOP_FLAG \
   { "stop-timeout", "DURATION", "wait for kernels after SIGTERM; default: 1.5s", 0 }

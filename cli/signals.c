@@ -38,9 +38,12 @@ int tr_signals_wait(int64_t deadline) {
   }
 }
 
-static void exit_at_once(TR_UNUSED int signal_number) { _exit(0); }
+static volatile sig_atomic_t late_exit_status;
 
-void tr_signals_exit_after(int64_t nanos) {
+static void exit_at_once(TR_UNUSED int signal_number) { _exit(late_exit_status); }
+
+void tr_signals_exit_after(int64_t nanos, int exit_status) {
+  late_exit_status = exit_status;
   signal(SIGALRM, exit_at_once);
   setitimer(ITIMER_REAL, &(struct itimerval){.it_value = {nanos / TR_SECOND, nanos % TR_SECOND / TR_MICROSECOND}},
             NULL);

@@ -12,8 +12,8 @@ int tr_signals_wait(int64_t deadline);
 // Sends a signal to the main thread.
 void tr_signals_post(int signal_number);
 
-// Ends the process with status 0 if it is still there after so long.
-void tr_signals_exit_after(int64_t nanos);
+// Ends the process with this status if it is still there after so long.
+void tr_signals_exit_after(int64_t nanos, int exit_status);
 
 // Ends the process as the signal would have, so that a shell sees why.
 _Noreturn void tr_signals_die_of(int signal_number);

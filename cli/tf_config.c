@@ -1,4 +1,5 @@
 #include <jansson.h>
+#include <stdlib.h>
 
 #include "cli/schedulers.h"
 
@@ -53,7 +54,7 @@ tr_status_t tr_tf_config_read(const char *json, bool wants_task, tr_assignment_t
   json_error_t error;
   TR_CLEANUP(release_json) json_t *config = json_loads(text.data, JSON_REJECT_DUPLICATES, &error);
   TR_REQUIRE(config, "line %d, column %d: %s", error.line, error.column, error.text);
-  json_t *sparse = json_object_get(config, "sparseCluster");  // Kubeflow's name for it with enableDynamicWorker.
+  json_t *sparse = json_object_get(config, "sparseCluster");  // Some of Kubeflow's operators call it that.
   json_t *jobs = sparse ? sparse : json_object_get(config, "cluster");
   TR_REQUIRE(json_is_object(jobs), "it has no \"cluster\" that maps jobs to addresses");
 
@@ -61,16 +62,20 @@ tr_status_t tr_tf_config_read(const char *json, bool wants_task, tr_assignment_t
   if (wants_task) TR_TRY(read_own_task(json_object_get(config, "task"), &own));
   if (own.job) tr_buf_printf(&assignment->task, "%s:%d", own.job, own.index);
   TR_TRY(tr_buf_status(&assignment->task));
+  const char *environment = json_string_value(json_object_get(config, "environment"));
+  assignment->is_replica =
+      own.job && ((environment && strcmp(environment, "cloud") == 0) || getenv("KUBERNETES_SERVICE_HOST"));
   assignment->is_apart = own.job && strcmp(own.job, "evaluator") == 0 && is_absent(json_object_get(jobs, own.job));
   if (assignment->is_apart) {
     return tr_cluster_writer_add(&assignment->cluster, own.job, own.index, LONE_EVALUATOR_ADDRESS);
   }
 
+  bool is_sparse = sparse || json_is_object(json_object_get(jobs, "worker"));  // As with enableDynamicWorker.
   for (void *entry = json_object_iter(jobs); entry; entry = json_object_iter_next(jobs, entry)) {
     const char *job = json_object_iter_key(entry);
     json_t *tasks = json_object_iter_value(entry);
     // In a sparse cluster, a ps gets a list with only its own address, whatever its index.
-    bool is_own_list = sparse && own.job && strcmp(job, own.job) == 0 && json_array_size(tasks) == 1;
+    bool is_own_list = is_sparse && own.job && strcmp(job, own.job) == 0 && json_array_size(tasks) == 1;
     TR_TRY(add_job(&assignment->cluster, job, tasks, is_own_list ? own.index : 0));
   }
   return TR_OK;

@@ -103,6 +103,25 @@ static void slurms_tasks_are_dealt_out_node_by_node(TR_UNUSED void **state) {
                "ps=a:8888;w=a:8889");
 }
 
+#define JOB "SLURM_JOB_NODELIST=n[1-2]", "SLURM_TASKS_PER_NODE=2,1", "SLURM_PROCID=0"
+
+static void a_step_of_another_job_is_ignored(TR_UNUSED void **state) {
+  const char *const *stale[] = {STEP("n9", "1", JOB), STEP("n[1,9]", "2,1", JOB), STEP("n1", "1", JOB),
+                                STEP("n[1-2]", "4(x2)", JOB)};
+  for (size_t i = 0; i < TR_COUNT_OF(stale); i++) assert_gives(stale[i], LIST("slurm-port=1"), "worker=n1:1,n1:2,n2:1");
+  assert_gives(STEP("n1", "4", "SLURM_JOB_NODELIST=n1", "SLURM_TASKS_PER_NODE=1", "SLURM_PROCID=0"), NULL,
+               "worker=n1:8888 worker:0 [::]:8888");
+
+  // A step on a part of its own job counts, also with srun --preserve-env.
+  assert_gives(STEP("n2", "1", "SLURM_JOB_NODELIST=n[1-2]", "SLURM_TASKS_PER_NODE=1"), NULL, "worker=n2:8888");
+  assert_gives(STEP("n2", "1", JOB), NULL, "worker=n2:8888 worker:0 [::]:8888");
+}
+
+static void a_ps_of_a_tfjob_with_dynamic_workers_knows_only_itself(TR_UNUSED void **state) {
+  assert_gives(CONFIG("{'cluster':{'worker':{},'ps':['p:1']},'task':{'type':'ps','index':2}}"), NULL,
+               "ps=2@p:1 ps:2 [::]:1");
+}
+
 static void a_bad_slurm_environment_is_explained(TR_UNUSED void **state) {
   const char *rank = "SLURM_PROCID=0";
   assert_refused(STEP("n[1-2", "1", rank), NULL, "SLURM_STEP_NODELIST: a '[' is not closed");
@@ -130,6 +149,8 @@ int main(void) {
       leak_checked_test(an_evaluator_is_alone_unless_the_cluster_lists_it),
       leak_checked_test(a_bad_tf_config_is_explained),
       leak_checked_test(slurms_tasks_are_dealt_out_node_by_node),
+      leak_checked_test(a_step_of_another_job_is_ignored),
+      leak_checked_test(a_ps_of_a_tfjob_with_dynamic_workers_knows_only_itself),
       leak_checked_test(a_bad_slurm_environment_is_explained),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

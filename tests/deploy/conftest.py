@@ -8,7 +8,7 @@ import pytest
 
 def pytest_configure():
     hosts.isolate()
-    for name in [name for name in os.environ if name.startswith(("SLURM_", "TF_CONFIG", "TRYST_"))]:
+    for name in [name for name in os.environ if name.startswith(("KUBERNETES_", "SLURM_", "TF_CONFIG", "TRYST_"))]:
         del os.environ[name]
 
 
