@@ -3,10 +3,10 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "rpc/hang_up.h"
+#include "rpc/unary.h"
 
 #define VERSION_KEY "tryst-link-version"
 #define ADDRESS_KEY "tryst-address"
-#define VERSION "2"
 
 struct tr_duplex {
   tr_object_t object;  // Counted by each operation as well.
@@ -65,7 +65,7 @@ static tr_duplex_t *create(tr_loop_t *loop, const tr_duplex_handler_t *handler, 
   duplex->handler = handler;
   duplex->owner = tr_retain(owner);
   duplex->details = grpc_empty_slice();
-  duplex->greeting[0] = header(VERSION_KEY, VERSION);
+  duplex->greeting[0] = header(VERSION_KEY, TR_LINK_VERSION);
   return duplex;
 }
 
@@ -108,7 +108,7 @@ static void on_read(tr_event_t *event, bool succeeded) {
 
 // If it is not greeted, the other side is about to say why not.
 static bool accepts_answer(tr_duplex_t *duplex) {
-  if (!tr_str_is(find_header(&duplex->headers, VERSION_KEY), VERSION)) return false;
+  if (!tr_str_is(find_header(&duplex->headers, VERSION_KEY), TR_LINK_VERSION)) return false;
   duplex->socket = tr_dial_socket(&duplex->dial);
   tr_status_t status = tr_dial_check_owner(&duplex->dial);
   if (!status) return true;
@@ -161,8 +161,8 @@ tr_duplex_t *tr_duplex_dial(tr_loop_t *loop, const char *address, const char *ow
 
 tr_status_t tr_duplex_read_greeting(const tr_incoming_t *incoming, tr_str_t *out_address) {
   *out_address = find_header(incoming->headers, ADDRESS_KEY);
-  if (tr_str_is(find_header(incoming->headers, VERSION_KEY), VERSION)) return TR_OK;
-  return tr_error(TR_UNIMPLEMENTED, "it speaks only version " VERSION " of the link");
+  if (tr_str_is(find_header(incoming->headers, VERSION_KEY), TR_LINK_VERSION)) return TR_OK;
+  return tr_error(TR_UNIMPLEMENTED, "it speaks only version " TR_LINK_VERSION " of the link");
 }
 
 tr_duplex_t *tr_duplex_accept(const tr_incoming_t *incoming, const tr_duplex_handler_t *handler, tr_object_t *owner) {

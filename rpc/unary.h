@@ -46,10 +46,13 @@ tr_status_t tr_unary_blame(const tr_unary_t *call, tr_status_t status);
 
 #define TR_WORKER_PATH(method) "/tensorflow.WorkerService/" method
 
-// A Tryst process answers this method with OK and an empty message, and TensorFlow's server with UNIMPLEMENTED. That
-// does not need its thread pools, so a busy one answers too. HTTP/2's own pings would not do: TensorFlow's server hangs
-// up on those who send many.
-#define TR_PING_PATH "/tryst.v1.Link/Ping"
+// Tasks whose versions of the link differ treat each other as stock servers.
+#define TR_LINK_VERSION "2"
+
+// A Tryst process of this version answers this method with OK and an empty message, and TensorFlow's server with
+// UNIMPLEMENTED. That does not need its thread pools, so a busy one answers too. HTTP/2's own pings would not do:
+// TensorFlow's server hangs up on those who send many.
+#define TR_PING_PATH "/tryst.v1.Link/Ping" TR_LINK_VERSION
 
 typedef enum {
   TR_PROTOCOL_UNKNOWN,     // There is no connection, or no answer on it yet.
