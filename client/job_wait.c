@@ -49,10 +49,7 @@ static tr_status_t try_once(tryst_client_t *client, waiter_t *waiter, tryst_job_
         tr_channel_stream(channel, TR_JOBS_METHOD("Watch"), &watch, TR_MIN(waiter->deadline, tr_now() + WATCH_LENGTH),
                           &tryst__v1__job__descriptor, hear, waiter);
   } while (tr_status_code(status) == TR_DEADLINE_EXCEEDED && waiter->has_heard_in_this_call);
-  int64_t patience = TR_MAX(waiter->reconnect_timeout, DEFAULT_RECONNECT_TIMEOUT);
-  if (!status)
-    status = tr_job_call(channel, TR_JOBS_METHOD("Get"), &get, TR_MIN(waiter->deadline, tr_deadline_after(patience, 1)),
-                         out_job);
+  if (!status) status = tr_job_call(channel, TR_JOBS_METHOD("Get"), &get, waiter->deadline, out_job);
   tr_channel_destroy(channel);
   return status;
 }

@@ -118,6 +118,26 @@ static void an_all_reduce_leaves_its_inputs_alone(TR_UNUSED void **state) {
   }
 }
 
+static void timeouts_and_cancels_reach_embedded_tasks(TR_UNUSED void **state) {
+  AUTO_SCENE scene = embed(
+      "queue = FIFOQueueV2() component_types=[int32] @/job:ps\n"
+      "seven = Const() value=7\n"
+      "put = QueueEnqueueV2(queue, seven) Tcomponents=[int32]\n"
+      "take = QueueDequeueV2(queue) component_types=[int32]\n"
+      "stuck = Neg(take) @/job:worker\n");
+  TR_AUTO(step) *step = NULL;
+  tryst_array_t *value;
+  assert_ok(tryst_step_prepare(scene.session, NULL, L("stuck"), NULL, NULL, PATIENCE_MS, &step));
+  assert_fails(tryst_step_run(step, NULL, 100, &value), TR_DEADLINE_EXCEEDED, "");
+  TR_AUTO(run) *waiting = NULL;
+  assert_ok(tryst_step_start(step, NULL, TRYST_FOREVER, NULL, NULL, &waiting));
+  tryst_run_cancel(waiting);
+  assert_fails(tryst_run_wait(waiting, &value), TR_CANCELLED, "");
+  // The tasks hear of a cancel after the client does, so a stopped step may still take an element.
+  for (int i = 0; i < 3; i++) run(&scene, "put");
+  assert_array(fetch(&scene, "stuck"), "-7");
+}
+
 static void tasks_stop_while_jobs_run_and_wait(TR_UNUSED void **state) {
   for (int round = 0; round < 5; round++) {
     AUTO_SCENE scene = embed(
@@ -144,6 +164,7 @@ int main(void) {
       process_test(an_update_on_one_task_leaves_the_copy_on_another_alone),
       process_test(a_list_crosses_between_tasks),
       process_test(an_all_reduce_leaves_its_inputs_alone),
+      process_test(timeouts_and_cancels_reach_embedded_tasks),
       process_test(tasks_stop_while_jobs_run_and_wait),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
