@@ -6,6 +6,7 @@
 
 enum {
   DEFAULT_MAX_RUNNING = 4,
+  STORE_CACHES_PER_BUDGET = 32,
   DEFAULT_PAGE_SIZE = 100,
   MAX_PAGE_SIZE = 1000,
   FULL_PAGE_BYTES = 3 << 20,  // gRPC's clients take 4 MiB unless they are told otherwise.
@@ -19,7 +20,9 @@ const char *tr_job_state_name(tr_job_state_t state) {
 
 tr_status_t tr_jobs_enter_locked(tr_jobs_t *jobs) {
   if (jobs->is_stopping) return tr_error(TR_UNAVAILABLE, "the master is stopping");
-  return jobs->store ? TR_OK : tr_store_open(jobs->options.state_folder, &jobs->store);
+  if (jobs->store) return TR_OK;
+  size_t cache_size = tr_memory_limit(tr_jobs_device(jobs)->memory) / STORE_CACHES_PER_BUDGET;
+  return tr_store_open(jobs->options.state_folder, cache_size, &jobs->store);
 }
 
 tr_status_t tr_jobs_create(tr_jobs_options_t options, tr_master_t *master, tr_listener_t *listener,

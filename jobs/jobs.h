@@ -19,7 +19,7 @@ static inline bool tr_job_has_ended(const Tryst__V1__Job *job) { return job->sta
 
 // Zeros give the defaults.
 typedef struct {
-  const char *state_folder;  // Borrowed. Default: jobs are kept in memory.
+  const char *state_folder;  // Borrowed. Default: jobs are kept only while the process lives.
   int64_t max_running;
 } tr_jobs_options_t;
 

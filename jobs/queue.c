@@ -61,12 +61,6 @@ tr_status_t tr_queue_delete_locked(tr_jobs_t *jobs, const char *id) {
   return TR_OK;
 }
 
-static void forget_oldest_in_memory_locked(tr_jobs_t *jobs, tr_job_id_t newest) {
-  tr_job_id_t *oldest = &jobs->last_ended[jobs->ended_count++ % TR_ENDED_JOBS_IN_MEMORY];
-  if (oldest->text[0]) tr_status_free(tr_queue_delete_locked(jobs, oldest->text));  // It may be gone already.
-  *oldest = newest;
-}
-
 // Borrows `error`.
 static tr_status_t describe_end(tr_ticket_t *ticket, tr_job_state_t state, tr_status_t error,
                                 const Tryst__V1__Job *results, tr_arena_t *arena, Tryst__V1__Job **out_job) {
@@ -102,7 +96,6 @@ static tr_status_t end_locked(tr_ticket_t *ticket, tr_job_state_t state, tr_stat
   tr_ticket_end(ticket, job, &arena);
   if (state != TR_JOB_STATE(FAILED)) log_state(ticket);
   if (!storing) drop_ticket_locked(ticket);
-  if (!jobs->options.state_folder) forget_oldest_in_memory_locked(jobs, ticket->id);
   tr_cancel_fire(&ticket->cancel, tr_error(TR_CANCELLED, "the job has ended"));  // No hook takes the mutex.
   return storing;
 }

@@ -5,7 +5,7 @@
 #include "jobs/ticket.h"
 #include "master/state.h"
 
-enum { TR_MAX_UNFINISHED_JOBS = 10000, TR_ENDED_JOBS_IN_MEMORY = 1000 };
+enum { TR_MAX_UNFINISHED_JOBS = 10000 };
 
 struct tr_jobs {
   tr_jobs_options_t options;
@@ -22,8 +22,6 @@ struct tr_jobs {
   int64_t attempt_count;  // That of a job which has just been cancelled may still be winding down.
   tr_condition_t attempt_ended;
   bool is_stopping;
-  size_t ended_count;
-  tr_job_id_t last_ended[TR_ENDED_JOBS_IN_MEMORY];  // A ring. Only without a state folder.
 };
 
 static inline tr_device_t *tr_jobs_device(const tr_jobs_t *jobs) { return jobs->master->options.device; }

@@ -21,7 +21,7 @@ static const char *const upgrades[] = {
 
 struct tr_store {
   sqlite3 *database;
-  tr_path_t path;
+  tr_path_t path;  // Empty for a temporary database.
   tr_file_t lock;
 };
 
@@ -40,7 +40,9 @@ static tr_status_t check(const tr_store_t *store, int result) {
     case SQLITE_CORRUPT: code = TR_DATA_LOSS; break;
     default: break;
   }
-  return tr_error(code, "'%s': %s", store->path.text, sqlite3_errmsg(store->database));
+  const char *reason = sqlite3_errmsg(store->database);
+  if (*store->path.text) return tr_error(code, "'%s': %s", store->path.text, reason);
+  return tr_error(code, "the master's temporary file for jobs: %s; delete jobs, or set --state-dir or $TMPDIR", reason);
 }
 
 static tr_status_t execute(tr_store_t *store, const char *statements) {
@@ -150,9 +152,15 @@ static tr_status_t upgrade(tr_store_t *store, int64_t version) {
   return end_transaction(store, execute(store, sql.data));
 }
 
-static tr_status_t set_up(tr_store_t *store, const char *folder) {
-  TR_TRY(folder ? tr_path_make(tr_str(folder), "/jobs.db", &store->path)
-                : tr_path_make(tr_str(":memory:"), "", &store->path));
+static tr_status_t set_cache_size(tr_store_t *store, size_t size) {
+  TR_AUTO_BUF sql = {0};
+  tr_buf_printf(&sql, "PRAGMA cache_size = -%zu", TR_MIN(size >> 10, INT32_MAX));  // A negative size is in KiB.
+  TR_TRY(tr_buf_status(&sql));
+  return execute(store, sql.data);
+}
+
+static tr_status_t set_up(tr_store_t *store, const char *folder, size_t cache_size) {
+  if (folder) TR_TRY(tr_path_make(tr_str(folder), "/jobs.db", &store->path));
   if (folder) TR_TRY(tr_folder_lock(&(tr_files_t){0}, folder, "master", &store->lock));
   TR_TRY(check(store, sqlite3_open(store->path.text, &store->database)));
   sqlite3_busy_timeout(store->database, BUSY_MILLISECONDS);
@@ -162,12 +170,12 @@ static tr_status_t set_up(tr_store_t *store, const char *folder) {
                  "PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 8000000;"
                  "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON"));
   for (; version < (int64_t)TR_COUNT_OF(upgrades); version++) TR_TRY(upgrade(store, version));
-  return TR_OK;
+  return folder ? TR_OK : set_cache_size(store, cache_size);
 }
 
-tr_status_t tr_store_open(const char *folder, tr_store_t **out_store) {
+tr_status_t tr_store_open(const char *folder, size_t cache_size, tr_store_t **out_store) {
   tr_store_t *store = TR_NEW(tr_store_t);
-  tr_status_t status = store ? set_up(store, folder) : tr_out_of_memory();
+  tr_status_t status = store ? set_up(store, folder, cache_size) : tr_out_of_memory();
   if (status) tr_store_close(store);
   *out_store = status ? NULL : store;
   return status;

@@ -5,8 +5,9 @@
 
 typedef struct tr_store tr_store_t;
 
-// In memory if `folder` is NULL. Refuses a folder that another process has open, or that a newer release has written.
-tr_status_t tr_store_open(const char *folder, tr_store_t **out_store);
+// Refuses a folder that another process has open, or that a newer release has written. If `folder` is NULL, the store
+// keeps up to `cache_size` bytes in memory and the rest in a temporary file, which has no name and ends with it.
+tr_status_t tr_store_open(const char *folder, size_t cache_size, tr_store_t **out_store);
 void tr_store_close(tr_store_t *store);
 
 // `request_id` may be empty.

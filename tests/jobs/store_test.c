@@ -82,20 +82,18 @@ static void a_master_goes_on_while_its_disk_takes_no_more(TR_UNUSED void **state
   end_process(rig.master, SIGTERM);
 }
 
-static void without_a_folder_only_the_last_ended_jobs_are_kept(TR_UNUSED void **state) {
+static void without_a_folder_no_ended_job_is_forgotten(TR_UNUSED void **state) {
   test_cluster_t cluster = test_cluster_start(FLAGS("--streams", "1"));
   const char *target = cluster.addresses[TEST_WORKER_0];
   connect_client(target);  // Or gRPC would start and stop for each call.
   const char *early = submit(target, counting(1));
   await_end(target, early);
-  const char *long_lived = submit(target, gated(9, 1, fresh_path("gate")));
-  for (int i = 0; i < 1000; i++) call(target, "Submit", "spec { graph { node { name: 'x' op: 'NoOp' } } step: 'x' }");
-  Tryst__V1__Job *job;
-  EVENTUALLY(code_of(try_call(target, "Get", test_format("id: '%s'", early), &job)) == TR_NOT_FOUND);
-  call(target, "Cancel", test_format("id: '%s'", long_lived));
+  const Tryst__V1__Job *last = NULL;
+  for (int i = 0; i < 1010; i++) last = call(target, "Submit", "spec { graph { node { name: 'x' op: 'NoOp' } } step: 'x' }");
+  await_end(target, last->id);
+  assert_total(get(target, early), 1);
   const Tryst__V1__ListJobsResponse *list = call(target, "List", "page_size: 5000");
   assert_int_equal(list->n_job, 1000);
-  assert_string_equal(list->job[999]->id, long_lived);
 }
 
 int main(void) {
@@ -104,7 +102,7 @@ int main(void) {
       job_test(a_database_that_this_release_cannot_read_is_refused),
       job_test(a_folder_serves_one_master_at_a_time),
       job_test(a_master_goes_on_while_its_disk_takes_no_more),
-      job_test(without_a_folder_only_the_last_ended_jobs_are_kept),
+      job_test(without_a_folder_no_ended_job_is_forgotten),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
