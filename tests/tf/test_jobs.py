@@ -1,6 +1,7 @@
 """Jobs, as TensorFlow and plain grpcio see them."""
 
 import json
+import re
 import runpy
 import subprocess
 import sys
@@ -13,16 +14,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from harness import PATIENCE_SECONDS, ROOT, TRYST, tf1
+from submitting import tryst
 
 EXAMPLE = ROOT / "examples/python/submit_job.py"
-
-
-def tryst(*words):
-    done = subprocess.run(
-        [TRYST, *map(str, words)], capture_output=True, text=True, timeout=PATIENCE_SECONDS, check=False
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout
 
 
 def run_job(target, graph, *flags):
@@ -44,6 +38,7 @@ def master_with(cluster):
             command = [TRYST, "master", "--cluster", cluster.spec, "--listen", "127.0.0.1:0", *flags]
             master = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
             stack.callback(master.terminate)
+            start.pid = master.pid
             return master.stdout.readline().strip()
 
         yield start
@@ -109,6 +104,33 @@ def test_a_model_may_be_larger_than_the_masters_memory(master_with, tmp_path):
     for i in range(12):
         np.testing.assert_array_equal(reader.get_tensor(f"part{i}"), np.full(1 << 18, i + 3.0))
     assert not list(tmp_path.glob("checkpoints/*part*"))
+
+
+@pytest.mark.parametrize("has_folder", [False, True])
+def test_results_stay_whole_and_out_of_the_masters_memory(master_with, tmp_path, has_folder):
+    with tf.Graph().as_default() as graph:
+        tf.fill([1 << 20], tf1.placeholder(tf.int32, [], name="x"), name="y")  # 4 MiB
+    path = save_graph(graph, tmp_path)
+    target = master_with("--memory-limit", "32M", *(["--state-dir", tmp_path / "state"] if has_folder else []))
+
+    def anonymous_mib():
+        return int(re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{master_with.pid}/status").read_text())[1]) >> 10
+
+    def check(job, x):
+        tryst("wait", job, "--target", target, "--fetch", f"y={tmp_path}/y.npy")
+        assert (np.load(tmp_path / "y.npy") == x).all()
+
+    def run(x):
+        job = tryst("submit", path, "--target", target, "--feed", f"x={x}", "--fetch", "y").strip()
+        check(job, x)
+        return job
+
+    early = [run(x) for x in range(4)]
+    before = anonymous_mib()
+    for x in range(4, 24):
+        run(x)
+    assert anonymous_mib() - before < 32
+    check(early[1], 1)
 
 
 def test_a_saved_model_trains_by_its_signature_after_its_folder_is_gone(cluster, tmp_path):
