@@ -89,12 +89,16 @@ def forward(images: tf.Tensor, parameters: list[Parameter]) -> tuple[tf.Tensor, 
     return pixels, hidden, ops.BiasAdd(value=tf.matmul(hidden, w2, name="hw2"), bias=b2, name="logits")
 
 
-def tower(index: int, data_dir: tf.Tensor, parameters: list[Parameter]) -> tuple[tf.Tensor, list[tf.Tensor]]:
+def tower(
+    index: int, data_dir: tf.Tensor, done: tf.Tensor, parameters: list[Parameter]
+) -> tuple[tf.Tensor, list[tf.Tensor]]:
     """Gives one worker's losses, and the gradients of their sum. Adam makes dividing by the batch size needless."""
     with section(f"worker{index}", f"/job:worker/task:{index}"):
         all_images, all_labels = read_examples(data_dir, "train")
         stored_images, stored_labels = variable("all_images", all_images), variable("all_labels", all_labels)
-        batch = ops.RandomUniformInt(shape=[BATCH], minval=0, maxval=TRAINING_IMAGES, seed=10 + index, name="batch")
+        # The batch follows from the number of steps done, so a job that resumes draws what it would have drawn anyway.
+        seed = tf.stack([10 + index, tf.cast(done, tf.int32, name="done")], name="seed")
+        batch = ops.StatelessRandomUniformInt(shape=[BATCH], seed=seed, minval=0, maxval=TRAINING_IMAGES, name="batch")
         images = ops.ResourceGather(resource=stored_images, indices=batch, dtype=tf.uint8, name="batch_images")
         labels = ops.ResourceGather(resource=stored_labels, indices=batch, dtype=tf.int64, name="batch_labels")
 
@@ -110,11 +114,21 @@ def tower(index: int, data_dir: tf.Tensor, parameters: list[Parameter]) -> tuple
         ]
 
 
-def adam(rate: tf.Tensor, parameters: list[Parameter], gradients: list[list[tf.Tensor]]) -> list[tf.Operation]:
-    with section("adam", "/job:ps/task:0"):
+def count_steps() -> tuple[tf.Tensor, tf.Tensor]:
+    """Gives the number of steps that are done, and the number of this one. Computing the latter counts it."""
+    with section("adam/", "/job:ps/task:0"):
         counter = variable("steps", tf.constant(0.0, name="zero"))
-        with tf.control_dependencies([ops.AssignAddVariableOp(resource=counter, value=1.0, name="count")]):
-            step = ops.ReadVariableOp(resource=counter, dtype=tf.float32, name="step")
+        done = ops.ReadVariableOp(resource=counter, dtype=tf.float32, name="done")
+        with tf.control_dependencies([done]):
+            count = ops.AssignAddVariableOp(resource=counter, value=1.0, name="count")
+        with tf.control_dependencies([count]):
+            return done, ops.ReadVariableOp(resource=counter, dtype=tf.float32, name="step")
+
+
+def adam(
+    rate: tf.Tensor, step: tf.Tensor, parameters: list[Parameter], gradients: list[list[tf.Tensor]]
+) -> list[tf.Operation]:
+    with section("adam/", "/job:ps/task:0"):
         settings = {"lr": rate, "epsilon": tf.constant(1e-8, name="epsilon")}
         for name, value in {"beta1": 0.9, "beta2": 0.999}.items():
             settings[name] = tf.constant(value, name=name)
@@ -142,8 +156,9 @@ def build() -> None:
         parameter("w2", "/job:ps/task:1", [HIDDEN, CLASSES], seed=2),
         parameter("b2", "/job:ps/task:1", [CLASSES]),
     ]
-    towers = [tower(index, data_dir, parameters) for index in range(WORKERS)]
-    updates = adam(rate, parameters, [gradients for _, gradients in towers])
+    done, step = count_steps()
+    towers = [tower(index, data_dir, done, parameters) for index in range(WORKERS)]
+    updates = adam(rate, step, parameters, [gradients for _, gradients in towers])
     with tf.name_scope("test"):
         images, labels = read_examples(data_dir, "t10k")
         guesses = tf.argmax(forward(images, parameters)[2], 1, name="guesses")
