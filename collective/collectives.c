@@ -54,6 +54,7 @@ void tr_collectives_destroy(tr_collectives_t *collectives) {
   tr_collectives_reset(collectives);
   tr_table_deinit(&hub->parts);
   tr_table_deinit(&hub->meetings);
+  tr_table_deinit(&hub->places);
   tr_table_deinit(&hub->groups);
   tr_post_deinit(&hub->post);
   tr_free(hub);
@@ -90,10 +91,19 @@ void tr_collectives_let_down(const tr_services_t *services, const tr_context_t *
   tr_post_unlock(&hub->post);
 }
 
+void tr_collectives_leave(const tr_services_t *services, tr_status_t reason) {
+  tr_hub_t *hub = hub_of(services->collectives);
+  tr_post_lock(&hub->post);
+  tr_groups_forget_session(hub, services, reason);
+  if (services->owner.id) tr_places_release(hub, services->owner.id);
+  tr_post_unlock(&hub->post);
+}
+
 void tr_collectives_reset(tr_collectives_t *collectives) {
   tr_hub_t *hub = hub_of(collectives);
   tr_post_lock(&hub->post);
   tr_groups_forget_idle(hub, 0);
+  tr_places_release(hub, 0);
   tr_post_unlock(&hub->post);
 }
 

@@ -18,7 +18,10 @@ void tr_collectives_lose(tr_collectives_t *collectives, tr_peer_t *peer, tr_stat
 // Tells a group's other members that a step has failed which was to take part in it.
 void tr_collectives_let_down(const tr_services_t *services, const tr_context_t *step, int32_t group_key);
 
-// Forgets the groups that nothing waits in.
+// The session's owner has left, and gives up its places in groups. Borrows `reason`, with which its collectives end.
+void tr_collectives_leave(const tr_services_t *services, tr_status_t reason);
+
+// Forgets the groups that nothing waits in, and frees the places that sessions have.
 void tr_collectives_reset(tr_collectives_t *collectives);
 
 void tr_collectives_report(tr_collectives_t *collectives, tr_report_t *report);

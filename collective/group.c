@@ -172,18 +172,49 @@ static tr_status_t wake(tr_hub_t *hub, tr_group_t *group, const tr_part_t *part)
   return TR_OK;
 }
 
+static bool is_shared(const tr_part_t *part) {
+  return !part->collective.is_within_step && !part->call->context->services->owner.id;
+}
+
+bool tr_group_is_shared(const tr_hub_t *hub, int32_t key) {
+  tr_group_t *group = find(hub, key);
+  if (!group) return false;
+  TR_LIST_FOR_EACH (link, &group->parts) {
+    if (is_shared(part_of(link))) return true;
+  }
+  return group->shared_session && is_recent(group->shared_time);
+}
+
+void tr_groups_forget_session(tr_hub_t *hub, const tr_services_t *services, tr_status_t reason) {
+  for (tr_entry_t *entry = NULL; (entry = tr_table_next(&hub->groups, entry));) {
+    tr_group_t *group = TR_CONTAINER_OF(entry, tr_group_t, entry);
+    if (group->shared_session == services->session) group->shared_session = 0;
+    TR_LIST_FOR_EACH (link, &group->parts) {
+      tr_part_t *part = part_of(link);
+      if (services->owner.id && part->call->context->services == services && !part->collective.is_within_step)
+        tr_part_end(part, tr_status_clone(reason), TR_TELL_GROUP);
+    }
+  }
+}
+
 tr_status_t tr_group_join(tr_part_t *part) {
   tr_hub_t *hub = part->hub;
+  const tr_services_t *services = part->call->context->services;
+  if (!part->collective.is_within_step) TR_TRY(tr_place_claim(hub, services, part->collective.group_key));
   tr_group_t *group = find_or_add(hub, part->collective.group_key);
   if (!group) return tr_out_of_memory();
   if (is_idle(group)) TR_TRY(wake(hub, group, part));
   TR_REQUIRE(group->roster->size == part->collective.group_size,
              "group_size is %d, but another collective on this task uses group %d with %d", part->collective.group_size,
              group->key, group->roster->size);
-  if (group->owes_return) seek(hub, group, part->call->context->services);
+  if (group->owes_return) seek(hub, group, services);
   part->group = group;
   tr_list_append(&group->parts, &part->place_in_group);
   group->used_time = part->start_time;
+  if (is_shared(part)) {
+    group->shared_session = services->session;
+    group->shared_time = part->start_time;
+  }
   group->failed_time = 0;
   tick_if_needed(hub, group);
   return TR_OK;
@@ -208,6 +239,9 @@ void tr_group_leave(tr_part_t *part, bool tells_others) {
 }
 
 void tr_groups_let_down(tr_hub_t *hub, const tr_services_t *services, const tr_context_t *step, int32_t key) {
+  const tr_place_t *place = tr_place_find(hub, key);
+  bool is_taken = place ? place->owner != services->owner.id : services->owner.id && tr_group_is_shared(hub, key);
+  if (is_taken) return;  // The other members are not waiting for this step.
   tr_group_t *group = find_or_add(hub, key);
   if (!group || (group->failed_time && group->failed_step == step->step_id)) return;  // Its part has seen to it.
   if (is_idle(group) && group->session != services->session) drop_roster(group);

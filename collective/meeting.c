@@ -20,6 +20,8 @@ typedef union {
 typedef struct {
   tr_peer_t *peer;  // NULL while it is free.
   uint64_t ticket;
+  uint32_t owner;  // As in the offer.
+  uint32_t partners;
   terms_t terms;
   tr_tensor_t payload;
 } seat_t;
@@ -95,6 +97,22 @@ static tr_status_t check_terms(const meeting_t *meeting, const tr_part_t *own, i
   return TR_OK;
 }
 
+// A job that went on with another member than before would be out of step with it, or get a stranger's tensors.
+static tr_status_t check_partners(const meeting_t *meeting, const tr_part_t *own, uint32_t *out_partners) {
+  enum { ODD_MULTIPLIER = 0x01000193 };
+  uint32_t digest = 0;
+  for (int32_t rank = 0; rank < meeting->size; rank++) digest = digest * ODD_MULTIPLIER + meeting->seats[rank].owner;
+  *out_partners = digest ? digest : 1;
+  for (int32_t rank = 0; rank < meeting->size; rank++) {
+    if (!meeting->seats[rank].partners || meeting->seats[rank].partners == *out_partners) continue;
+    return tr_error(TR_FAILED_PRECONDITION,
+                    "the job on %s began collective group %d with other members: one of them has ended or started "
+                    "again, and what has taken its place is not in step",
+                    tr_roster_at(own->roster, rank)->name, own->collective.group_key);
+  }
+  return TR_OK;
+}
+
 static tr_status_t compute(const meeting_t *meeting, const tr_part_t *own, int32_t root, tr_tensor_t *out_result) {
   const tr_tensor_t *first = &meeting->seats[root].payload;
   if (own->collective.kind >= TR_BROADCAST_SEND || meeting->size == 1) {
@@ -157,11 +175,13 @@ static void conclude(tr_hub_t *hub, meeting_t *meeting) {
   const tr_part_t *own = tr_part_find(hub, meeting->seats[0].ticket);
   if (!own || !own->group) return;  // It has failed, and its withdrawal is on the way.
   int32_t root = 0;
-  tr_status_t status = check_terms(meeting, own, &root);
-  tr_packet_t answer = {.kind = own->is_small ? TR_PACKET_OUTCOME : TR_PACKET_GO};
+  uint32_t partners = 0;
+  tr_status_t status = check_partners(meeting, own, &partners);
+  if (!status) status = check_terms(meeting, own, &root);
+  tr_packet_t answer = own->is_small ? (tr_packet_t){.kind = TR_PACKET_OUTCOME, .outcome.partners = partners}
+                                     : (tr_packet_t){.kind = TR_PACKET_GO, .go = {(uint64_t)root, partners}};
   if (!status)
     status = own->is_small ? compute(meeting, own, root, &answer.payload) : list_tickets(meeting, &answer.payload);
-  if (!own->is_small) answer.go.root = (uint64_t)root;
   if (status) {
     fail(hub, meeting, status);
   } else {
@@ -210,7 +230,11 @@ static void receive_offer(tr_hub_t *hub, tr_peer_t *from, tr_packet_t *offer) {
     return;
   }
   seat_t *seat = &meeting->seats[offer->offer.rank];
-  *seat = (seat_t){.peer = tr_peer_retain(from), .ticket = offer->id, .terms.word = offer->offer.terms};
+  *seat = (seat_t){.peer = tr_peer_retain(from),
+                   .ticket = offer->id,
+                   .owner = offer->offer.owner,
+                   .partners = offer->offer.partners,
+                   .terms.word = offer->offer.terms};
   tr_tensor_move(&offer->payload, &seat->payload);
   tr_status_keep_first(&meeting->failure, check_payload(offer, seat));
   if (++meeting->taken == meeting->size) conclude(hub, meeting);

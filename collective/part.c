@@ -87,6 +87,17 @@ void tr_part_end(tr_part_t *part, tr_status_t status, tr_telling_t telling) {
   if (!tells_meeting || part->state != TR_PART_OFFERED) unlist(part);
 }
 
+// NULL unless the part is a job's, and meets other steps.
+static tr_place_t *place_of_job(const tr_part_t *part) {
+  if (!part->call->context->services->owner.job || part->collective.is_within_step) return NULL;
+  return tr_place_find(part->hub, part->collective.group_key);
+}
+
+static void keep_partners(const tr_part_t *part, uint64_t partners) {
+  tr_place_t *place = place_of_job(part);
+  if (place) place->partners = (uint32_t)partners;
+}
+
 void tr_part_offer(tr_part_t *part) {
   const tr_collective_t *collective = &part->collective;
   tr_roster_t *roster = part->group->roster;
@@ -96,7 +107,10 @@ void tr_part_offer(tr_part_t *part) {
   part->meeting = tr_str_hash((tr_str_t){(const char *)identity, sizeof identity});
   tr_packet_t packet = {.kind = TR_PACKET_OFFER,
                         .id = part->entry.hash,
-                        .offer = {part->meeting, (uint64_t)roster->size, (uint64_t)roster->rank}};
+                        .offer = {part->meeting, (uint32_t)roster->size, (uint32_t)roster->rank}};
+  const tr_place_t *place = place_of_job(part);
+  packet.offer.owner = (uint32_t)part->call->context->services->owner.id;
+  packet.offer.partners = place ? place->partners : 0;
   tr_status_t status = tr_offer_describe(part, &packet);
   if (status) {
     tr_part_end(part, status, TR_TELL_GROUP);
@@ -147,6 +161,7 @@ static void receive_go(tr_part_t *part, tr_packet_t *packet) {
     tr_part_end(part, status ? status : tr_error(TR_INTERNAL, "the host's answer does not fit"), TR_TELL_NOBODY);
   } else {
     int32_t next = (roster->rank + 1) % roster->size;
+    keep_partners(part, packet->go.partners);
     part->state = TR_PART_RUNNING;
     part->visits_left = tr_ring_open(&part->ring, roster->rank, (int32_t)packet->go.root,
                                      tr_roster_at(roster, next)->peer, (uint64_t)tr_tensor_int(&part->tickets, next));
@@ -182,6 +197,7 @@ static tr_status_t take_result(tr_part_t *part, tr_packet_t *packet) {
   int64_t blocks = part->collective.kind == TR_ALL_GATHER ? part->collective.group_size : 1;
   if (!part->is_small || packet->payload.dtype != input->dtype || packet->payload.count != blocks * input->count)
     return tr_error(TR_INTERNAL, "the host's result does not fit");
+  keep_partners(part, packet->outcome.partners);
   tr_tensor_move(&packet->payload, &part->ring.output);
   return TR_OK;
 }

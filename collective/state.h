@@ -19,11 +19,21 @@ typedef struct {
   uint64_t next_ticket;
   tr_table_t parts;     // By ticket.
   tr_table_t meetings;  // That this task hosts.
+  tr_table_t places;    // By the key of their group.
   tr_table_t groups;    // By key. Each is on one of the two lists.
   tr_list_t busy_groups;
   tr_list_t idle_groups;  // The least recently used first.
   size_t idle_group_count;
 } tr_hub_t;
+
+// This task's place in a group, while a job or an isolated session has it.
+typedef struct {
+  tr_entry_t entry;
+  uint64_t owner;
+  uint64_t job;
+  uint32_t partners;  // A job keeps the members of its first collective. This is their digest, or zero before that.
+  char owner_name[TR_OWNER_NAME_SIZE];
+} tr_place_t;
 
 // What this task knows of a group.
 typedef struct {
@@ -34,6 +44,8 @@ typedef struct {
   tr_roster_t *roster;  // NULL only while it is idle.
   tr_list_t parts;      // That have not ended.
   int64_t used_time;
+  uint64_t shared_session;  // The last that has met other steps here without being isolated. Zero once it has closed.
+  int64_t shared_time;
   int64_t failed_time;  // Of its latest part, if that has failed. Otherwise zero.
   uint64_t failed_step;
   bool owes_return;  // The others have been told of a failure here, and must be told when this task is back.
@@ -112,6 +124,17 @@ void tr_groups_receive(tr_hub_t *hub, tr_peer_t *from, const tr_packet_t *packet
 void tr_groups_lose_peer(tr_hub_t *hub, tr_peer_t *peer, tr_status_t reason);
 void tr_groups_let_down(tr_hub_t *hub, const tr_services_t *services, const tr_context_t *step, int32_t key);
 void tr_groups_forget_idle(tr_hub_t *hub, size_t kept_count);
+
+// Whether a session that is not isolated is meeting other steps in the group, or is open and has done so lately.
+bool tr_group_is_shared(const tr_hub_t *hub, int32_t key);
+
+// Ends the session's parts that meet other steps. Borrows `reason`.
+void tr_groups_forget_session(tr_hub_t *hub, const tr_services_t *services, tr_status_t reason);
+
+// places.c. Members that all run in one step meet only each other, and so need no place.
+tr_place_t *tr_place_find(const tr_hub_t *hub, int32_t key);
+tr_status_t tr_place_claim(tr_hub_t *hub, const tr_services_t *services, int32_t key);
+void tr_places_release(tr_hub_t *hub, uint64_t owner);  // With zero, those of all but jobs.
 
 // prospects.c. Fails if the cluster has too few tasks that could join.
 tr_status_t tr_group_check_prospects(tr_group_t *group, const tr_part_t *oldest, int64_t now);

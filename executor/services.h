@@ -4,6 +4,20 @@
 #include "executor/kernel.h"
 #include "graph/cluster.h"
 
+enum { TR_OWNER_NAME_SIZE = 96 };
+
+// Whom a session's collectives and transfers belong to.
+typedef struct {
+  uint64_t id;   // Of an isolated session, the same on all its tasks. Zero for one that shares its state.
+  uint64_t job;  // If the session is an attempt of a job: a hash of the job's id. Otherwise zero.
+  char name[TR_OWNER_NAME_SIZE];
+  atomic_bool has_left;  // It is set before the services' locks are taken to remove what the owner has there.
+} tr_owner_t;
+
+static inline tr_status_t tr_owner_check_present(const tr_owner_t *owner) {
+  return owner->has_left ? tr_error(TR_ABORTED, "%s has ended, or this task has lost its master", owner->name) : TR_OK;
+}
+
 // Whoever starts a step puts this in its context, and keeps it alive until the step has ended.
 typedef struct tr_services {
   const tr_cluster_t *cluster;  // As the step's session sees it.
@@ -11,6 +25,7 @@ typedef struct tr_services {
   uint64_t session;             // Tells the task's sessions apart.
   struct tr_collectives *collectives;
   struct tr_global_rendezvous *global_rendezvous;
+  tr_owner_t owner;
 } tr_services_t;
 
 static inline const tr_task_t *tr_services_own_task(const tr_services_t *services) {
@@ -57,4 +72,9 @@ typedef struct tr_global_rendezvous {
   // task whose rendezvous is meant, in the cluster of the call's services.
   void (*transfer)(struct tr_global_rendezvous *rendezvous, tr_call_t *call, const tr_task_t *home, tr_str_t name,
                    tr_dtype_t dtype);
+
+  // A job runs these at each home, before and after all else. Only what it commits stays parked once it has ended.
+  // `was_open` says that an earlier attempt of the job has got beyond the first.
+  tr_status_t (*open)(struct tr_global_rendezvous *rendezvous, const tr_services_t *services, bool was_open);
+  tr_status_t (*commit)(struct tr_global_rendezvous *rendezvous, const tr_services_t *services);
 } tr_global_rendezvous_t;

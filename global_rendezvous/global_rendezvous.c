@@ -4,6 +4,8 @@
 
 #define REVIEW_INTERVAL (50 * TR_MILLISECOND)
 
+enum { REMEMBERED_JOBS = 1 << 14, REMEMBERED_TENSORS = 1 << 14 };
+
 static tr_station_t *station_of(tr_global_rendezvous_t *rendezvous) {
   return TR_CONTAINER_OF(rendezvous, tr_station_t, service);
 }
@@ -43,10 +45,34 @@ static void start_call(tr_global_rendezvous_t *rendezvous, tr_call_t *call, cons
   tr_global_waiter_t waiter = {.customer.party = {.dtype = dtype, .cancel = call->context->cancel},
                                .station = station_of(rendezvous),
                                .home = home == tr_services_own_task(call->context->services) ? NULL : home,
+                               .owner = &call->context->services->owner,
                                .context = call,
                                .done = finish_call};
   if (call->input_count) tr_tensor_move(call->inputs, &waiter.customer.party.value);
   tr_global_waiter_start(&waiter, name);
+}
+
+static tr_status_t open_account(tr_global_rendezvous_t *rendezvous, const tr_services_t *services, bool was_open) {
+  tr_station_t *station = station_of(rendezvous);
+  tr_post_lock(&station->post);
+  tr_status_t status = tr_account_open(station, services, was_open);
+  tr_station_unlock(station);
+  return status;
+}
+
+static tr_status_t commit_account(tr_global_rendezvous_t *rendezvous, const tr_services_t *services) {
+  tr_station_t *station = station_of(rendezvous);
+  tr_post_lock(&station->post);
+  tr_status_t status = tr_account_commit(station, services);
+  tr_station_unlock(station);
+  return status;
+}
+
+void tr_global_rendezvous_leave(const tr_services_t *services) {
+  tr_station_t *station = station_of(services->global_rendezvous);
+  tr_post_lock(&station->post);
+  tr_account_close(station, &services->owner);
+  tr_station_unlock(station);
 }
 
 tr_status_t tr_global_rendezvous_create(tr_device_t *device, tr_links_t *links,
@@ -54,12 +80,15 @@ tr_status_t tr_global_rendezvous_create(tr_device_t *device, tr_links_t *links,
   *out_rendezvous = NULL;
   tr_station_t *station = TR_NEW(tr_station_t);
   if (!station) return tr_out_of_memory();
-  *station = (tr_station_t){.service.transfer = start_call,
+  *station = (tr_station_t){.service = {start_call, open_account, commit_account},
                             .device = device,
                             .links = links,
                             .post.bounce = bounce,
                             .store = {.memory = device->memory, .answer = answer},
-                            .next_ticket = tr_random_id()};
+                            .next_ticket = tr_random_id(),
+                            .taken.capacity = REMEMBERED_TENSORS,
+                            .known_jobs.capacity = REMEMBERED_JOBS,
+                            .unrepeatable_jobs.capacity = REMEMBERED_JOBS};
   tr_store_init(&station->store);
   *out_rendezvous = &station->service;
   return TR_OK;
@@ -71,6 +100,10 @@ void tr_global_rendezvous_destroy(tr_global_rendezvous_t *rendezvous) {
   tr_store_deinit(&station->store);
   tr_table_deinit(&station->away);
   tr_table_deinit(&station->guests);
+  tr_table_deinit(&station->accounts);
+  tr_recent_deinit(&station->taken);
+  tr_recent_deinit(&station->known_jobs);
+  tr_recent_deinit(&station->unrepeatable_jobs);
   tr_post_deinit(&station->post);
   tr_free(station);
 }

@@ -21,6 +21,9 @@ void tr_global_rendezvous_destroy(tr_global_rendezvous_t *rendezvous);
 void tr_global_rendezvous_receive(tr_global_rendezvous_t *rendezvous, tr_peer_t *from, tr_packet_t *packet);
 void tr_global_rendezvous_lose(tr_global_rendezvous_t *rendezvous, tr_peer_t *peer, tr_status_t reason);
 
+// The session's owner has left. If it is a job, this withdraws what it has parked here and not committed.
+void tr_global_rendezvous_leave(const tr_services_t *services);
+
 // Drops the tensors that are parked here, and ends the sends and the receives that wait here. Consumes `reason`.
 void tr_global_rendezvous_clear(tr_global_rendezvous_t *rendezvous, tr_status_t reason);
 

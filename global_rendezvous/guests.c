@@ -7,6 +7,8 @@ typedef struct {
   tr_customer_t customer;
   tr_entry_t entry;
   tr_peer_t *peer;
+  uint64_t job;
+  uint64_t attempt;
   bool awaits_tensor;
   size_t name_size;
   char name[];
@@ -35,7 +37,7 @@ static void refuse(tr_station_t *station, tr_peer_t *peer, uint64_t ticket, tr_s
 static void answer(tr_station_t *station, tr_customer_t *customer, tr_status_t status) {
   guest_t *guest = TR_CONTAINER_OF(customer, guest_t, customer);
   bool has_loan = !status && customer->party.borrows;
-  tr_packet_t packet = {.kind = TR_PACKET_ANSWER, .id = guest->entry.hash};
+  tr_packet_t packet = {.kind = TR_PACKET_ANSWER, .id = guest->entry.hash, .answer.serial = customer->party.serial};
   tr_packet_set_status(&packet, status);
   tr_status_free(status);
   if (has_loan) tr_tensor_move(&customer->party.value, &packet.payload);
@@ -47,13 +49,18 @@ static tr_status_t admit(tr_station_t *station, tr_peer_t *from, const tr_packet
   TR_TRY(tr_status_clone(packet->failure));
   tr_str_t name = tr_packet_bytes(packet);
   TR_REQUIRE(name.size <= TR_MAX_STORE_NAME_SIZE && packet->visit.dtype < TR_DTYPE_COUNT, "the request is malformed");
+  bool is_receive = packet->visit.is_receive;
+  tr_store_owner_t *owner = NULL;  // That of a send is looked up when its tensor has come.
+  if (is_receive) TR_TRY(tr_account_find(station, packet->visit.job, packet->visit.attempt, &owner));
   guest_t *guest = tr_alloc(sizeof *guest + name.size);
   if (!guest) return tr_out_of_memory();
-  bool is_receive = packet->visit.is_receive;
-  *guest = (guest_t){.customer = {{.dtype = (tr_dtype_t)packet->visit.dtype, .borrows = is_receive}, answer},
-                     .peer = tr_peer_retain(from),
-                     .awaits_tensor = !is_receive,
-                     .name_size = name.size};
+  *guest =
+      (guest_t){.customer = {{.dtype = (tr_dtype_t)packet->visit.dtype, .borrows = is_receive, .owner = owner}, answer},
+                .peer = tr_peer_retain(from),
+                .job = packet->visit.job,
+                .attempt = packet->visit.attempt,
+                .awaits_tensor = !is_receive,
+                .name_size = name.size};
   memcpy(guest->name, name.data, name.size);
   tr_table_insert(&station->guests, &guest->entry, packet->id);
   if (is_receive) tr_store_receive(&station->store, name, &guest->customer.party);
@@ -62,12 +69,15 @@ static tr_status_t admit(tr_station_t *station, tr_peer_t *from, const tr_packet
 
 static void deposit(tr_station_t *station, guest_t *guest, tr_packet_t *packet) {
   guest->awaits_tensor = false;
-  tr_tensor_move(&packet->payload, &guest->customer.party.value);
-  if (tr_tensor_is_set(&guest->customer.party.value)) {
-    tr_store_send(&station->store, (tr_str_t){guest->name, guest->name_size}, &guest->customer.party);
+  tr_party_t *party = &guest->customer.party;
+  tr_tensor_move(&packet->payload, &party->value);
+  tr_status_t status = tr_status_clone(packet->failure);
+  if (!status && !tr_tensor_is_set(&party->value)) status = tr_invalid("the tensor is missing");
+  if (!status) status = tr_account_find(station, guest->job, guest->attempt, &party->owner);
+  if (status) {
+    answer(station, &guest->customer, status);
   } else {
-    answer(station, &guest->customer,
-           packet->failure ? tr_status_clone(packet->failure) : tr_invalid("the tensor is missing"));
+    tr_store_send(&station->store, (tr_str_t){guest->name, guest->name_size}, party);
   }
 }
 

@@ -1,6 +1,7 @@
 #include "global_rendezvous/store.h"
 
 #include "base/alloc.h"
+#include "base/random.h"
 #include "tensor/elements.h"
 
 // All that there is under one name. It exists only while something is.
@@ -17,6 +18,8 @@ typedef struct tr_stored {
   tr_list_t link;
   tr_tensor_t value;   // Empty if it was dropped while on loan.
   tr_party_t *sender;  // While that is held.
+  tr_store_owner_t *owner;
+  uint64_t serial;
   size_t size;
   size_t uncounted_size;  // What its buffers do not count for in the budget.
   bool is_parked;
@@ -27,7 +30,10 @@ static line_t *line_of(const tr_entry_t *entry) { return TR_CONTAINER_OF(entry, 
 static stored_t *stored_of(const tr_list_t *link) { return TR_CONTAINER_OF(link, stored_t, link); }
 static tr_party_t *party_of(const tr_list_t *link) { return TR_CONTAINER_OF(link, tr_party_t, link); }
 
-void tr_store_init(tr_store_t *store) { tr_list_init(&store->held); }
+void tr_store_init(tr_store_t *store) {
+  tr_list_init(&store->held);
+  store->next_serial = tr_random_id();
+}
 
 void tr_store_deinit(tr_store_t *store) {
   tr_store_clear(store, TR_OK);
@@ -108,13 +114,21 @@ static tr_status_t check_receiver(const line_t *line, const tr_party_t *receiver
   return TR_OK;
 }
 
+// A loan counts as an exchange too, since a broken link can hide that it was kept.
+static void share(const stored_t *stored, tr_party_t *receiver) {
+  tr_tensor_share(&stored->value, &receiver->value);
+  receiver->serial = stored->serial;
+  if (stored->owner) stored->owner->has_exchanged = true;
+  if (receiver->owner) receiver->owner->has_exchanged = true;
+}
+
 // Follows every change to a line, and may free it.
 static void advance(tr_store_t *store, line_t *line) {
   while (!line->borrower && !tr_list_is_empty(&line->tensors) && !tr_list_is_empty(&line->receivers)) {
     tr_party_t *receiver = party_of(tr_list_pop(&line->receivers));
     const stored_t *stored = stored_of(tr_list_first(&line->tensors));
     tr_status_t status = check_receiver(line, receiver, stored);
-    if (!status) tr_tensor_share(&stored->value, &receiver->value);
+    if (!status) share(stored, receiver);
     if (!status && receiver->borrows) {
       line->borrower = receiver;
       store->answer(store, receiver, TR_OK);
@@ -155,7 +169,12 @@ void tr_store_send(tr_store_t *store, tr_str_t name, tr_party_t *party) {
     return;
   }
   size_t overhead = sizeof *stored + sizeof *line + name.size;
-  *stored = (stored_t){.sender = party, .size = overhead, .uncounted_size = overhead, .time = tr_now()};
+  *stored = (stored_t){.sender = party,
+                       .owner = party->owner,
+                       .serial = store->next_serial++,
+                       .size = overhead,
+                       .uncounted_size = overhead,
+                       .time = tr_now()};
   tr_tensor_move(&party->value, &stored->value);
   measure(&stored->value, stored);
   party->line = line;
@@ -197,12 +216,41 @@ void tr_store_withdraw(tr_store_t *store, tr_party_t *party, bool keeps_loan) {
   advance(store, line);
 }
 
+static void disown_line(tr_store_t *store, line_t *line, tr_store_owner_t *owner, bool keeps_tensors,
+                        tr_status_t reason) {
+  if (line->borrower && line->borrower->owner == owner) line->borrower->owner = NULL;
+  TR_LIST_FOR_EACH (link, &line->receivers) {
+    if (party_of(link)->owner == owner) dismiss(store, party_of(link), tr_status_clone(reason));
+  }
+  TR_LIST_FOR_EACH (link, &line->tensors) {
+    stored_t *stored = stored_of(link);
+    if (stored->owner != owner) continue;
+    stored->owner = NULL;
+    if (!keeps_tensors) discard(store, line, stored);
+  }
+}
+
+void tr_store_disown(tr_store_t *store, tr_store_owner_t *owner, bool keeps_tensors, tr_status_t reason) {
+  TR_LIST_FOR_EACH (link, &store->held) {  // First, so that the room that the rest makes parks none of these.
+    tr_party_t *sender = party_of(link);
+    if (sender->owner == owner) dismiss(store, sender, tr_status_clone(reason));
+  }
+  for (tr_entry_t *entry = tr_table_next(&store->lines, NULL), *next; entry; entry = next) {
+    next = tr_table_next(&store->lines, entry);
+    disown_line(store, line_of(entry), owner, keeps_tensors, reason);
+    advance(store, line_of(entry));
+  }
+}
+
 void tr_store_clear(tr_store_t *store, tr_status_t reason) {
   TR_LIST_FOR_EACH (link, &store->held) dismiss(store, party_of(link), tr_status_clone(reason));
   for (tr_entry_t *entry = tr_table_next(&store->lines, NULL), *next; entry; entry = next) {
     next = tr_table_next(&store->lines, entry);
     line_t *line = line_of(entry);
-    TR_LIST_FOR_EACH (link, &line->tensors) discard(store, line, stored_of(link));
+    TR_LIST_FOR_EACH (link, &line->tensors) {
+      if (stored_of(link)->owner) stored_of(link)->owner->has_lost_tensors = true;
+      discard(store, line, stored_of(link));
+    }
     TR_LIST_FOR_EACH (link, &line->receivers) dismiss(store, party_of(link), tr_status_clone(reason));
     advance(store, line);
   }

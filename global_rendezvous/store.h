@@ -12,12 +12,20 @@
 
 enum { TR_MAX_STORE_NAME_SIZE = 4096 };
 
+// Somebody whose parties and tensors can be taken out together. Start from a zeroed one.
+typedef struct {
+  bool has_exchanged;     // It has received a tensor, or one of its own has been received.
+  bool has_lost_tensors;  // To tr_store_clear.
+} tr_store_owner_t;
+
 // A send or a receive. The caller owns it, and starts from a zeroed one.
 typedef struct {
   tr_tensor_t value;    // What a send brings, and what a receive is answered with.
   tr_dtype_t dtype;     // That a receive insists on, if any.
   tr_cancel_t *cancel;  // Optional. A receive takes nothing once this has fired.
   bool borrows;  // The answer is only a loan: the tensor stays first in line until the receive settles or withdraws.
+  tr_store_owner_t *owner;  // Optional. It must stay until tr_store_disown.
+  uint64_t serial;          // Of the tensor that a receive is answered with. It tells it from those of all stores.
 
   tr_list_t link;  // The rest is private.
   struct tr_line *line;
@@ -34,6 +42,7 @@ typedef struct tr_store {
   tr_list_t held;
   size_t parked_bytes;
   uint64_t received_count;
+  uint64_t next_serial;
 } tr_store_t;
 
 // `memory` and `answer` are set.
@@ -53,6 +62,10 @@ static inline bool tr_store_holds_senders(const tr_store_t *store) { return !tr_
 
 // Lets senders go on if others have freed memory.
 void tr_store_review(tr_store_t *store);
+
+// Takes out the owner's tensors, or with `keeps_tensors` leaves them without an owner. Borrows `reason`, with which it
+// answers the owner's parties that wait. A loan that is under way goes on.
+void tr_store_disown(tr_store_t *store, tr_store_owner_t *owner, bool keeps_tensors, tr_status_t reason);
 
 // Borrows `reason`, with which it answers all who wait.
 void tr_store_clear(tr_store_t *store, tr_status_t reason);

@@ -50,15 +50,15 @@ static tr_status_t blame_home(const waiter_t *waiter, tr_status_t status) {
 }
 
 // A tensor goes apart from its name, which must not be overtaken.
-static tr_status_t go_away(waiter_t *waiter, tr_str_t name) {
+static tr_status_t visit(waiter_t *waiter) {
   tr_station_t *station = waiter->station;
   tr_party_t *party = &waiter->customer.party;
-  tr_status_t status = tr_links_find(station->links, waiter->home->address, true, &waiter->peer);
-  if (status) return blame_home(waiter, status);
   uint64_t ticket = station->next_ticket++;
   tr_table_insert(&station->away, &waiter->entry, ticket);
-  tr_packet_t packet = {.kind = TR_PACKET_VISIT, .id = ticket, .visit = {waiter->is_receive, party->dtype}};
-  tr_packet_set_text(&packet, name);
+  tr_packet_t packet = {.kind = TR_PACKET_VISIT,
+                        .id = ticket,
+                        .visit = {waiter->is_receive, party->dtype, waiter->owner->job, waiter->owner->id}};
+  tr_packet_set_text(&packet, waiter->name);
   if (!tr_tensor_is_set(&packet.payload)) return tr_out_of_memory();
   tr_post_send(&station->post, waiter->peer, &packet);
   if (waiter->is_receive) return TR_OK;
@@ -68,12 +68,19 @@ static tr_status_t go_away(waiter_t *waiter, tr_str_t name) {
   return TR_OK;
 }
 
+static tr_status_t go_away(waiter_t *waiter, tr_str_t name) {
+  waiter->name = name;
+  tr_status_t status = tr_links_find(waiter->station->links, waiter->home->address, true, &waiter->peer);
+  return status ? blame_home(waiter, status) : visit(waiter);
+}
+
 static tr_status_t enter(waiter_t *waiter, tr_str_t name) {
   tr_party_t *party = &waiter->customer.party;
   TR_REQUIRE(name.size <= TR_MAX_STORE_NAME_SIZE, "a name of %zu bytes is over the limit of %d", name.size,
              TR_MAX_STORE_NAME_SIZE);
   if (!tr_cancel_watch(party->cancel, &waiter->watch, on_cancel)) return tr_cancel_reason(party->cancel);
   if (waiter->home) return go_away(waiter, name);
+  if (waiter->owner) TR_TRY(tr_account_find(waiter->station, waiter->owner->job, waiter->owner->id, &party->owner));
   (waiter->is_receive ? tr_store_receive : tr_store_send)(&waiter->station->store, name, party);
   return TR_OK;
 }
@@ -108,13 +115,25 @@ static tr_status_t take_answer(waiter_t *waiter, tr_packet_t *packet) {
   TR_TRY(tr_cancel_reason(party->cancel));
   if (packet->payload.dtype != party->dtype) return tr_error(TR_INTERNAL, "the answer has the wrong dtype");
   tr_tensor_move(&packet->payload, &party->value);
+  tr_recent_add(&waiter->station->taken, packet->answer.serial);
   return TR_OK;
+}
+
+// A link broke before the home heard that this task had taken the tensor. It hears that now, and is asked for the next.
+static tr_status_t decline_repeat(waiter_t *waiter) {
+  tr_packet_t packet = {.kind = TR_PACKET_SETTLE, .id = waiter->entry.hash, .settle.is_taken = true};
+  tr_post_send(&waiter->station->post, waiter->peer, &packet);
+  tr_table_remove(&waiter->station->away, &waiter->entry);
+  return visit(waiter);
 }
 
 // One that has given up has told its home so.
 void tr_global_waiters_receive_answer(tr_station_t *station, const tr_peer_t *from, tr_packet_t *packet) {
   waiter_t *waiter = find_away(station, packet->id);
-  if (waiter && waiter->peer == from) end(station, &waiter->customer, take_answer(waiter, packet));
+  if (!waiter || waiter->peer != from) return;
+  bool is_repeat = waiter->is_receive && !packet->code && tr_recent_has(&station->taken, packet->answer.serial);
+  tr_status_t status = is_repeat ? decline_repeat(waiter) : take_answer(waiter, packet);
+  if (status || !is_repeat) end(station, &waiter->customer, status);
 }
 
 void tr_global_waiters_bounce(tr_station_t *station, uint64_t ticket, tr_status_t status) {

@@ -61,6 +61,7 @@ static void register_on_link(tr_inquiry_t *inquiry, const tr_program_t *program,
   message.task = partition->task;
   message.config = (Tensorflow__ConfigProto *)session->config;
   message.resources_of = session->resources_of;
+  message.job = session->job;
   message.partition = program->id;
   message.graph = partition->def;
   message.expects_session = note_asked(session, partition->task, false);

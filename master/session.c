@@ -202,6 +202,34 @@ tr_status_t tr_session_extend(tr_master_t *master, const tr_request_t *request, 
   return status;
 }
 
+tr_status_t tr_session_add_nodes(tr_session_t *session, const Tensorflow__GraphDef *def) {
+  Tensorflow__GraphDef *copy = NULL;
+  TR_TRY(tr_message_copy(def, &session->arena, &copy));
+  return grow(session, copy);
+}
+
+tr_status_t tr_session_extract(const tr_session_t *session, const tr_signature_t *signature, tr_arena_t *arena,
+                               tr_graph_t *out_graph) {
+  *out_graph = (tr_graph_t){.arena = arena, .ops = session->graph.ops, .library = &session->library};
+  tr_dtype_t *feed_dtypes = TR_ARENA_NEW(arena, tr_dtype_t, signature->feeds.count);
+  return tr_graph_extract(&session->graph, &session->names, signature, out_graph, feed_dtypes);
+}
+
+void tr_session_leave_exchanges(tr_session_t *session) {
+  tr_master_t *master = session->master;
+  if (!session->config->isolate_session_state || session->resources_of) return;
+  for (int32_t task = 0; task < tr_roster_count(&session->roster); task++) {
+    tr_lock(&master->mutex);
+    tr_attendance_t attendance = session->attendance[task];
+    tr_unlock(&master->mutex);
+    if (attendance.state == TR_TASK_UNUSED || attendance.is_stock) continue;
+    tr_peer_t *link = NULL;
+    tr_status_free(tr_links_find(master->options.links, tr_roster_task(&session->roster, task)->address, false, &link));
+    if (link) tr_peer_notify(link, &(tr_packet_t){.kind = TR_PACKET_LEAVE, .id = session->entry.hash});
+    tr_peer_release(link);
+  }
+}
+
 tr_status_t tr_session_find(tr_master_t *master, const char *handle, tr_session_t **out_session) {
   uint64_t id;
   tr_lock(&master->mutex);
@@ -226,6 +254,7 @@ void tr_session_close(tr_session_t *session, tr_status_t reason) {
     tr_log_event(tr_session_event(&session->roster, session->config, TR_DEBUG), "closed session %016" PRIx64 ": %s",
                  session->entry.hash, tr_status_message(reason));
     tr_steps_end_all(session, reason);
+    tr_session_leave_exchanges(session);
     tr_programs_drop_all(session);
     tr_release(&session->object);
   }

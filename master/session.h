@@ -6,6 +6,8 @@
 #include "master/state.h"
 #include "proto/master.pb-c.h"
 
+enum { TR_JOB_ID_SIZE = 13 };
+
 // How far a task takes part in a session.
 typedef struct {
   enum { TR_TASK_UNUSED, TR_TASK_ASKED, TR_TASK_JOINED } state;
@@ -22,8 +24,9 @@ typedef struct {
   tr_roster_t roster;
   tr_cluster_t propagated_cluster;
   tr_placement_t placement;
-  bool is_held;           // By this process, which alone closes it: it neither expires nor ends with a Reset.
-  uint64_t resources_of;  // As in RegisterPartition. Its holder sets it before it makes a program.
+  bool is_held;              // By this process, which alone closes it: it neither expires nor ends with a Reset.
+  uint64_t resources_of;     // As in RegisterPartition. Its holder sets it before it makes a program.
+  char job[TR_JOB_ID_SIZE];  // Likewise.
 
   tr_mutex_t graph_mutex;  // Guards these five. It is held for long, and so only on the blocking streams.
   tr_arena_t arena;
@@ -60,6 +63,16 @@ tr_status_t tr_session_open(tr_master_t *master, const Tensorflow__CreateSession
                             tr_session_t **out_session);
 tr_status_t tr_session_open_with_id(tr_master_t *master, const Tensorflow__CreateSessionRequest *message, uint64_t id,
                                     tr_session_t **out_session);
+
+// For the holder of a session that has no program yet: adds the nodes of `def`, which it copies.
+tr_status_t tr_session_add_nodes(tr_session_t *session, const Tensorflow__GraphDef *def);
+
+// Makes a graph of what the signature needs, in the guarded `arena`. The session's graph must not be growing.
+tr_status_t tr_session_extract(const tr_session_t *session, const tr_signature_t *signature, tr_arena_t *arena,
+                               tr_graph_t *out_graph);
+
+// Tells an isolated session's tasks that it is ending, as closing it does too. See TR_PACKET_LEAVE.
+void tr_session_leave_exchanges(tr_session_t *session);
 
 // Tells the session's tasks to drop the one with this id, which may be left from a master that has died.
 void tr_session_evict(const tr_session_t *session, uint64_t id);

@@ -41,6 +41,10 @@ typedef enum {
   TR_PACKET_DEPOSIT = 23,  // Follows the visit of a send, with its tensor.
   TR_PACKET_SETTLE = 24,   // Ends a visit, and any loan.
   TR_PACKET_ANSWER = 25,   // To the visitor. Carries a status; or if that is OK, for a receive the tensor on loan.
+
+  // To a task. `id` is an isolated session's, which is ending. Unlike the request that closes it, this takes effect
+  // before any later packet: the session gives up its places in groups, and a job's parked tensors are withdrawn.
+  TR_PACKET_LEAVE = 26,
   TR_PACKET_KIND_COUNT,
 } tr_packet_kind_t;
 
@@ -85,16 +89,23 @@ typedef struct {
     } seek;
     struct {
       uint64_t meeting;
-      uint64_t size;
-      uint64_t rank;
+      uint32_t size;
+      uint32_t rank;
       uint64_t terms;
+      uint32_t owner;     // A digest of the member's job or isolated session, or zero.
+      uint32_t partners;  // Unless it is zero: the digest of all members' owners that this one insists on.
     } offer;
+    struct {
+      uint64_t code;
+      uint64_t partners;
+    } outcome;
     struct {
       uint64_t code;
       uint64_t meeting;
     } retract;
     struct {
       uint64_t root;
+      uint64_t partners;
     } go;
     struct {
       uint64_t index;
@@ -103,7 +114,13 @@ typedef struct {
     struct {
       uint64_t is_receive;
       uint64_t dtype;
+      uint64_t job;  // As in the visitor's tr_owner_t.
+      uint64_t attempt;
     } visit;
+    struct {
+      uint64_t code;
+      uint64_t serial;  // Of the tensor on loan.
+    } answer;
     struct {
       uint64_t is_taken;
     } settle;

@@ -1,5 +1,9 @@
+#include <inttypes.h>
+#include <stdio.h>
+
 #include "base/alloc.h"
 #include "base/random.h"
+#include "base/sweep.h"
 #include "worker/state.h"
 
 static void destroy(tr_object_t *object) {
@@ -72,8 +76,8 @@ tr_status_t tr_worker_session_create(tr_worker_t *worker, const tr_worker_sessio
   TR_REQUIRE(session->task >= 0 && session->task < session->cluster.tasks.count, "the cluster has no task number %d",
              session->task);
   const tr_task_t *task = tr_worker_session_task(session);
-  session->services =
-      (tr_services_t){&session->cluster, session->task, tr_random_id(), worker->collectives, worker->global_rendezvous};
+  session->services = (tr_services_t){&session->cluster, session->task, tr_random_id(), worker->collectives,
+                                      .global_rendezvous = worker->global_rendezvous};
   session->owns_resources = spec->is_isolated;
   if (spec->is_isolated) {
     TR_TRY(tr_resources_create(task->device, task->job, &session->resources));
@@ -81,6 +85,13 @@ tr_status_t tr_worker_session_create(tr_worker_t *worker, const tr_worker_sessio
     session->resources = tr_resources_retain(spec->resources ? spec->resources : worker->resources);
   }
   return tr_worker_session_configure(session, spec->config ? spec->config : &default_config);
+}
+
+void tr_worker_session_set_owner(tr_worker_session_t *session, uint64_t id, const char *job, const char *name) {
+  tr_owner_t *owner = &session->services.owner;
+  owner->id = id;
+  owner->job = *job ? tr_str_hash(tr_str(job)) : 0;
+  snprintf(owner->name, sizeof owner->name, "%s %s", *job ? "job" : "session", *job ? job : name);
 }
 
 void tr_worker_add_session_locked(tr_worker_session_t *session, uint64_t id) {
@@ -136,6 +147,11 @@ static tr_status_t add_for_master_locked(tr_worker_t *worker, const Tryst__V1__R
     return tr_error(TR_FAILED_PRECONDITION, "the process at %s was started as %s", task->address,
                     worker->options.task->name);
   }
+  const Tensorflow__SessionMetadata *metadata = config->experimental ? config->experimental->session_metadata : NULL;
+  char name[TR_OWNER_NAME_SIZE];
+  snprintf(name, sizeof name, metadata && *metadata->name ? "%016" PRIx64 " (%.64s)" : "%016" PRIx64 "%s",
+           request->session, metadata ? metadata->name : "");
+  if (spec.is_isolated) tr_worker_session_set_owner(*out_session, request->session, request->job, name);
   tr_worker_add_session_locked(*out_session, request->session);
   return TR_OK;
 }
@@ -150,6 +166,50 @@ tr_status_t tr_worker_join_session(tr_worker_t *worker, tr_peer_t *master, const
   tr_unlock(&worker->mutex);
   tr_peer_release(former);
   return status;
+}
+
+// Borrows `reason`.
+static void leave_exchanges(tr_worker_session_t *session, tr_status_t reason) {
+  if (atomic_exchange(&session->services.owner.has_left, true)) return;
+  tr_collectives_leave(&session->services, reason);
+  if (!session->services.owner.job) return;
+  tr_global_rendezvous_leave(&session->services);
+  tr_device_trim_later(session->worker->options.device);
+}
+
+static tr_worker_session_t *retain_session(tr_worker_t *worker, uint64_t id) {
+  tr_lock(&worker->mutex);
+  tr_object_t *session = tr_retain((tr_object_t *)tr_worker_find_session_locked(worker, id));
+  tr_unlock(&worker->mutex);
+  return (tr_worker_session_t *)session;
+}
+
+void tr_worker_leave_exchanges(tr_worker_t *worker, uint64_t id) {
+  TR_AUTO_WORKER_SESSION *session = retain_session(worker, id);
+  if (!session) return;
+  tr_status_t reason = tr_error(TR_CANCELLED, "%s has ended", session->services.owner.name);
+  leave_exchanges(session, reason);
+  tr_status_free(reason);
+}
+
+typedef struct {
+  const tr_peer_t *master;
+  tr_status_t reason;
+} loss_t;
+
+static void *retain_if_lost_job(tr_entry_t *entry, void *context) {
+  tr_worker_session_t *session = TR_CONTAINER_OF(entry, tr_worker_session_t, entry);
+  bool is_lost = session->master == ((const loss_t *)context)->master && session->services.owner.job;
+  return is_lost && !session->services.owner.has_left ? tr_retain(&session->object) : NULL;
+}
+
+static void lose_job(void *retained, void *context) {
+  TR_AUTO_WORKER_SESSION *session = retained;
+  leave_exchanges(session, ((const loss_t *)context)->reason);
+}
+
+void tr_worker_lose_jobs(tr_worker_t *worker, tr_peer_t *master, tr_status_t reason) {
+  tr_table_sweep(&worker->sessions, &worker->mutex, retain_if_lost_job, lose_job, &(loss_t){master, reason});
 }
 
 void tr_worker_session_close(tr_worker_session_t *session) {
@@ -167,6 +227,7 @@ void tr_worker_session_close(tr_worker_session_t *session) {
   }
   tr_unlock(&worker->mutex);
   tr_status_t reason = tr_error(TR_ABORTED, "the session has been closed on %s", worker->options.task->name);
+  leave_exchanges(session, reason);
   tr_depots_clean_up_kept(session, reason);
   tr_status_free(reason);
   TR_LIST_FOR_EACH (link, &partitions)
@@ -175,9 +236,4 @@ void tr_worker_session_close(tr_worker_session_t *session) {
   tr_release(&session->object);
 }
 
-void tr_worker_close_session(tr_worker_t *worker, uint64_t id) {
-  tr_lock(&worker->mutex);
-  tr_object_t *session = tr_retain((tr_object_t *)tr_worker_find_session_locked(worker, id));
-  tr_unlock(&worker->mutex);
-  tr_worker_session_close((tr_worker_session_t *)session);
-}
+void tr_worker_close_session(tr_worker_t *worker, uint64_t id) { tr_worker_session_close(retain_session(worker, id)); }

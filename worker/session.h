@@ -44,6 +44,16 @@ typedef struct {
 tr_status_t tr_worker_session_open(tr_worker_t *worker, const tr_worker_session_spec_t *spec,
                                    tr_worker_session_t **out_session);
 
+// Makes an isolated session the owner of its collectives and transfers, before it is added to its worker. `id` is the
+// same on all its tasks. `job` is the id of the job that it is an attempt of, or empty. `name` is for messages.
+void tr_worker_session_set_owner(tr_worker_session_t *session, uint64_t id, const char *job, const char *name);
+
+// The session with this id is ending. It gives up its places in groups, and what it has parked if it is a job's.
+void tr_worker_leave_exchanges(tr_worker_t *worker, uint64_t id);
+
+// The same for the jobs whose master was at the other end of this link. Borrows `reason`.
+void tr_worker_lose_jobs(tr_worker_t *worker, tr_peer_t *master, tr_status_t reason);
+
 // Cleans up the steps that it has run or sent in, refuses new ones, and drops the reference that opening gave.
 void tr_worker_session_close(tr_worker_session_t *session);
 

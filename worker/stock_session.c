@@ -60,6 +60,7 @@ tr_status_t tr_stock_session_create(tr_worker_t *worker, const Tensorflow__Creat
                                    .is_isolated = request->isolate_session_state};
   TR_AUTO_WORKER_SESSION *session = NULL;
   TR_TRY(tr_worker_session_create(worker, &spec, &session));
+  if (spec.is_isolated) tr_worker_session_set_owner(session, spec.id, "", request->session_handle);
   TR_TRY(describe_master(session, request, is_renamed));
   if (*request->master_task)
     tr_table_sweep(&worker->sessions, &worker->mutex, retain_if_superseded, close_session, session->stock_master);

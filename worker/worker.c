@@ -199,6 +199,7 @@ void tr_worker_receive(tr_worker_t *worker, tr_peer_t *from, tr_packet_t *packet
     case TR_PACKET_TENSOR: tr_worker_deliver_tensor(worker, packet); break;
     case TR_PACKET_ABORT: tr_worker_abort_step(worker, packet); break;
     case TR_PACKET_PROBE: tr_worker_probe_step(worker, from, packet); break;
+    case TR_PACKET_LEAVE: tr_worker_leave_exchanges(worker, packet->id); break;
     case TR_PACKET_COST: note_remote_cost(worker, packet); break;
     case TR_PACKET_PULL: tr_orders_receive(worker, from, packet); break;
     case TR_PACKET_WITHDRAW: tr_orders_withdraw(worker, from, packet); break;
@@ -215,6 +216,7 @@ void tr_worker_receive(tr_worker_t *worker, tr_peer_t *from, tr_packet_t *packet
 
 void tr_worker_lose(tr_worker_t *worker, tr_peer_t *peer, tr_status_t reason) {
   tr_worker_fail_steps(worker, peer, reason);
+  tr_worker_lose_jobs(worker, peer, reason);
   tr_pulls_lose_peer(worker, peer, reason);
   tr_orders_lose_peer(worker, peer);
   tr_collectives_lose(worker->collectives, peer, reason);

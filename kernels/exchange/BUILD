@@ -5,3 +5,10 @@ kernel_family(deps = [
     "//kernels/common",
     "//kernels/math",
 ])
+
+# Jobs work out the homes of their transfers as the kernels do.
+alias(
+    name = "home",
+    actual = ":exchange",
+    visibility = ["//jobs:__pkg__"],
+)

@@ -1,28 +1,18 @@
 // What Send and Recv are in the global rendezvous. See graph/exchanges.h.
-#include "base/alloc.h"
 #include "kernels/exchange/family.h"
-
-enum { DEVICE_COUNT = 2 };
+#include "kernels/exchange/home.h"
 
 typedef struct {
   tr_buf_t name;
   tr_dtype_t dtype;
-  char *devices[DEVICE_COUNT];  // The sender's, then the receiver's.
-  tr_device_spec_t specs[DEVICE_COUNT];
+  tr_transfer_ends_t ends;
 } transfer_t;
 
 static tr_status_t create(const tr_setup_t *setup, void *state) {
-  static const char *const attr_names[DEVICE_COUNT] = {"send_device", "recv_device"};
   transfer_t *transfer = state;
   const tr_node_t *node = setup->node;
   transfer->dtype = tr_attr_dtype(node, node->output_count ? "tensor_type" : "T");
-  for (int i = 0; i < DEVICE_COUNT; i++) {
-    tr_str_t device = tr_attr_string(node, attr_names[i]);
-    if (!(transfer->devices[i] = tr_strndup(device.size ? device.data : "", device.size))) return tr_out_of_memory();
-    tr_status_t not_a_device = tr_device_spec_parse(transfer->devices[i], &transfer->specs[i]);
-    if (not_a_device) transfer->specs[i] = TR_ANY_DEVICE;  // It may name a client, in any way.
-    tr_status_free(not_a_device);
-  }
+  TR_TRY(tr_transfer_ends_init(&transfer->ends, node));
   tr_str_t name = tr_attr_string(node, "tensor_name");
   tr_buf_append(&transfer->name, name.data, name.size);
   return tr_buf_status(&transfer->name);
@@ -31,18 +21,7 @@ static tr_status_t create(const tr_setup_t *setup, void *state) {
 static void destroy(void *state) {
   transfer_t *transfer = state;
   tr_buf_deinit(&transfer->name);
-  for (int i = 0; i < DEVICE_COUNT; i++) tr_free(transfer->devices[i]);
-}
-
-// The first task that either device names, or else this one.
-static const tr_task_t *find_home(const transfer_t *transfer, const tr_services_t *services) {
-  for (const tr_device_spec_t *spec = transfer->specs; spec < transfer->specs + DEVICE_COUNT; spec++) {
-    for (int32_t i = 0; spec->job.size && i < services->cluster->tasks.count; i++) {
-      const tr_task_t *task = &services->cluster->tasks.items[i];
-      if (tr_device_spec_matches_task(spec, task)) return task;
-    }
-  }
-  return tr_services_own_task(services);
+  tr_transfer_ends_deinit(&transfer->ends);
 }
 
 static void start(tr_call_t *call) {
@@ -52,9 +31,27 @@ static void start(tr_call_t *call) {
     return;
   }
   const transfer_t *transfer = call->state;
-  tr_global_rendezvous_t *rendezvous = call->context->services->global_rendezvous;
-  const tr_task_t *home = find_home(transfer, call->context->services);
-  rendezvous->transfer(rendezvous, call, home, tr_buf_str(&transfer->name), transfer->dtype);
+  const tr_services_t *services = call->context->services;
+  int32_t home = tr_transfer_find_home(&transfer->ends, services->cluster, services->task);
+  services->global_rendezvous->transfer(services->global_rendezvous, call, &services->cluster->tasks.items[home],
+                                        tr_buf_str(&transfer->name), transfer->dtype);
+}
+
+static tr_status_t create_opener(const tr_setup_t *setup, void *was_open) {
+  *(bool *)was_open = tr_attr_bool(setup->node, "was_open");
+  return TR_OK;
+}
+
+static tr_status_t open_account(tr_call_t *call) {
+  TR_TRY(tr_call_check_services(call));
+  const tr_services_t *services = call->context->services;
+  return services->global_rendezvous->open(services->global_rendezvous, services, *(const bool *)call->state);
+}
+
+static tr_status_t commit_account(tr_call_t *call) {
+  TR_TRY(tr_call_check_services(call));
+  const tr_services_t *services = call->context->services;
+  return services->global_rendezvous->commit(services->global_rendezvous, services);
 }
 
 #define KERNEL(text)                                                                                             \
@@ -68,5 +65,8 @@ static void start(tr_call_t *call) {
 const tr_kernel_def_t tr_global_transfer_kernels[] = {
     KERNEL("_GlobalSend(tensor: T) -> (); T: type"),
     KERNEL("_GlobalRecv() -> (tensor: tensor_type); tensor_type: type"),
+    {"stateful _GlobalOpen() -> (); was_open: bool = false", .state_size = sizeof(bool), .create = create_opener,
+     .compute = open_account},
+    {"stateful _GlobalCommit() -> ()", .compute = commit_account},
     {0},
 };

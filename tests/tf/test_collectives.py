@@ -307,15 +307,19 @@ def test_a_member_that_gives_up_ends_the_collective_for_all(cluster, clients, ke
     futures = [clients[i].start(summers[i][1], {summers[i][0]: 1}) for i in (0, 1)]
     for task in TASKS[:2]:
         await_metric(cluster, task, IN_PROGRESS, 1)
-    with closing(Client(cluster, TASKS[2])) as quitter:
-        x, total = summer(quitter, 4, key, timeout=0.3 if how == "timeout" else 0)
-        futures.append(quitter.start(total, {x: 1}, 1 if how == "deadline" else PATIENCE_SECONDS))
-        if how == "close":
-            await_metric(cluster, TASKS[2], IN_PROGRESS, 1)
-            quitter.session.close()
-        error = tf.errors.CancelledError if how == "close" else tf.errors.DeadlineExceededError
-        assert_all_fail(futures[:2], error, "member /job:worker/replica:0/task:0 .* has failed")
-        assert_all_fail(futures[2:], error, "timed out" if how == "timeout" else None)
+    quitter = clients[2]
+    x, total = summer(quitter, 4, key, timeout=0.3 if how == "timeout" else 0)
+    futures.append(quitter.start(total, {x: 1}, 1 if how == "deadline" else PATIENCE_SECONDS))
+    if how == "close":
+        await_metric(cluster, TASKS[2], IN_PROGRESS, 1)
+        quitter.session.close()
+    error = tf.errors.CancelledError if how == "close" else tf.errors.DeadlineExceededError
+    assert_all_fail(futures[:2], error, "member /job:worker/replica:0/task:0 .* has failed")
+    assert_all_fail(futures[2:], error, "timed out" if how == "timeout" else None)
+    if how == "close":
+        quitter.close()
+        clients[2] = Client(cluster, TASKS[2])
+        summers[2] = summer(clients[2], 4, key)
     assert_sums_work(clients, summers)
 
 
