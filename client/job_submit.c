@@ -24,6 +24,7 @@ const tr_flag_t tr_submit_flags[] = {
     {"checkpoint", "DIR", "save variables in this folder of the master; resume from it", 0},
     {"checkpoint-every", "N", "steps between checkpoints; default: 1000", 0},
     {"checkpoint-keep", "N", "checkpoints to keep; default: 3", 0},
+    {"resume", NULL, "go on from the folder's checkpoint even if another job made it", 0},
     {"retries", "N", "restarts without a new checkpoint; default: 5", 0},
     {0},
 };
@@ -118,8 +119,9 @@ static tr_status_t add_steps_and_outputs(draft_t *draft) {
 static tr_status_t add_checkpointing(draft_t *draft) {
   const tr_arguments_t *arguments = &draft->arguments;
   const char *folder = tr_flag(arguments, "checkpoint");
-  TR_REQUIRE(folder || !(tr_flag(arguments, "checkpoint-every") || tr_flag(arguments, "checkpoint-keep")),
-             "--checkpoint-every and --checkpoint-keep need --checkpoint DIR");
+  TR_REQUIRE(folder || !(tr_flag(arguments, "checkpoint-every") || tr_flag(arguments, "checkpoint-keep") ||
+                         tr_flag(arguments, "resume")),
+             "--checkpoint-every, --checkpoint-keep and --resume need --checkpoint DIR");
   if (!folder) return TR_OK;
   TR_REQUIRE(*folder, "--checkpoint: the folder is missing");
   Tryst__V1__Checkpointing *checkpoint = tr_message_new(&tryst__v1__checkpointing__descriptor, &draft->arena);
@@ -128,6 +130,7 @@ static tr_status_t add_checkpointing(draft_t *draft) {
   bool is_relative = *folder != '/' && !strstr(folder, "://");
   if (is_relative && !getcwd(here, sizeof here)) return tr_system_error(errno, "--checkpoint %s", folder);
   checkpoint->folder = is_relative ? tr_arena_printf(&draft->arena, "%s/%s", here, folder) : (char *)folder;
+  checkpoint->resume = tr_flag(arguments, "resume") != NULL;
   int64_t keep = 0;
   TR_TRY(tr_flag_integer(arguments, "checkpoint-keep", 1, INT32_MAX, &keep));
   checkpoint->keep = (int32_t)keep;

@@ -12,10 +12,13 @@ cc_library(
     hdrs = ["jobs.h"],
     visibility = visible_from("jobs"),
     deps = [
+        "//eager",
         "//kernels/bundle",
+        "//kernels/exchange:home",
         "//master",
         "//monitor",
         "//proto:services",
+        "//third_party:farmhash",
         "//third_party:sqlite",
         "//third_party:utf8proc",
     ],

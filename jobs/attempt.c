@@ -17,18 +17,22 @@ typedef struct {
   tr_arena_t arena;
   tr_job_plan_t plan;
   tr_file_t folder_lock;
+  tr_watch_t end_of_job;
   enum { OPENING, INITIALIZING, RESTORING, STEPPING, SAVING, FETCHING } phase;
   size_t init_count;  // These two count what is done.
   int64_t step_count;
+  tr_buf_t results;  // Of tensors.
 } attempt_t;
 
 static attempt_t *attempt_of(tr_runner_t *runner) { return TR_CONTAINER_OF(runner, attempt_t, saver.runner); }
 
 // Consumes `status`. The session and the folder are given up first, for the job that comes next.
 static void end(attempt_t *attempt, tr_status_t status, const Tryst__V1__Job *results) {
+  tr_cancel_unwatch(&attempt->ticket->cancel, &attempt->end_of_job);
   tr_job_plan_deinit(&attempt->plan);
   tr_file_close(&attempt->folder_lock);
   tr_queue_end_attempt(attempt->ticket, status, results);
+  tr_fetched_deinit(&attempt->results);
   tr_saver_deinit(&attempt->saver);
   tr_arena_deinit(&attempt->arena);
   tr_ticket_release(&attempt->ticket);
@@ -67,7 +71,7 @@ static tr_status_t succeed(tr_runner_t *runner) {
   if (!(results.result = TR_ARENA_NEW(&attempt->arena, Tryst__V1__Result *, spec->n_fetch + 1)))
     return tr_out_of_memory();
   for (size_t i = 0; i < spec->n_fetch; i++) {
-    const tr_tensor_t *value = &tr_runner_fetched(runner)[i];
+    const tr_tensor_t *value = (const tr_tensor_t *)attempt->results.data + i;
     Tryst__V1__Result *result = results.result[i] = tr_message_new(&tryst__v1__result__descriptor, &attempt->arena);
     if (!result || !(result->text = summarize(value, &attempt->arena))) return tr_out_of_memory();
     result->name = spec->fetch[i];
@@ -75,6 +79,13 @@ static tr_status_t succeed(tr_runner_t *runner) {
   }
   end(attempt, TR_OK, &results);
   return TR_OK;
+}
+
+// What the job has parked in the global rendezvous stays only if all else has gone well.
+static tr_status_t commit(tr_runner_t *runner) {
+  attempt_t *attempt = attempt_of(runner);
+  tr_runner_take_fetched(runner, &attempt->results);
+  return attempt->plan.commit ? tr_runner_run(runner, attempt->plan.commit, NULL, succeed) : succeed(runner);
 }
 
 static tr_status_t take_step(attempt_t *attempt);
@@ -123,8 +134,8 @@ static tr_status_t take_step(attempt_t *attempt) {
   tr_runner_t *runner = &attempt->saver.runner;
   attempt->phase = attempt->step_count < plan->spec->steps ? STEPPING : FETCHING;
   if (attempt->phase == STEPPING) return tr_runner_run_briefly(runner, plan->step, plan->feeds, after_step);
-  if (plan->fetch) return tr_runner_run(runner, plan->fetch, plan->feeds, succeed);
-  tr_runner_continue(runner, succeed);
+  if (plan->fetch) return tr_runner_run(runner, plan->fetch, plan->feeds, commit);
+  tr_runner_continue(runner, commit);
   return TR_OK;
 }
 
@@ -134,7 +145,7 @@ static tr_status_t begin_steps(tr_runner_t *runner) {
   return take_step(attempt);
 }
 
-// The init nodes run before a restore too, because a checkpoint holds no tables, queues or iterators.
+// The init nodes run before a restore too, because a checkpoint does not hold the tables that they fill.
 static tr_status_t restore(attempt_t *attempt) {
   const tr_job_plan_t *plan = &attempt->plan;
   attempt->phase = RESTORING;
@@ -159,6 +170,17 @@ static tr_status_t initialize(tr_runner_t *runner) {
   return tr_runner_run(runner, plan->programs.items[attempt->init_count], plan->feeds, initialize);
 }
 
+// This is stored before any transfer runs, so that a later attempt notices a home that has forgotten this one.
+static tr_status_t note_open_accounts(tr_runner_t *runner) {
+  TR_TRY(tr_queue_note_rendezvous(attempt_of(runner)->ticket));
+  return initialize(runner);
+}
+
+// The tasks hear of a cancellation before its client does, so no later job can meet what this one leaves behind.
+static void leave_exchanges(tr_watch_t *watch) {
+  tr_session_leave_exchanges(TR_CONTAINER_OF(watch, attempt_t, end_of_job)->plan.session);
+}
+
 static tr_status_t open_session(tr_runner_t *runner) {
   attempt_t *attempt = attempt_of(runner);
   tr_ticket_t *ticket = attempt->ticket;
@@ -166,14 +188,16 @@ static tr_status_t open_session(tr_runner_t *runner) {
   Tryst__V1__JobSpec *spec = NULL;
   tr_lock(&ticket->jobs->mutex);
   tr_status_t status = tr_store_read_spec(ticket->jobs->store, ticket->id.text, &attempt->arena, &spec);
-  int32_t number = ticket->job->restarts;
+  tr_attempt_info_t info = {ticket->id.text, ticket->job->restarts, ticket->job->has_used_rendezvous};
   tr_unlock(&ticket->jobs->mutex);
   TR_TRY(status);
   TR_TRY(tr_job_spec_complete(spec));
-  TR_TRY(tr_job_plan_init(plan, runner->master, ticket->id.text, number, spec));
+  TR_TRY(tr_job_plan_init(plan, runner->master, info, spec));
+  if (!tr_cancel_watch(&ticket->cancel, &attempt->end_of_job, leave_exchanges))
+    return tr_cancel_reason(&ticket->cancel);
   plan->folder.files.cancel = &ticket->cancel;
   if (spec->checkpoint) TR_TRY(tr_folder_lock(&plan->folder.files, plan->folder.path, "job", &attempt->folder_lock));
-  return initialize(runner);
+  return plan->open ? tr_runner_run(runner, plan->open, NULL, note_open_accounts) : initialize(runner);
 }
 
 tr_status_t tr_attempt_start(tr_ticket_t *ticket, int64_t pause) {

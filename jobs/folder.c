@@ -14,6 +14,7 @@
 #define STATE_FILE "checkpoint"
 #define STATE_START "model_checkpoint_path: \"" STEM
 #define VARIABLES_KEY "_tryst_variables"  // No node's name starts with an underscore.
+#define PROVENANCE_KEY "_tryst_job"
 
 static tr_status_t make_path(const tr_folder_t *folder, const char *name, tr_path_t *out_path) {
   char suffix[NAME_MAX + 2];
@@ -117,12 +118,23 @@ static tr_status_t compare_variables(const tr_folder_t *folder, tr_bundle_reader
   return TR_OK;
 }
 
+// A checkpoint of the folder's first version has no such record, so its variables alone decide.
+static tr_status_t compare_provenance(const tr_folder_t *folder, tr_bundle_reader_t *reader, const tr_path_t *prefix) {
+  if (folder->takes_foreign || !tr_bundle_has(reader, tr_str(PROVENANCE_KEY))) return TR_OK;
+  TR_AUTO_TENSOR record = {0};
+  TR_TRY(tr_bundle_read(reader, tr_str(PROVENANCE_KEY), tr_str(""), TR_STRING, &record));
+  return tr_status_annotate(tr_provenance_compare(folder->provenance, &record),
+                            "'%s' is of another job, so choose another folder or go on from it with --resume",
+                            prefix->text);
+}
+
 tr_status_t tr_folder_open(const tr_folder_t *folder, int64_t step, tr_bundle_reader_t **out_reader) {
   tr_path_t prefix;
   TR_TRY(tr_folder_prefix(folder, step, &prefix));
   tr_bundle_reader_t *reader = NULL;
   tr_status_t status = tr_bundle_open(&folder->files, tr_str(prefix.text), &reader);
   if (!status) status = compare_variables(folder, reader, &prefix);
+  if (!status) status = compare_provenance(folder, reader, &prefix);
   if (status) tr_bundle_close(reader);
   *out_reader = status ? NULL : reader;
   return status;
@@ -143,11 +155,14 @@ static tr_status_t merge_parts(const tr_folder_t *folder, int64_t step, int32_t 
 tr_status_t tr_folder_write(const tr_folder_t *folder, int64_t step, int32_t part, bool is_last,
                             tr_bundle_item_t *items, int count) {
   TR_AUTO_TENSOR descriptions = {0};
+  TR_AUTO_TENSOR provenance = {0};
   if (is_last) {
     TR_TRY(tr_tensor_create(NULL, TR_STRING, TR_SHAPE(folder->variables->count), &descriptions));
     for (int32_t i = 0; i < folder->variables->count; i++)
       TR_TRY(tr_tensor_set_string(&descriptions, i, tr_str(folder->variables->items[i].description)));
     items[count++] = (tr_bundle_item_t){.name = tr_str(VARIABLES_KEY), .tensor = &descriptions};
+    TR_TRY(tr_provenance_to_tensor(folder->provenance, &provenance));
+    items[count++] = (tr_bundle_item_t){.name = tr_str(PROVENANCE_KEY), .tensor = &provenance};
   }
   bool is_whole = is_last && part == 0;
   tr_path_t prefix;

@@ -2,15 +2,18 @@
 // last file to appear, so one that has an index is whole. These functions wait for the disk.
 #pragma once
 
+#include "jobs/provenance.h"
 #include "jobs/variables.h"
 #include "kernels/bundle/bundle.h"
 
-enum { TR_NO_CHECKPOINT = -1 };
+enum { TR_NO_CHECKPOINT = -1, TR_RECORD_COUNT = 2 };
 
 typedef struct {
   tr_files_t files;
   const char *path;
   const tr_saved_variables_t *variables;
+  const tr_provenance_t *provenance;
+  bool takes_foreign;  // Whether a checkpoint of another job will do.
 } tr_folder_t;
 
 // Makes the folder if need be, and gives its real path. Fails unless a job may write its checkpoints there.
@@ -20,10 +23,11 @@ tr_status_t tr_folder_find_latest(const tr_folder_t *folder, int64_t *out_step);
 
 tr_status_t tr_folder_prefix(const tr_folder_t *folder, int64_t step, tr_path_t *out_prefix);
 
-// Fails if the checkpoint is of a graph with other variables.
+// Fails if the checkpoint is of a graph with other variables, or of another job.
 tr_status_t tr_folder_open(const tr_folder_t *folder, int64_t step, tr_bundle_reader_t **out_reader);
 
-// A checkpoint is written in parts, numbered from 0, and appears with the last. `items` has room for one more.
+// A checkpoint is written in parts, numbered from 0, and appears with the last. `items` has room for
+// TR_RECORD_COUNT more.
 tr_status_t tr_folder_write(const tr_folder_t *folder, int64_t step, int32_t part, bool is_last,
                             tr_bundle_item_t *items, int count);
 

@@ -40,10 +40,8 @@ static tr_status_t refuse_unset_variables(const tr_graph_t *graph) {
 
 static tr_status_t try_out(void *context) {
   trial_t *trial = context;
-  const tr_graph_t *whole = &trial->session->graph;
-  tr_graph_t needed = {.arena = &trial->arena, .ops = whole->ops, .library = whole->library};
-  tr_dtype_t *dtypes = TR_ARENA_NEW(&trial->arena, tr_dtype_t, trial->signature->feeds.count);
-  TR_TRY(tr_graph_extract(whole, &trial->session->names, trial->signature, &needed, dtypes));
+  tr_graph_t needed;
+  TR_TRY(tr_session_extract(trial->session, trial->signature, &trial->arena, &needed));
   for (int32_t id = 0; id < needed.nodes.count; id++) {
     const tr_node_t *node = tr_graph_node(&needed, id);
     TR_REQUIRE(tr_node_role(node) != TR_ROLE_PLACEHOLDER, "the placeholder '%s' needs a feed", node->name);

@@ -1,6 +1,7 @@
 #include "jobs/plan.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "graph/graph_def.h"
 #include "graph/placeholder.h"
@@ -16,11 +17,11 @@ enum { EVICTED_ATTEMPTS = 8 };  // The attempts just before may not have got thr
 typedef struct {
   tr_job_plan_t *plan;
   tr_master_t *master;
-  const char *id;
-  int32_t attempt;
+  tr_attempt_info_t attempt;
   tr_arena_t scratch;  // For the graph's message.
   Tensorflow__GraphDef graph;
   tr_index_t outputs;  // Positions in the spec's `output`.
+  bool needs_footprint;
 } planner_t;
 
 static tr_status_t read_graph(planner_t *planner) {
@@ -41,7 +42,7 @@ static tr_status_t read_graph(planner_t *planner) {
 // It follows from the job, so that a master can tell the tasks to drop what a dead one has left with them. They would
 // otherwise need room for the job's variables twice.
 static uint64_t session_id(const planner_t *planner, int32_t attempt) {
-  return tr_str_hash(tr_str(planner->id)) + (uint64_t)attempt;
+  return tr_str_hash(tr_str(planner->attempt.job)) + (uint64_t)attempt;
 }
 
 static tr_status_t open_session(planner_t *planner) {
@@ -51,7 +52,7 @@ static tr_status_t open_session(planner_t *planner) {
   Tensorflow__SessionMetadata metadata = TENSORFLOW__SESSION_METADATA__INIT;
   if (plan->spec->config) config = *plan->spec->config;
   if (config.experimental) experimental = *config.experimental;
-  metadata.name = tr_arena_printf(&plan->arena, "job %s", planner->id);
+  metadata.name = tr_arena_printf(&plan->arena, "job %s", planner->attempt.job);
   if (!experimental.session_metadata) experimental.session_metadata = &metadata;
   experimental.share_session_state_in_clusterspec_propagation = false;
   config.experimental = &experimental;
@@ -60,14 +61,16 @@ static tr_status_t open_session(planner_t *planner) {
   Tensorflow__CreateSessionRequest request = TENSORFLOW__CREATE_SESSION_REQUEST__INIT;
   request.graph_def = &planner->graph;
   request.config = &config;
-  if (planner->attempt == TR_ONLY_A_CHECK) return tr_session_open(planner->master, &request, &plan->session);
-  TR_TRY(tr_session_open_with_id(planner->master, &request, session_id(planner, planner->attempt), &plan->session));
-  for (int32_t earlier = TR_MAX(planner->attempt - EVICTED_ATTEMPTS, 0); earlier < planner->attempt; earlier++)
+  int32_t number = planner->attempt.number;
+  if (number == TR_ONLY_A_CHECK) return tr_session_open(planner->master, &request, &plan->session);
+  TR_TRY(tr_session_open_with_id(planner->master, &request, session_id(planner, number), &plan->session));
+  snprintf(plan->session->job, sizeof plan->session->job, "%s", planner->attempt.job);
+  for (int32_t earlier = TR_MAX(number - EVICTED_ATTEMPTS, 0); earlier < number; earlier++)
     tr_session_evict(plan->session, session_id(planner, earlier));
   return TR_OK;
 }
 
-// The session is this plan's alone and its graph never grows, so that can be read without its lock.
+// The session is this plan's alone and has no program yet, so its graph can be read without its lock.
 static tr_status_t find_tensor(const tr_session_t *session, const char *name, const tr_node_t **out_node,
                                tr_dtype_t *out_dtype) {
   tr_endpoint_t tensor;
@@ -137,20 +140,50 @@ static tr_status_t resolve_outputs(planner_t *planner, bool are_reports, tr_name
   return TR_OK;
 }
 
-static tr_status_t add_program(tr_job_plan_t *plan, tr_names_t fetches, char *const *targets, size_t target_count,
-                               tr_program_t **out_program) {
-  tr_program_spec_t spec = {
-      .signature = {plan->feed_names, fetches, .targets = {(const char *const *)targets, (int32_t)target_count}}};
-  bool starts_empty = !plan->programs.count && !plan->spec->checkpoint;
-  TR_TRY(tr_foresee_faults(plan->session, &spec.signature, starts_empty));
-  TR_PUSH(&plan->arena, &plan->programs, NULL);
-  tr_program_t **program = &plan->programs.items[plan->programs.count - 1];
-  TR_TRY(tr_program_find_or_create(plan->session, &spec, program));
-  if (out_program) *out_program = *program;
+// A program that is still to be made.
+typedef struct {
+  tr_signature_t signature;
+  tr_program_t **slot;  // Optional: where the plan keeps it, besides in its list.
+} order_t;
+
+typedef TR_VECTOR(order_t) orders_t;
+
+static tr_status_t order_program(planner_t *planner, tr_job_phase_t phase, tr_names_t fetches, char *const *targets,
+                                 size_t target_count, orders_t *orders) {
+  tr_job_plan_t *plan = planner->plan;
+  tr_signature_t signature = {plan->feed_names, fetches,
+                              .targets = {(const char *const *)targets, (int32_t)target_count}};
+  bool starts_empty = !orders->count && !plan->spec->checkpoint;
+  TR_TRY(tr_foresee_faults(plan->session, &signature, starts_empty));
+  if (planner->needs_footprint) TR_TRY(tr_footprint_add(&plan->footprint, plan->session, &signature, phase));
+  if (phase == TR_PHASE_STEP && plan->spec->checkpoint)
+    TR_TRY(tr_provenance_add_run(&plan->provenance, plan->spec, plan->session, &signature, plan->feeds));
+  tr_program_t **slots[] = {[TR_PHASE_INIT] = NULL, [TR_PHASE_STEP] = &plan->step, [TR_PHASE_FETCH] = &plan->fetch};
+  TR_PUSH(&plan->arena, orders, (order_t){signature, slots[phase]});
   return TR_OK;
 }
 
-static tr_status_t add_programs(planner_t *planner) {
+// Adds a node with this op on each home of the job's transfers, and a program that runs them.
+static tr_status_t order_at_homes(planner_t *planner, const char *op, bool was_open, tr_program_t **slot,
+                                  orders_t *orders) {
+  tr_job_plan_t *plan = planner->plan;
+  const tr_cluster_t *cluster = plan->session->placement.cluster;
+  tr_graph_t builder = {.arena = &plan->arena};
+  Tensorflow__GraphDef graph = TENSORFLOW__GRAPH_DEF__INIT;
+  graph.node = TR_ARENA_NEW(&plan->arena, Tensorflow__NodeDef *, cluster->tasks.count);
+  const char **names = TR_ARENA_NEW(&plan->arena, const char *, cluster->tasks.count);
+  for (int32_t task = 0; task < cluster->tasks.count; task++) {
+    if (!plan->footprint.is_home[task]) continue;
+    tr_node_t node = {.name = tr_arena_printf(&plan->arena, "%s_%d", op, task), .op_name = op};
+    if (was_open) tr_node_set_bool(&builder, &node, "was_open", true);
+    names[graph.n_node] = node.name;
+    graph.node[graph.n_node++] = tr_node_export(&builder, &node, cluster->tasks.items[task].device);
+  }
+  TR_PUSH(&plan->arena, orders, (order_t){{.targets = {names, (int32_t)graph.n_node}}, slot});
+  return tr_session_add_nodes(plan->session, &graph);
+}
+
+static tr_status_t order_programs(planner_t *planner, orders_t *orders) {
   tr_job_plan_t *plan = planner->plan;
   const Tryst__V1__JobSpec *spec = plan->spec;
   for (size_t i = spec->n_output; i-- > 0;)  // In a map on the wire, the last entry wins.
@@ -159,21 +192,49 @@ static tr_status_t add_programs(planner_t *planner) {
   tr_names_t fetches;
   TR_TRY(resolve_outputs(planner, true, &reports));
   TR_TRY(resolve_outputs(planner, false, &fetches));
-  for (size_t i = 0; i < spec->n_init; i++)
-    TR_TRY(tr_status_annotate(add_program(plan, (tr_names_t){0}, &spec->init[i], 1, NULL), "init %s", spec->init[i]));
+  for (size_t i = 0; i < spec->n_init; i++) {
+    TR_TRY(tr_status_annotate(order_program(planner, TR_PHASE_INIT, (tr_names_t){0}, &spec->init[i], 1, orders),
+                              "init %s", spec->init[i]));
+  }
   if (spec->n_step)
-    TR_TRY(tr_status_annotate(add_program(plan, reports, spec->step, spec->n_step, &plan->step), "step"));
-  return spec->n_fetch ? tr_status_annotate(add_program(plan, fetches, NULL, 0, &plan->fetch), "fetch") : TR_OK;
+    TR_TRY(
+        tr_status_annotate(order_program(planner, TR_PHASE_STEP, reports, spec->step, spec->n_step, orders), "step"));
+  if (spec->n_fetch)
+    TR_TRY(tr_status_annotate(order_program(planner, TR_PHASE_FETCH, fetches, NULL, 0, orders), "fetch"));
+  if (!plan->footprint.is_home) return TR_OK;
+  TR_TRY(order_at_homes(planner, "_GlobalOpen", planner->attempt.has_used_rendezvous, &plan->open, orders));
+  return order_at_homes(planner, "_GlobalCommit", false, &plan->commit, orders);
+}
+
+// A program is prepared in the background, so none is made until the graph is complete.
+static tr_status_t add_programs(planner_t *planner) {
+  tr_job_plan_t *plan = planner->plan;
+  orders_t orders = {0};
+  TR_TRY(order_programs(planner, &orders));
+  for (int32_t i = 0; i < orders.count; i++) {
+    const order_t *order = &orders.items[i];
+    TR_PUSH(&plan->arena, &plan->programs, NULL);
+    tr_program_t **program = &plan->programs.items[i];
+    TR_TRY(tr_program_find_or_create(plan->session, &(tr_program_spec_t){.signature = order->signature}, program));
+    if (order->slot) *order->slot = *program;
+  }
+  return TR_OK;
 }
 
 static tr_status_t make_plan(void *context) {
   planner_t *planner = context;
   tr_job_plan_t *plan = planner->plan;
   TR_TRY(read_graph(planner));
+  planner->needs_footprint = plan->spec->checkpoint || tr_graph_def_has_global_transfers(&planner->graph);
   if (plan->spec->checkpoint) {
     const tr_device_t *device = planner->master->options.device;
-    plan->folder = (tr_folder_t){
-        {device->allowed_folders, .memory = device->memory}, plan->spec->checkpoint->folder, &plan->variables};
+    plan->folder = (tr_folder_t){{device->allowed_folders, .memory = device->memory},
+                                 plan->spec->checkpoint->folder,
+                                 &plan->variables,
+                                 &plan->provenance,
+                                 plan->spec->checkpoint->resume};
+    plan->provenance.arena = &plan->arena;
+    TR_TRY(tr_provenance_add_graph(&plan->provenance, &planner->graph));
     TR_TRY(tr_status_annotate(tr_variables_expose(&planner->graph, &plan->arena, &plan->variables), "checkpoint"));
   }
   TR_TRY(open_session(planner));
@@ -181,10 +242,10 @@ static tr_status_t make_plan(void *context) {
   return add_programs(planner);
 }
 
-tr_status_t tr_job_plan_init(tr_job_plan_t *plan, tr_master_t *master, const char *id, int32_t attempt,
+tr_status_t tr_job_plan_init(tr_job_plan_t *plan, tr_master_t *master, tr_attempt_info_t attempt,
                              const Tryst__V1__JobSpec *spec) {
   plan->spec = spec;
-  planner_t planner = {plan, master, id, .attempt = attempt};
+  planner_t planner = {plan, master, .attempt = attempt};
   tr_status_t status = tr_arena_guard(&plan->arena, make_plan, &planner);
   tr_arena_deinit(&planner.scratch);
   return status;
@@ -195,6 +256,7 @@ void tr_job_plan_deinit(tr_job_plan_t *plan) {
   for (int32_t i = 0; i < plan->programs.count; i++) tr_program_release(&plan->programs.items[i]);
   for (int32_t i = 0; i < plan->feed_names.count; i++) tr_tensor_release(&plan->feeds[i]);
   tr_session_release(&plan->session);
+  tr_footprint_deinit(&plan->footprint);
   tr_arena_deinit(&plan->arena);
 }
 
@@ -207,5 +269,9 @@ tr_status_t tr_job_plan_find_start(const tr_job_plan_t *plan, int64_t *out_step,
                     " steps: ask for more, or choose another folder",
                     plan->folder.path, *out_step, plan->spec->steps);
   }
-  return *out_step == TR_NO_CHECKPOINT ? TR_OK : tr_folder_open(&plan->folder, *out_step, out_reader);
+  if (*out_step == TR_NO_CHECKPOINT) return TR_OK;
+  TR_TRY(tr_status_annotate(tr_footprint_check_resumable(&plan->footprint, *out_step < plan->spec->steps),
+                            "the job cannot resume from step %" PRId64 " in '%s', as its results would change",
+                            *out_step, plan->folder.path));
+  return tr_folder_open(&plan->folder, *out_step, out_reader);
 }

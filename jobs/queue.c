@@ -28,13 +28,24 @@ static void recount(tr_jobs_t *jobs, tr_job_state_t from, tr_job_state_t to) {
   if (to) jobs->counts[to]++;
 }
 
-// A job goes on if its progress cannot be stored: the worst that can follow is that it does some work twice.
-static void keep_locked(tr_ticket_t *ticket) {
+static tr_status_t store_locked(tr_ticket_t *ticket) {
   TR_AUTO_ARENA arena = {0};
   Tryst__V1__Job *job = NULL;
-  tr_status_t status = tr_ticket_read(ticket, &arena, &job);
-  if (!status && !tr_job_has_ended(job)) status = tr_store_update(ticket->jobs->store, job, NULL);
-  warn(ticket, "could not be stored", status);
+  TR_TRY(tr_ticket_read(ticket, &arena, &job));
+  return tr_job_has_ended(job) ? TR_OK : tr_store_update(ticket->jobs->store, job, NULL);
+}
+
+// A job goes on if its progress cannot be stored: the worst that can follow is that it does some work twice.
+static void keep_locked(tr_ticket_t *ticket) { warn(ticket, "could not be stored", store_locked(ticket)); }
+
+tr_status_t tr_queue_note_rendezvous(tr_ticket_t *ticket) {
+  tr_lock(&ticket->jobs->mutex);
+  tr_lock(&ticket->mutex);
+  ticket->job->has_used_rendezvous = true;
+  tr_unlock(&ticket->mutex);
+  tr_status_t status = store_locked(ticket);
+  tr_unlock(&ticket->jobs->mutex);
+  return status;
 }
 
 void tr_queue_keep_progress(tr_ticket_t *ticket) {

@@ -19,6 +19,9 @@ tr_status_t tr_queue_delete_locked(tr_jobs_t *jobs, const char *id);
 // For attempts: stores how far the job has come.
 void tr_queue_keep_progress(tr_ticket_t *ticket);
 
+// For attempts: stores that the job has begun to use the global rendezvous.
+tr_status_t tr_queue_note_rendezvous(tr_ticket_t *ticket);
+
 // For attempts, each of which ends with this. Consumes `status`. With OK, `results` is as for tr_store_update.
 void tr_queue_end_attempt(tr_ticket_t *ticket, tr_status_t status, const Tryst__V1__Job *results);
 

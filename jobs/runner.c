@@ -2,9 +2,22 @@
 
 #define TIME_SLICE TR_MILLISECOND
 
+static void release_fetched(const tr_buf_t *fetched) {
+  for (size_t i = 0; i < fetched->size / sizeof(tr_tensor_t); i++) tr_tensor_release((tr_tensor_t *)fetched->data + i);
+}
+
+void tr_fetched_deinit(tr_buf_t *fetched) {
+  release_fetched(fetched);
+  tr_buf_deinit(fetched);
+}
+
+void tr_runner_take_fetched(tr_runner_t *runner, tr_buf_t *out_fetched) {
+  *out_fetched = runner->fetched;
+  runner->fetched = (tr_buf_t){0};
+}
+
 static void release_tensors(tr_runner_t *runner) {
-  for (size_t i = 0; i < runner->fetched.size / sizeof(tr_tensor_t); i++)
-    tr_tensor_release((tr_tensor_t *)runner->fetched.data + i);
+  release_fetched(&runner->fetched);
   for (size_t i = 0; i < runner->feeds.size / sizeof(tr_feed_t); i++)
     tr_tensor_release(&((tr_feed_t *)runner->feeds.data)[i].value);
   runner->fetched.size = runner->feeds.size = 0;

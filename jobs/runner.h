@@ -42,6 +42,10 @@ tr_status_t tr_runner_run(tr_runner_t *runner, tr_program_t *program, const tr_t
 tr_status_t tr_runner_run_briefly(tr_runner_t *runner, tr_program_t *program, const tr_tensor_t *feeds,
                                   tr_stage_fn *stage);
 
+// Hands the tensors that the last run has fetched to the caller, who gives them to tr_fetched_deinit.
+void tr_runner_take_fetched(tr_runner_t *runner, tr_buf_t *out_fetched);
+void tr_fetched_deinit(tr_buf_t *fetched);
+
 // What the last run has fetched. It is kept until the next run.
 static inline const tr_tensor_t *tr_runner_fetched(const tr_runner_t *runner) {
   return (const tr_tensor_t *)runner->fetched.data;

@@ -60,7 +60,7 @@ static tr_status_t write_batch(tr_runner_t *runner) {
   tr_saver_t *saver = saver_of(runner);
   const tr_job_plan_t *plan = saver->plan;
   int count = (int)(saver->batch_end - saver->batch_start);
-  TR_AUTO_FREE tr_bundle_item_t *items = tr_alloc_array((size_t)count + 1, sizeof *items);
+  TR_AUTO_FREE tr_bundle_item_t *items = tr_alloc_array((size_t)count + TR_RECORD_COUNT, sizeof *items);
   if (!items) return tr_out_of_memory();
   for (int i = 0; i < count; i++)
     items[i] = (tr_bundle_item_t){.name = tr_str(batch_of(saver)[i]->name), .tensor = &tr_runner_fetched(runner)[i]};

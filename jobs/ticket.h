@@ -4,10 +4,11 @@
 
 #include "base/table.h"
 #include "jobs/jobs.h"
+#include "master/session.h"
 #include "rpc/dialog.h"
 
 typedef struct {
-  char text[13];
+  char text[TR_JOB_ID_SIZE];
 } tr_job_id_t;
 
 typedef struct {

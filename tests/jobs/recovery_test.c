@@ -174,8 +174,8 @@ static void a_folder_that_does_not_suit_the_job_is_refused(TR_UNUSED void **stat
   assert_fails(try_submit(rig.target, saving(counting(50), test_format("%s/../b/", folder), 1), "", &job),
                TR_FAILED_PRECONDITION, id);
   const char *other_master = rig.cluster.addresses[TEST_WORKER_0];
-  assert_failed(await_end(other_master, submit(other_master, saving("step: 'tick' steps: 50 retries: 0", folder, 1))),
-                TR_ABORTED, "another job is using");
+  const char *taker = test_format("step: 'tick' steps: 50 retries: 0 checkpoint { folder: '%s' resume: true }", folder);
+  assert_failed(await_end(other_master, submit(other_master, taker)), TR_ABORTED, "another job is using");
   call(rig.target, "Cancel", test_format("id: '%s'", id));
   assert_fails(try_submit(rig.target, saving(counting(5), folder, 1), "", &job), TR_FAILED_PRECONDITION, "step 20");
   const char *other_graph = saving("graph { node { name: 'x' op: 'NoOp' } } step: 'x' steps: 99", folder, 1);

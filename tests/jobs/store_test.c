@@ -89,7 +89,8 @@ static void without_a_folder_no_ended_job_is_forgotten(TR_UNUSED void **state) {
   const char *early = submit(target, counting(1));
   await_end(target, early);
   const Tryst__V1__Job *last = NULL;
-  for (int i = 0; i < 1010; i++) last = call(target, "Submit", "spec { graph { node { name: 'x' op: 'NoOp' } } step: 'x' }");
+  for (int i = 0; i < 1010; i++)
+    last = call(target, "Submit", "spec { graph { node { name: 'x' op: 'NoOp' } } step: 'x' }");
   await_end(target, last->id);
   assert_total(get(target, early), 1);
   const Tryst__V1__ListJobsResponse *list = call(target, "List", "page_size: 5000");
