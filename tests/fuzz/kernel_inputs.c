@@ -30,6 +30,7 @@ static tr_status_t run_reader(const reader_t *readers, size_t count, tr_str_t in
   for (size_t i = 0; strcmp(first->name, "input") == 0 && i < first->n_attr; i++) {
     if (strcmp(first->attr[i]->key, "value") == 0)
       first->attr[i]->value->tensor->string_val[0] = tr_bytes_of_str(input);
+    if (strcmp(first->attr[i]->key, "serialized_options") == 0) first->attr[i]->value->s = tr_bytes_of_str(input);
   }
   return fuzz_run_graph(graph, PATIENCE, NULL);
 }
@@ -137,6 +138,11 @@ static const reader_t strings[] = {
     {SCALAR "tensor = ParseTensor(input) out_type=string",
      .maker = "tensor = Const() value=string:['a','bc']\nbytes = SerializeTensor(tensor) T=string"},
     {VECTOR "merged = MergeSummary(input) N=1", .example = FUZZ_BYTES("\x0a\x05\x15\0\0\x80?")},
+    {"input = OptionsDataset(set) serialized_options='' output_types=[int64] output_shapes=[()]\n"
+     "zero = Const() value=int64:0\nset = TensorDataset(zero) Toutput_types=[int64] output_shapes=[()]\n"
+     "def keep(total:int64,item:int64)\nreturn total=int64\n"
+     "all = ReduceDataset(input, zero) f=&keep Tstate=[int64] Targuments=[] output_types=[int64] output_shapes=[()]",
+     .example = FUZZ_BYTES("\x1a\x04\x08\0\x48\x01")},
 };
 TARGET(strings);
 

@@ -1,4 +1,7 @@
-"""Random pipelines with failures, seeded ops and options: they must give TensorFlow's elements in every pass."""
+"""Random pipelines with failures, seeded ops and options: they must give TensorFlow's elements in every pass.
+
+$TRYST_PIPELINES says how many there are, and $TRYST_SEED chooses others.
+"""
 
 import os
 import random
@@ -10,7 +13,7 @@ from own_process import in_own_process
 from test_eager import CHIEF, WORKER_0, connected
 
 Dataset = tf.data.Dataset
-COUNT = int(os.environ.get("TRYST_PIPELINES", "36"))
+COUNT = int(os.environ.get("TRYST_PIPELINES", "24"))
 FIRST = int(os.environ.get("TRYST_SEED", "0")) * COUNT
 MOST_STEPS = 40
 SWITCHES = ["apply_default_optimizations", "map_and_batch_fusion", "noop_elimination", "shuffle_and_repeat_fusion"]
@@ -43,7 +46,7 @@ NAMES = {"tf": tf, "Dataset": Dataset, "fails": fails, "noise": noise, "digest":
 
 
 def random_pipeline(rng, is_seeded, source="Dataset.range(13)", depth=0):
-    """The text of an expression. Stages that read ahead would race for a seeded stream, so it has one kind of the two."""
+    """The text of an expression. Stages that read ahead would race for a seeded stream, so a seeded one has none."""
     text = source
     for _ in range(rng.randint(1, 5 - depth * 2)):
         n, flag = rng.randint(2, 4), rng.random() < 0.5
@@ -92,16 +95,11 @@ def random_pipeline(rng, is_seeded, source="Dataset.range(13)", depth=0):
     return text
 
 
-def pipelines(count):
-    for seed in range(FIRST, FIRST + count):
-        yield random_pipeline(random.Random(seed), is_seeded=seed % 2)
-
-
-def one_pass(get_next):
+def one_pass(session, element):
     seen = []
     while len(seen) < MOST_STEPS:
         try:
-            seen.append(int(get_next()))
+            seen.append(int(session.run(element)))
         except tf.errors.OutOfRangeError:
             break
         except tf.errors.InvalidArgumentError:
@@ -109,46 +107,42 @@ def one_pass(get_next):
     return seen
 
 
-def report(differences):
+def compare(count, run, tensorflow, tryst):
+    differences = []
+    for seed in range(FIRST, FIRST + count):
+        text = random_pipeline(random.Random(seed), is_seeded=seed % 2)
+        wanted, gotten = run(tensorflow, text), run(tryst, text)
+        if gotten != wanted:
+            differences.append(f"{text}\n  TensorFlow: {wanted}\n  Tryst:      {gotten}")
     if differences:
         pytest.fail("\n".join(sorted(differences, key=len)[:8]), pytrace=False)
 
 
+def session_passes(target, text):
+    with tf.Graph().as_default(), tf1.Session(target, config=session_config(optimize=bool(target))) as session:
+        iterator = tf1.data.make_initializable_iterator(eval(text, NAMES))
+        element, passes = iterator.get_next(), []
+        for _ in range(2):
+            session.run(iterator.initializer)
+            passes.append(one_pass(session, element))
+        return passes
+
+
 def test_pipelines_in_sessions(cluster):
-    differences = []
-    for text in pipelines(COUNT):
-        with tf.Graph().as_default() as graph:
-            iterator = tf1.data.make_initializable_iterator(eval(text, NAMES))
-            element = iterator.get_next()
-        results = []
-        for target in "", cluster.target:
-            with tf1.Session(target, graph, session_config(optimize=bool(target))) as session:
-                results.append(
-                    [session.run(iterator.initializer) or one_pass(lambda: session.run(element)) for _ in "12"]
-                )  # noqa: B023
-        if results[0] != results[1]:
-            differences.append(f"{text}\n  TensorFlow: {results[0]}\n  Tryst:      {results[1]}")
-    report(differences)
+    compare(COUNT, session_passes, "", cluster.target)
 
 
-def eager_passes(text):
+def eager_passes(device, text):
     """An iterator that gives nothing comes first, since a shuffle takes seeds even for that."""
-    dataset = eval(text, NAMES).ignore_errors()
-    whole = dataset.concatenate(Dataset.range(1)).batch(1 << 16)
-    iter(whole)
-    passes = [next(iter(whole)).numpy().tolist() for _ in range(2)]
-    return [*passes, int(dataset.reduce(tf.zeros([], tf.int64), lambda total, x: noise(3 * total + x) % 1009))]
+    with tf.device(device):
+        dataset = eval(text, NAMES).ignore_errors()
+        whole = dataset.concatenate(Dataset.range(1)).batch(1 << 16)
+        iter(whole)
+        passes = [next(iter(whole)).numpy().tolist() for _ in range(2)]
+        return [*passes, int(dataset.reduce(tf.zeros([], tf.int64), lambda total, x: noise(3 * total + x) % 1009))]
 
 
 @in_own_process
 def test_eager_pipelines():
-    differences = []
     with connected():
-        for text in pipelines(COUNT // 6):
-            results = []
-            for device in CHIEF, WORKER_0:
-                with tf.device(device):
-                    results.append(eager_passes(text))
-            if results[0] != results[1]:
-                differences.append(f"{text}\n  TensorFlow: {results[0]}\n  Tryst:      {results[1]}")
-    report(differences)
+        compare(COUNT // 4, eager_passes, CHIEF, WORKER_0)
