@@ -24,7 +24,8 @@ grpc_channel *tr_grpc_connect_in_process(grpc_server *server, const grpc_channel
   return grpc_inproc_channel_create(server, arguments, nullptr);
 }
 
-void tr_grpc_hand_over_socket(tr_grpc_socket_handler_t *handler, int socket) {
+// Checking the object's type would need the sanitizer's C++ runtime, which a C program does not link.
+__attribute__((no_sanitize("vptr"))) void tr_grpc_hand_over_socket(tr_grpc_socket_handler_t *handler, int socket) {
   reinterpret_cast<grpc_core::TcpServerFdHandler *>(handler)->Handle(-1, socket, nullptr);
 }
 
