@@ -74,7 +74,7 @@ _identity = _waiting(lambda x: raw.Identity(input=x))
 ROUTES = {
     "identity": _identity,
     "identities": lambda x, op: raw.Identity(input=raw.Identity(input=_identity(x, op))),
-    "identity_n": _waiting(lambda x: raw.IdentityN(input=[number(1), x])[1]),
+    "identity_n": _waiting(lambda x: raw.IdentityN(input=[raw.Neg(x=x), x])[1]),
     "other_output": lambda x, op: raw.IdentityN(input=[x, _identity(x, op)])[0],
     "stop_gradient": _waiting(lambda x: raw.StopGradient(input=x)),
     "snapshot": _waiting(lambda x: raw.Snapshot(input=x)),
@@ -86,7 +86,7 @@ ROUTES = {
     "unread": _through_unread,
     "switch": _through_switch,
     "branch": _waiting(lambda x: tf.cond(is_odd(x), lambda: x, lambda: tf.identity(x))),
-    "call": _waiting(lambda x: function(tf.identity)(x)),
+    "call": lambda x, op: _waiting(function(tf.identity))(x, op),
 }
 
 # Each gives the handle `own`, but for the last, which gives `other` if `x` is even.
