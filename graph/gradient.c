@@ -1,6 +1,7 @@
 #include "graph/gradient.h"
 
 #include "graph/derivatives.h"
+#include "graph/effects.h"
 #include "graph/formula.h"
 #include "graph/function.h"
 #include "graph/validate.h"
@@ -146,6 +147,12 @@ static tr_status_t propagate(backprop_t *backprop) {
 }
 
 // `inputs` are the function's arguments, and then the gradients of its results.
+// TensorFlow runs a gradient within a kernel, and so with all the side effects of the function's body.
+static tr_strictness_t strictness_of(const tr_graph_t *graph, const Tensorflow__NameAttrList *name) {
+  const tr_op_t *function = tr_library_find(graph->library, name->name);
+  return function && tr_function_has_side_effects(graph, function) ? TR_RUNS_STATEFUL : TR_RUNS_ARGUMENTS;
+}
+
 static tr_status_t run_forward_and_back(backprop_t *backprop, const Tensorflow__NameAttrList *function,
                                         const tr_endpoint_t *inputs, tr_inlined_t *out_inlined) {
   tr_graph_t *graph = backprop->graph;
@@ -158,12 +165,15 @@ static tr_status_t run_forward_and_back(backprop_t *backprop, const Tensorflow__
              call->output_count, origin->inputs.count, origin->output_count);
   for (int32_t i = 0; i < arg_count; i++) tr_node_add_input(graph, call, inputs[i]);
   TR_TRY(tr_node_check_inputs(graph, call, arg_count));
+  int32_t done = backprop->start;
   tr_inlined_t forward = {.results = TR_ARENA_NEW(graph->arena, tr_endpoint_t, call->output_count)};
   for (int32_t i = 0; i < call->output_count; i++) forward.results[i] = tr_output(call, i);
   if (call->op->function) {
+    tr_strictness_t strictness = strictness_of(graph, function);
     TR_TRY(tr_graph_inline(
-        graph, &(tr_invocation_t){origin, function, inputs, arg_count, {&backprop->start, 1, 0}, TR_RUNS_ARGUMENTS},
+        graph, &(tr_invocation_t){origin, function, inputs, arg_count, {&backprop->start, 1, 0}, strictness},
         &forward));
+    if (strictness == TR_RUNS_STATEFUL) done = forward.done;
     call->op = tr_ops_find(graph->ops, call->op_name = "NoOp");  // It has served for its types, and will be pruned.
   }
 
@@ -175,13 +185,12 @@ static tr_status_t run_forward_and_back(backprop_t *backprop, const Tensorflow__
     TR_TRY(accumulate(backprop, forward.results[i], inputs[arg_count + i]));
   }
   TR_TRY(propagate(backprop));
-  *out_inlined =
-      (tr_inlined_t){origin->op, TR_ARENA_NEW(graph->arena, tr_endpoint_t, arg_count), arg_count, backprop->start};
+  *out_inlined = (tr_inlined_t){origin->op, TR_ARENA_NEW(graph->arena, tr_endpoint_t, arg_count), arg_count, done};
   for (int32_t i = 0; i < arg_count; i++) {
     tr_endpoint_t gradient;
     TR_TRY(gradient_or_zeros(backprop, inputs[i], origin->output_types[i], &gradient));
     tr_node_t *relay = tr_graph_add_typed(graph, origin, "output", "Identity", dtype_of(backprop, gradient), gradient);
-    tr_node_add_control(graph, relay, backprop->start);
+    tr_node_add_control(graph, relay, done);
     out_inlined->results[i] = tr_output(relay, 0);
   }
   return TR_OK;
@@ -192,10 +201,9 @@ tr_status_t tr_graph_differentiate(tr_graph_t *graph, const tr_node_t *node, tr_
   const char *custom = tr_library_find_gradient(graph->library, function.name);
   if (custom) {
     function.name = (char *)custom;
-    return tr_graph_inline(
-        graph,
-        &(tr_invocation_t){node, &function, node->inputs.items, node->inputs.count, node->controls, TR_RUNS_ARGUMENTS},
-        out_inlined);
+    tr_invocation_t invocation = {
+        node, &function, node->inputs.items, node->inputs.count, node->controls, strictness_of(graph, &function)};
+    return tr_graph_inline(graph, &invocation, out_inlined);
   }
   backprop_t backprop = {.graph = graph, .origin = node, .first = graph->nodes.count};
   tr_node_t *start = tr_graph_add_no_op(graph, node, "start");

@@ -64,9 +64,7 @@ static tr_status_t parse_spec(placer_t *placer, const char *device, const tr_dev
   return TR_OK;
 }
 
-// Other sessions find these resources by their names, so they must be where they ask to be. An iterator only
-// passes on what its dataset reads, and goes with that.
-static bool names_resource(const tr_node_t *node) {
+bool tr_node_names_resource(const tr_node_t *node) {
   return strstr(node->op_name, "Iterator") ? strstr(node->op_name, "FromStringHandle") != NULL
                                            : tr_op_find_attr(node->op, "shared_name") != NULL;
 }
@@ -74,7 +72,7 @@ static bool names_resource(const tr_node_t *node) {
 static tr_status_t start_group(placer_t *placer, const tr_node_t *node) {
   group_t *group = &placer->groups[node->id];
   *group = (group_t){.parent = node->id, .task = TR_UNPLACED, .requester = node->id, .device = node->requested_device};
-  if (makes_resource(node)) group->hold = *group->device && names_resource(node) ? FIXED : PREFERRED;
+  if (makes_resource(node)) group->hold = *group->device && tr_node_names_resource(node) ? FIXED : PREFERRED;
   if (node->is_pinned) group->hold = FIXED;
   if (node->is_pinned || (group->hold && !*group->device && node->task != TR_UNPLACED))
     group->device = placer->placement->cluster->tasks.items[node->task].device;
@@ -250,7 +248,7 @@ static tr_status_t place(tr_graph_t *graph, const tr_placement_t *placement, tr_
   return TR_OK;
 }
 
-tr_status_t tr_graph_place(tr_graph_t *graph, const tr_placement_t *placement, tr_arena_t *scratch) {
+tr_status_t tr_graph_place_as_written(tr_graph_t *graph, const tr_placement_t *placement, tr_arena_t *scratch) {
   return place(graph, placement, scratch, false);
 }
 
