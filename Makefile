@@ -7,7 +7,7 @@ requirements = $(if $(filter .venv,$(VENV)),.venv/$(1).installed)
 PREFIX ?= /usr/local
 
 .PHONY: install deb installable test-deploy-heavy test-image
-.PHONY: build demo test sanitize fuzz lint test-tf test-mixed test-chaos test-deploy test-monitoring bench packages sanitizer-packages
+.PHONY: build demo test sanitize fuzz lint test-tf test-programs test-mixed test-chaos test-deploy test-monitoring bench packages sanitizer-packages
 .NOTPARALLEL:
 
 build: packages
@@ -42,6 +42,11 @@ lint: packages $(call requirements,lint)
 
 test-tf: build $(call requirements,test) $(call requirements,tf-keras)
 	$(VENV)/bin/pytest
+
+SEED ?= 0
+PROGRAMS ?= 20000
+test-programs: build $(call requirements,test)
+	TRYST_SEED=$(SEED) TRYST_PROGRAMS=$(PROGRAMS) $(VENV)/bin/pytest --capture=no tests/tf/test_programs.py
 
 test-mixed: build $(call requirements,test)
 	@tools/install-packages tools/packages-hosts.txt

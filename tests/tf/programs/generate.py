@@ -28,6 +28,9 @@ class _Generator(random.Random):
     def task(self):
         return self.choice(TASKS) if self.chance(self.placed_share) else ""
 
+    def home(self):
+        return self.choice(TASKS) if self.mode == "function" or (self.placed_share and self.chance(0.8)) else ""
+
     def operand(self):
         return self.choice([0, 0, 0, 1, 1, 2, 3, 5])
 
@@ -94,7 +97,7 @@ class _Generator(random.Random):
             mode=self.mode,
             control_flow=self.choices(["v1", "v2", "functional"], [0 if is_function else 4, 5, 1])[0],
             orders_itself=is_function and self.chance(0.5),
-            homes=tuple(self.choice(TASKS) if self.placed_share or is_function else "" for _ in range(5)),
+            homes=tuple(self.home() for _ in range(5)),
             task=self.choice(["", *TASKS[1:]]) if is_function else "",
             is_soft=is_soft,
             optimizes=optimizes,

@@ -87,10 +87,7 @@ class SessionRunner:
         return _with_devices(graph_def, lambda _: "") if b"/job:" in graph_def.SerializeToString() else self._graph
 
     def on_tensorflow(self, optimizes):
-        config = session_config(optimizes)
-        if optimizes:  # Grappler turns a few programs into ones that never end.
-            config.operation_timeout_in_ms = 3000
-        return self._run("", self._unplaced, config)
+        return self._run("", self._unplaced, session_config(optimizes))
 
     def on_processors(self):
         """With a CPU device for each task, which TensorFlow places as it would the tasks."""

@@ -31,19 +31,22 @@ def _is_refusal(outcome):
 
 
 def judge(program, cluster):
-    """Returns a verdict, and what is wrong if it is "different"."""
+    """Returns a verdict, and what is wrong if it is "different".
+
+    TensorFlow has two answers for some programs, since Grappler inlines and prunes what would otherwise run. Tryst
+    may give either. Where the two differ, it may also follow Grappler in only a part of the program.
+    """
     runner = RUNNERS[program.mode](program)
-    optimizes = program.optimizes or program.mode == "job"
-    wanted, got = runner.on_tensorflow(optimizes), runner.on_tryst(cluster)
+    wanted, got = runner.on_tensorflow(optimizes=False), runner.on_tryst(cluster)
     assert not cluster.deaths(), f"{program}\n{cluster.deaths()}"
     if got == wanted:
         return "same error" if isinstance(got[-1], Failure) else "same results", ""
     if _is_refusal(got) and _is_refusal(runner.on_processors()):
         return "placed by neither", ""
-    otherwise = runner.on_tensorflow(not optimizes)
-    if got == otherwise:
-        return "as with the optimizer switched", ""
-    if wanted != otherwise:
+    optimized = runner.on_tensorflow(optimizes=True)
+    if got == optimized:
+        return "as with Grappler", ""
+    if wanted != optimized:
         return "left open by TensorFlow", ""
     return "different", f"TensorFlow: {wanted}\nTryst:      {got}"
 
