@@ -4,6 +4,7 @@
 
 #define MEMBERS_ATTR "_members_in_step"
 #define OPEN_GROUP_ATTR "_open_group"
+#define WHOLE_GROUP_ATTR "_whole_group"
 
 tr_status_t tr_node_choose_form(const tr_graph_t *graph, tr_node_t *node) {
   tr_role_t role = tr_node_role(node);
@@ -84,6 +85,7 @@ void tr_graph_mark_collectives(tr_graph_t *graph) {
     int32_t count = members.items[member->first].task_count;
     tr_node_set_int(graph, member->node, MEMBERS_ATTR, count);
     operand_t size = find_operand(graph, member->node, "group_size");
+    if (is_constant(size) && count >= size.value) tr_node_set_bool(graph, member->node, WHOLE_GROUP_ATTR, true);
     if (is_constant(member->group_key) && is_constant(size) && count < size.value)
       tr_node_set_int(graph, member->node, OPEN_GROUP_ATTR, member->group_key.value);
   }
@@ -93,6 +95,8 @@ int64_t tr_node_members_in_step(const tr_node_t *node) {
   const tr_attr_t *count = tr_node_optional_attr(node, MEMBERS_ATTR, TR_ATTR_KIND(I));
   return count ? count->i : 0;
 }
+
+bool tr_node_has_whole_group(const tr_node_t *node) { return tr_node_attr(node, WHOLE_GROUP_ATTR) != NULL; }
 
 bool tr_node_find_open_group(const tr_node_t *node, int32_t *out_group_key) {
   const tr_attr_t *key = is_collective(node) ? tr_node_optional_attr(node, OPEN_GROUP_ATTR, TR_ATTR_KIND(I)) : NULL;

@@ -19,3 +19,6 @@ int64_t tr_node_members_in_step(const tr_node_t *node);
 
 // Whether the node is known to need members that run in other steps, and if so of which group.
 bool tr_node_find_open_group(const tr_node_t *node, int32_t *out_group_key);
+
+// Whether a marked collective is sure to have all its members in the step.
+bool tr_node_has_whole_group(const tr_node_t *node);

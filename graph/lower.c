@@ -395,10 +395,9 @@ static void note_roots(lowering_t *lowering) {
 }
 
 tr_status_t tr_graph_lower(tr_graph_t *graph, bool *out_changed) {
-  lowering_t lowering = {.graph = graph};
-  note_new_nodes(&lowering, NULL);
-  note_roots(&lowering);
   int32_t original_count = graph->nodes.count;
+  lowering_t lowering = {graph, {TR_ARENA_NEW(graph->arena, note_t, original_count), original_count, original_count}};
+  note_roots(&lowering);
   for (int32_t id = 0; id < graph->nodes.count; id++) {
     tr_node_t *node = tr_graph_node(graph, id);
     TR_TRY(tr_node_fault(node, lower_node(&lowering, node)));

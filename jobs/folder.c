@@ -118,9 +118,11 @@ static tr_status_t compare_variables(const tr_folder_t *folder, tr_bundle_reader
   return TR_OK;
 }
 
-// A checkpoint of the folder's first version has no such record, so its variables alone decide.
+bool tr_folder_has_record(tr_bundle_reader_t *reader) { return tr_bundle_has(reader, tr_str(PROVENANCE_KEY)); }
+
+// Without a record, the variables alone decide.
 static tr_status_t compare_provenance(const tr_folder_t *folder, tr_bundle_reader_t *reader, const tr_path_t *prefix) {
-  if (folder->takes_foreign || !tr_bundle_has(reader, tr_str(PROVENANCE_KEY))) return TR_OK;
+  if (folder->takes_foreign || !tr_folder_has_record(reader)) return TR_OK;
   TR_AUTO_TENSOR record = {0};
   TR_TRY(tr_bundle_read(reader, tr_str(PROVENANCE_KEY), tr_str(""), TR_STRING, &record));
   return tr_status_annotate(tr_provenance_compare(folder->provenance, &record),

@@ -26,6 +26,9 @@ tr_status_t tr_folder_prefix(const tr_folder_t *folder, int64_t step, tr_path_t 
 // Fails if the checkpoint is of a graph with other variables, or of another job.
 tr_status_t tr_folder_open(const tr_folder_t *folder, int64_t step, tr_bundle_reader_t **out_reader);
 
+// Whether a checkpoint says which job made it. Those of the folder's first version do not.
+bool tr_folder_has_record(tr_bundle_reader_t *reader);
+
 // A checkpoint is written in parts, numbered from 0, and appears with the last. `items` has room for
 // TR_RECORD_COUNT more.
 tr_status_t tr_folder_write(const tr_folder_t *folder, int64_t step, int32_t part, bool is_last,

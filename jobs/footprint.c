@@ -92,8 +92,7 @@ static tr_status_t survey_nodes(survey_t *survey) {
     tr_effect_t effect = tr_node_effect(node);
     trait_t inputs = inherit(graph, node, traits);
     if (is_transfer(effect)) TR_TRY(note_home(survey, node, node->task));
-    bool has_all_members = tr_node_members_in_step(node) > 1 && !tr_node_find_open_group(node, &(int32_t){0});
-    bool ends_with_step = effect.kind == TR_STATE_COLLECTIVE ? has_all_members : inputs.is_anonymous;
+    bool ends_with_step = effect.kind == TR_STATE_COLLECTIVE ? tr_node_has_whole_group(node) : inputs.is_anonymous;
     if (!ends_with_step) TR_TRY(note_effect(survey, node, effect, inputs.is_random));
     bool is_kernel = tr_node_role(node) == TR_ROLE_KERNEL;
     traits[id] =
@@ -149,7 +148,7 @@ static tr_status_t take_survey(void *context) {
   TR_TRY(tr_session_extract(session, survey->signature, &survey->scratch, graph));
   bool has_new_nodes;
   TR_TRY(tr_graph_lower(graph, &has_new_nodes));
-  if (has_new_nodes) TR_TRY(tr_graph_place(graph, &session->placement, graph->arena));
+  if (has_new_nodes) TR_TRY(tr_graph_place_lowered(graph, &session->placement));
   tr_graph_mark_collectives(graph);
   TR_TRY(survey_nodes(survey));
   return survey_functions(survey);
@@ -163,14 +162,17 @@ tr_status_t tr_footprint_add(tr_footprint_t *footprint, const tr_session_t *sess
   return status;
 }
 
-tr_status_t tr_footprint_check_resumable(const tr_footprint_t *footprint, bool has_steps_left) {
+tr_status_t tr_footprint_check_resumable(const tr_footprint_t *footprint, bool has_steps_left,
+                                         bool may_restart_streams) {
   for (tr_state_kind_t kind = 0; kind < TR_STATE_KIND_COUNT; kind++) {
     // An iterator's functions may read any other state. Parked tensors are withdrawn, so somebody else lacks them.
     bool is_needed = (has_steps_left && footprint->is_used_by_steps[kind]) || footprint->is_used_by_fetch[kind] ||
                      footprint->is_used_by_fetch[TR_STATE_ITERATOR] || kind == TR_STATE_SENT;
     bool stays_empty = kind == TR_STATE_QUEUE && !footprint->fills_queue;
     if (!footprint->lost[kind] || !is_needed || stays_empty) continue;
-    return tr_error(TR_FAILED_PRECONDITION, "%s, and a checkpoint holds only variables", footprint->lost[kind]);
+    if (kind == TR_STATE_SEEDED_STREAM && may_restart_streams) continue;
+    return tr_error(TR_FAILED_PRECONDITION, "%s, and a checkpoint holds only variables%s", footprint->lost[kind],
+                    kind == TR_STATE_SEEDED_STREAM ? "; with --resume, such streams start again" : "");
   }
   return TR_OK;
 }

@@ -28,4 +28,6 @@ tr_status_t tr_footprint_add(tr_footprint_t *footprint, const tr_session_t *sess
                              tr_job_phase_t phase);
 
 // Fails if a job that starts from a checkpoint could end with other results than one that was never interrupted.
-tr_status_t tr_footprint_check_resumable(const tr_footprint_t *footprint, bool has_steps_left);
+// With `may_restart_streams`, other draws from seeded random ops do not count.
+tr_status_t tr_footprint_check_resumable(const tr_footprint_t *footprint, bool has_steps_left,
+                                         bool may_restart_streams);

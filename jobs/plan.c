@@ -270,8 +270,14 @@ tr_status_t tr_job_plan_find_start(const tr_job_plan_t *plan, int64_t *out_step,
                     plan->folder.path, *out_step, plan->spec->steps);
   }
   if (*out_step == TR_NO_CHECKPOINT) return TR_OK;
-  TR_TRY(tr_status_annotate(tr_footprint_check_resumable(&plan->footprint, *out_step < plan->spec->steps),
-                            "the job cannot resume from step %" PRId64 " in '%s', as its results would change",
-                            *out_step, plan->folder.path));
-  return tr_folder_open(&plan->folder, *out_step, out_reader);
+  TR_TRY(tr_folder_open(&plan->folder, *out_step, out_reader));
+  // The folder's first version promised that a job with seeded random ops goes on.
+  bool may_restart_streams = plan->folder.takes_foreign || !tr_folder_has_record(*out_reader);
+  tr_status_t status =
+      tr_footprint_check_resumable(&plan->footprint, *out_step < plan->spec->steps, may_restart_streams);
+  if (!status) return TR_OK;
+  tr_bundle_close(*out_reader);
+  *out_reader = NULL;
+  return tr_status_annotate(status, "the job cannot resume from step %" PRId64 " in '%s', as its results would change",
+                            *out_step, plan->folder.path);
 }

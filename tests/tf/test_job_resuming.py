@@ -132,6 +132,16 @@ def test_a_folder_of_each_version_resumes(jobs, tmp_path, version):
     assert "is 7, but was 2" in jobs.refusal(data / "model.pbtxt", *flags, 6, "--feed", "rate=7")
 
 
+def test_a_folder_without_a_record_resumes_with_seeded_random_ops(jobs, tmp_path):
+    data = ROOT / "tests/jobs/folders"
+    folder = shutil.copytree(data / "version_1", tmp_path / "saved")
+    with tf.Graph().as_default() as graph:
+        tf.import_graph_def(text_format.Parse((data / "model.pbtxt").read_text(), tf1.GraphDef()), name="")
+        seeded()
+    flags = ["--init", "init", "--step", "train", "--step", "culprit", "--fetch", "y", "--feed", "rate=2"]
+    assert jobs.run(graph, *flags, "--checkpoint", folder, "--steps", 5) == ["10"]
+
+
 def at_init(*nodes):
     for node in nodes:
         tf1.add_to_collection("init", node)
@@ -192,11 +202,11 @@ def from_generator():
     return generator.uniform([])
 
 
-def from_own_collective():
+def from_own_collective(size=lambda: 2):
     parts = []
     for task in range(2):
         with tf.device(f"/job:ps/task:{task}"):
-            keys = {"group_size": 2, "group_key": 77, "instance_key": 1}
+            keys = {"group_size": size(), "group_key": 77, "instance_key": 1}
             parts.append(ops.CollectiveReduceV2(input=1.0, ordering_token=[], merge_op="Add", final_op="Id", **keys))
     return tf.add_n(parts)
 
@@ -235,12 +245,25 @@ def test_a_job_that_would_lose_state_does_not_resume(jobs, train, name):
     addend, reason = LOSES_STATE[name]
     graph = summing(addend)
     results = jobs.run(graph, *train(2))
-    for more in [], ["--resume"]:
+    for more in [[]] if "seeded" in name else [[], ["--resume"]]:
         refusal = jobs.refusal(graph, *train(4, *more))
         assert "cannot resume from step 2" in refusal
         assert "culprit' (" in refusal
         assert reason in refusal
     assert jobs.run(graph, *train(2)) == results  # No step is left, and the fetch needs only the variable.
+
+
+def test_resume_lets_seeded_streams_start_again(jobs, train):
+    graph = summing(lambda: tf.random.uniform([], 1, 1000, tf.int32, seed=1))
+    [sum_of_two_draws] = jobs.run(graph, *train(2))
+    assert "with --resume, such streams start again" in jobs.refusal(graph, *train(4))
+    assert jobs.run(graph, *train(4, "--resume")) == [str(2 * int(sum_of_two_draws))]
+
+
+def test_a_group_of_unknown_size_may_have_members_outside_the_job(jobs, train):
+    graph = summing(lambda: from_own_collective(lambda: tf.cast(tf.timestamp() > 0, tf.int32) + 1))
+    assert jobs.run(graph, *train(2)) == ["8"]
+    assert "cannot resume from step 2" in jobs.refusal(graph, *train(4))
 
 
 @pytest.mark.parametrize("name", LOSES_NOTHING)
