@@ -1,31 +1,66 @@
 #include "graph/effects.h"
 
-#include "graph/function.h"
-
 bool tr_op_is_random(const tr_op_t *op) {
   if (!op || op->function || !op->is_stateful || !tr_op_find_attr(op, "seed2")) return false;
   return !tr_op_find_attr(op, "shared_name");  // A queue that shuffles keeps its stream in its resource.
 }
 
-static bool only_reads(const char *op_name) {
-  static const char *const names[] = {"ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VarHandleOp",
-                                      "VariableShape"};
-  for (size_t i = 0; i < TR_COUNT_OF(names); i++) {
-    if (strcmp(op_name, names[i]) == 0) return true;
+// Whether Grappler minds losing the node. It does not for reads and draws, nor for the ops that a traced function
+// leaves out of its control outputs.
+static bool must_survive(const tr_graph_t *graph, const Tensorflow__NodeDef *node) {
+  static const char *const exempt[] = {"ReadVariableOp",
+                                       "SaveV2",
+                                       "RestoreV2",
+                                       "Send",
+                                       "Recv",
+                                       "CollectiveReduce",
+                                       "CollectiveGather",
+                                       "CollectiveBcastSend",
+                                       "CollectiveBcastRecv",
+                                       "CollectiveBcastSendV2",
+                                       "CollectiveBcastRecvV2"};
+  const tr_op_t *op = tr_library_find(graph->library, node->op);
+  if (op) return op->function->signature->is_stateful;
+  op = tr_ops_find(graph->ops, node->op);
+  if (!op || !op->is_stateful || tr_op_is_random(op)) return false;
+  for (size_t i = 0; i < TR_COUNT_OF(exempt); i++) {
+    if (strcmp(node->op, exempt[i]) == 0) return false;
   }
-  return false;
+  return true;
 }
 
-bool tr_function_has_side_effects(const tr_graph_t *graph, const tr_op_t *function) {
-  tr_function_defs_t reached = tr_graph_reach_functions(graph, function->name);
-  for (int32_t i = 0; i < reached.count; i++) {
-    for (size_t j = 0; j < reached.items[i]->n_node_def; j++) {
-      const tr_op_t *op = tr_ops_find(graph->ops, reached.items[i]->node_def[j]->op);
-      if (!op || !op->is_stateful || op->role >= TR_ROLE_CALL || only_reads(op->name)) continue;
-      if (i > 0 || !tr_op_is_random(op)) return true;
-    }
+typedef struct {
+  tr_arena_t *arena;
+  tr_index_t positions;  // Of the function's nodes, by name.
+  bool *is_needed;
+  tr_ints_t unvisited;
+} search_t;
+
+// `reference` is "^node", "node:output:index" or an argument's name.
+static void need(search_t *search, const char *reference) {
+  reference += *reference == '^';
+  int32_t position = tr_index_get(&search->positions, (tr_str_t){reference, strcspn(reference, ":")});
+  if (position < 0 || search->is_needed[position]) return;
+  search->is_needed[position] = true;
+  TR_PUSH(search->arena, &search->unvisited, position);
+}
+
+bool tr_function_effects_are_awaited(const tr_graph_t *graph, const tr_op_t *function, tr_awaited_part_t awaited) {
+  const Tensorflow__FunctionDef *def = function->function;
+  search_t search = {graph->arena, .is_needed = TR_ARENA_NEW(graph->arena, bool, def->n_node_def)};
+  for (size_t i = 0; i < def->n_node_def; i++)
+    tr_index_add(&search.positions, graph->arena, tr_str(def->node_def[i]->name), (int32_t)i);
+  for (size_t i = 0; awaited == TR_AWAITS_RESULTS && i < def->n_ret; i++) need(&search, def->ret[i]->value);
+  for (size_t i = 0; awaited == TR_AWAITS_CONTROL_OUTPUTS && i < def->n_control_ret; i++)
+    need(&search, def->control_ret[i]->value);
+  while (search.unvisited.count) {
+    const Tensorflow__NodeDef *node = def->node_def[search.unvisited.items[--search.unvisited.count]];
+    for (size_t i = 0; i < node->n_input; i++) need(&search, node->input[i]);
   }
-  return false;
+  for (size_t i = 0; i < def->n_node_def; i++) {
+    if (!search.is_needed[i] && must_survive(graph, def->node_def[i])) return false;
+  }
+  return true;
 }
 
 // A loop is known by one of its Enter nodes.
@@ -108,7 +143,15 @@ static void gate_loop(body_t *body, tr_node_t *exit) {
   tr_node_add_control(graph, next, gate->id);
 }
 
-void tr_graph_await_stateful_nodes(tr_graph_t *graph, int32_t first, int32_t end, tr_node_t *done) {
+static bool has_control_flow(const tr_graph_t *graph, int32_t first, int32_t end) {
+  for (int32_t id = first; id < end; id++) {
+    tr_role_t role = tr_node_role(tr_graph_node(graph, id));
+    if (role == TR_ROLE_SWITCH || role == TR_ROLE_ENTER) return true;
+  }
+  return false;
+}
+
+static void await_through_gates(tr_graph_t *graph, int32_t first, int32_t end, tr_node_t *done) {
   body_t body = {graph, first, end, .nestings = TR_ARENA_NEW(graph->arena, nesting_t, end - first)};
   for (int32_t id = first; id < end; id++) nesting_of(&body, id)->loop = UNSEEN;
   for (int32_t id = first; id < end; id++) find_nesting(&body, id);
@@ -122,5 +165,16 @@ void tr_graph_await_stateful_nodes(tr_graph_t *graph, int32_t first, int32_t end
     if (!node->op || !(node->op->is_stateful || node->op->role == TR_ROLE_EXIT)) continue;
     int32_t gate = tr_index_get(&body.gates_by_frame, frame_name(&body, nesting_of(&body, id)->loop_of_outputs));
     if (gate >= 0) tr_node_add_control(graph, tr_graph_node(graph, body.gates.items[gate]), id);
+  }
+}
+
+void tr_graph_await_stateful_nodes(tr_graph_t *graph, int32_t first, int32_t end, tr_node_t *done) {
+  if (has_control_flow(graph, first, end)) {
+    await_through_gates(graph, first, end, done);
+    return;
+  }
+  for (int32_t id = first; id < end; id++) {
+    const tr_op_t *op = tr_graph_node(graph, id)->op;
+    if (op && op->is_stateful) tr_node_add_control(graph, done, id);
   }
 }

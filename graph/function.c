@@ -106,7 +106,7 @@ const char *tr_library_find_gradient(const tr_library_t *library, const char *na
 typedef struct {
   const tr_graph_t *graph;
   tr_index_t seen;
-  tr_function_defs_t functions;
+  TR_VECTOR(Tensorflow__FunctionDef *) functions;
   TR_VECTOR(Tensorflow__GradientDef *) gradients;
 } search_t;
 
@@ -141,27 +141,16 @@ static void reach_nodes(search_t *search, Tensorflow__NodeDef *const *nodes, siz
   }
 }
 
-static void reach_callees(search_t *search) {
-  for (int32_t i = 0; i < search->functions.count; i++) {
-    const Tensorflow__FunctionDef *function = search->functions.items[i];
-    reach_nodes(search, function->node_def, function->n_node_def);
-    for (size_t j = 0; j < function->signature->n_attr; j++)
-      reach_attr(search, function->signature->attr[j]->default_value);
-  }
-}
-
-tr_function_defs_t tr_graph_reach_functions(const tr_graph_t *graph, const char *name) {
-  search_t search = {.graph = graph};
-  reach_name(&search, name);
-  reach_callees(&search);
-  return search.functions;
-}
-
 void tr_graph_attach_library(const tr_graph_t *graph, Tensorflow__GraphDef *def) {
   if (!graph->library || (!graph->library->functions.count && !graph->library->find_more)) return;
   search_t search = {.graph = graph};
   reach_nodes(&search, def->node, def->n_node);
-  reach_callees(&search);
+  for (int32_t i = 0; i < search.functions.count; i++) {
+    const Tensorflow__FunctionDef *function = search.functions.items[i];
+    reach_nodes(&search, function->node_def, function->n_node_def);
+    for (size_t j = 0; j < function->signature->n_attr; j++)
+      reach_attr(&search, function->signature->attr[j]->default_value);
+  }
   if (!search.functions.count) return;
   def->library = tr_message_new(&tensorflow__function_def_library__descriptor, graph->arena);
   def->library->function = search.functions.items;

@@ -34,10 +34,5 @@ tr_status_t tr_graph_import_body(tr_graph_t *graph, const Tensorflow__GraphDef *
 // The name of the library's gradient function for `name`, or NULL.
 const char *tr_library_find_gradient(const tr_library_t *library, const char *name);
 
-typedef TR_VECTOR(Tensorflow__FunctionDef *) tr_function_defs_t;
-
-// The library's function of that name, and then all that it can call.
-tr_function_defs_t tr_graph_reach_functions(const tr_graph_t *graph, const char *name);
-
 // Gives `def` all that its nodes can reach of the graph's library. It borrows the definitions.
 void tr_graph_attach_library(const tr_graph_t *graph, Tensorflow__GraphDef *def);

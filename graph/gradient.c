@@ -1,7 +1,6 @@
 #include "graph/gradient.h"
 
 #include "graph/derivatives.h"
-#include "graph/effects.h"
 #include "graph/formula.h"
 #include "graph/function.h"
 #include "graph/validate.h"
@@ -148,11 +147,6 @@ static tr_status_t propagate(backprop_t *backprop) {
 
 // `inputs` are the function's arguments, and then the gradients of its results.
 // TensorFlow runs a gradient within a kernel, and so with all the side effects of the function's body.
-static tr_strictness_t strictness_of(const tr_graph_t *graph, const Tensorflow__NameAttrList *name) {
-  const tr_op_t *function = tr_library_find(graph->library, name->name);
-  return function && tr_function_has_side_effects(graph, function) ? TR_RUNS_STATEFUL : TR_RUNS_ARGUMENTS;
-}
-
 static tr_status_t run_forward_and_back(backprop_t *backprop, const Tensorflow__NameAttrList *function,
                                         const tr_endpoint_t *inputs, tr_inlined_t *out_inlined) {
   tr_graph_t *graph = backprop->graph;
@@ -169,11 +163,10 @@ static tr_status_t run_forward_and_back(backprop_t *backprop, const Tensorflow__
   tr_inlined_t forward = {.results = TR_ARENA_NEW(graph->arena, tr_endpoint_t, call->output_count)};
   for (int32_t i = 0; i < call->output_count; i++) forward.results[i] = tr_output(call, i);
   if (call->op->function) {
-    tr_strictness_t strictness = strictness_of(graph, function);
     TR_TRY(tr_graph_inline(
-        graph, &(tr_invocation_t){origin, function, inputs, arg_count, {&backprop->start, 1, 0}, strictness},
+        graph, &(tr_invocation_t){origin, function, inputs, arg_count, {&backprop->start, 1, 0}, TR_RUNS_STATEFUL},
         &forward));
-    if (strictness == TR_RUNS_STATEFUL) done = forward.done;
+    done = forward.done;
     call->op = tr_ops_find(graph->ops, call->op_name = "NoOp");  // It has served for its types, and will be pruned.
   }
 
@@ -201,8 +194,8 @@ tr_status_t tr_graph_differentiate(tr_graph_t *graph, const tr_node_t *node, tr_
   const char *custom = tr_library_find_gradient(graph->library, function.name);
   if (custom) {
     function.name = (char *)custom;
-    tr_invocation_t invocation = {
-        node, &function, node->inputs.items, node->inputs.count, node->controls, strictness_of(graph, &function)};
+    tr_invocation_t invocation = {node,           &function,       node->inputs.items, node->inputs.count,
+                                  node->controls, TR_RUNS_STATEFUL};
     return tr_graph_inline(graph, &invocation, out_inlined);
   }
   backprop_t backprop = {.graph = graph, .origin = node, .first = graph->nodes.count};

@@ -15,7 +15,8 @@ typedef struct {
   const tr_ops_t *ops;
   const tr_library_t *library;
   TR_VECTOR(tr_node_t *) nodes;
-  tr_ints_t roots;  // The nodes that must run. Pruning keeps these and what they need.
+  tr_ints_t roots;        // The nodes that must run. Pruning keeps these and what they need.
+  bool is_past_grappler;  // TensorFlow would inline no more calls: Grappler is off, or a stock master has run it.
 } tr_graph_t;
 
 static inline tr_node_t *tr_graph_node(const tr_graph_t *graph, int32_t id) { return graph->nodes.items[id]; }

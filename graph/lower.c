@@ -11,9 +11,9 @@ enum { MAX_INLINED_DEPTH = 100 };
 
 // How TensorFlow would run a body. That decides which of its side effects happen, though Tryst inlines them all.
 typedef enum {
-  IN_GRAPH,        // As a part of the session's graph, from which all that no fetch or target needs is pruned.
-  IN_PARTITIONED,  // As a graph of its own, with the functions that it calls inlined. All results are fetched.
-  IN_KERNEL,       // Within an op's kernel, which runs every stateful node.
+  IN_GRAPH,       // In a graph, from which all that no fetch or target needs is pruned.
+  IN_EAGER_CALL,  // The same, with all calls inlined.
+  IN_KERNEL,      // Within an op's kernel, which runs every stateful node.
 } setting_t;
 
 // The functions whose bodies a node came from, innermost first.
@@ -30,6 +30,9 @@ typedef struct {
   const tr_endpoint_t *results;  // What the outputs of a lowered node have become.
   bool is_target;
   bool is_fetched;
+  bool is_read;          // By a node that is no fetch.
+  bool is_awaited;       // By a control edge.
+  bool runs_separately;  // TensorFlow does not inline its functions.
 } note_t;
 
 typedef struct {
@@ -40,6 +43,15 @@ typedef struct {
 static void note_new_nodes(lowering_t *lowering, const origin_t *origin) {
   while (lowering->notes.count < lowering->graph->nodes.count) {
     TR_PUSH(lowering->graph->arena, &lowering->notes, (note_t){.origin = origin});
+  }
+}
+
+static void note_edges(lowering_t *lowering, int32_t first) {
+  for (int32_t id = first; id < lowering->graph->nodes.count; id++) {
+    const tr_node_t *node = tr_graph_node(lowering->graph, id);
+    for (int32_t i = 0; i < node->inputs.count; i++)
+      lowering->notes.items[node->inputs.items[i].node].is_read |= tr_node_role(node) != TR_ROLE_RETVAL;
+    for (int32_t i = 0; i < node->controls.count; i++) lowering->notes.items[node->controls.items[i]].is_awaited = true;
   }
 }
 
@@ -54,42 +66,58 @@ static bool is_marked(const tr_node_t *node, const char *attr_name) {
   return mark && mark->b;
 }
 
-// For an If, a Case or a While.
-static tr_strictness_t strictness_of_flow(const lowering_t *lowering, const tr_node_t *node) {
-  bool is_lowered = is_marked(node, "_lower_using_switch_merge") && origin_of(lowering, node)->setting != IN_KERNEL;
-  return is_lowered ? TR_RUNS_NO_MORE : TR_RUNS_STATEFUL;
-}
-
 static bool is_partitioned_call(const tr_node_t *node) {
   return !node->op->function || is_marked(node, "_lower_as_multi_device_function");
 }
 
-static tr_strictness_t strictness_of_call(const lowering_t *lowering, const tr_node_t *node,
-                                          const Tensorflow__NameAttrList *callee) {
-  const tr_op_t *function = callee ? tr_library_find(lowering->graph->library, callee->name) : NULL;
-  if (!function || origin_of(lowering, node)->setting == IN_PARTITIONED ||
-      (node->is_whole_call && is_partitioned_call(node)) || !tr_function_has_side_effects(lowering->graph, function))
-    return TR_RUNS_ARGUMENTS;
-  return is_partitioned_call(node) ? TR_RUNS_RESULTS : TR_RUNS_STATEFUL;
+// To Grappler, a node that nothing but the client reads is awaited by the end of the graph.
+static bool is_inlined_by_tensorflow(const lowering_t *lowering, const tr_node_t *call, const tr_op_t *function) {
+  if (origin_of(lowering, call)->setting == IN_EAGER_CALL) return true;
+  if (call->is_whole_call || lowering->graph->is_past_grappler) return false;
+  const note_t *note = &lowering->notes.items[call->id];
+  tr_awaited_part_t awaited = is_partitioned_call(call) ? TR_AWAITS_CONTROL_OUTPUTS : TR_AWAITS_RESULTS;
+  return tr_function_effects_are_awaited(lowering->graph, function,
+                                         note->is_awaited || !note->is_read ? awaited : TR_AWAITS_NOTHING);
 }
 
-// A function that TensorFlow does not inline has random streams of its own in each plan. All kernels that run it
-// share those, but each partitioned call has its own.
+// For a call that TensorFlow inlines. A kernel's function is never pruned of stateful nodes, not even of inlined ones.
+static tr_strictness_t strictness_of_inlined_call(const lowering_t *lowering, const tr_node_t *call) {
+  return origin_of(lowering, call)->setting == IN_KERNEL ? TR_RUNS_STATEFUL : TR_RUNS_ARGUMENTS;
+}
+
+// For any other call. All results of a whole call are fetched anyway.
+static tr_strictness_t strictness_of_separate_call(const tr_node_t *call) {
+  if (!is_partitioned_call(call)) return TR_RUNS_STATEFUL;
+  return call->is_whole_call ? TR_RUNS_ARGUMENTS : TR_RUNS_RESULTS;
+}
+
+// Notes how TensorFlow runs the functions of a call, an If, a Case or a While, and returns what follows for them.
+static tr_strictness_t choose_strictness(lowering_t *lowering, const tr_node_t *node,
+                                         const Tensorflow__NameAttrList *callee) {
+  bool *runs_separately = &lowering->notes.items[node->id].runs_separately;
+  if (tr_node_role(node) >= TR_ROLE_IF) {
+    *runs_separately = !is_marked(node, "_lower_using_switch_merge");
+    return *runs_separately || origin_of(lowering, node)->setting == IN_KERNEL ? TR_RUNS_STATEFUL : TR_RUNS_NO_MORE;
+  }
+  const tr_op_t *function = callee ? tr_library_find(lowering->graph->library, callee->name) : NULL;
+  *runs_separately = function && !is_inlined_by_tensorflow(lowering, node, function);
+  return *runs_separately ? strictness_of_separate_call(node) : strictness_of_inlined_call(lowering, node);
+}
+
+// A function that TensorFlow runs separately has one instance in each plan, whose random streams all its calls share.
 static origin_t enter_function(const lowering_t *lowering, const tr_invocation_t *invocation, const tr_op_t *function) {
   const tr_node_t *caller = invocation->caller;
   origin_t origin = *origin_of(lowering, caller);
   origin.function = function;
   origin.outer = lowering->notes.items[caller->id].origin;
   origin.depth++;
-  if (invocation->strictness == TR_RUNS_STATEFUL) {
-    origin.setting = IN_KERNEL;
+  const tr_attr_t *site = tr_node_optional_attr(caller, TR_INSTANCE_ATTR, TR_ATTR_KIND(S));
+  if (lowering->notes.items[caller->id].runs_separately) {
+    origin.setting = caller->is_whole_call ? IN_EAGER_CALL : IN_GRAPH;
+    if (invocation->strictness == TR_RUNS_STATEFUL) origin.setting = IN_KERNEL;
     origin.instance = caller->is_whole_call || function->attrs.count ? NULL : function->name;
-    return origin;
-  }
-  if (invocation->strictness == TR_RUNS_RESULTS || caller->is_whole_call) origin.setting = IN_PARTITIONED;
-  if (origin.instance || invocation->strictness == TR_RUNS_RESULTS) {
-    const tr_attr_t *site = tr_node_optional_attr(caller, TR_INSTANCE_ATTR, TR_ATTR_KIND(S));
-    tr_str_t name = site ? tr_str_of_bytes(site->s) : tr_str(caller->name);
+  } else if (site) {
+    tr_str_t name = tr_str_of_bytes(site->s);
     origin.instance = tr_arena_printf(lowering->graph->arena, "%.*s/%s", TR_STR_ARGS(name), function->name);
   }
   return origin;
@@ -145,8 +173,10 @@ static tr_status_t invoke(lowering_t *lowering, const tr_invocation_t *invocatio
     TR_TRY(tr_graph_inline(graph, invocation, out_inlined));
   }
   origin_t origin = enter_function(lowering, invocation, out_inlined->function);
-  name_instances(graph, lowering->notes.count, invocation->caller, &origin);
+  int32_t first = lowering->notes.count;
+  name_instances(graph, first, invocation->caller, &origin);
   note_new_nodes(lowering, tr_arena_copy(graph->arena, &origin, sizeof origin));
+  note_edges(lowering, first);
 
   const char *name = out_inlined->function->name;
   TR_REQUIRE(out_inlined->result_count == count, "function '%s' returns %d tensors, not %d", name,
@@ -183,11 +213,11 @@ static void replace(lowering_t *lowering, tr_node_t *node, const tr_endpoint_t *
 static tr_status_t lower_call(lowering_t *lowering, tr_node_t *node) {
   Tensorflow__NameAttrList *callee = tr_node_role(node) == TR_ROLE_CALL ? tr_node_callee(lowering->graph, node) : NULL;
   tr_invocation_t invocation = {
-      node, callee, node->inputs.items, node->inputs.count, node->controls, strictness_of_call(lowering, node, callee)};
+      node, callee, node->inputs.items, node->inputs.count, node->controls, choose_strictness(lowering, node, callee)};
   tr_inlined_t body;
   TR_TRY(invoke(lowering, &invocation, node->output_types, node->output_count, &body));
-  bool is_inlined_there = origin_of(lowering, node)->setting == IN_PARTITIONED && callee && is_partitioned_call(node);
-  replace(lowering, node, body.results, body.done, !is_inlined_there);
+  bool awaits_results = lowering->notes.items[node->id].runs_separately || !callee || !is_partitioned_call(node);
+  replace(lowering, node, body.results, body.done, awaits_results);
   return TR_OK;
 }
 
@@ -209,7 +239,7 @@ static tr_status_t add_predicate(tr_graph_t *graph, const tr_node_t *origin, tr_
 static tr_status_t lower_branches(lowering_t *lowering, tr_node_t *node, tr_node_t *selector,
                                   Tensorflow__NameAttrList *const *branches) {
   tr_graph_t *graph = lowering->graph;
-  tr_strictness_t strictness = strictness_of_flow(lowering, node);
+  tr_strictness_t strictness = choose_strictness(lowering, node, NULL);
   tr_node_add_controls_of(graph, selector, node);
   tr_dtype_t pivot_dtype = selector->output_types[0];
   tr_node_t *done = tr_graph_add_merge(graph, node, pivot_dtype, selector->output_count);
@@ -321,7 +351,7 @@ static tr_status_t lower_while(lowering_t *lowering, tr_node_t *node) {
   TR_TRY(tr_graph_find_function(graph, tr_node_attr(node, "body")->func, &function));
   loop_t loop = {node,
                  count,
-                 strictness_of_flow(lowering, node),
+                 choose_strictness(lowering, node, NULL),
                  tr_function_find_invariants(graph->arena, function, count),
                  TR_ARENA_NEW(graph->arena, tr_endpoint_t, count + 1),
                  TR_ARENA_NEW(graph->arena, tr_endpoint_t, count + 1),
@@ -390,7 +420,7 @@ static void note_roots(lowering_t *lowering) {
     lowering->notes.items[root->id].is_target = !root->is_whole_call;
     if (tr_node_role(root) != TR_ROLE_RETVAL) continue;
     const tr_node_t *source = tr_graph_input_node(graph, root, 0);
-    if (tr_node_role(source) >= TR_ROLE_IF) lowering->notes.items[source->id].is_fetched = true;
+    if (!source->is_whole_call && source->output_count > 1) lowering->notes.items[source->id].is_fetched = true;
   }
 }
 
@@ -398,6 +428,7 @@ tr_status_t tr_graph_lower(tr_graph_t *graph, bool *out_changed) {
   int32_t original_count = graph->nodes.count;
   lowering_t lowering = {graph, {TR_ARENA_NEW(graph->arena, note_t, original_count), original_count, original_count}};
   note_roots(&lowering);
+  note_edges(&lowering, 0);
   for (int32_t id = 0; id < graph->nodes.count; id++) {
     tr_node_t *node = tr_graph_node(graph, id);
     TR_TRY(tr_node_fault(node, lower_node(&lowering, node)));

@@ -21,6 +21,12 @@ tr_optimizer_t tr_optimizer_from_options(const Tensorflow__GraphOptions *options
   };
 }
 
+bool tr_options_inline_calls(const Tensorflow__GraphOptions *options) {
+  const Tensorflow__RewriterConfig *rewriter = options ? options->rewrite_options : NULL;
+  return !rewriter || (!rewriter->disable_meta_optimizer &&
+                       rewriter->function_optimization != TENSORFLOW__REWRITER_CONFIG__TOGGLE__OFF);
+}
+
 int32_t *tr_graph_count_readers(const tr_graph_t *graph) {
   int32_t *readers = TR_ARENA_NEW(graph->arena, int32_t, graph->nodes.count);
   for (int32_t i = 0; i < graph->roots.count; i++) readers[graph->roots.items[i]] = TR_PINNED;

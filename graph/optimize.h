@@ -22,5 +22,8 @@ typedef struct {
 // The passes that a session's options leave on. `options` may be NULL.
 tr_optimizer_t tr_optimizer_from_options(const Tensorflow__GraphOptions *options);
 
+// Whether TensorFlow would inline calls under a session's options, which may be NULL.
+bool tr_options_inline_calls(const Tensorflow__GraphOptions *options);
+
 // The graph must be pruned and runnable, and stays so.
 tr_status_t tr_graph_optimize(tr_graph_t *graph, const tr_optimizer_t *optimizer);

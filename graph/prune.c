@@ -191,6 +191,7 @@ tr_status_t tr_graph_extract(const tr_graph_t *whole, const tr_index_t *names, c
                              tr_graph_t *out_graph, tr_dtype_t *out_feed_dtypes) {
   TR_REQUIRE(signature->fetches.count || signature->targets.count, "a step needs at least one fetch or target");
   TR_TRY(tr_heap_admit());
+  out_graph->is_past_grappler = whole->is_past_grappler;
   extractor_t extractor = {.whole = whole,
                            .names = names,
                            .graph = out_graph,

@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "base/random.h"
 #include "graph/graph_def.h"
+#include "graph/optimize.h"
 #include "master/step.h"
 #include "master/stock.h"
 #include "monitor/log.h"
@@ -134,6 +135,7 @@ static tr_status_t set_up(tr_session_t *session, const tr_request_t *request) {
   TR_TRY(tr_roster_filter(roster, config->device_filters, config->n_device_filters, is_visible));
   TR_TRY(tr_roster_choose_default(roster, is_visible, &session->placement.default_task));
   session->graph = (tr_graph_t){.arena = &session->arena, .ops = master->options.ops, .library = &session->library};
+  session->graph.is_past_grappler = !tr_options_inline_calls(config->graph_options);
   return grow(session, message->graph_def);
 }
 

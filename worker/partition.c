@@ -92,6 +92,7 @@ static tr_status_t import_and_compile(void *context) {
   tr_library_t *library = TR_ARENA_NEW(graph->arena, tr_library_t, 1);
   if (is_keyed) TR_TRY(tr_library_add(library, graph->arena, definitions));
   graph->library = library;
+  graph->is_past_grappler = true;
   TR_TRY(tr_graph_import(graph, &(tr_index_t){0}, job->def));
   TR_TRY(tr_functions_add(job->partition->functions, definitions));
   tr_graph_find_roots(graph);

@@ -130,15 +130,31 @@ def test_a_dataset_function_saves_though_nothing_waits_for_that(cluster, tmp_pat
     assert tf.train.load_variable(os.fspath(tmp_path / "c"), "x") == 7
 
 
-def test_the_calls_of_a_defun_with_side_effects_share_its_random_stream(cluster):
+def draws_and_checks(x):
+    check = tf.Assert(x >= 0, [x])
+    return after(check, tf.random.uniform([], seed=3))
+
+
+def draws_beside_a_check(x):
+    tf.raw_ops.Assert(condition=x >= 0, data=[x])
+    return tf.random.uniform([], seed=3)
+
+
+@pytest.mark.parametrize("optimize", [False, True])
+@pytest.mark.parametrize("follow", [tf.identity_n, tf.tuple])
+@pytest.mark.parametrize("body", [draws_and_checks, draws_beside_a_check])
+@pytest.mark.parametrize("make", [defun, tf.function])
+def test_calls_share_and_restart_random_streams_as_in_tensorflow(cluster, make, body, follow, optimize):
     with tf.Graph().as_default():
-        draw = defun(lambda x: after(tf.Assert(x >= 0, [x]), tf.random.uniform([], seed=3)))
-        first = draw(tf.constant(0.0))
-        both = first, draw(first)
-        wanted = tf1.Session().run(both)
-        with cluster.session() as session:
-            assert session.run(both) == wanted
-    assert wanted[0] != wanted[1]
+        draw = make(body)
+        first = draw(tf1.placeholder_with_default(0.0, []))
+        first, second = follow([first, draw(first)])
+        runs = []
+        for target in "", cluster.target:
+            with tf1.Session(target, config=session_config(optimize)) as session:
+                runs.append([session.run(fetches) for fetches in ([first, second], [first, second], [second])])
+    assert runs[1] == runs[0]
+    assert runs[0][0] != runs[0][1]
 
 
 def two_variables(first_device, second_device):

@@ -354,7 +354,7 @@ class Builder:
             nested = model
             for kind in statement.nesting:
                 nested = _NESTINGS[kind](nested)
-            x = tf.reshape(block.operand(statement.x), [])
+            x = tf.stop_gradient(tf.reshape(block.operand(statement.x), []))
             with tf.control_dependencies(None):  # The gradient of nested v1 loops cannot be built under any.
                 y = nested(x)
                 slopes = tf1.gradients(y, [x, *handles], colocate_gradients_with_ops=statement.colocates)

@@ -5,6 +5,7 @@ code, since the state is then not defined.
 """
 
 import json
+import re
 import subprocess
 import tempfile
 from contextlib import contextmanager
@@ -31,6 +32,10 @@ class Failure(str):
 
     def __repr__(self):
         return f"{self} ({' '.join(self.message.split('Node: ')[-1].split())[-400:]})"
+
+
+def is_refusal(outcome):
+    return isinstance(outcome[-1], Failure) and re.search("Cannot colocate|Cannot place", outcome[-1].message)
 
 
 def _outcome(calls):
@@ -87,13 +92,18 @@ class SessionRunner:
         return _with_devices(graph_def, lambda _: "") if b"/job:" in graph_def.SerializeToString() else self._graph
 
     def on_tensorflow(self, optimizes):
-        return self._run("", self._unplaced, session_config(optimizes))
+        config = session_config(optimizes)
+        # Only inlining changes what runs. Grappler's other passes break some programs, or make them hang.
+        config.graph_options.rewrite_options.optimizers.append("function")
+        config.graph_options.rewrite_options.min_graph_nodes = -1
+        return self._run("", self._unplaced, config)
 
-    def on_processors(self):
-        """With a CPU device for each task, which TensorFlow places as it would the tasks."""
+    def is_placeable(self):
+        """Asks TensorFlow, with a CPU device for each task. Within a function it may report another error instead."""
         config = session_config()
         config.device_count["CPU"] = len(TASKS)
-        return self._run("", _with_devices(self._graph.as_graph_def(), _processor_of), config)
+        placed = self._run("", _with_devices(self._graph.as_graph_def(), _processor_of), config)
+        return not is_refusal(placed) and placed == self.on_tensorflow(optimizes=False)
 
     def on_tryst(self, cluster):
         config = session_config(self._program.optimizes)
@@ -175,8 +185,8 @@ class FunctionRunner:
         with _optimizer(optimizes):
             return self._run(lambda _: "")
 
-    def on_processors(self):
-        return SessionRunner(self._program).on_processors()
+    def is_placeable(self):
+        return SessionRunner(self._program).is_placeable()
 
     def on_tryst(self, cluster):
         return self._run(lambda task: task)

@@ -1,6 +1,5 @@
 """Judges programs."""
 
-import re
 import socket
 from collections import Counter
 from contextlib import contextmanager
@@ -8,7 +7,7 @@ from contextlib import contextmanager
 import tensorflow as tf
 from harness import Cluster
 
-from .run import RUNNERS, Failure
+from .run import RUNNERS, Failure, is_refusal
 from .shrink import shrink
 
 
@@ -26,10 +25,6 @@ def connected_cluster(is_soft, optimizes):
     cluster.stop()
 
 
-def _is_refusal(outcome):
-    return isinstance(outcome[-1], Failure) and re.search("Cannot colocate|Cannot place the graph", outcome[-1].message)
-
-
 def judge(program, cluster):
     """Returns a verdict, and what is wrong if it is "different".
 
@@ -37,16 +32,17 @@ def judge(program, cluster):
     may give either. Where the two differ, it may also follow Grappler in only a part of the program.
     """
     runner = RUNNERS[program.mode](program)
-    wanted, got = runner.on_tensorflow(optimizes=False), runner.on_tryst(cluster)
+    optimizes = program.optimizes or program.mode == "job"
+    wanted, got = runner.on_tensorflow(optimizes), runner.on_tryst(cluster)
     assert not cluster.deaths(), f"{program}\n{cluster.deaths()}"
     if got == wanted:
         return "same error" if isinstance(got[-1], Failure) else "same results", ""
-    if _is_refusal(got) and _is_refusal(runner.on_processors()):
+    if is_refusal(got) and not runner.is_placeable():
         return "placed by neither", ""
-    optimized = runner.on_tensorflow(optimizes=True)
-    if got == optimized:
-        return "as with Grappler", ""
-    if wanted != optimized:
+    otherwise = runner.on_tensorflow(not optimizes)
+    if got == otherwise:
+        return "as with the optimizer switched", ""
+    if wanted != otherwise:
         return "left open by TensorFlow", ""
     return "different", f"TensorFlow: {wanted}\nTryst:      {got}"
 
