@@ -1,5 +1,6 @@
 #include "eager/outline.h"
 
+#include "graph/calling.h"
 #include "graph/function.h"
 #include "graph/lower.h"
 #include "graph/place.h"
@@ -35,7 +36,7 @@ tr_status_t tr_outline_begin(tr_outline_t *outline) {
   TR_TRY(tr_graph_add_whole_call(graph, &call->callee, &arg_count, &outline->result_count));
   tr_node_t *callee = tr_graph_node(graph, 0);
   callee->name = call->serial ? "call" : callee->op_name;
-  if (callee->op->function) tr_node_set_bool(graph, callee, "_lower_as_multi_device_function", true);
+  if (callee->op->function) tr_node_mark_as_partitioned_call(graph, callee);
   TR_TRY(check_operands(call, callee));
   for (int32_t id = 0; id < graph->nodes.count; id++) tr_graph_node(graph, id)->task = call->view->session->task;
   outline->args = TR_ARENA_NEW(graph->arena, tr_node_t *, call->operand_count);

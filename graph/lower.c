@@ -1,7 +1,7 @@
 #include "graph/lower.h"
 
+#include "graph/calling.h"
 #include "graph/composites.h"
-#include "graph/effects.h"
 #include "graph/function.h"
 #include "graph/gradient.h"
 #include "graph/prune.h"
@@ -9,18 +9,10 @@
 
 enum { MAX_INLINED_DEPTH = 100 };
 
-// How TensorFlow would run a body. That decides which of its side effects happen, though Tryst inlines them all.
-typedef enum {
-  IN_GRAPH,       // In a graph, from which all that no fetch or target needs is pruned.
-  IN_EAGER_CALL,  // The same, with all calls inlined.
-  IN_KERNEL,      // Within an op's kernel, which runs every stateful node.
-} setting_t;
-
 // The functions whose bodies a node came from, innermost first.
 typedef struct origin {
   const tr_op_t *function;
-  setting_t setting;
-  const char *instance;  // Names the function's own copy of its random streams. NULL if they are the session's.
+  tr_scope_t scope;
   const struct origin *outer;
   int depth;
 } origin_t;
@@ -30,9 +22,9 @@ typedef struct {
   const tr_endpoint_t *results;  // What the outputs of a lowered node have become.
   bool is_target;
   bool is_fetched;
-  bool is_read;          // By a node that is no fetch.
-  bool is_awaited;       // By a control edge.
-  bool runs_separately;  // TensorFlow does not inline its functions.
+  bool is_read;     // By a node that is no fetch.
+  bool is_awaited;  // By a control edge.
+  tr_calling_t calling;
 } note_t;
 
 typedef struct {
@@ -55,83 +47,10 @@ static void note_edges(lowering_t *lowering, int32_t first) {
   }
 }
 
-static const origin_t *origin_of(const lowering_t *lowering, const tr_node_t *node) {
-  static const origin_t session = {.setting = IN_GRAPH};
-  const origin_t *origin = lowering->notes.items[node->id].origin;
-  return origin ? origin : &session;
-}
+static tr_scope_t scope_of(const note_t *note) { return note->origin ? note->origin->scope : (tr_scope_t){0}; }
 
-static bool is_marked(const tr_node_t *node, const char *attr_name) {
-  const tr_attr_t *mark = tr_node_optional_attr(node, attr_name, TR_ATTR_KIND(B));
-  return mark && mark->b;
-}
-
-static bool is_partitioned_call(const tr_node_t *node) {
-  return !node->op->function || is_marked(node, "_lower_as_multi_device_function");
-}
-
-// To Grappler, a node that nothing but the client reads is awaited by the end of the graph.
-static bool is_inlined_by_tensorflow(const lowering_t *lowering, const tr_node_t *call, const tr_op_t *function) {
-  if (origin_of(lowering, call)->setting == IN_EAGER_CALL) return true;
-  if (call->is_whole_call || lowering->graph->is_past_grappler) return false;
-  const note_t *note = &lowering->notes.items[call->id];
-  tr_awaited_part_t awaited = is_partitioned_call(call) ? TR_AWAITS_CONTROL_OUTPUTS : TR_AWAITS_RESULTS;
-  return tr_function_effects_are_awaited(lowering->graph, function,
-                                         note->is_awaited || !note->is_read ? awaited : TR_AWAITS_NOTHING);
-}
-
-// For a call that TensorFlow inlines. A kernel's function is never pruned of stateful nodes, not even of inlined ones.
-static tr_strictness_t strictness_of_inlined_call(const lowering_t *lowering, const tr_node_t *call) {
-  return origin_of(lowering, call)->setting == IN_KERNEL ? TR_RUNS_STATEFUL : TR_RUNS_ARGUMENTS;
-}
-
-// For any other call. All results of a whole call are fetched anyway.
-static tr_strictness_t strictness_of_separate_call(const tr_node_t *call) {
-  if (!is_partitioned_call(call)) return TR_RUNS_STATEFUL;
-  return call->is_whole_call ? TR_RUNS_ARGUMENTS : TR_RUNS_RESULTS;
-}
-
-// Notes how TensorFlow runs the functions of a call, an If, a Case or a While, and returns what follows for them.
-static tr_strictness_t choose_strictness(lowering_t *lowering, const tr_node_t *node,
-                                         const Tensorflow__NameAttrList *callee) {
-  bool *runs_separately = &lowering->notes.items[node->id].runs_separately;
-  if (tr_node_role(node) >= TR_ROLE_IF) {
-    *runs_separately = !is_marked(node, "_lower_using_switch_merge");
-    return *runs_separately || origin_of(lowering, node)->setting == IN_KERNEL ? TR_RUNS_STATEFUL : TR_RUNS_NO_MORE;
-  }
-  const tr_op_t *function = callee ? tr_library_find(lowering->graph->library, callee->name) : NULL;
-  *runs_separately = function && !is_inlined_by_tensorflow(lowering, node, function);
-  return *runs_separately ? strictness_of_separate_call(node) : strictness_of_inlined_call(lowering, node);
-}
-
-// A function that TensorFlow runs separately has one instance in each plan, whose random streams all its calls share.
-static origin_t enter_function(const lowering_t *lowering, const tr_invocation_t *invocation, const tr_op_t *function) {
-  const tr_node_t *caller = invocation->caller;
-  origin_t origin = *origin_of(lowering, caller);
-  origin.function = function;
-  origin.outer = lowering->notes.items[caller->id].origin;
-  origin.depth++;
-  const tr_attr_t *site = tr_node_optional_attr(caller, TR_INSTANCE_ATTR, TR_ATTR_KIND(S));
-  if (lowering->notes.items[caller->id].runs_separately) {
-    origin.setting = caller->is_whole_call ? IN_EAGER_CALL : IN_GRAPH;
-    if (invocation->strictness == TR_RUNS_STATEFUL) origin.setting = IN_KERNEL;
-    origin.instance = caller->is_whole_call || function->attrs.count ? NULL : function->name;
-  } else if (site) {
-    tr_str_t name = tr_str_of_bytes(site->s);
-    origin.instance = tr_arena_printf(lowering->graph->arena, "%.*s/%s", TR_STR_ARGS(name), function->name);
-  }
-  return origin;
-}
-
-// The names of an inlined body's nodes start with the caller's and the function's, which the instance's replaces.
-static void name_instances(tr_graph_t *graph, int32_t first, const tr_node_t *caller, const origin_t *origin) {
-  size_t prefix_size = strlen(caller->name) + 1 + strlen(origin->function->name);
-  for (int32_t id = first; origin->instance && id < graph->nodes.count; id++) {
-    tr_node_t *node = tr_graph_node(graph, id);
-    if (!tr_op_is_random(node->op) && !tr_node_calls_function(node)) continue;
-    const char *name = node->name + TR_MIN(prefix_size, strlen(node->name));
-    tr_node_set_string(graph, node, TR_INSTANCE_ATTR, tr_arena_printf(graph->arena, "%s%s", origin->instance, name));
-  }
+static tr_strictness_t strictness_of(const lowering_t *lowering, const tr_node_t *node) {
+  return lowering->notes.items[node->id].calling.strictness;
 }
 
 static bool is_within(const origin_t *origin, const char *function_name) {
@@ -172,9 +91,11 @@ static tr_status_t invoke(lowering_t *lowering, const tr_invocation_t *invocatio
   } else {
     TR_TRY(tr_graph_inline(graph, invocation, out_inlined));
   }
-  origin_t origin = enter_function(lowering, invocation, out_inlined->function);
+  const note_t *note = &lowering->notes.items[invocation->caller->id];
   int32_t first = lowering->notes.count;
-  name_instances(graph, first, invocation->caller, &origin);
+  tr_scope_t scope =
+      tr_calling_enter(graph, invocation->caller, scope_of(note), note->calling, out_inlined->function, first);
+  origin_t origin = {out_inlined->function, scope, outer, outer ? outer->depth + 1 : 1};
   note_new_nodes(lowering, tr_arena_copy(graph->arena, &origin, sizeof origin));
   note_edges(lowering, first);
 
@@ -189,11 +110,9 @@ static tr_status_t invoke(lowering_t *lowering, const tr_invocation_t *invocatio
   return TR_OK;
 }
 
-// The node stays as a NoOp, for those that wait for it. They wait for its side effects, and if `awaits_results` for
-// its results too. The results of a target are computed though nobody reads them, and those of a fetched node
-// are at least waited for.
-static void replace(lowering_t *lowering, tr_node_t *node, const tr_endpoint_t *results, int32_t done,
-                    bool awaits_results) {
+// The node stays as a NoOp, for those that wait for it. The results of a target are computed though nobody reads
+// them. If one result is fetched, the others are at least waited for.
+static void replace(lowering_t *lowering, tr_node_t *node, const tr_endpoint_t *results, int32_t done) {
   tr_graph_t *graph = lowering->graph;
   note_new_nodes(lowering, lowering->notes.items[node->id].origin);
   note_t *note = &lowering->notes.items[node->id];
@@ -203,7 +122,7 @@ static void replace(lowering_t *lowering, tr_node_t *node, const tr_endpoint_t *
   tr_node_add_control(graph, node, done);
   if (note->is_fetched) TR_PUSH(graph->arena, &graph->roots, node->id);
   for (int32_t i = 0; i < node->output_count; i++) {
-    if (awaits_results || note->is_fetched) tr_node_add_control(graph, node, results[i].node);
+    if (note->calling.awaits_results || note->is_fetched) tr_node_add_control(graph, node, results[i].node);
     if (!note->is_target) continue;
     lowering->notes.items[results[i].node].is_target = true;
     TR_PUSH(graph->arena, &graph->roots, results[i].node);
@@ -213,11 +132,10 @@ static void replace(lowering_t *lowering, tr_node_t *node, const tr_endpoint_t *
 static tr_status_t lower_call(lowering_t *lowering, tr_node_t *node) {
   Tensorflow__NameAttrList *callee = tr_node_role(node) == TR_ROLE_CALL ? tr_node_callee(lowering->graph, node) : NULL;
   tr_invocation_t invocation = {
-      node, callee, node->inputs.items, node->inputs.count, node->controls, choose_strictness(lowering, node, callee)};
+      node, callee, node->inputs.items, node->inputs.count, node->controls, strictness_of(lowering, node)};
   tr_inlined_t body;
   TR_TRY(invoke(lowering, &invocation, node->output_types, node->output_count, &body));
-  bool awaits_results = lowering->notes.items[node->id].runs_separately || !callee || !is_partitioned_call(node);
-  replace(lowering, node, body.results, body.done, awaits_results);
+  replace(lowering, node, body.results, body.done);
   return TR_OK;
 }
 
@@ -239,7 +157,7 @@ static tr_status_t add_predicate(tr_graph_t *graph, const tr_node_t *origin, tr_
 static tr_status_t lower_branches(lowering_t *lowering, tr_node_t *node, tr_node_t *selector,
                                   Tensorflow__NameAttrList *const *branches) {
   tr_graph_t *graph = lowering->graph;
-  tr_strictness_t strictness = choose_strictness(lowering, node, NULL);
+  tr_strictness_t strictness = strictness_of(lowering, node);
   tr_node_add_controls_of(graph, selector, node);
   tr_dtype_t pivot_dtype = selector->output_types[0];
   tr_node_t *done = tr_graph_add_merge(graph, node, pivot_dtype, selector->output_count);
@@ -259,7 +177,7 @@ static tr_status_t lower_branches(lowering_t *lowering, tr_node_t *node, tr_node
     tr_node_add_control(graph, finished, body.done);
     tr_node_add_input(graph, done, tr_output(finished, 0));
   }
-  replace(lowering, node, results, done->id, strictness != TR_RUNS_NO_MORE);
+  replace(lowering, node, results, done->id);
   return TR_OK;
 }
 
@@ -351,7 +269,7 @@ static tr_status_t lower_while(lowering_t *lowering, tr_node_t *node) {
   TR_TRY(tr_graph_find_function(graph, tr_node_attr(node, "body")->func, &function));
   loop_t loop = {node,
                  count,
-                 choose_strictness(lowering, node, NULL),
+                 strictness_of(lowering, node),
                  tr_function_find_invariants(graph->arena, function, count),
                  TR_ARENA_NEW(graph->arena, tr_endpoint_t, count + 1),
                  TR_ARENA_NEW(graph->arena, tr_endpoint_t, count + 1),
@@ -377,18 +295,22 @@ static tr_status_t lower_while(lowering_t *lowering, tr_node_t *node) {
     if (i == count) tr_node_add_control(graph, next, inlined.done);
     tr_node_add_input(graph, tr_graph_node(graph, loop.at_start[i].node), tr_output(next, 0));
   }
-  replace(lowering, node, loop.results, loop.results[count].node, true);
+  replace(lowering, node, loop.results, loop.results[count].node);
   return TR_OK;
 }
 
 static tr_status_t lower_composite(lowering_t *lowering, tr_node_t *node) {
   const tr_endpoint_t *results;
   TR_TRY(tr_graph_take_apart(lowering->graph, node, &results));
-  if (results) replace(lowering, node, results, results[0].node, true);
+  if (results) replace(lowering, node, results, results[0].node);
   return TR_OK;
 }
 
 static tr_status_t lower_node(lowering_t *lowering, tr_node_t *node) {
+  note_t *note = &lowering->notes.items[node->id];
+  note->calling = tr_node_calls_function(node)
+                      ? tr_calling_choose(lowering->graph, node, scope_of(note), note->is_awaited || !note->is_read)
+                      : (tr_calling_t){.awaits_results = true};
   switch (tr_node_role(node)) {
     case TR_ROLE_CALL:
     case TR_ROLE_GRADIENT: return lower_call(lowering, node);
