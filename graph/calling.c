@@ -19,7 +19,7 @@ static bool is_partitioned(const tr_node_t *call) { return !call->op->function |
 static bool is_inlined_by_tensorflow(tr_graph_t *graph, const tr_node_t *call, tr_scope_t scope, bool is_awaited) {
   const tr_op_t *function = tr_library_find(graph->library, tr_node_callee(graph, call)->name);
   if (!function || scope.setting == TR_IN_EAGER_CALL) return true;
-  if (call->is_whole_call || graph->is_past_grappler) return false;
+  if (call->is_whole_call || graph->is_past_grappler || scope.is_past_grappler) return false;
   tr_awaited_part_t awaited = is_partitioned(call) ? TR_AWAITS_CONTROL_OUTPUTS : TR_AWAITS_RESULTS;
   return tr_function_effects_are_awaited(graph, function, is_awaited ? awaited : TR_AWAITS_NOTHING);
 }
@@ -59,6 +59,7 @@ tr_scope_t tr_calling_enter(tr_graph_t *graph, const tr_node_t *caller, tr_scope
                             const tr_op_t *function, int32_t first) {
   const tr_attr_t *site = tr_node_optional_attr(caller, TR_INSTANCE_ATTR, TR_ATTR_KIND(S));
   if (calling.runs_separately) {
+    scope.is_past_grappler |= scope.setting == TR_IN_EAGER_CALL;
     scope.setting = caller->is_whole_call ? TR_IN_EAGER_CALL : TR_IN_GRAPH;
     if (calling.strictness == TR_RUNS_STATEFUL) scope.setting = TR_IN_KERNEL;
     scope.instance = caller->is_whole_call || function->attrs.count ? NULL : function->name;

@@ -13,7 +13,8 @@ typedef enum {
 // Where a node runs. A zeroed one is the session's graph.
 typedef struct {
   tr_setting_t setting;
-  const char *instance;  // Names the function's own copy of its random streams. NULL if they are the session's.
+  bool is_past_grappler;  // As in tr_graph_t. Grappler does not look into the kernels of an eager call.
+  const char *instance;   // Names the function's own copy of its random streams. NULL if they are the session's.
 } tr_scope_t;
 
 typedef struct {

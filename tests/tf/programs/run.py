@@ -186,7 +186,8 @@ class FunctionRunner:
             return self._run(lambda _: "")
 
     def is_placeable(self):
-        return SessionRunner(self._program).is_placeable()
+        """A function that is called on the chief has been placed, or refused, by TensorFlow itself."""
+        return bool(self._program.task) and SessionRunner(self._program).is_placeable()
 
     def on_tryst(self, cluster):
         return self._run(lambda task: task)
