@@ -17,7 +17,7 @@ tr_status_t tr_bundle_write(const tr_files_t *files, tr_str_t prefix, const tr_b
 
 enum {
   TR_MERGE_ALLOWS_MISSING = 1,
-  TR_MERGE_FOLLOWS_SAVES = 2,  // It has waited for other nodes of its step, so those wrote the temporary parts.
+  TR_MERGE_FOLLOWS_SAVES = 2,  // Its step has saved, so the temporary parts must be that step's.
 };
 
 // Makes one checkpoint of those that the strings of `prefixes` name, by moving their data files. They stay until it is

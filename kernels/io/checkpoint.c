@@ -20,9 +20,17 @@ static tr_status_t check_listing(const tr_call_t *call, int tensor_count) {
   return TR_OK;
 }
 
+// Adds to the number of saves that the step has begun on this task, and gives the number before.
+static tr_status_t count_saves(const tr_call_t *call, uint64_t more, uint64_t *out_count) {
+  tr_resources_t *of_step;
+  TR_TRY(tr_context_step_resources(call->context, &of_step));
+  return tr_counters_add(tr_resources_counters(of_step), tr_str_hash(tr_str("saves")), more, out_count);
+}
+
 static tr_status_t save(tr_call_t *call) {
   int count = call->input_count - FIRST_TENSOR;
   TR_TRY(check_listing(call, count));
+  TR_TRY(count_saves(call, 1, &(uint64_t){0}));
   TR_AUTO_FREE tr_bundle_item_t *items = tr_alloc_array((size_t)count, sizeof *items);
   if (!items) return tr_out_of_memory();
   for (int i = 0; i < count; i++) {
@@ -82,8 +90,7 @@ typedef struct {
 
 static tr_status_t create_merge(const tr_setup_t *setup, void *state) {
   *(merge_t *)state = (merge_t){tr_attr_bool(setup->node, "delete_old_dirs"),
-                                (tr_attr_bool(setup->node, "allow_missing_files") ? TR_MERGE_ALLOWS_MISSING : 0) |
-                                    (setup->node->controls.count ? TR_MERGE_FOLLOWS_SAVES : 0)};
+                                tr_attr_bool(setup->node, "allow_missing_files") ? TR_MERGE_ALLOWS_MISSING : 0};
   return TR_OK;
 }
 
@@ -95,7 +102,9 @@ static tr_status_t merge(tr_call_t *call) {
   tr_str_t destination;
   TR_TRY(tr_call_string_input(call, 1, "destination_prefix", &destination));
   tr_files_t files = tr_files_of(call->context);
-  TR_TRY(tr_bundle_merge(&files, prefixes, destination, state->flags));
+  uint64_t save_count;
+  TR_TRY(count_saves(call, 0, &save_count));
+  TR_TRY(tr_bundle_merge(&files, prefixes, destination, state->flags | (save_count ? TR_MERGE_FOLLOWS_SAVES : 0)));
   for (int64_t i = 0; state->deletes_old_folders && i < prefixes->count; i++) {
     tr_path_t path;
     TR_TRY(tr_path_make(tr_tensor_string(prefixes, i), "", &path));

@@ -57,6 +57,25 @@ def test_a_prefix_holds_one_save_and_nothing_else(cluster, tmp_path, sharded):
         session.close()
 
 
+def test_a_save_whose_shards_were_all_replaced_does_not_merge_the_others(cluster, tmp_path):
+    with tf.Graph().as_default(), cluster.session() as session, ThreadPoolExecutor(1) as pool:
+        part = str(tmp_path / "model_temp/part-00000-of-00001")
+        value = tf1.placeholder(tf.int32, [])
+        save = tf.raw_ops.SaveV2(prefix=part, tensor_names=["a"], shape_and_slices=[""], tensors=[value])
+        has_saved, may_merge = (tf.queue.FIFOQueue(1, tf.string, [[]]) for _ in range(2))
+        with tf.control_dependencies([save]), tf.control_dependencies([has_saved.enqueue("")]):
+            parts = tf.stack([may_merge.dequeue()])
+        merge = tf.raw_ops.MergeV2Checkpoints(checkpoint_prefixes=parts, destination_prefix=str(tmp_path / "model"))
+        saved, release = has_saved.dequeue(), may_merge.enqueue(part)
+        first = pool.submit(session.run, merge, {value: 1})
+        session.run(saved)
+        session.run(save, {value: 2})
+        session.run(release)
+        with pytest.raises(tf.errors.AbortedError, match="written by another save"):
+            first.result()
+    assert not (tmp_path / "model.index").exists()
+
+
 def test_a_restore_that_overlaps_a_save_gives_one_of_the_checkpoints(cluster, tmp_path):
     with tf.Graph().as_default(), cluster.session() as session, ThreadPoolExecutor(1) as pool:
         value = tf1.placeholder(tf.int32, [])
