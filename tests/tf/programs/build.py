@@ -64,6 +64,11 @@ def _through_switch(x, op):
         return raw.Merge(inputs=list(raw.Switch(data=x, pred=is_odd(x)))).output
 
 
+def _through_call(x, op):
+    with tf.control_dependencies([op]):
+        return function(tf.identity)(x)
+
+
 def _repeat(trips, body, x):
     return tf.while_loop(lambda i, _: i < trips, lambda i, x: (i + 1, body(x)), (0, x))[1]
 
@@ -86,7 +91,7 @@ ROUTES = {
     "unread": _through_unread,
     "switch": _through_switch,
     "branch": _waiting(lambda x: tf.cond(is_odd(x), lambda: x, lambda: tf.identity(x))),
-    "call": lambda x, op: _waiting(function(tf.identity))(x, op),
+    "call": _through_call,
 }
 
 # Each gives the handle `own`, but for the last, which gives `other` if `x` is even.
