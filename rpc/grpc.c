@@ -105,6 +105,8 @@ grpc_byte_buffer *tr_grpc_message(tr_rope_t *rope) {
   }
   if (rope->own.size > offset) grpc_slice_buffer_add(slices, grpc_slice_sub(own, offset, rope->own.size));
   TR_ANNOUNCE_SENT(rope->own.data);
+  // Within one process, the reader gets these very slices.
+  for (size_t i = 0; i < slices->count; i++) TR_ANNOUNCE_SENT(GRPC_SLICE_START_PTR(slices->slices[i]));
   grpc_slice_unref(own);
   tr_buf_deinit(&rope->splices);
   *rope = (tr_rope_t){0};
@@ -145,6 +147,7 @@ tr_status_t tr_grpc_reader(const grpc_byte_buffer *message, tr_buf_t *pieces, tr
   *out_reader = (tr_reader_t){.current = {"", 0}};
   const grpc_slice_buffer *slices = message ? &message->data.raw.slice_buffer : NULL;
   if (!slices || !slices->count) return TR_OK;
+  for (size_t i = 0; i < slices->count; i++) TR_ANNOUNCE_RECEIVED((void *)GRPC_SLICE_START_PTR(slices->slices[i]));
   pieces->size = 0;
   if (message->data.raw.compression != GRPC_COMPRESS_NONE) return read_compressed(slices, pieces, out_reader);
   tr_str_t *later = slices->count > 1 ? tr_buf_extend(pieces, (slices->count - 1) * sizeof(tr_str_t)) : NULL;
