@@ -84,6 +84,7 @@ COUNTS = {
     "a Defun's unconnected update": (1, lambda count, x: defun(unconnected(count))(x)),
     "a Defun's unused result": (1, lambda count, x: defun(in_second_result(count))(x)[0]),
     "a Defun's update in a branch in a loop": (3, lambda count, x: defun(in_old_control_flow(count))(x)),
+    "a Defun's update in a loop": (10, lambda count, x: -defun(lambda x: ten_times(unconnected(count))[0])(x)),
     "a partitioned call's unconnected update": (0, lambda count, x: wrapped(unconnected(count))(x)),
     "a partitioned call's unused result": (1, lambda count, x: wrapped(in_second_result(count))(x)[0]),
     "a dataset function's unconnected update": (
