@@ -15,7 +15,8 @@ typedef struct {
   bool is_used_by_steps[TR_STATE_KIND_COUNT];
   bool is_used_by_fetch[TR_STATE_KIND_COUNT];
   bool fills_queue;
-  bool *is_home;  // By task, or NULL if the job has no transfers through the global rendezvous.
+  tr_index_t random_variables;  // The names of those that the init nodes so far give unseeded random values.
+  bool *is_home;                // By task, or NULL if the job has no transfers through the global rendezvous.
 } tr_footprint_t;
 
 // Whether any node, also of a function, might use the global rendezvous. It looks only at the messages.

@@ -220,10 +220,35 @@ def seeded_in_a_branch():
     return tf.cond(tf.timestamp() > 0, seeded, lambda: 0.0)
 
 
+def random_variable():
+    variable = tf1.Variable(99 * tf.random.uniform([]), use_resource=True)
+    with tf.control_dependencies([variable.initializer]):
+        return variable.read_value()
+
+
+def random_sum():
+    return tf.while_loop(lambda i, _: i < 2, lambda i, x: (i + 1, x + 99 * tf.random.uniform([])), [0, 0.0])[1]
+
+
+def from_table_beside_a_random_variable():
+    vocabulary = tf1.Variable(3, use_resource=True)
+    at_init(random_variable())
+    with tf.control_dependencies([vocabulary.initializer]):
+        value = vocabulary.read_value()
+    return from_table_of(lambda: value)
+
+
+def seeded_in_a_dataset():
+    dataset = tf.data.Dataset.range(3).map(lambda _: 99 * seeded())
+    return dataset.reduce(0.0, lambda total, x: total + x)
+
+
 LOSES_STATE = {
     "iterator": (from_iterator, "advances an iterator"),
     "table": (lambda: one_after(insert(new_table(), name="culprit")), "changes a table"),
     "random_table": (lambda: from_table_of(lambda: 99 * tf.random.uniform([])), "fills a table with unseeded random"),
+    "table_of_variable": (lambda: from_table_of(random_variable), "fills a table with unseeded random"),
+    "table_of_loop": (lambda: from_table_of(random_sum), "fills a table with unseeded random"),
     "queue": (from_queue, "changes a queue"),
     "seeded": (seeded, "advances a seeded random stream"),
     "seeded_in_branch": (seeded_in_a_branch, "advances a seeded random stream"),
@@ -233,6 +258,8 @@ LOSES_NOTHING = {
     "init_fills_table": lambda: from_table_of(lambda: 3),
     "init_fills_table_from_seed": lambda: from_table_of(lambda: 99 * seeded()),
     "static_table": lambda: tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer([1], [4]), 0)[tf.constant(1)],
+    "table_beside_random_variable": from_table_beside_a_random_variable,
+    "stream_of_one_step": seeded_in_a_dataset,
     "unseeded": lambda: tf.math.ceil(tf.random.uniform([], 0.5, 1)),
     "generator": from_generator,
     "iterator_of_one_step": sum_of_a_new_dataset,
@@ -251,6 +278,18 @@ def test_a_job_that_would_lose_state_does_not_resume(jobs, train, name):
         assert "culprit' (" in refusal
         assert reason in refusal
     assert jobs.run(graph, *train(2)) == results  # No step is left, and the fetch needs only the variable.
+
+
+def test_a_variable_stays_random_from_one_init_node_to_the_next(jobs, train):
+    def addend():
+        variable, table = tf1.Variable(99 * tf.random.uniform([]), use_resource=True), new_table()
+        at_init(variable.initializer)
+        insert(table, variable.read_value(), name="fill")
+        return look_up(table)
+
+    graph = summing(addend)
+    jobs.run(graph, *train(2, "--init", "fill"))
+    assert "fills a table with unseeded random values" in jobs.refusal(graph, *train(4, "--init", "fill"))
 
 
 def test_resume_lets_seeded_streams_start_again(jobs, train):
