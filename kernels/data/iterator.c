@@ -133,7 +133,7 @@ tr_application_t *tr_application_start(tr_iterator_t *iterator, tr_tensors_t sta
 static tr_random_scope_t random_scope_of(const tr_iterator_t *iterator) {
   const tr_dataset_t *dataset = iterator->dataset;
   uint64_t key = iterator->place ? iterator->place : name_of(dataset->maker, (uintptr_t)dataset->recipe);
-  return (tr_random_scope_t){tr_pipeline_random_positions(iterator->pipeline), key};
+  return (tr_random_scope_t){tr_pipeline_random_states(iterator->pipeline), key};
 }
 
 tr_application_t *tr_application_start_with(tr_iterator_t *iterator, tr_function_t *function, tr_tensors_t state,

@@ -18,7 +18,7 @@ struct tr_pipeline {
   atomic_int lives;            // One for the monitor's references, and one for the context's holds.
   tr_context_t context;        // Held by the iterators and by each job.
   tr_context_t final_context;  // For the jobs that outlast `cancel`.
-  tr_counters_t random_positions;
+  tr_random_states_t random_states;
   tr_cancel_t cancel;
   tr_watch_t watch;  // On the device's `stopping`.
   tr_work_t turn;
@@ -43,7 +43,7 @@ struct tr_pipeline {
 static void lose_life(tr_pipeline_t *pipeline) {
   if (--pipeline->lives) return;
   tr_next_drop(pipeline->answer);
-  tr_counters_deinit(&pipeline->random_positions);
+  tr_random_states_deinit(&pipeline->random_states);
   tr_cancel_deinit(&pipeline->cancel);
   tr_free(pipeline);
 }
@@ -244,7 +244,7 @@ void tr_pipeline_request(tr_pipeline_t *pipeline, tr_call_t *call,
 
 tr_context_t *tr_pipeline_context(tr_pipeline_t *pipeline) { return &pipeline->context; }
 
-tr_counters_t *tr_pipeline_random_positions(tr_pipeline_t *pipeline) { return &pipeline->random_positions; }
+tr_random_states_t *tr_pipeline_random_states(tr_pipeline_t *pipeline) { return &pipeline->random_states; }
 
 bool tr_pipeline_may_go_on(tr_pipeline_t *pipeline) { return pipeline->steps_left > 0 && pipeline->steps_left--; }
 

@@ -32,7 +32,7 @@ void tr_pipeline_request(tr_pipeline_t *pipeline, tr_call_t *call,
 // The rest is for iterators.
 
 tr_context_t *tr_pipeline_context(tr_pipeline_t *pipeline);
-tr_counters_t *tr_pipeline_random_positions(tr_pipeline_t *pipeline);
+tr_random_states_t *tr_pipeline_random_states(tr_pipeline_t *pipeline);
 
 // Takes one step from the present turn. If there is none left, answer "pending": another turn follows.
 bool tr_pipeline_may_go_on(tr_pipeline_t *pipeline);

@@ -54,6 +54,7 @@ typedef struct {
   tr_arena_t *arena;
   tr_draws_t draws;
   int64_t attempts;
+  tr_learned_unigrams_t *learned;
 } job_t;
 
 static int64_t draw(const sampler_t *sampler, job_t *job) {
@@ -63,16 +64,16 @@ static int64_t draw(const sampler_t *sampler, job_t *job) {
       return (int64_t)(((uint64_t)exp(tr_draw_double(&job->draws) * sampler->log_range) - 1) %
                        (uint64_t)sampler->range);
     case FIXED_UNIGRAM: return tr_fixed_unigrams_draw(&sampler->fixed, &job->draws);
-    case LEARNED_UNIGRAM: return tr_learned_unigrams_draw(&sampler->learned, &job->draws);
+    case LEARNED_UNIGRAM: return tr_learned_unigrams_draw(job->learned, &job->draws);
     default: return job->attempts;
   }
 }
 
-static float probability(const sampler_t *sampler, int64_t id) {
+static float probability(const sampler_t *sampler, const job_t *job, int64_t id) {
   switch (sampler->kind) {
     case LOG_UNIFORM: return (float)(log1p(1 / ((double)id + 1)) / sampler->log_range);
     case FIXED_UNIGRAM: return tr_fixed_unigrams_probability(&sampler->fixed, id);
-    case LEARNED_UNIGRAM: return tr_learned_unigrams_probability(&sampler->learned, id);
+    case LEARNED_UNIGRAM: return tr_learned_unigrams_probability(job->learned, id);
     default: return (float)(1 / (double)sampler->range);
   }
 }
@@ -93,14 +94,22 @@ static tr_status_t draw_candidates(void *context) {
 }
 
 // With repeats thrown away, this is the chance of turning up in as many attempts as this run happened to take.
-static void expect_counts(const sampler_t *sampler, int64_t attempts, const tr_tensor_t *ids, tr_tensor_t *counts) {
+static void expect_counts(const sampler_t *sampler, const job_t *job, const tr_tensor_t *ids, tr_tensor_t *counts) {
   float *count = tr_tensor_data(counts);
   for (int64_t i = 0; i < ids->count; i++) {
-    float chance = probability(sampler, tr_int64s(ids)[i]);
-    float tries = (float)attempts;
-    count[i] = attempts == sampler->sampled_count ? chance * tries : -expm1f(tries * log1pf(-chance));
+    float chance = probability(sampler, job, tr_int64s(ids)[i]);
+    float tries = (float)job->attempts;
+    count[i] = job->attempts == sampler->sampled_count ? chance * tries : -expm1f(tries * log1pf(-chance));
     if (sampler->kind == ALL) count[i] = 1;
   }
+}
+
+// In a dataset's function, each iterator starts with no counts.
+static tr_status_t learn_with_iterator(const sampler_t *sampler, job_t *job) {
+  job->learned = tr_random_scope_unigrams(job->call->context->random_scope, &sampler->generator);
+  if (!job->learned) return tr_out_of_memory();
+  if (tr_tensor_is_set(&job->learned->nodes)) return TR_OK;
+  return tr_learned_unigrams_init(tr_call_memory(job->call), sampler->range, job->learned);
 }
 
 static tr_status_t fill_outputs(tr_call_t *call) {
@@ -112,13 +121,14 @@ static tr_status_t fill_outputs(tr_call_t *call) {
              "cannot draw %" PRId64 " different candidates from %" PRId64, sampler->sampled_count, drawable);
   TR_AUTO_ARENA arena = {0};
   uint64_t blocks = (uint64_t)sampler->sampled_count * BLOCKS_PER_CANDIDATE;
-  job_t job = {.call = call, .arena = &arena};
+  job_t job = {.call = call, .arena = &arena, .learned = &sampler->learned};
+  if (sampler->kind == LEARNED_UNIGRAM && call->context->random_scope) TR_TRY(learn_with_iterator(sampler, &job));
   TR_TRY(tr_generator_reserve(&sampler->generator, call->context, blocks, &job.draws.philox));
   TR_TRY(tr_arena_guard(&arena, draw_candidates, &job));
-  expect_counts(sampler, job.attempts, true_classes, &call->outputs[1]);
-  expect_counts(sampler, job.attempts, &call->outputs[0], &call->outputs[2]);
+  expect_counts(sampler, &job, true_classes, &call->outputs[1]);
+  expect_counts(sampler, &job, &call->outputs[0], &call->outputs[2]);
   for (int64_t i = 0; sampler->kind == LEARNED_UNIGRAM && i < true_classes->count; i++) {
-    tr_learned_unigrams_count(&sampler->learned, tr_int64s(true_classes)[i]);
+    tr_learned_unigrams_count(job.learned, tr_int64s(true_classes)[i]);
   }
   return TR_OK;
 }

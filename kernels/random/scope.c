@@ -1,5 +1,37 @@
 #include "kernels/random/scope.h"
 
+#include "base/alloc.h"
+
+typedef struct {
+  tr_entry_t entry;
+  tr_learned_unigrams_t unigrams;
+} learned_t;
+
+void tr_random_states_deinit(tr_random_states_t *states) {
+  for (tr_entry_t *entry = tr_table_next(&states->unigrams, NULL), *next; entry; entry = next) {
+    next = tr_table_next(&states->unigrams, entry);
+    tr_tensor_release(&((learned_t *)entry)->unigrams.nodes);
+    tr_free(entry);
+  }
+  tr_table_deinit(&states->unigrams);
+  tr_counters_deinit(&states->positions);
+}
+
+static uint64_t name_in(const tr_random_scope_t *scope, const tr_generator_t *generator) {
+  uint64_t name[] = {scope->key, (uintptr_t)generator};
+  return tr_str_hash(TR_KEY_OF(name));
+}
+
+tr_learned_unigrams_t *tr_random_scope_unigrams(const tr_random_scope_t *scope, const tr_generator_t *generator) {
+  tr_random_states_t *states = scope->states;
+  uint64_t name = name_in(scope, generator);
+  tr_lock(&states->mutex);
+  learned_t *learned = (learned_t *)tr_table_find(&states->unigrams, name);
+  if (!learned && (learned = TR_NEW(learned_t))) tr_table_insert(&states->unigrams, &learned->entry, name);
+  tr_unlock(&states->mutex);
+  return learned ? &learned->unigrams : NULL;
+}
+
 void tr_generator_init(const tr_node_t *node, tr_generator_t *generator) {
   int64_t seed = tr_attr_int(node, "seed");
   int64_t seed2 = tr_attr_int(node, "seed2");
@@ -12,9 +44,9 @@ void tr_generator_init(const tr_node_t *node, tr_generator_t *generator) {
 tr_status_t tr_generator_reserve(tr_generator_t *generator, const tr_context_t *context, uint64_t blocks,
                                  tr_philox_t *out_philox) {
   uint64_t used = 0;
-  if (generator->is_seeded && context->random_scope) {
-    uint64_t name[] = {context->random_scope->key, (uintptr_t)generator};
-    TR_TRY(tr_counters_add(context->random_scope->positions, tr_str_hash(TR_KEY_OF(name)), blocks, &used));
+  const tr_random_scope_t *scope = context->random_scope;
+  if (generator->is_seeded && scope) {
+    TR_TRY(tr_counters_add(&scope->states->positions, name_in(scope, generator), blocks, &used));
   } else if (generator->counter_name) {
     TR_TRY(tr_counters_add(tr_resources_counters(context->resources), generator->counter_name, blocks, &used));
   } else {

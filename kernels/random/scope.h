@@ -4,11 +4,20 @@
 #pragma once
 
 #include "executor/kernel.h"
-#include "kernels/random/philox.h"
+#include "kernels/random/unigrams.h"
+
+// What the random ops of one pipeline's functions remember. Start from a zeroed one. Thread-safe.
+typedef struct {
+  tr_counters_t positions;
+  tr_mutex_t mutex;  // Guards the table, but not its entries.
+  tr_table_t unigrams;
+} tr_random_states_t;
+
+void tr_random_states_deinit(tr_random_states_t *states);
 
 // Calls of a function share their streams if their scopes are equal.
 typedef struct tr_random_scope {
-  tr_counters_t *positions;
+  tr_random_states_t *states;
   uint64_t key;  // Never zero.
 } tr_random_scope_t;
 
@@ -19,6 +28,10 @@ typedef struct {
   uint64_t counter_name;         // The node's TR_COUNTER_ATTR, or zero.
   _Atomic uint64_t blocks_used;  // Relaxed: it guards no other memory.
 } tr_generator_t;
+
+// What the sampler with this generator has learned in the scope. The first call gives a zeroed one, or NULL if there is
+// no memory.
+tr_learned_unigrams_t *tr_random_scope_unigrams(const tr_random_scope_t *scope, const tr_generator_t *generator);
 
 // Reads the attrs `seed` and `seed2`.
 void tr_generator_init(const tr_node_t *node, tr_generator_t *generator);

@@ -151,6 +151,11 @@ PIPELINES = {
     "seeded sampler": lambda: Dataset.range(3).map(
         lambda _: tf.random.uniform_candidate_sampler([[1]], 1, 3, False, 99, 4)[0]
     ),
+    "learning sampler": lambda: (
+        Dataset.range(3)
+        .map(lambda x: tf.random.learned_unigram_candidate_sampler([[x]], 1, 9, False, 4, 1)[0])
+        .repeat(2)
+    ),
     "options": lambda: Dataset.range(4).with_options(tf.data.Options()),
 }
 
