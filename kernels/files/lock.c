@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -10,7 +11,7 @@
 #include "base/clock.h"
 #include "base/random.h"
 
-enum { MAX_PAUSE_MICROSECONDS = 4000, STALE_SECONDS = 60 };
+enum { MAX_PAUSE_MICROSECONDS = 4000, STALE_SECONDS = 60, MAX_DESCRIPTORS = 8 };
 enum { OPEN_FLAGS = O_RDWR | O_CLOEXEC | O_NOCTTY | O_NOFOLLOW | O_NONBLOCK };
 
 tr_status_t tr_lock_set_init(tr_lock_set_t *set, int64_t capacity) {
@@ -29,23 +30,36 @@ static bool is_on(const tr_path_lock_t *lock, const struct stat *info) {
   return lock->device == info->st_dev && lock->inode == info->st_ino;
 }
 
+static bool is_gone(int error) { return error == ENOENT || error == ESTALE; }
+
 // A holder removes the file before it lets go. This opens the name again, since NFS may answer stat from its cache.
-static bool still_has_its_name(const tr_path_lock_t *lock) {
+static tr_status_t check_name(const tr_path_lock_t *lock, bool *out_is_same) {
+  *out_is_same = false;
   int descriptor = open(lock->path, OPEN_FLAGS);
-  if (descriptor < 0) return false;
+  if (descriptor < 0) return is_gone(errno) ? TR_OK : tr_system_error(errno, "cannot lock '%s'", lock->path);
   struct stat info;
-  bool is_same = fstat(descriptor, &info) == 0 && is_on(lock, &info);
+  *out_is_same = fstat(descriptor, &info) == 0 && is_on(lock, &info);
   close(descriptor);
-  return is_same;
+  return TR_OK;
 }
 
 // Some network file systems are mounted without locks. There the file belongs to whoever made it, until it is stale.
-static bool take(const tr_path_lock_t *lock, bool is_new, const struct stat *info) {
-  if (flock(lock->descriptor, LOCK_EX | LOCK_NB) == 0) return still_has_its_name(lock);
-  if (errno == EWOULDBLOCK) return false;
-  if (!is_new && tr_wall_time() / TR_SECOND - info->st_mtime > STALE_SECONDS && still_has_its_name(lock))
-    unlink(lock->path);
-  return is_new;
+static tr_status_t take(tr_path_lock_t *lock, bool is_new, const struct stat *info) {
+  if (flock(lock->descriptor, LOCK_EX | LOCK_NB) == 0) return check_name(lock, &lock->is_held);
+  if (errno == EWOULDBLOCK) return TR_OK;
+  lock->is_held = is_new;
+  bool is_stale = false;
+  if (!is_new && tr_wall_time() / TR_SECOND - info->st_mtime > STALE_SECONDS) TR_TRY(check_name(lock, &is_stale));
+  if (is_stale) unlink(lock->path);
+  return TR_OK;
+}
+
+// A merge may have more parts than a process has descriptors. A mapping keeps a file open, and so locked, without one.
+static void trade_descriptor(tr_path_lock_t *lock) {
+  void *mapping = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, lock->descriptor, 0);
+  if (mapping == MAP_FAILED) return;
+  lock->mapping = mapping;
+  close(lock->descriptor);
 }
 
 // Whoever may write to the folder must be able to wait for the lock, and to take it over.
@@ -71,7 +85,7 @@ static tr_status_t try_lock(tr_lock_set_t *set, int64_t position, bool *out_is_b
   }
   struct stat info;
   if (lock->descriptor < 0 || fstat(lock->descriptor, &info)) {
-    *out_is_busy = errno == ENOENT || errno == ESTALE;  // Its holder has just let go.
+    *out_is_busy = is_gone(errno);  // Its holder has just let go.
     tr_status_t status = *out_is_busy ? TR_OK : tr_system_error(errno, "cannot lock '%s'", lock->path);
     if (lock->descriptor >= 0) close(lock->descriptor);
     return status;
@@ -81,18 +95,25 @@ static tr_status_t try_lock(tr_lock_set_t *set, int64_t position, bool *out_is_b
   for (int64_t i = 0; !is_new && i < position; i++) {
     if (set->locks[i].is_held && is_on(&set->locks[i], &info)) lock->first = i;
   }
-  lock->is_held = lock->first == position && take(lock, is_new, &info);
+  tr_status_t status = lock->first == position ? take(lock, is_new, &info) : TR_OK;
   if (!lock->is_held) close(lock->descriptor);
+  if (lock->is_held && position >= MAX_DESCRIPTORS) trade_descriptor(lock);
   *out_is_busy = !tr_lock_set_covers(set, position);
-  return TR_OK;
+  return status;
 }
 
 static void release(tr_lock_set_t *set) {
   for (int64_t i = 0; i < set->count; i++) {
-    if (!set->locks[i].is_held) continue;
-    unlink(set->locks[i].path);
-    close(set->locks[i].descriptor);
-    set->locks[i].is_held = false;
+    tr_path_lock_t *lock = &set->locks[i];
+    if (!lock->is_held) continue;
+    unlink(lock->path);
+    if (lock->mapping) {
+      munmap(lock->mapping, 1);
+    } else {
+      close(lock->descriptor);
+    }
+    lock->mapping = NULL;
+    lock->is_held = false;
   }
 }
 

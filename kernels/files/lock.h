@@ -11,6 +11,7 @@
 typedef struct {
   char *path;  // Of the lock's own file.
   int descriptor;
+  void *mapping;  // Unless it is NULL, it keeps the file open in place of the descriptor.
   dev_t device;
   ino_t inode;
   bool is_held;

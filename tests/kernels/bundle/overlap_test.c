@@ -2,7 +2,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <sys/file.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -203,6 +205,55 @@ static void a_checkpoint_can_be_merged_into_itself(TR_UNUSED void **state) {
   assert_int_equal(test_count_files("*"), 3);
 }
 
+enum { MANY_PARTS = 100 };
+
+static bool is_locked(const char *path) {
+  int descriptor = open(path, O_RDONLY);
+  bool is_refused = flock(descriptor, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK;
+  close(descriptor);
+  return is_refused;
+}
+
+static bool was_last_part_locked;
+
+static void look_at_last_part(void) { was_last_part_locked = is_locked("part99.index.draft-lock"); }
+
+static struct rlimit leave_descriptors(int count) {
+  struct rlimit former;
+  assert_int_equal(getrlimit(RLIMIT_NOFILE, &former), 0);
+  int next = open(".", O_RDONLY);
+  close(next);
+  assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){(rlim_t)(next + count), former.rlim_max}), 0);
+  return former;
+}
+
+static void a_merge_may_have_more_parts_than_descriptors(TR_UNUSED void **state) {
+  TR_AUTO_TENSOR prefixes = {0};
+  assert_ok(tr_tensor_create(NULL, TR_STRING, TR_SHAPE(MANY_PARTS), &prefixes));
+  for (int i = 0; i < MANY_PARTS; i++) {
+    char name[16];
+    snprintf(name, sizeof name, "part%d", i);
+    assert_ok(save_as(&files, name, name, i));
+    assert_ok(tr_tensor_set_string(&prefixes, i, tr_str(name)));
+  }
+  at_next_sync = look_at_last_part;
+  struct rlimit former = leave_descriptors(20);
+  tr_status_t status = tr_bundle_merge(&files, &prefixes, tr_str("model"), 0);
+  setrlimit(RLIMIT_NOFILE, &former);
+  assert_ok(status);
+  assert_true(was_last_part_locked);
+  assert_int_equal(restored("model", "part99"), 99);
+  assert_int_equal(test_count_files("*"), MANY_PARTS + 1);
+}
+
+static void a_lock_is_not_awaited_for_want_of_descriptors(TR_UNUSED void **state) {
+  TR_AUTO_LOCK_SET lock = {0};
+  struct rlimit former = leave_descriptors(1);
+  tr_status_t status = tr_lock_path(&files, &(tr_path_t){"file"}, &lock);
+  setrlimit(RLIMIT_NOFILE, &former);
+  assert_fails(status, TR_RESOURCE_EXHAUSTED, "cannot lock 'file.draft-lock'");
+}
+
 static void saving_over_links_leaves_the_checkpoint_that_they_point_to(TR_UNUSED void **state) {
   assert_ok(save_as(&files, "best", "a", 1));
   assert_int_equal(symlink("best.index", "model.index"), 0);
@@ -231,6 +282,8 @@ int main(void) {
       scratch_test(a_file_from_the_future_is_replaced_all_the_same),
       scratch_test(the_shards_of_two_saves_are_not_mixed),
       scratch_test(a_checkpoint_can_be_merged_into_itself),
+      scratch_test(a_merge_may_have_more_parts_than_descriptors),
+      scratch_test(a_lock_is_not_awaited_for_want_of_descriptors),
       scratch_test(saving_over_links_leaves_the_checkpoint_that_they_point_to),
       scratch_test(a_reader_notices_that_its_checkpoint_was_replaced),
   };
