@@ -219,7 +219,8 @@ static tr_status_t init(tr_listener_t *listener) {
   TR_TRY(init_server(listener, options->buffer_size, &listener->main));
   if (!options->address) return TR_OK;
   if (options->users) TR_TRY(init_server(listener, REFUSER_BUFFER_SIZE, &listener->refuser));
-  TR_TRY(tr_status_annotate(tr_port_open(options->address, &listener->port), "cannot listen on %s", options->address));
+  TR_TRY(tr_status_annotate(tr_port_open(options->address, TR_ZEROS_ARE_EVERYWHERE, &listener->port),
+                            "cannot listen on %s", options->address));
   tr_acceptor_options_t acceptor = {listener, take_connection, report_obstacle, watch_connections,
                                     options->silence_timeout / TR_BEATS_PER_CLIENT_TIMEOUT};
   return tr_acceptor_create(&listener->port, acceptor, &listener->acceptor);

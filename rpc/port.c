@@ -48,9 +48,10 @@ static address_t address_of(const struct addrinfo *entry) {
   return address;
 }
 
-static bool is_wildcard(address_t address) {
-  return address.any.sa_family == AF_INET ? address.ipv4.sin_addr.s_addr == INADDR_ANY
-                                          : IN6_IS_ADDR_UNSPECIFIED(&address.ipv6.sin6_addr);
+static bool is_everywhere(address_t address, tr_wildcard_t wildcard) {
+  return address.any.sa_family == AF_INET
+             ? wildcard == TR_ZEROS_ARE_EVERYWHERE && address.ipv4.sin_addr.s_addr == INADDR_ANY
+             : IN6_IS_ADDR_UNSPECIFIED(&address.ipv6.sin6_addr);
 }
 
 static int listen_everywhere(tr_port_t *port) {
@@ -79,7 +80,7 @@ static int listen_at_each(const struct addrinfo *first, tr_port_t *port) {
   return port->count ? 0 : error;
 }
 
-tr_status_t tr_port_open(const char *address, tr_port_t *out_port) {
+tr_status_t tr_port_open(const char *address, tr_wildcard_t wildcard, tr_port_t *out_port) {
   *out_port = (tr_port_t){0};
   tr_str_t name;
   TR_TRY(tr_address_split(tr_str(address), &name, &out_port->number));
@@ -89,7 +90,7 @@ tr_status_t tr_port_open(const char *address, tr_port_t *out_port) {
   struct addrinfo *found;
   int error = getaddrinfo(host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
   if (error) return tr_error(TR_UNAVAILABLE, "%s", gai_strerror(error));
-  error = is_wildcard(address_of(found)) ? listen_everywhere(out_port) : listen_at_each(found, out_port);
+  error = is_everywhere(address_of(found), wildcard) ? listen_everywhere(out_port) : listen_at_each(found, out_port);
   freeaddrinfo(found);
   if (error) tr_port_close(out_port);
   return error ? tr_error(TR_UNAVAILABLE, "%s", strerrordesc_np(error)) : TR_OK;

@@ -11,9 +11,12 @@ typedef struct {
   int number;
 } tr_port_t;
 
-// Listens at "HOST:PORT", on each of the host's addresses that this machine has. A wildcard of either family stands for
-// both, as far as the kernel has them. Port 0 picks a free one. An error gives only the cause.
-tr_status_t tr_port_open(const char *address, tr_port_t *out_port);
+// What the host 0.0.0.0 stands for. gRPC's servers take IPv6 there too.
+typedef enum { TR_ZEROS_ARE_IPV4, TR_ZEROS_ARE_EVERYWHERE } tr_wildcard_t;
+
+// Listens at "HOST:PORT", on each of the host's addresses that this machine has. "[::]" stands for both families,
+// as far as the kernel has them. Port 0 picks a free one. An error gives only the cause.
+tr_status_t tr_port_open(const char *address, tr_wildcard_t wildcard, tr_port_t *out_port);
 
 // Accepts a zeroed one, and keeps the number.
 void tr_port_close(tr_port_t *port);

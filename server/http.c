@@ -126,7 +126,7 @@ static enum MHD_Result serve(void *context, struct MHD_Connection *connection, c
 // libmicrohttpd takes one socket. Of a name's addresses the first is kept, which is for IPv4 if there is such a one.
 static tr_status_t open_port(const char *address, int *out_socket, int *out_port) {
   tr_port_t port;
-  TR_TRY(tr_status_annotate(tr_port_open(address, &port), "cannot listen"));
+  TR_TRY(tr_status_annotate(tr_port_open(address, TR_ZEROS_ARE_IPV4, &port), "cannot listen"));
   *out_socket = port.sockets[0];
   *out_port = port.number;
   port.sockets[0] = port.sockets[--port.count];

@@ -216,6 +216,14 @@ def test_the_ipv6_wildcard_works_without_ipv6(processes, network, tmp_path):
     assert get(9090, "/healthz").endswith("ok\n")
 
 
+def test_the_ipv4_wildcard_does_not_open_the_page_to_ipv6(processes, network):
+    processes.serve(TRYST, "local", "--ps=2", "--insecure", "--listen=0.0.0.0:2222", "--http=0.0.0.0:9090")
+    assert get(9090, "/healthz").endswith("ok\n")
+    assert_counts("[::1]:2222")
+    with pytest.raises(ConnectionRefusedError):
+        socket.create_connection(("::1", 9090))
+
+
 def test_a_server_that_cannot_tell_users_apart_does_not_start(processes, tmp_path):
     command = (*without_sockets(socket.AF_NETLINK, tmp_path), TRYST, "local", "--ps=2")
     assert "a server needs TLS here, or --insecure" in attempt(*command)

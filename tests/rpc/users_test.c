@@ -27,7 +27,7 @@ static void close_pair(pair_t *pair) {
 // A socket belongs to the user under whom its thread uses files.
 static pair_t connect_as(uid_t user, const char *listen_address, const char *host) {
   tr_port_t port;
-  tr_status_t status = tr_port_open(listen_address, &port);
+  tr_status_t status = tr_port_open(listen_address, TR_ZEROS_ARE_IPV4, &port);
   if (status && *listen_address == '[') {
     tr_status_free(status);
     skip();
