@@ -33,27 +33,37 @@ bool tr_accepted_add(tr_accepted_t *accepted, tr_socket_t socket) {
   return is_added;
 }
 
-// gRPC names a call's client as "ipv4:127.0.0.1:5000" or "ipv6:%5B::1%5D:5000". A zone would start with "%25".
-static bool is_named(const tr_socket_end_t *client, const char *name) {
-  const char *colon = strrchr(name, ':');
-  if (!colon || strtol(colon + 1, NULL, 10) != client->port) return false;
-  bool is_ipv4 = IN6_IS_ADDR_V4MAPPED(&client->host);
-  char host[INET6_ADDRSTRLEN];
-  inet_ntop(is_ipv4 ? AF_INET : AF_INET6, &client->host.s6_addr32[is_ipv4 ? 3 : 0], host, sizeof host);
+// gRPC names a call's client as "ipv4:127.0.0.1:5000" or "ipv6:%5B::1%5D:5000". A zone would start with "%25". Any
+// other name gives port zero, which no connection has.
+static tr_socket_end_t client_of(grpc_call *call) {
+  char *name = grpc_call_get_peer(call);
   tr_str_t rest = tr_str(name);
-  return tr_str_consume(&rest, is_ipv4 ? "ipv4:" : "ipv6:%5B") && tr_str_consume(&rest, host) &&
-         tr_str_consume(&rest, is_ipv4 ? ":" : "%");
+  bool is_ipv4 = tr_str_consume(&rest, "ipv4:");
+  tr_socket_end_t client = {0};
+  if (is_ipv4 || tr_str_consume(&rest, "ipv6:%5B")) {
+    char host[INET6_ADDRSTRLEN];
+    snprintf(host, sizeof host, "%s%.*s", is_ipv4 ? "::ffff:" : "", (int)strcspn(rest.data, is_ipv4 ? ":" : "%"),
+             rest.data);
+    if (inet_pton(AF_INET6, host, &client.host) == 1) client.port = (uint16_t)strtol(strrchr(name, ':') + 1, NULL, 10);
+  }
+  gpr_free(name);
+  return client;
+}
+
+static int compare_ends(const void *first, const void *second) {
+  const tr_socket_end_t *a = first;
+  const tr_socket_end_t *b = second;
+  return a->port != b->port ? a->port - b->port : memcmp(&a->host, &b->host, sizeof a->host);
 }
 
 tr_socket_t tr_accepted_find(tr_accepted_t *accepted, grpc_call *call) {
-  char *name = grpc_call_get_peer(call);
+  tr_socket_end_t client = client_of(call);
   tr_socket_t found = {0};
   tr_lock(&accepted->mutex);
   for (size_t i = count_of(accepted); !found.cookie && i--;) {
-    if (is_named(&first_of(accepted)[i].client, name)) found = first_of(accepted)[i].socket;
+    if (compare_ends(&first_of(accepted)[i].client, &client) == 0) found = first_of(accepted)[i].socket;
   }
   tr_unlock(&accepted->mutex);
-  gpr_free(name);
   return found;
 }
 
@@ -70,22 +80,20 @@ void tr_open_call_end(tr_open_call_t *open) {
   tr_unlock(&open->accepted->calls_mutex);
 }
 
-// The names follow one another, each with its zero byte.
-static void list_callers(tr_accepted_t *accepted, tr_buf_t *out_names) {
+// Gives their ends of the connections, sorted.
+static void list_callers(tr_accepted_t *accepted, tr_buf_t *out_ends) {
   tr_lock(&accepted->calls_mutex);
   TR_LIST_FOR_EACH (link, &accepted->calls) {
-    char *name = grpc_call_get_peer(TR_CONTAINER_OF(link, tr_open_call_t, link)->call);
-    tr_buf_append(out_names, name, strlen(name) + 1);
-    gpr_free(name);
+    tr_socket_end_t client = client_of(TR_CONTAINER_OF(link, tr_open_call_t, link)->call);
+    tr_buf_append(out_ends, &client, sizeof client);
   }
   tr_unlock(&accepted->calls_mutex);
+  if (out_ends->size)
+    qsort(out_ends->data, out_ends->size / sizeof(tr_socket_end_t), sizeof(tr_socket_end_t), compare_ends);
 }
 
-static bool is_among(const tr_socket_end_t *client, const tr_buf_t *names) {
-  for (size_t offset = 0; offset < names->size; offset += strlen(names->data + offset) + 1) {
-    if (is_named(client, names->data + offset)) return true;
-  }
-  return false;
+static bool is_among(const tr_socket_end_t *client, const tr_buf_t *ends) {
+  return ends->size && bsearch(client, ends->data, ends->size / sizeof *client, sizeof *client, compare_ends);
 }
 
 // A connection that is idle when its time is up is not judged again until it has had traffic, as a new call is. The
@@ -96,12 +104,14 @@ bool tr_accepted_beat(tr_accepted_t *accepted) {
     tr_lock(&accepted->mutex);
     connection_t *connection = i < count_of(accepted) ? &first_of(accepted)[i] : NULL;
     if (connection && tr_socket_exists(connection->socket)) {
+      // The calls are listed before the look, or one that came in between would seem to be a silent client's.
+      if (connection->silent_beats == TR_BEATS_PER_CLIENT_TIMEOUT - 1 && !callers.size)
+        list_callers(accepted, &callers);
       tr_traffic_update(&connection->traffic, connection->socket);
       if (tr_traffic_shows_life(&connection->traffic)) {
         connection->silent_beats = 0;
       } else if (connection->silent_beats < TR_BEATS_PER_CLIENT_TIMEOUT &&
                  ++connection->silent_beats == TR_BEATS_PER_CLIENT_TIMEOUT) {
-        if (!callers.size) list_callers(accepted, &callers);
         if (connection->traffic.has_backlog || is_among(&connection->client, &callers))
           tr_socket_shut_down(connection->socket);
       }
