@@ -11,6 +11,7 @@ import tempfile
 from contextlib import contextmanager
 from functools import cached_property
 
+import numpy as np
 import tensorflow as tf
 from harness import PATIENCE_SECONDS, TRYST, session_config, tf1
 from tensorflow.python.eager import context
@@ -42,7 +43,7 @@ def _outcome(calls):
     outcome = []
     try:
         for call in calls:
-            outcome.append([float(value) for value in call()])
+            outcome.append([np.asarray(value).tolist() for value in call()])
     except tf.errors.OpError as error:
         outcome.append(Failure(type(error).__name__, error.message))
     return outcome
