@@ -119,7 +119,7 @@ static tr_status_t init(tr_users_t *users, const char *const *names) {
   int error = connect_to_kernel(users);
   if (error) {
     return tr_status_append(tr_system_error(error, "the kernel does not tell who owns a connection (sock_diag)"),
-                            "; a server needs TLS here, or --insecure");
+                            "; here a server needs --insecure, or else TLS and no plaintext port on loopback");
   }
   users->stand_in = find_stand_in();
   const uid_t always[] = {0, geteuid()};

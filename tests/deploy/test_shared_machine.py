@@ -226,7 +226,7 @@ def test_the_ipv4_wildcard_does_not_open_the_page_to_ipv6(processes, network):
 
 def test_a_server_that_cannot_tell_users_apart_does_not_start(processes, tmp_path):
     command = (*without_sockets(socket.AF_NETLINK, tmp_path), TRYST, "local", "--ps=2")
-    assert "a server needs TLS here, or --insecure" in attempt(*command)
+    assert "here a server needs --insecure, or else TLS" in attempt(*command)
     assert_counts(processes.serve(*command, "--insecure").target)
 
 
