@@ -94,15 +94,19 @@ class SessionRunner:
 
     def on_tensorflow(self, optimizes):
         config = session_config(optimizes)
-        # Only inlining changes what runs. Grappler's other passes break some programs, or make them hang.
         config.graph_options.rewrite_options.optimizers.append("function")
         config.graph_options.rewrite_options.min_graph_nodes = -1
         return self._run("", self._unplaced, config)
 
-    def is_placeable(self):
+    def on_default_tensorflow(self):
+        """With all of Grappler's passes, and not only inlining. They break a few programs, or make them hang."""
+        return self._run("", self._unplaced, session_config(optimize=True))
+
+    def is_placeable(self, inlines_calls=False):
         """Asks TensorFlow, with a CPU device for each task. Within a function it may report another error instead."""
         config = session_config()
         config.device_count["CPU"] = len(TASKS)
+        config.graph_options.optimizer_options.do_function_inlining = inlines_calls
         placed = self._run("", _with_devices(self._graph.as_graph_def(), _processor_of), config)
         return not is_refusal(placed) and placed == self.on_tensorflow(optimizes=False)
 
@@ -186,9 +190,12 @@ class FunctionRunner:
         with _optimizer(optimizes):
             return self._run(lambda _: "")
 
+    def on_default_tensorflow(self):
+        return self.on_tensorflow(optimizes=True)
+
     def is_placeable(self):
         """A function that is called on the chief has been placed, or refused, by TensorFlow itself."""
-        return bool(self._program.task) and SessionRunner(self._program).is_placeable()
+        return bool(self._program.task) and SessionRunner(self._program).is_placeable(inlines_calls=True)
 
     def on_tryst(self, cluster):
         return self._run(lambda task: task)

@@ -28,8 +28,9 @@ def connected_cluster(is_soft, optimizes):
 def judge(program, cluster):
     """Returns a verdict, and what is wrong if it is "different".
 
-    TensorFlow has two answers for some programs, since Grappler inlines and prunes what would otherwise run. Tryst
-    may give either. Where the two differ, it may also follow Grappler in only a part of the program.
+    TensorFlow has two answers for some programs, since Grappler inlines and prunes what would otherwise run. Tryst may
+    give either. Where the two differ, it may also follow Grappler in only a part of the program. An internal error of
+    TensorFlow's is no answer.
     """
     runner = RUNNERS[program.mode](program)
     optimizes = program.optimizes or program.mode == "job"
@@ -42,8 +43,10 @@ def judge(program, cluster):
     otherwise = runner.on_tensorflow(not optimizes)
     if got == otherwise:
         return "as with the optimizer switched", ""
-    if wanted != otherwise:
+    if wanted != otherwise or wanted[-1] == "InternalError":
         return "left open by TensorFlow", ""
+    if got == runner.on_default_tensorflow():
+        return "as with all of Grappler", ""
     return "different", f"TensorFlow: {wanted}\nTryst:      {got}"
 
 
