@@ -49,12 +49,14 @@ def _outcome(calls):
     return outcome
 
 
-def _with_devices(graph_def, rename):
+def _with_devices(graph_def, rename, config_of_calls=None):
     copy = type(graph_def)()
     copy.CopyFrom(graph_def)
     for nodes in (copy.node, *(definition.node_def for definition in copy.library.function)):
         for node in nodes:
             node.device = node.device and rename(node.device)
+            if config_of_calls and "config_proto" in node.attr:
+                node.attr["config_proto"].s = config_of_calls.SerializeToString()
     with tf.Graph().as_default() as graph:
         tf.import_graph_def(copy, name="")
     return graph
@@ -94,6 +96,8 @@ class SessionRunner:
 
     def on_tensorflow(self, optimizes):
         config = session_config(optimizes)
+        if self._program.optimizes and not optimizes:  # Each call keeps the config under which it was traced.
+            return self._run("", _with_devices(self._graph.as_graph_def(), lambda _: "", config), config)
         config.graph_options.rewrite_options.optimizers.append("function")
         config.graph_options.rewrite_options.min_graph_nodes = -1
         return self._run("", self._unplaced, config)
