@@ -17,6 +17,7 @@ cc_library(
         ],
     ),
     linkopts = [
+        "-lgomp",
         "-lm",
         "-pthread",
     ],

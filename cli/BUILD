@@ -11,7 +11,7 @@ cc_library(
         "//tests:__subpackages__",
     ],
     deps = [
-        "//client",
+        "//api",
         "//graph:cluster",
         "//kernels",
         "//kernels/plugin",

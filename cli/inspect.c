@@ -1,8 +1,8 @@
 // `tryst inspect`.
 #include <stdio.h>
 
+#include "api/describe.h"
 #include "cli/job.h"
-#include "client/describe.h"
 
 static tr_status_t inspect(const tr_arguments_t *arguments) {
   TR_AUTO(graph) *graph = NULL;

@@ -1,6 +1,6 @@
 #include "cli/job.h"
 
-#include "client/graph.h"
+#include "api/graph.h"
 
 const tr_flag_t tr_job_flags[] = {
     {"feed", "NAME=VALUE", "a FILE.npy, or a literal: 0.1, [[1,2],[3,4]]", TR_FLAG_REPEATS},

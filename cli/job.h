@@ -1,9 +1,9 @@
 // What `tryst run` or `tryst submit` is asked to do, with its files read.
 #pragma once
 
+#include "api/api.h"
 #include "cli/command.h"
 #include "cli/results.h"
-#include "client/api.h"
 
 extern const tr_flag_t tr_job_flags[];
 

@@ -1,8 +1,8 @@
 // What the commands for jobs share.
 #pragma once
 
+#include "api/job.h"
 #include "cli/target.h"
-#include "client/job.h"
 
 tr_status_t tr_print_job_json(const tryst_job_t *job);
 

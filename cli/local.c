@@ -10,11 +10,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "api/security.h"
 #include "base/buf.h"
 #include "base/clock.h"
 #include "cli/serve.h"
 #include "cli/signals.h"
-#include "client/security.h"
 #include "monitor/log.h"
 
 enum { MAX_TASKS_PER_JOB = 64 };

@@ -2,8 +2,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "api/graph.h"
 #include "cli/command.h"
-#include "client/graph.h"
 
 static void print_dtypes(tr_dtypes_t dtypes) {
   const char *separator = "";

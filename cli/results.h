@@ -1,8 +1,8 @@
 // Prints or saves what --fetch asks for.
 #pragma once
 
+#include "api/api.h"
 #include "cli/command.h"
-#include "client/api.h"
 
 typedef struct {
   tryst_list_t names;

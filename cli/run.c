@@ -1,6 +1,10 @@
 // `tryst run`. The job runs on a thread of its own, so that the main one can close the session on a signal.
 #include <signal.h>
 
+#include "api/array.h"
+#include "api/files.h"
+#include "api/graph.h"
+#include "api/security.h"
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/sync.h"
@@ -8,10 +12,6 @@
 #include "cli/progress.h"
 #include "cli/serve.h"
 #include "cli/signals.h"
-#include "client/array.h"
-#include "client/files.h"
-#include "client/graph.h"
-#include "client/security.h"
 
 typedef struct {
   const tr_arguments_t *arguments;

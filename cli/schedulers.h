@@ -1,7 +1,7 @@
 // What schedulers tell a process, through its environment, about its cluster and its place in it.
 #pragma once
 
-#include "client/flags.h"
+#include "api/flags.h"
 #include "graph/cluster.h"
 
 // Start from a zeroed one.

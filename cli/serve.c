@@ -4,10 +4,10 @@
 #include <signal.h>
 #include <stdio.h>
 
+#include "api/security.h"
 #include "base/clock.h"
 #include "cli/membership.h"
 #include "cli/signals.h"
-#include "client/security.h"
 #include "monitor/log.h"
 
 enum { DEFAULT_STOP_MILLISECONDS = 1500 };

@@ -1,10 +1,10 @@
 // `tryst status`.
 #include <stdio.h>
 
+#include "api/client.h"
 #include "base/clock.h"
 #include "cli/status_text.h"
 #include "cli/target.h"
-#include "client/client.h"
 #include "monitor/json.h"
 
 enum { PATIENCE_SECONDS = 10 };

@@ -7,7 +7,7 @@
 
 #include "cli/progress.h"
 #include "cli/table.h"
-#include "jobs/jobs.h"
+#include "services/jobs/jobs.h"
 
 #define BYTES(value) tr_format_bytes(value).text
 #define SECONDS(value) tr_format_seconds(value).text

@@ -2,9 +2,9 @@
 #include <libgen.h>
 #include <stdio.h>
 
+#include "api/graph.h"
 #include "cli/job.h"
 #include "cli/jobs.h"
-#include "client/graph.h"
 #include "monitor/text.h"
 
 enum { PATIENCE_MILLISECONDS = 600000 };  // The master plans the whole job before it answers.

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "client/client.h"
+#include "api/client.h"
 
 const tr_flag_t tr_target_flags[] = {
     {"target", "HOST:PORT", "the master; default: $TRYST_TARGET", 0},

@@ -1,8 +1,8 @@
 // How the commands that need a running master find it.
 #pragma once
 
+#include "api/api.h"
 #include "cli/command.h"
-#include "client/api.h"
 
 // --target, --json. The commands also take `tr_tls_flags`.
 extern const tr_flag_t tr_target_flags[];

@@ -1,10 +1,10 @@
 // `tryst wait`.
 #include <stdio.h>
 
+#include "api/array.h"
 #include "cli/jobs.h"
 #include "cli/progress.h"
 #include "cli/results.h"
-#include "client/array.h"
 #include "monitor/text.h"
 
 typedef struct {

@@ -4,7 +4,6 @@ cc_library(
     name = "device",
     srcs = glob(["*.c"]),
     hdrs = glob(["*.h"]),
-    linkopts = ["-lgomp"],
     visibility = visible_from("device"),
     deps = [
         "//tensor",

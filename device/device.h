@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/cancel.h"
+#include "base/streams.h"
 #include "base/timer.h"
 #include "device/isa.h"
-#include "device/streams.h"
 #include "tensor/memory.h"
 
 // Zeros give the defaults.

@@ -22,7 +22,7 @@ cc_library(
     deps = [
         ":kernel",
         "//base:heap",
-        "//graph",
+        "//graph/passes",
     ],
 )
 
@@ -51,11 +51,11 @@ cc_library(
     hdrs = PUBLIC_HEADERS,
     # Joining neighbouring fields into vectors makes their loads wait for the narrower stores before them.
     copts = ["-fno-tree-slp-vectorize"],
-    visibility = visible_from("rpc"),
+    visibility = visible_from("rendezvous/global"),
     deps = [
         ":kernel",
         ":services",
-        "//graph",
+        "//graph/passes",
         "//rendezvous",
     ],
 )

@@ -2,8 +2,8 @@
 
 #include "base/alloc.h"
 #include "executor/call.h"
-#include "graph/function.h"
 #include "graph/graph_def.h"
+#include "graph/passes/function.h"
 
 // A function with values for its attrs.
 typedef struct {

@@ -3,7 +3,7 @@
 
 #include "executor/function.h"
 #include "executor/plan.h"
-#include "graph/optimize.h"
+#include "graph/passes/optimize.h"
 
 // Of the options, it uses the device, the resources, which it retains, and the scheduling. `ops` outlives it.
 tr_status_t tr_functions_create(const tr_ops_t *ops, const tr_optimizer_t *optimizer, const tr_plan_options_t *options,

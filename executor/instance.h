@@ -25,5 +25,5 @@ void tr_kernel_destroy(const tr_kernel_def_t *def, void *state);
 tr_status_t tr_kernel_run_once(const tr_setup_t *setup, void *state, double max_work, tr_tensor_t *inputs,
                                tr_tensor_t *outputs);
 
-// An evaluator for graph/optimize.h. `device` is a tr_device_t.
+// An evaluator for graph/passes/optimize.h. `device` is a tr_device_t.
 bool tr_kernel_evaluate(void *device, const tr_node_t *node, tr_tensor_t *inputs, tr_tensor_t *outputs);

@@ -6,9 +6,9 @@
 #pragma once
 
 #include "base/cancel.h"
+#include "base/shard.h"
 #include "device/device.h"
 #include "device/resources.h"
-#include "device/shard.h"
 #include "graph/node.h"
 
 typedef struct tr_kernel_def tr_kernel_def_t;

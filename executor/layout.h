@@ -2,7 +2,7 @@
 #pragma once
 
 #include "executor/plan.h"
-#include "graph/frames.h"
+#include "graph/passes/frames.h"
 
 enum {
   TR_EDGE_IS_LAST_USE = 1,  // The tensor may be moved along it.

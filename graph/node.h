@@ -44,6 +44,9 @@ static inline bool tr_node_is(const tr_node_t *node, const char *op_name) {
 
 static inline tr_role_t tr_node_role(const tr_node_t *node) { return node->op ? node->op->role : TR_ROLE_UNKNOWN; }
 
+// A composite op has a signature but no kernel, since a pass takes it apart (graph/passes/composites.h).
+static inline bool tr_node_is_composite(const tr_node_t *node) { return node->op && node->op->role == TR_ROLE_UNKNOWN; }
+
 static inline bool tr_node_calls_function(const tr_node_t *node) {
   return tr_node_role(node) >= TR_ROLE_CALL && tr_node_role(node) <= TR_ROLE_WHILE;
 }

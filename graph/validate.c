@@ -2,8 +2,6 @@
 
 #include <inttypes.h>
 
-#include "graph/composites.h"
-
 tr_status_t tr_node_fault(const tr_node_t *node, tr_status_t status) {
   return tr_node_blame(node->name, tr_status_annotate(status, "node '%s' (%s)", node->name, node->op_name));
 }

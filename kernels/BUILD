@@ -7,7 +7,7 @@ cc_library(
     visibility = visible_from("kernels"),
     deps = [
         "//executor:kernel",
-        "//graph",
+        "//graph/passes",
         "//kernels/array",
         "//kernels/image",
         "//kernels/indexing",

@@ -1,6 +1,6 @@
 #include "kernels/registry.h"
 
-#include "graph/composites.h"
+#include "graph/passes/composites.h"
 #include "kernels/array/family.h"
 #include "kernels/control/family.h"
 #include "kernels/data/family.h"

@@ -3,9 +3,9 @@ load("//tools:layers.bzl", "visible_from")
 # A server needs only the first. Jobs run their steps through the others.
 HEADERS = [
     "master.h",
-    "program.h",
+    "prepared_graph.h",
     "record.h",
-    "roster.h",
+    "cluster_view.h",
     "session.h",
     "state.h",
     "step.h",
@@ -24,8 +24,8 @@ cc_library(
     visibility = visible_from("master"),
     deps = [
         "//base:sweep",
-        "//graph",
-        "//rpc",
+        "//graph/passes",
+        "//rpc/link",
         "//worker",
     ],
 )

@@ -1,5 +1,5 @@
 // A step whose deadline is near asks its tasks what they are waiting for, so that its error can say so.
-#include "master/inquiry.h"
+#include "master/fan_out.h"
 #include "master/pending.h"
 #include "master/step_state.h"
 

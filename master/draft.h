@@ -1,8 +1,8 @@
 // What a program's preparation works on, from the pruned graph until the partitions have gone out to their tasks.
 #pragma once
 
-#include "graph/stock.h"
-#include "master/program.h"
+#include "graph/passes/tf_compat.h"
+#include "master/prepared_graph.h"
 
 typedef struct tr_draft {
   tr_arena_t arena;

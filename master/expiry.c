@@ -1,7 +1,7 @@
 #include "master/expiry.h"
 
 #include "base/clock.h"
-#include "master/inquiry.h"
+#include "master/fan_out.h"
 #include "master/session.h"
 
 enum { SWEEPS_PER_TIMEOUT = 4, CLAIM_DELAY_MILLISECONDS = 500 };

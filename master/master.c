@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "base/random.h"
 #include "master/expiry.h"
-#include "master/inquiry.h"
+#include "master/fan_out.h"
 #include "master/service.h"
 #include "master/step.h"
 

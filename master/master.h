@@ -4,7 +4,7 @@
 
 #include "graph/cluster.h"
 #include "graph/op.h"
-#include "rpc/links.h"
+#include "rpc/link/links.h"
 
 typedef struct tr_master tr_master_t;
 

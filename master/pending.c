@@ -1,7 +1,7 @@
 #include "master/pending.h"
 
 #include "base/clock.h"
-#include "master/inquiry.h"
+#include "master/fan_out.h"
 
 static tr_request_t *take(tr_pending_t *pending) {
   tr_request_t *request = pending->request;

@@ -1,5 +1,5 @@
 #include "base/alloc.h"
-#include "graph/lower.h"
+#include "graph/passes/lower.h"
 #include "graph/validate.h"
 #include "master/draft.h"
 #include "tensor/wire.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/sync.h"
-#include "master/roster.h"
+#include "master/cluster_view.h"
 #include "monitor/log.h"
 #include "monitor/report.h"
 

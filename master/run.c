@@ -4,7 +4,7 @@
 #include "base/alloc.h"
 #include "master/service.h"
 #include "master/step.h"
-#include "rpc/tensors.h"
+#include "rpc/grpc/tensors.h"
 
 // The fields that are read or written here without protobuf-c, because they hold tensors.
 enum {

@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 #include "master/pending.h"
-#include "master/program.h"
+#include "master/prepared_graph.h"
 
 static void explain_deadline(void *owner, tr_request_t *request) {
   const tr_master_t *master = owner;

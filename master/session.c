@@ -7,7 +7,7 @@
 #include "base/alloc.h"
 #include "base/random.h"
 #include "graph/graph_def.h"
-#include "graph/optimize.h"
+#include "graph/passes/optimize.h"
 #include "master/step.h"
 #include "master/stock.h"
 #include "monitor/log.h"

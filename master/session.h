@@ -1,8 +1,8 @@
 // A client's session: its graph, placed on the cluster, and the programs made of it. Counted.
 #pragma once
 
-#include "graph/place.h"
-#include "graph/prune.h"
+#include "graph/passes/place.h"
+#include "graph/passes/prune.h"
 #include "master/state.h"
 #include "proto/master.pb-c.h"
 

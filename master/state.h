@@ -2,10 +2,10 @@
 #pragma once
 
 #include "base/recent.h"
+#include "master/cluster_view.h"
 #include "master/master.h"
 #include "master/record.h"
-#include "master/roster.h"
-#include "rpc/service.h"
+#include "rpc/grpc/service.h"
 
 struct tr_master {
   tr_master_options_t options;

@@ -6,7 +6,7 @@
 // first is the root cause.
 #pragma once
 
-#include "master/program.h"
+#include "master/prepared_graph.h"
 
 typedef struct tr_step tr_step_t;
 

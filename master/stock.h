@@ -2,7 +2,7 @@
 #pragma once
 
 #include "master/draft.h"
-#include "master/inquiry.h"
+#include "master/fan_out.h"
 
 // What a program keeps of a partition on such a task. It lives in the program's arena, but for the handle.
 typedef struct tr_stock_share {

@@ -1,6 +1,6 @@
 // Adapts a program's partitions to its stock tasks, and works out the keys of their feeds and fetches.
 #include "master/stock.h"
-#include "worker/key.h"
+#include "rendezvous/key.h"
 
 typedef struct {
   tr_program_t *program;

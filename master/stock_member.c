@@ -6,7 +6,7 @@
 #include "executor/trace.h"
 #include "master/stock.h"
 #include "proto/worker.pb-c.h"
-#include "rpc/tensors.h"
+#include "rpc/grpc/tensors.h"
 
 enum { REQUEST_SEND = 3, RESPONSE_RECV = 1 };  // The fields that hold tensors.
 

@@ -1,6 +1,6 @@
 // The calls that put one question to several tasks: ListDevices and Reset.
 #include "base/alloc.h"
-#include "master/inquiry.h"
+#include "master/fan_out.h"
 #include "master/pending.h"
 #include "master/service.h"
 #include "master/session.h"

@@ -6,6 +6,7 @@ cc_library(
     hdrs = glob(["*.h"]),
     visibility = visible_from("rendezvous"),
     deps = [
+        "//graph:node",
         "//monitor",
         "//tensor",
     ],

@@ -26,8 +26,8 @@ cc_library(
     visibility = visible_from("server"),
     deps = [
         "//base:heap",
-        "//eager",
-        "//jobs",
+        "//services/eager",
+        "//services/jobs",
         "//kernels",
         "//kernels/plugin",
         "//master",

@@ -3,7 +3,7 @@
 
 #include "base/list.h"
 #include "base/sync.h"
-#include "rpc/listener.h"
+#include "rpc/grpc/listener.h"
 
 #define TR_OBSTACLE_FORMAT "cannot accept connections: %s"
 

@@ -5,7 +5,7 @@
 #include <microhttpd.h>
 
 #include "base/alloc.h"
-#include "rpc/port.h"
+#include "rpc/grpc/port.h"
 #include "server/address.h"
 
 #define LIBRARY "libmicrohttpd.so.12"

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/buf.h"
-#include "rpc/tls.h"
-#include "rpc/users.h"
+#include "rpc/grpc/tls.h"
+#include "rpc/grpc/users.h"
 
 typedef struct tr_http tr_http_t;
 

@@ -1,10 +1,10 @@
 // Serves tryst.v1.Monitor, and finds out what the whole cluster is doing. Thread-safe.
 #pragma once
 
-#include "jobs/jobs.h"
 #include "master/master.h"
 #include "monitor/report.h"
-#include "rpc/unary.h"
+#include "rpc/grpc/unary.h"
+#include "services/jobs/jobs.h"
 
 typedef struct tr_monitor tr_monitor_t;
 

@@ -1,7 +1,7 @@
 // Serves gRPC's reflection, v1 and v1alpha, with the descriptors of all files in proto/.
 #pragma once
 
-#include "rpc/listener.h"
+#include "rpc/grpc/listener.h"
 
 // Before the listener's start. It lists those services of the files that the listener has methods of.
 tr_status_t tr_reflection_add_service(tr_listener_t *listener);

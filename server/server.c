@@ -6,7 +6,6 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/heap.h"
-#include "eager/eager.h"
 #include "kernels/plugin/plugin.h"
 #include "kernels/registry.h"
 #include "monitor/log.h"
@@ -14,6 +13,7 @@
 #include "server/dashboard.h"
 #include "server/process.h"
 #include "server/reflection.h"
+#include "services/eager/eager.h"
 #include "worker/worker.h"
 
 enum { ADDRESS_SIZE = 300, SAMPLE_SECONDS = 10 };

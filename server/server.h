@@ -3,8 +3,8 @@
 
 #include "device/device.h"
 #include "executor/policy.h"
-#include "jobs/jobs.h"
-#include "rpc/links.h"
+#include "rpc/link/links.h"
+#include "services/jobs/jobs.h"
 
 typedef struct tr_server tr_server_t;
 

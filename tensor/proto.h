@@ -25,3 +25,7 @@ tr_status_t tr_tensor_encode_content(const tr_tensor_t *tensor, tr_arena_t *aren
 
 // Kernels rely on every bool being 0 or 1. Call this on a tensor whose bytes came from outside.
 void tr_tensor_normalize_bools(tr_tensor_t *tensor);
+
+// As tr_tensor_to_proto, but lists strings in `string_val`, where the readers of stored tensors look for them.
+tr_status_t tr_tensor_to_stored_proto(const tr_tensor_t *tensor, tr_arena_t *arena,
+                                      Tensorflow__TensorProto **out_proto);

@@ -101,3 +101,29 @@ tr_status_t tr_tensor_to_proto(const tr_tensor_t *tensor, tr_arena_t *arena, Ten
   *out_proto = job.proto;
   return status;
 }
+
+typedef struct {
+  const tr_tensor_t *tensor;
+  tr_arena_t *arena;
+  Tensorflow__TensorProto **out_proto;
+} listing_t;
+
+static tr_status_t list_strings(void *context) {
+  const listing_t *job = context;
+  Tensorflow__TensorProto *proto = tr_message_new(&tensorflow__tensor_proto__descriptor, job->arena);
+  proto->dtype = TENSORFLOW__DATA_TYPE__DT_STRING;
+  proto->tensor_shape = tr_shape_to_proto(tr_tensor_shape(job->tensor), job->arena);
+  proto->n_string_val = (size_t)job->tensor->count;
+  proto->string_val = TR_ARENA_NEW(job->arena, ProtobufCBinaryData, job->tensor->count);
+  for (int64_t i = 0; i < job->tensor->count; i++) {
+    proto->string_val[i] = tr_bytes_of_str(tr_tensor_string(job->tensor, i));
+  }
+  *job->out_proto = proto;
+  return TR_OK;
+}
+
+tr_status_t tr_tensor_to_stored_proto(const tr_tensor_t *tensor, tr_arena_t *arena,
+                                      Tensorflow__TensorProto **out_proto) {
+  if (tensor->dtype != TR_STRING) return tr_tensor_to_proto(tensor, arena, out_proto);
+  return tr_arena_guard(arena, list_strings, &(listing_t){tensor, arena, out_proto});
+}

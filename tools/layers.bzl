@@ -1,27 +1,34 @@
-"""The order of the top-level folders. A folder may use only those before it."""
+"""The order of the folders. A folder may use only those before it."""
 
 _LAYERS = [
     "base",
     "proto",
     "monitor",
     "tensor",
+    "io/files",
+    "io/checkpoint",
     "graph",
+    "graph/passes",
     "device",
     "rendezvous",
+    "rpc/grpc",
+    "rpc/link",
     "executor",
     "kernels",
-    "rpc",
-    "collective",
-    "global_rendezvous",
+    "rendezvous/global",
+    "worker/collective",
     "worker",
     "master",
-    "eager",
-    "jobs",
+    "services/eager",
+    "services/jobs",
     "server",
-    "client",
+    "api",
     "cli",
 ]
 
 def visible_from(layer):
-    """Returns the visibility that admits `layer`, the layers above it, tests and benchmarks."""
-    return ["//%s:__subpackages__" % name for name in _LAYERS[_LAYERS.index(layer):] + ["tests", "bench"]]
+    """Returns the visibility that admits `layer`, the layers after it, tests and benchmarks."""
+    return [
+        "//%s:%s" % (name, "__subpackages__" if name == "kernels" else "__pkg__")
+        for name in _LAYERS[_LAYERS.index(layer):]
+    ] + ["//tests:__subpackages__", "//bench:__subpackages__"]

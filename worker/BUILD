@@ -1,7 +1,6 @@
 load("//tools:layers.bzl", "visible_from")
 
 PUBLIC_HEADERS = [
-    "key.h",
     "keyed.h",
     "session.h",
     "worker.h",
@@ -20,9 +19,9 @@ cc_library(
     visibility = visible_from("worker"),
     deps = [
         "//base:sweep",
-        "//collective",
+        "//worker/collective",
         "//executor",
-        "//global_rendezvous",
-        "//rpc",
+        "//rendezvous/global",
+        "//rpc/link",
     ],
 )

@@ -4,7 +4,7 @@
 // pulls it from there. A depot lasts until it is cleaned up, or until the session that first used it is closed.
 #pragma once
 
-#include "worker/key.h"
+#include "rendezvous/key.h"
 #include "worker/session.h"
 
 // A compiled partition. Counted, as a tr_object_t.

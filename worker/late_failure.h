@@ -5,7 +5,7 @@
 // the cause. So a run's error waits longer than a pull's, which by then has ended that part with the true cause.
 #pragma once
 
-#include "rpc/request.h"
+#include "rpc/grpc/request.h"
 #include "worker/worker.h"
 
 // These consume `failure`, and answer the request with it.

@@ -2,7 +2,7 @@
 #include "base/alloc.h"
 #include "base/sweep.h"
 #include "proto/worker.pb-c.h"
-#include "rpc/tensors.h"
+#include "rpc/grpc/tensors.h"
 #include "worker/late_failure.h"
 #include "worker/pull.h"
 #include "worker/state.h"

@@ -1,6 +1,6 @@
 // Notices that a session's master has gone or that a step does not come, and tells masters of links that have broken.
 #include "base/clock.h"
-#include "worker/depot.h"
+#include "worker/pull_table.h"
 #include "worker/service.h"
 #include "worker/state.h"
 

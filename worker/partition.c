@@ -1,9 +1,9 @@
 #include "base/alloc.h"
 #include "graph/exchanges.h"
 #include "graph/graph_def.h"
-#include "graph/lower.h"
-#include "graph/prune.h"
-#include "graph/roots.h"
+#include "graph/passes/lower.h"
+#include "graph/passes/prune.h"
+#include "graph/passes/roots.h"
 #include "graph/validate.h"
 #include "worker/state.h"
 

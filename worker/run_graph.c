@@ -3,7 +3,7 @@
 #include <assert.h>
 
 #include "base/alloc.h"
-#include "rpc/tensors.h"
+#include "rpc/grpc/tensors.h"
 #include "worker/keyed_run.h"
 #include "worker/late_failure.h"
 #include "worker/service.h"

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "base/recent.h"
-#include "collective/collectives.h"
-#include "global_rendezvous/global_rendezvous.h"
 #include "proto/link.pb-c.h"
-#include "rpc/service.h"
+#include "rendezvous/global/global_rendezvous.h"
+#include "rpc/grpc/service.h"
+#include "worker/collective/collectives.h"
 #include "worker/partition.h"
 
 struct tr_worker {

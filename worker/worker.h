@@ -4,7 +4,7 @@
 #include "executor/policy.h"
 #include "graph/cluster.h"
 #include "graph/op.h"
-#include "rpc/links.h"
+#include "rpc/link/links.h"
 
 typedef struct tr_worker tr_worker_t;
 

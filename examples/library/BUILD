@@ -1,4 +1,4 @@
-# Only compiled here. tests/client builds and runs the examples as a user does, against the shared library.
+# Only compiled here. tests/api builds and runs the examples as a user does, against the shared library.
 cc_library(
     name = "examples",
     srcs = glob(["*.c"]),

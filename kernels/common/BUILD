@@ -1,10 +1,3 @@
 load("//kernels:family.bzl", "kernel_family")
 
-kernel_family()
-
-# For message_output.h.
-alias(
-    name = "for_services",
-    actual = ":common",
-    visibility = ["//global_rendezvous:__pkg__"],
-)
+kernel_family(deps = ["//io/files"])

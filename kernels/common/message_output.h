@@ -6,7 +6,3 @@
 
 // Makes an output that is a scalar string with the encoding of `message`, which is any protobuf-c message.
 tr_status_t tr_call_output_message(tr_call_t *call, int index, const void *message);
-
-// As tr_tensor_to_proto, but lists strings in `string_val`, where the readers of stored tensors look for them.
-tr_status_t tr_tensor_to_stored_proto(const tr_tensor_t *tensor, tr_arena_t *arena,
-                                      Tensorflow__TensorProto **out_proto);

@@ -3,7 +3,7 @@ load("//kernels:family.bzl", "kernel_family")
 kernel_family(
     deps = [
         "//kernels/common",
-        "//kernels/files",
+        "//io/files",
         "//kernels/lists",
         "//kernels/random",
     ],

@@ -1,10 +1,11 @@
 // Datasets of the records in files. They are read on the blocking streams, many at a time.
 #include "base/alloc.h"
+#include "io/files/records.h"
 #include "kernels/common/arguments.h"
+#include "kernels/common/files.h"
 #include "kernels/common/string_output.h"
 #include "kernels/data/family.h"
 #include "kernels/data/iterator.h"
-#include "kernels/files/records.h"
 
 enum { RECORDS_PER_READ = 1024, BYTES_PER_READ = 1 << 20 };
 enum { BUFFER_SIZE, HEADER_BYTES, RECORD_BYTES, FOOTER_BYTES };

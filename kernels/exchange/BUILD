@@ -10,5 +10,5 @@ kernel_family(deps = [
 alias(
     name = "home",
     actual = ":exchange",
-    visibility = ["//jobs:__pkg__"],
+    visibility = ["//services/jobs:__pkg__"],
 )

@@ -1,9 +1,9 @@
 load("//kernels:family.bzl", "kernel_family")
 
 kernel_family(deps = [
-    "//kernels/bundle",
+    "//io/checkpoint",
     "//kernels/common",
-    "//kernels/files",
+    "//io/files",
     "//kernels/queues",
     "//kernels/strings",
 ])

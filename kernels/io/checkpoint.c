@@ -2,7 +2,8 @@
 #include <inttypes.h>
 
 #include "base/alloc.h"
-#include "kernels/bundle/bundle.h"
+#include "io/checkpoint/bundle.h"
+#include "kernels/common/files.h"
 #include "kernels/common/string_output.h"
 #include "kernels/io/family.h"
 

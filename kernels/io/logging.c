@@ -2,9 +2,10 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "io/files/files.h"
 #include "kernels/common/arguments.h"
+#include "kernels/common/files.h"
 #include "kernels/common/string_output.h"
-#include "kernels/files/files.h"
 #include "kernels/io/family.h"
 #include "kernels/strings/describe.h"
 

@@ -1,8 +1,8 @@
 // The reader resource. It takes units of work, usually file names, off a queue and turns each into keyed records.
 #pragma once
 
+#include "io/files/records.h"
 #include "kernels/common/monitor.h"
-#include "kernels/files/records.h"
 
 typedef enum {
   TR_IDENTITY_READER,

@@ -1,4 +1,5 @@
 #include "kernels/common/arguments.h"
+#include "kernels/common/files.h"
 #include "kernels/common/named_resource.h"
 #include "kernels/common/string_output.h"
 #include "kernels/io/family.h"

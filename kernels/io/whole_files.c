@@ -1,8 +1,9 @@
 #include <stdlib.h>
 
+#include "io/files/files.h"
+#include "io/files/match.h"
+#include "kernels/common/files.h"
 #include "kernels/common/string_output.h"
-#include "kernels/files/files.h"
-#include "kernels/files/match.h"
 #include "kernels/io/family.h"
 
 static tr_status_t path_input(const tr_call_t *call, tr_path_t *out_path) {

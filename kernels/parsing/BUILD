@@ -2,7 +2,7 @@ load("//kernels:family.bzl", "kernel_family")
 
 kernel_family(deps = [
     "//kernels/common",
-    "//kernels/files",
+    "//io/files",
     "//kernels/strings",
     "//third_party:jansson",
 ])

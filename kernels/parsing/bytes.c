@@ -1,7 +1,8 @@
 // Ops that take a string for the bytes of something else.
+#include "io/files/input.h"
 #include "kernels/common/convert.h"
+#include "kernels/common/files.h"
 #include "kernels/common/message_output.h"
-#include "kernels/files/input.h"
 #include "kernels/parsing/family.h"
 #include "kernels/strings/each.h"
 

@@ -4,7 +4,7 @@ kernel_family(
     linkopts = ["-lm"],
     deps = [
         "//kernels/common",
-        "//kernels/files",
+        "//io/files",
         "//kernels/math",
     ],
 )

@@ -4,7 +4,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "kernels/files/files.h"
+#include "io/files/files.h"
+#include "kernels/common/files.h"
 
 // Walker's alias method: a draw picks a bucket evenly, and then either its own id or its alias.
 typedef struct {

@@ -2,6 +2,6 @@ load("//kernels:family.bzl", "kernel_family")
 
 kernel_family(deps = [
     "//kernels/common",
-    "//kernels/files",
+    "//io/files",
     "//kernels/image",
 ])

@@ -1,6 +1,7 @@
 // Initializes a static table from a vocabulary file, with one entry on each line.
 #include "base/alloc.h"
-#include "kernels/files/records.h"
+#include "io/files/records.h"
+#include "kernels/common/files.h"
 #include "kernels/strings/numbers.h"
 #include "kernels/tables/family.h"
 #include "kernels/tables/table.h"

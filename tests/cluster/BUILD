@@ -14,7 +14,7 @@ cc_library(
     copts = ["-O0"],
     visibility = ["//tests:__subpackages__"],
     deps = [
-        "//rpc",
+        "//rpc/link",
         "//tests/support:graphs",
         "//tests/support:process",
     ],
@@ -24,7 +24,7 @@ cmocka_tests(
     size = "medium",
     deps = [
         ":faults",
-        "//client",
+        "//api",
         "//tests/cli:checks",
         "//tests/support:graphs",
         "//tests/support:mock_master",

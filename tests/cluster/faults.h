@@ -7,7 +7,7 @@
 
 #include "base/clock.h"
 #include "proto/master.pb-c.h"
-#include "rpc/channel.h"
+#include "rpc/grpc/channel.h"
 #include "tests/cluster/relay.h"
 #include "tests/support/process.h"
 

@@ -4,9 +4,9 @@
 // then walked again silently for each iteration.
 #include <stdio.h>
 
+#include "api/api.h"
 #include "base/buf.h"
 #include "base/clock.h"
-#include "client/api.h"
 #include "tests/support/graphs.h"
 #include "tests/support/process.h"
 

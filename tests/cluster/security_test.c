@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "rpc/authority.h"
+#include "rpc/grpc/authority.h"
 #include "tests/cli/checks.h"
 
 enum { DAY = 24 * 3600 };

@@ -3,8 +3,8 @@
 #include <grpc/grpc_security.h>
 #include <semaphore.h>
 
-#include "rpc/listener.h"
-#include "rpc/unary.h"
+#include "rpc/grpc/listener.h"
+#include "rpc/grpc/unary.h"
 #include "tests/cluster/faults.h"
 
 #define TIMEOUT TR_SECOND

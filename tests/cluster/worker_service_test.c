@@ -2,11 +2,11 @@
 #include <inttypes.h>
 #include <semaphore.h>
 
-#include "eager/paths.h"
 #include "proto/eager.pb-c.h"
 #include "proto/text_format.h"
 #include "proto/worker.pb-c.h"
-#include "rpc/unary.h"
+#include "rpc/grpc/unary.h"
+#include "services/eager/paths.h"
 #include "tests/cluster/faults.h"
 #include "tests/support/graphs.h"
 

@@ -2,5 +2,5 @@ load("//tools:tests.bzl", "cmocka_tests")
 
 cmocka_tests(deps = [
     "//device",
-    "//tests/kernels/files:scratch",
+    "//tests/io/files:scratch",
 ])

@@ -1,6 +1,6 @@
 #include "device/cgroup.h"
 
-#include "tests/kernels/files/scratch.h"
+#include "tests/io/files/scratch.h"
 
 #define FILES(...) ((const char *const[]){__VA_ARGS__, NULL})
 #define UNLIMITED "9223372036854771712\n"

@@ -2,7 +2,7 @@
 #include "device/variable.h"
 #include "executor/cost_model.h"
 #include "graph/graph_def.h"
-#include "graph/prune.h"
+#include "graph/passes/prune.h"
 #include "tests/support/gate.h"
 #include "tests/support/graphs.h"
 #include "tests/support/support.h"

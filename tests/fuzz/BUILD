@@ -18,7 +18,7 @@ cc_library(
         "//cli",
         "//executor",
         "//kernels",
-        "//kernels/bundle",
+        "//io/checkpoint",
         "//tests/support:graphs",
         "//tests/support:mock_master",
     ],

@@ -1,6 +1,6 @@
 // A checkpoint's two files, joined by a mark. Its tensors are restored, whole and in part.
 #include "base/clock.h"
-#include "kernels/bundle/bundle.h"
+#include "io/checkpoint/bundle.h"
 #include "tests/fuzz/runner.h"
 #include "tests/fuzz/sandbox.h"
 #include "tests/fuzz/target.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/clock.h"
-#include "rpc/channel.h"
+#include "rpc/grpc/channel.h"
 
 #define FUZZ_PATIENCE (60 * TR_SECOND)
 #define FUZZ_CALL_TIME (30 * TR_MILLISECOND)  // For a call that may well wait for good.

@@ -3,7 +3,7 @@
 #include <zlib.h>
 
 #include "base/clock.h"
-#include "kernels/files/records.h"
+#include "io/files/records.h"
 #include "tensor/elements.h"
 #include "tests/fuzz/runner.h"
 #include "tests/fuzz/sandbox.h"

@@ -1,7 +1,7 @@
 // Targets for the link. They speak to the ps as its master would, about a partition that receives, adds and sends.
 #include <stdlib.h>
 
-#include "rpc/lanes.h"
+#include "rpc/link/framing.h"
 #include "tensor/elements.h"
 #include "tests/fuzz/cluster.h"
 #include "tests/fuzz/graph_seeds.h"

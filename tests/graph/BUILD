@@ -1,6 +1,3 @@
 load("//tools:tests.bzl", "cmocka_tests")
 
-cmocka_tests(deps = [
-    "//graph",
-    "//tests/support:graphs",
-])
+cmocka_tests(deps = ["//graph"])

@@ -32,7 +32,7 @@ cc_library(
     visibility = ["//tests:__subpackages__"],
     deps = [
         ":support",
-        "//graph",
+        "//graph/passes",
     ],
 )
 
@@ -43,5 +43,5 @@ cc_library(
     hdrs = ["mock_master.h"],
     copts = ["-O0"],
     visibility = ["//tests:__subpackages__"],
-    deps = ["//rpc"],
+    deps = ["//rpc/link"],
 )

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "rpc/links.h"
+#include "rpc/link/links.h"
 
 #define PATIENCE (60 * TR_SECOND)
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "proto/link.pb-c.h"
-#include "rpc/packet.h"
+#include "rpc/link/packet.h"
 
 typedef struct test_mock_master test_mock_master_t;
 

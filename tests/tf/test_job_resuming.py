@@ -120,7 +120,7 @@ def test_the_order_in_which_a_model_was_written_does_not_count(jobs, train, tmp_
 @pytest.mark.parametrize("version", [1, 2])
 def test_a_folder_of_each_version_resumes(jobs, tmp_path, version):
     """The folders hold three steps of the graph beside them. Only the second has a record of its job."""
-    data = ROOT / "tests/jobs/folders"
+    data = ROOT / "tests/services/jobs/folders"
     folder = shutil.copytree(data / f"version_{version}", tmp_path / "saved")
     flags = ["--init", "init", "--step", "train", "--fetch", "y", "--checkpoint", folder, "--steps"]
     assert "of other variables" in jobs.refusal(summing(lambda: tf1.Variable(1.0)), *flags, 5, "--resume")
@@ -133,7 +133,7 @@ def test_a_folder_of_each_version_resumes(jobs, tmp_path, version):
 
 
 def test_a_folder_without_a_record_resumes_with_seeded_random_ops(jobs, tmp_path):
-    data = ROOT / "tests/jobs/folders"
+    data = ROOT / "tests/services/jobs/folders"
     folder = shutil.copytree(data / "version_1", tmp_path / "saved")
     with tf.Graph().as_default() as graph:
         tf.import_graph_def(text_format.Parse((data / "model.pbtxt").read_text(), tf1.GraphDef()), name="")

@@ -178,7 +178,7 @@ def test_many_watchers_take_no_threads_and_all_hear_the_end(cluster, jobs):
 
 
 def test_a_text_that_is_not_utf8_cannot_spoil_the_list(cluster, jobs):
-    command = [TRYST, "submit", ROOT / "tests/jobs/counter.pbtxt", "--target", cluster.target]
+    command = [TRYST, "submit", ROOT / "tests/services/jobs/counter.pbtxt", "--target", cluster.target]
     refused = subprocess.run([*command, "--fetch", "one", "--name", b"\xff"], capture_output=True, check=False)
     assert b"is not UTF-8" in refused.stderr
     job = subprocess.check_output([*command, "--fetch", "found", "--feed", b"gate=\xff://x"], text=True).strip()

@@ -1,6 +1,6 @@
 load("//tools:tests.bzl", "cmocka_tests")
 
 cmocka_tests(deps = [
-    "//rpc",
+    "//rpc/link",
     "//worker",
 ])

@@ -1,0 +1,82 @@
+#include "api/client.h"
+
+#include "api/graph.h"
+#include "api/server_flags.h"
+#include "base/alloc.h"
+#include "graph/cluster.h"
+
+static const tr_flag_t embedding_flags[] = {
+    {"task", "JOB:INDEX", "a task to start whether or not the graph names it", TR_FLAG_REPEATS},
+    {0},
+};
+
+static tr_dialer_t dialer_of(tryst_client_t *client) {
+  return (tr_dialer_t){.tls = client->security.tls, .local_servers = client->embedded.list};
+}
+
+tr_status_t tr_client_open_channel(tryst_client_t *client, tr_channel_t **out_channel) {
+  tr_dialer_t dialer = dialer_of(client);
+  return tr_channel_dial(&dialer, client->address, TR_SERVER_SILENCE_TIMEOUT, out_channel);
+}
+
+static tr_status_t connect_to(tryst_client_t *client, tr_str_t target) {
+  tr_str_consume(&target, "grpc://");
+  TR_TRY(tr_address_split(target, &(tr_str_t){0}, &(int32_t){0}));
+  if (!(client->address = tr_arena_strdup(&client->arena, target))) return tr_out_of_memory();
+  return tr_client_open_channel(client, &client->channel);
+}
+
+tryst_status_t tryst_connect(const char *target, tryst_list_t options, tryst_client_t **out_client) {
+  *out_client = NULL;
+  TR_AUTO_ARGUMENTS arguments = {0};
+  TR_TRY(tr_arguments_from_options(TR_FLAG_TABLES(tr_tls_flags), options, &arguments));
+  TR_AUTO(client) *client = TR_NEW(tryst_client_t);
+  if (!client) return tr_out_of_memory();
+  TR_TRY(tr_security_from_flags(&arguments, &client->security, &(tr_server_options_t){0}));
+  TR_TRY(connect_to(client, tr_str(target)));
+  *out_client = TR_TAKE(client);
+  return TR_OK;
+}
+
+tryst_status_t tryst_embed(const tryst_graph_t *graph, tryst_list_t options, tryst_client_t **out_client) {
+  *out_client = NULL;
+  TR_AUTO_ARGUMENTS arguments = {0};
+  TR_TRY(tr_arguments_from_options(TR_FLAG_TABLES(embedding_flags, tr_server_flags), options, &arguments));
+  TR_AUTO(client) *client = TR_NEW(tryst_client_t);
+  if (!client) return tr_out_of_memory();
+  TR_TRY(tr_arguments_keep(&arguments, &client->arena));
+  tr_server_options_t server_options;
+  tryst_list_t tasks;
+  TR_TRY(tr_server_options_from_flags(&arguments, &server_options));
+  TR_TRY(tr_security_from_flags(&arguments, &client->security, &server_options));
+  TR_TRY(tr_flag_list(&arguments, "task", &client->arena, &tasks));
+  TR_TRY(tr_embedded_start(graph ? graph->def : NULL, tasks, server_options, &client->embedded));
+  TR_TRY(connect_to(client, tr_str(client->embedded.addresses[0])));
+  *out_client = TR_TAKE(client);
+  return TR_OK;
+}
+
+tr_status_t tr_client_caller(tryst_client_t *client, tr_caller_t **out_caller) {
+  tr_dialer_t dialer = dialer_of(client);
+  tr_lock(&client->mutex);
+  tr_status_t status = client->loop ? TR_OK : tr_loop_create(&dialer, &client->loop);
+  if (!status && !client->timers) status = tr_timers_create(&client->timers);
+  if (!status && !client->caller)
+    status = tr_caller_create(client->loop, client->timers, TR_SERVER_SILENCE_TIMEOUT, &client->caller);
+  *out_caller = client->caller;
+  tr_unlock(&client->mutex);
+  return status;
+}
+
+void tryst_client_destroy(tryst_client_t *client) {
+  if (!client) return;
+  if (client->caller) tr_caller_close(client->caller);
+  tr_loop_destroy(client->loop);
+  tr_timers_destroy(client->timers);
+  tr_caller_destroy(client->caller);
+  tr_channel_destroy(client->channel);
+  tr_embedded_stop(&client->embedded);
+  tr_security_deinit(&client->security);
+  tr_arena_deinit(&client->arena);
+  tr_free(client);
+}

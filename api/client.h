@@ -1,0 +1,27 @@
+// A way to a master, which may be one of the tasks that the client has embedded.
+#pragma once
+
+#include "api/api.h"
+#include "api/embedded.h"
+#include "api/security.h"
+#include "rpc/grpc/channel.h"
+#include "rpc/grpc/unary.h"
+
+struct tryst_client {
+  tr_arena_t arena;
+  const char *address;  // The master's.
+  tr_security_t security;
+  tr_channel_t *channel;
+  tr_embedded_t embedded;
+
+  tr_mutex_t mutex;  // Guards the making of the rest.
+  tr_loop_t *loop;
+  tr_timers_t *timers;
+  tr_caller_t *caller;
+};
+
+// A further channel to the master, which the caller destroys before the client.
+tr_status_t tr_client_open_channel(tryst_client_t *client, tr_channel_t **out_channel);
+
+// For calls that do not block. Their threads start when they are first needed.
+tr_status_t tr_client_caller(tryst_client_t *client, tr_caller_t **out_caller);

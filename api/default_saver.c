@@ -1,0 +1,85 @@
+// A MetaGraph may come without a saver, as TF Hub's modules do. TensorFlow then restores the variables of its
+// collection "variables" by their names. This adds the nodes that do so.
+#include "api/model.h"
+#include "api/nodes.h"
+#include "graph/graph_def.h"
+#include "tensor/proto.h"
+
+#define SCOPE "tryst_saver/"
+
+static void add_node(tryst_graph_t *graph, const tr_node_t *node, const char *device, char **inputs, size_t count) {
+  Tensorflow__NodeDef *def = tr_node_export(&(tr_graph_t){.arena = &graph->arena}, node, device);
+  def->input = tr_arena_copy(&graph->arena, inputs, count * sizeof *inputs);
+  def->n_input = count;
+  tr_graph_append(graph, def);
+}
+
+// Adds a vector of one string, and gives the node's name.
+static char *add_text(tryst_graph_t *graph, const char *scope, const char *name, const char *text) {
+  Tensorflow__NodeDef *def =
+      tr_string_constant_def(&graph->arena, tr_arena_printf(&graph->arena, "%s/%s", scope, name), text, "");
+  tr_def_attr(def, "value", TR_ATTR_KIND(TENSOR))->tensor->tensor_shape = tr_shape_to_proto(TR_SHAPE(1), &graph->arena);
+  tr_graph_append(graph, def);
+  return def->name;
+}
+
+// As tr_slice_parse reads it.
+static tr_status_t describe_slice(const Tensorflow__SaveSliceInfoDef *slice, tr_arena_t *arena, const char **out_text) {
+  size_t rank = slice->n_full_shape;
+  TR_REQUIRE(rank <= TR_MAX_RANK && slice->n_var_offset == rank && slice->n_var_shape == rank,
+             "its slice is malformed");
+  for (size_t i = 0; i < rank; i++)
+    *out_text = tr_arena_printf(arena, "%s%lld ", *out_text, (long long)slice->full_shape[i]);
+  for (size_t i = 0; i < rank; i++) {
+    *out_text = tr_arena_printf(arena, "%s%s%lld,%lld", *out_text, i ? ":" : "", (long long)slice->var_offset[i],
+                                (long long)slice->var_shape[i]);
+  }
+  return TR_OK;
+}
+
+// The node that assigns the variable gets the name `scope`.
+static tr_status_t add_restore(tryst_graph_t *graph, const Tensorflow__VariableDef *variable, const char *scope) {
+  tr_arena_t *arena = &graph->arena;
+  tr_graph_t builder = {.arena = arena};
+  Tensorflow__NodeDef *def;
+  TR_TRY(tr_graph_find_def(graph, variable->variable_name, &def, &(int32_t){0}));
+  const tr_attr_t *dtype = tr_def_attr(def, "dtype", TR_ATTR_KIND(TYPE));
+  TR_REQUIRE(dtype, "its node has no dtype");
+  const Tensorflow__SaveSliceInfoDef *slice = variable->save_slice_info_def;
+  const char *slice_text = "";
+  if (slice) TR_TRY(describe_slice(slice, arena, &slice_text));
+
+  tr_node_t restore = {.name = tr_arena_printf(arena, "%s/value", scope), .op_name = "RestoreV2"};
+  tr_attr_t *dtypes = tr_message_new(&tensorflow__attr_value__descriptor, arena);
+  dtypes->value_case = TR_ATTR_KIND(LIST);
+  dtypes->list = tr_message_new(&tensorflow__attr_value__list_value__descriptor, arena);
+  dtypes->list->type = tr_arena_copy(arena, &dtype->type, sizeof dtype->type);
+  dtypes->list->n_type = 1;
+  tr_node_set_attr(&builder, &restore, "dtypes", dtypes);
+  char *listing[] = {SCOPE "prefix", add_text(graph, scope, "name", slice ? slice->full_name : def->name),
+                     add_text(graph, scope, "slice", slice_text)};
+  add_node(graph, &restore, def->device, listing, TR_COUNT_OF(listing));
+
+  tr_node_t assign = {.name = scope, .op_name = variable->is_resource ? "AssignVariableOp" : "Assign"};
+  tr_node_set_attr(&builder, &assign, variable->is_resource ? "dtype" : "T", dtype);
+  add_node(graph, &assign, def->device, (char *[]){def->name, (char *)restore.name}, 2);
+  return TR_OK;
+}
+
+tr_status_t tr_graph_add_default_saver(tryst_graph_t *graph, const Tensorflow__CollectionDef__BytesList *variables,
+                                       Tensorflow__SaverDef *out_saver) {
+  tr_arena_t *arena = &graph->arena;
+  TR_REQUIRE(tr_index_get(&graph->names, tr_str(SCOPE "prefix")) < 0, "the name '" SCOPE "prefix' is reserved");
+  tr_graph_append(graph, tr_string_constant_def(arena, SCOPE "prefix", "", ""));
+  char **assignments = TR_ARENA_NEW(arena, char *, variables->n_value);
+  for (size_t i = 0; i < variables->n_value; i++) {
+    Tensorflow__VariableDef *variable;
+    TR_TRY(tr_message_unpack(&tensorflow__variable_def__descriptor, tr_str_of_bytes(variables->value[i]), arena,
+                             &variable));
+    assignments[i] = tr_arena_printf(arena, "^" SCOPE "%zu", i);
+    TR_TRY(tr_status_annotate(add_restore(graph, variable, assignments[i] + 1), "'%s'", variable->variable_name));
+  }
+  add_node(graph, &(tr_node_t){.name = SCOPE "restore", .op_name = "NoOp"}, "", assignments, variables->n_value);
+  *out_saver = (Tensorflow__SaverDef){.filename_tensor_name = SCOPE "prefix", .restore_op_name = SCOPE "restore"};
+  return TR_OK;
+}

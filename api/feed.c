@@ -1,0 +1,36 @@
+// Makes a user's value fit the tensor of a graph that it is fed to.
+#include "api/array.h"
+#include "api/files.h"
+#include "api/graph.h"
+#include "graph/placeholder.h"
+#include "tensor/coerce.h"
+
+static tr_status_t read_value(const char *value, tr_dtype_t dtype, tryst_array_t **out_array) {
+  bool is_quoted = value[0] && strchr("\"'[", value[0]);
+  if (tr_has_extension(value, ".npy") || tr_has_extension(value, ".npz") ||
+      (dtype != TR_STRING && strchr(value, '/'))) {
+    TR_TRY(tryst_array_load(value, out_array));
+    return dtype ? tr_status_annotate(tr_tensor_coerce(&(*out_array)->tensor, dtype), "%s", value) : TR_OK;
+  }
+  TR_REQUIRE(dtype, "the graph does not tell its dtype, so it must come from a .npy file");
+  if (dtype == TR_STRING && !is_quoted) {
+    TR_TRY(tryst_array_create(TRYST_DTYPE_STRING, 0, NULL, NULL, out_array));
+    return tryst_array_set_string(*out_array, 0, value, strlen(value));
+  }
+  return tr_status_annotate(tryst_array_parse((tryst_dtype_t)dtype, value, out_array),
+                            "'%.60s' is no .npy file and no %s literal", value, tr_dtype_name(dtype));
+}
+
+tryst_status_t tryst_graph_read_feed(const tryst_graph_t *graph, const char *name, const char *value,
+                                     tryst_array_t **out_array) {
+  *out_array = NULL;
+  const char *tensor;
+  tr_tensor_type_t type;
+  TR_TRY(tr_graph_resolve_input(graph, name, &tensor));
+  TR_TRY(tr_graph_tensor_type(graph, tensor, &type));
+  TR_AUTO(array) *array = NULL;
+  TR_TRY(read_value(value, type.dtype, &array));
+  TR_TRY(tr_placeholder_check(type.shape, &array->tensor));
+  *out_array = TR_TAKE(array);
+  return TR_OK;
+}

@@ -1,0 +1,167 @@
+#include "api/model.h"
+
+#include <unistd.h>
+
+#include "api/files.h"
+#include "api/nodes.h"
+
+const tr_flag_t tr_model_flags[] = {
+    {"signature", "NAME", "of a saved model; default: serving_default", 0},
+    {"tags", "TAG,TAG", "which graph of a SavedModel; default: serve, or the only one", 0},
+    {"shared-files", NULL, "have the tasks read a saved model's variables themselves", 0},
+    {0},
+};
+
+static const Tensorflow__CollectionDef *find_collection(const Tensorflow__MetaGraphDef *meta, const char *name) {
+  for (size_t i = 0; i < meta->n_collection_def; i++) {
+    if (strcmp(meta->collection_def[i]->key, name) == 0) return meta->collection_def[i]->value;
+  }
+  return NULL;
+}
+
+static bool set_up_with_collection(tryst_graph_t *graph, const Tensorflow__MetaGraphDef *meta, const char *name) {
+  const Tensorflow__CollectionDef *collection = find_collection(meta, name);
+  if (!collection || !collection->node_list) return false;
+  for (size_t i = 0; i < collection->node_list->n_value; i++)
+    TR_PUSH(&graph->arena, &graph->setup, collection->node_list->value[i]);
+  return true;
+}
+
+// Each generation of TensorFlow has recorded the op that fills tables in another place.
+static void set_up_tables(tryst_graph_t *graph, const Tensorflow__MetaGraphDef *meta) {
+  for (size_t i = 0; i < meta->n_signature_def; i++) {
+    const Tensorflow__SignatureDef *def = meta->signature_def[i]->value;
+    if (strcmp(meta->signature_def[i]->key, "__saved_model_init_op") != 0) continue;
+    if (!def || !def->n_outputs || !def->outputs[0]->value) continue;
+    TR_PUSH(&graph->arena, &graph->setup, def->outputs[0]->value->name);
+    return;
+  }
+  static const char *const collections[] = {"saved_model_main_op", "legacy_init_op", "table_initializer"};
+  for (size_t i = 0; i < TR_COUNT_OF(collections); i++) {
+    if (set_up_with_collection(graph, meta, collections[i])) return;
+  }
+}
+
+static bool has_checkpoint(tryst_graph_t *graph, const char *prefix) {
+  return access(tr_arena_printf(&graph->arena, "%s.index", prefix), F_OK) == 0;
+}
+
+static tr_status_t set_up_variables(tryst_graph_t *graph, const Tensorflow__MetaGraphDef *meta, const char *prefix,
+                                    const tr_arguments_t *arguments) {
+  Tensorflow__SaverDef saver;
+  tr_status_t status = TR_OK;
+  if (meta->saver_def) {
+    saver = *meta->saver_def;
+  } else {
+    const Tensorflow__CollectionDef *variables = find_collection(meta, "variables");
+    if (!variables || !variables->bytes_list || !has_checkpoint(graph, prefix)) return TR_OK;
+    status = tr_graph_add_default_saver(graph, variables->bytes_list, &saver);
+  }
+  if (!status) status = tr_graph_set_checkpoint(graph, &saver, prefix, tr_flag(arguments, "shared-files") != NULL);
+  return tr_status_annotate(status, "restoring the variables");
+}
+
+static bool has_variables(const Tensorflow__GraphDef *def) {
+  for (size_t i = 0; i < def->n_node; i++) {
+    if (tr_op_declares_variable(def->node[i]->op)) return true;
+  }
+  return false;
+}
+
+static tr_status_t locate_asset(tryst_graph_t *graph, const Tensorflow__AssetFileDef *asset, const char *folder) {
+  TR_REQUIRE(asset->tensor_info, "asset '%s' names no tensor", asset->filename);
+  Tensorflow__NodeDef *node;
+  TR_TRY(tr_status_annotate(tr_graph_find_def(graph, asset->tensor_info->name, &node, &(int32_t){0}), "asset '%s'",
+                            asset->filename));
+  const char *path = tr_arena_printf(&graph->arena, "%s/assets/%s", folder, asset->filename);
+  *node = *tr_string_constant_def(&graph->arena, node->name, path, node->device);
+  return TR_OK;
+}
+
+// TensorFlow 1 lists the assets in a collection.
+static tr_status_t locate_assets(tryst_graph_t *graph, const Tensorflow__MetaGraphDef *meta, const char *folder) {
+  for (size_t i = 0; i < meta->n_asset_file_def; i++) TR_TRY(locate_asset(graph, meta->asset_file_def[i], folder));
+  const Tensorflow__CollectionDef *collection = find_collection(meta, "saved_model_assets");
+  for (size_t i = 0; collection && collection->any_list && i < collection->any_list->n_value; i++) {
+    const Tensorflow__CollectionDef__Any *any = collection->any_list->value[i];
+    Tensorflow__AssetFileDef *asset = any->spelled_out_asset;
+    if (!asset)
+      TR_TRY(tr_message_unpack(&tensorflow__asset_file_def__descriptor, tr_str_of_bytes(any->value), &graph->arena,
+                               &asset));
+    TR_TRY(locate_asset(graph, asset, folder));
+  }
+  return TR_OK;
+}
+
+static size_t tag_count(const Tensorflow__MetaGraphDef *meta) {
+  return meta->meta_info_def ? meta->meta_info_def->n_tags : 0;
+}
+
+static bool has_tag(const Tensorflow__MetaGraphDef *meta, tr_str_t tag) {
+  for (size_t i = 0; i < tag_count(meta); i++) {
+    if (tr_str_is(tag, meta->meta_info_def->tags[i])) return true;
+  }
+  return false;
+}
+
+static bool has_exactly(const Tensorflow__MetaGraphDef *meta, tr_str_t tags) {
+  size_t count = 0;
+  for (; tags.size; count++) {
+    if (!has_tag(meta, tr_str_split(&tags, ','))) return false;
+  }
+  return count == tag_count(meta);
+}
+
+static tr_status_t choose_by_tags(const Tensorflow__MetaGraphDef *const *metas, size_t count, const char *tags,
+                                  const Tensorflow__MetaGraphDef **out_meta) {
+  TR_REQUIRE(count, "the SavedModel has no graph");
+  TR_AUTO_BUF choices = {0};
+  for (size_t i = 0; i < count; i++) {
+    *out_meta = metas[i];
+    if ((!tags && count == 1) || has_exactly(metas[i], tr_str(tags ? tags : "serve"))) return TR_OK;
+    tr_buf_printf(&choices, " '");
+    for (size_t j = 0; j < tag_count(metas[i]); j++)
+      tr_buf_printf(&choices, "%s%s", j ? "," : "", metas[i]->meta_info_def->tags[j]);
+    tr_buf_printf(&choices, "'");
+  }
+  return tr_error(TR_NOT_FOUND, "no graph has the tags '%s'; --tags takes%.*s", tags ? tags : "serve",
+                  TR_STR_ARGS(tr_buf_str(&choices)));
+}
+
+static tr_status_t set_graph(tryst_graph_t *graph, const Tensorflow__MetaGraphDef *meta,
+                             const tr_arguments_t *arguments) {
+  TR_TRY(tr_graph_set_def(graph, meta->graph_def));
+  for (size_t i = 0; i < tag_count(meta); i++) TR_PUSH(&graph->arena, &graph->tags, meta->meta_info_def->tags[i]);
+  return tr_graph_set_signatures(graph, meta, tr_flag(arguments, "signature"));
+}
+
+tr_status_t tr_graph_set_saved_model(tryst_graph_t *graph, const Tensorflow__SavedModel *model, const char *folder,
+                                     const tr_arguments_t *arguments) {
+  graph->format = "SavedModel";
+  const Tensorflow__MetaGraphDef *meta;
+  TR_TRY(choose_by_tags((const Tensorflow__MetaGraphDef *const *)model->meta_graphs, model->n_meta_graphs,
+                        tr_flag(arguments, "tags"), &meta));
+  TR_TRY(set_graph(graph, meta, arguments));
+  if (!folder) return TR_OK;
+  TR_TRY(locate_assets(graph, meta, folder));
+  const char *prefix = tr_arena_printf(&graph->arena, "%s/variables/variables", folder);
+  // Where the files are needed and missing, the restore's error names them.
+  if (has_checkpoint(graph, prefix) || has_variables(graph->def))
+    TR_TRY(set_up_variables(graph, meta, prefix, arguments));
+  set_up_tables(graph, meta);
+  return TR_OK;
+}
+
+// A Saver writes PREFIX.meta beside the checkpoint PREFIX.
+tr_status_t tr_graph_set_meta_graph(tryst_graph_t *graph, const Tensorflow__MetaGraphDef *meta, const char *path,
+                                    const tr_arguments_t *arguments) {
+  graph->format = "MetaGraph";
+  TR_TRY(choose_by_tags(&meta, 1, tr_flag(arguments, "tags"), &meta));
+  TR_TRY(set_graph(graph, meta, arguments));
+  if (path && tr_has_extension(path, ".meta")) {
+    const char *prefix = tr_arena_strdup(&graph->arena, (tr_str_t){path, strlen(path) - strlen(".meta")});
+    if (has_checkpoint(graph, prefix)) TR_TRY(set_up_variables(graph, meta, prefix, arguments));
+  }
+  if (graph->setup.count) set_up_tables(graph, meta);
+  return TR_OK;
+}

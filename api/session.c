@@ -1,0 +1,104 @@
+#include "api/session.h"
+
+#include "base/alloc.h"
+#include "graph/graph_def.h"
+#include "proto/master.pb-c.h"
+
+static const tr_flag_t session_flags[] = {
+    {"name", "TEXT", "what logs and the status page call the session", 0},
+    {"isolate", NULL, "keep the variables from other sessions", 0},
+    {"strict-placement", NULL, "refuse a node whose device does not exist", 0},
+    {"log-placement", NULL, "have the master log each node's device", 0},
+    {0},
+};
+
+static tr_status_t create_on_master(tryst_session_t *session, const tr_arguments_t *arguments, int64_t deadline) {
+  Tensorflow__SessionMetadata metadata = TENSORFLOW__SESSION_METADATA__INIT;
+  metadata.name = (char *)tr_flag(arguments, "name");
+  Tensorflow__ConfigProto__Experimental experimental = TENSORFLOW__CONFIG_PROTO__EXPERIMENTAL__INIT;
+  experimental.session_metadata = metadata.name ? &metadata : NULL;
+  Tensorflow__ConfigProto config = TENSORFLOW__CONFIG_PROTO__INIT;
+  config.experimental = &experimental;
+  config.allow_soft_placement = !tr_flag(arguments, "strict-placement");
+  config.log_device_placement = tr_flag(arguments, "log-placement") != NULL;
+  // Restoring a model must not overwrite what other sessions keep under the same names.
+  config.isolate_session_state = tr_flag(arguments, "isolate") || session->graph->setup.count;
+  Tensorflow__CreateSessionRequest request = TENSORFLOW__CREATE_SESSION_REQUEST__INIT;
+  request.graph_def = session->graph->def;
+  request.config = &config;
+  Tensorflow__CreateSessionResponse *response = NULL;
+  TR_TRY(tr_channel_call(session->client->channel, TR_MASTER_METHOD("CreateSession"), &request, deadline,
+                         &tensorflow__create_session_response__descriptor, &session->arena, &response));
+  session->handle = response->session_handle;
+  session->is_open = true;
+  return TR_OK;
+}
+
+static tr_status_t run_node(tryst_session_t *session, const char *node, int64_t deadline) {
+  TR_AUTO(step) *step = NULL;
+  TR_TRY(tryst_step_prepare(session, NULL, NULL, TRYST_LIST(node), NULL, tr_timeout_until(deadline), &step));
+  return tryst_step_run(step, NULL, tr_timeout_until(deadline), NULL);
+}
+
+static tr_status_t set_up(tryst_session_t *session, int64_t deadline) {
+  for (int i = 0; i < session->graph->setup.count; i++) {
+    tr_status_t status = run_node(session, session->graph->setup.items[i], deadline);
+    TR_TRY(tr_status_annotate(status, "setting up the model's variables and tables"));
+  }
+  return TR_OK;
+}
+
+tryst_status_t tryst_session_open(tryst_client_t *client, const tryst_graph_t *graph, tryst_list_t options,
+                                  int64_t timeout_ms, tryst_session_t **out_session) {
+  *out_session = NULL;
+  int64_t deadline = tr_deadline_of_timeout(timeout_ms);
+  TR_AUTO_ARGUMENTS arguments = {0};
+  TR_TRY(tr_arguments_from_options(TR_FLAG_TABLES(session_flags), options, &arguments));
+  TR_AUTO(session) *session = TR_NEW(tryst_session_t);
+  if (!session) return tr_out_of_memory();
+  session->client = client;
+  session->graph = graph;
+  TR_TRY(create_on_master(session, &arguments, deadline));
+  TR_TRY(set_up(session, deadline));
+  *out_session = TR_TAKE(session);
+  return TR_OK;
+}
+
+void tryst_session_close(tryst_session_t *session) {
+  if (!session || !atomic_exchange(&session->is_open, false)) return;
+  Tensorflow__CloseSessionRequest request = TENSORFLOW__CLOSE_SESSION_REQUEST__INIT;
+  request.session_handle = session->handle;
+  TR_AUTO_ARENA arena = {0};
+  Tensorflow__CloseSessionResponse *response = NULL;
+  tr_status_free(tr_channel_call(session->client->channel, TR_MASTER_METHOD("CloseSession"), &request,
+                                 tr_now() + TR_TIDYING_PATIENCE, &tensorflow__close_session_response__descriptor,
+                                 &arena, &response));
+}
+
+void tryst_session_destroy(tryst_session_t *session) {
+  if (!session) return;
+  tryst_session_close(session);
+  tr_arena_deinit(&session->arena);
+  tr_free(session);
+}
+
+// The master names the placeholder that is not fed, but a user knows it by its name in the signature.
+static tr_status_t name_missing_input(const tr_ports_t *inputs, tr_status_t status) {
+  static const char marker[] = "for placeholder tensor '";
+  const char *found = strstr(tr_status_message(status), marker);
+  if (!found) return status;
+  tr_str_t rest = tr_str(found + strlen(marker));
+  tr_str_t node = tr_str_split(&rest, '\'');
+  for (int i = 0; i < inputs->count; i++) {
+    if (tr_str_equal(tr_tensor_name_split(inputs->items[i].tensor, &(int32_t){0}), node))
+      return tr_status_annotate(status, "the signature's input '%s' is not fed", inputs->items[i].name);
+  }
+  return status;
+}
+
+tr_status_t tr_session_explain(const tryst_session_t *session, tr_status_t status) {
+  if (!status) return TR_OK;
+  if (session->is_open) return name_missing_input(&session->graph->signature.inputs, status);
+  tr_status_free(status);
+  return tr_error(TR_CANCELLED, "the session has been closed");
+}

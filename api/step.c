@@ -1,0 +1,124 @@
+#include "api/array.h"
+#include "api/session.h"
+#include "base/alloc.h"
+#include "proto/master.pb-c.h"
+#include "tensor/wire.h"
+
+enum { FEED_FIELD = 3, FETCH_FIELD = 1 };  // Of RunCallableRequest and RunCallableResponse.
+
+static const tr_flag_t step_flags[] = {
+    {"trace", NULL, "record when and where each node runs", 0},
+    {0},
+};
+
+typedef tr_status_t resolve_fn(const tryst_graph_t *graph, const char *name, const char **out_tensor);
+
+static tr_status_t resolve_all(const tryst_graph_t *graph, resolve_fn *resolve, tryst_list_t names, tr_arena_t *arena,
+                               char ***out_tensors, size_t *out_count) {
+  *out_count = tr_list_length(names);
+  const char **tensors = TR_ARENA_NEW(arena, const char *, *out_count + 1);
+  if (!tensors) return tr_out_of_memory();
+  for (size_t i = 0; i < *out_count; i++) TR_TRY(resolve(graph, names[i], &tensors[i]));
+  *out_tensors = (char **)tensors;
+  return TR_OK;
+}
+
+tryst_status_t tryst_step_prepare(tryst_session_t *session, tryst_list_t feeds, tryst_list_t fetches,
+                                  tryst_list_t targets, tryst_list_t options, int64_t timeout_ms,
+                                  tryst_step_t **out_step) {
+  *out_step = NULL;
+  TR_AUTO_ARGUMENTS arguments = {0};
+  TR_TRY(tr_arguments_from_options(TR_FLAG_TABLES(step_flags), options, &arguments));
+  Tensorflow__RunOptions tracing = TENSORFLOW__RUN_OPTIONS__INIT;
+  tracing.trace_level = TENSORFLOW__RUN_OPTIONS__TRACE_LEVEL__FULL_TRACE;
+  Tensorflow__CallableOptions callable = TENSORFLOW__CALLABLE_OPTIONS__INIT;
+  callable.run_options = tr_flag(&arguments, "trace") ? &tracing : NULL;
+  TR_AUTO_ARENA arena = {0};
+  const tryst_graph_t *graph = session->graph;
+  TR_TRY(resolve_all(graph, tr_graph_resolve_input, feeds, &arena, &callable.feed, &callable.n_feed));
+  TR_TRY(resolve_all(graph, tr_graph_resolve_output, fetches, &arena, &callable.fetch, &callable.n_fetch));
+  TR_TRY(resolve_all(graph, tr_graph_resolve_output, targets, &arena, &callable.target, &callable.n_target));
+
+  TR_AUTO_FREE tryst_step_t *step = TR_NEW(tryst_step_t);
+  if (!step) return tr_out_of_memory();
+  Tensorflow__MakeCallableRequest request = TENSORFLOW__MAKE_CALLABLE_REQUEST__INIT;
+  request.session_handle = session->handle;
+  request.options = &callable;
+  Tensorflow__MakeCallableResponse *response = NULL;
+  tr_status_t status = tr_channel_call(session->client->channel, TR_MASTER_METHOD("MakeCallable"), &request,
+                                       tr_deadline_of_timeout(timeout_ms),
+                                       &tensorflow__make_callable_response__descriptor, &arena, &response);
+  if (status) return tr_session_explain(session, status);
+  *step = (tryst_step_t){session, response->handle, callable.n_feed, callable.n_fetch};
+  *out_step = TR_TAKE(step);
+  return TR_OK;
+}
+
+void tryst_step_destroy(tryst_step_t *step) {
+  if (step && step->session->is_open) {
+    Tensorflow__ReleaseCallableRequest request = TENSORFLOW__RELEASE_CALLABLE_REQUEST__INIT;
+    request.session_handle = step->session->handle;
+    request.handle = step->handle;
+    TR_AUTO_ARENA arena = {0};
+    Tensorflow__ReleaseCallableResponse *response = NULL;
+    tr_status_free(tr_channel_call(step->session->client->channel, TR_MASTER_METHOD("ReleaseCallable"), &request,
+                                   tr_now() + TR_TIDYING_PATIENCE, &tensorflow__release_callable_response__descriptor,
+                                   &arena, &response));
+  }
+  tr_free(step);
+}
+
+tr_status_t tr_step_write_request(const tryst_step_t *step, tryst_array_t *const *feeds, tr_rope_t *out_request) {
+  Tensorflow__RunCallableRequest request = TENSORFLOW__RUN_CALLABLE_REQUEST__INIT;
+  request.session_handle = step->session->handle;
+  request.handle = step->handle;
+  tr_message_pack(&request, &out_request->own);
+  for (size_t i = 0; i < step->feed_count; i++) {
+    TR_REQUIRE(feeds && feeds[i], "feed %zu has no array", i);
+    TR_TRY(tr_wire_write_tensor(out_request, FEED_FIELD, NULL, &feeds[i]->tensor));
+  }
+  return tr_check_request_size(tr_rope_size(out_request));
+}
+
+typedef struct {
+  const tryst_step_t *step;
+  tryst_array_t **fetches;
+  size_t count;
+} fetching_t;
+
+static tr_status_t read_fetch(void *context, tr_reader_t field) {
+  fetching_t *fetching = context;
+  if (fetching->count++ >= fetching->step->fetch_count) return TR_OK;
+  tr_tensor_t tensor;
+  TR_TRY(tr_wire_read_tensor(NULL, field, &tensor));
+  return tr_array_of_tensor(&tensor, &fetching->fetches[fetching->count - 1]);
+}
+
+tr_status_t tr_step_read_response(const tryst_step_t *step, tr_reader_t response, tryst_array_t **out_fetches,
+                                  tr_buf_t *out_rest) {
+  fetching_t fetching = {step, out_fetches, 0};
+  tr_status_t status = tr_wire_extract(response, FETCH_FIELD, read_fetch, &fetching, out_rest);
+  if (!status && fetching.count != step->fetch_count)
+    status =
+        tr_error(TR_INTERNAL, "the master returned %zu tensors for %zu fetches", fetching.count, step->fetch_count);
+  if (status) tr_arrays_clear(out_fetches, step->fetch_count);
+  return status;
+}
+
+static tr_status_t read_fetches(void *context, tr_reader_t response) {
+  const fetching_t *fetching = context;
+  TR_AUTO_BUF rest = {0};
+  return tr_step_read_response(fetching->step, response, fetching->fetches, &rest);
+}
+
+tryst_status_t tryst_step_run(tryst_step_t *step, tryst_array_t *const *feeds, int64_t timeout_ms,
+                              tryst_array_t **out_fetches) {
+  TR_REQUIRE(out_fetches || !step->fetch_count, "the step has fetches, and nowhere to put them");
+  for (size_t i = 0; i < step->fetch_count; i++) out_fetches[i] = NULL;
+  TR_CLEANUP(tr_rope_deinit) tr_rope_t request = {0};
+  TR_TRY(tr_step_write_request(step, feeds, &request));
+  tr_status_t status = tr_channel_exchange(step->session->client->channel, TR_MASTER_METHOD("RunCallable"), &request,
+                                           tr_deadline_of_timeout(timeout_ms), read_fetches,
+                                           &(fetching_t){.step = step, .fetches = out_fetches});
+  return tr_session_explain(step->session, status);
+}

@@ -1,0 +1,59 @@
+#include "graph/passes/prune.h"
+#include "graph/passes/rewrite.h"
+
+tr_optimizer_t tr_optimizer_from_options(const Tensorflow__GraphOptions *options) {
+  static const Tensorflow__RewriterConfig default_rewriter = TENSORFLOW__REWRITER_CONFIG__INIT;
+  static const Tensorflow__OptimizerOptions default_classic = TENSORFLOW__OPTIMIZER_OPTIONS__INIT;
+  const Tensorflow__RewriterConfig *rewriter =
+      options && options->rewrite_options ? options->rewrite_options : &default_rewriter;
+  const Tensorflow__OptimizerOptions *classic =
+      options && options->optimizer_options ? options->optimizer_options : &default_classic;
+  if (rewriter->disable_meta_optimizer) return (tr_optimizer_t){0};
+  const Tensorflow__RewriterConfig__Toggle off = TENSORFLOW__REWRITER_CONFIG__TOGGLE__OFF;
+  bool is_level_one = classic->opt_level != TENSORFLOW__OPTIMIZER_OPTIONS__LEVEL__L0;
+  return (tr_optimizer_t){
+      .folds_constants = rewriter->constant_folding != off && (is_level_one || classic->do_constant_folding),
+      .merges_duplicates = rewriter->common_subgraph_elimination != off &&
+                           (is_level_one || classic->do_common_subexpression_elimination),
+      .bypasses_relays = rewriter->dependency_optimization != off,
+      .fuses_products = rewriter->remapping != off,
+      .fuses_elementwise = rewriter->arithmetic_optimization != off,
+  };
+}
+
+bool tr_options_inline_calls(const Tensorflow__GraphOptions *options) {
+  const Tensorflow__RewriterConfig *rewriter = options ? options->rewrite_options : NULL;
+  return !rewriter || (!rewriter->disable_meta_optimizer &&
+                       rewriter->function_optimization != TENSORFLOW__REWRITER_CONFIG__TOGGLE__OFF);
+}
+
+int32_t *tr_graph_count_readers(const tr_graph_t *graph) {
+  int32_t *readers = TR_ARENA_NEW(graph->arena, int32_t, graph->nodes.count);
+  for (int32_t i = 0; i < graph->roots.count; i++) readers[graph->roots.items[i]] = TR_PINNED;
+  for (int32_t id = 0; id < graph->nodes.count; id++) {
+    const tr_node_t *node = tr_graph_node(graph, id);
+    for (int i = 0; i < tr_node_source_count(node); i++) {
+      int32_t *count = &readers[*tr_node_source(node, i)];
+      bool reads_first_output = i < node->inputs.count && node->inputs.items[i].port == 0;
+      *count = reads_first_output && *count != TR_PINNED ? *count + 1 : TR_PINNED;
+    }
+  }
+  return readers;
+}
+
+tr_status_t tr_graph_optimize(tr_graph_t *graph, const tr_optimizer_t *optimizer) {
+  if (optimizer->bypasses_relays) tr_graph_skip_unread(graph);
+  if (optimizer->folds_constants || optimizer->merges_duplicates || optimizer->bypasses_relays) {
+    tr_graph_simplify(graph, optimizer);
+    TR_TRY(tr_graph_prune(graph));
+  }
+  if (optimizer->fuses_products) {
+    tr_graph_fuse_products(graph, optimizer);
+    TR_TRY(tr_graph_prune(graph));
+  }
+  if (optimizer->fuses_elementwise) {
+    tr_graph_fuse_elementwise(graph);
+    TR_TRY(tr_graph_prune(graph));
+  }
+  return TR_OK;
+}

@@ -1,0 +1,24 @@
+load("//tools:layers.bzl", "visible_from")
+
+cc_library(
+    name = "checkpoint",
+    srcs = glob(
+        [
+            "*.c",
+            "*.h",
+        ],
+        exclude = [
+            "bundle.h",
+            "slice.h",
+        ],
+    ),
+    hdrs = [
+        "bundle.h",
+        "slice.h",
+    ],
+    visibility = visible_from("io/checkpoint"),
+    deps = [
+        "//io/files",
+        "//third_party:snappy",
+    ],
+)

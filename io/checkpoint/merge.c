@@ -1,0 +1,142 @@
+// Makes one checkpoint of several parts. The parts and the merged prefix are all locked meanwhile.
+#include "base/alloc.h"
+#include "io/checkpoint/bundle.h"
+#include "io/checkpoint/replacement.h"
+#include "io/files/lock.h"
+
+enum { MERGED_LOCK, FIRST_PART_LOCK };
+
+typedef struct {
+  tr_str_t prefix;
+  int32_t shard_count;  // Zero if the part is missing.
+  uint64_t step_id;
+} part_t;
+
+typedef struct {
+  const tr_files_t *files;
+  unsigned flags;
+  part_t *parts;
+  int64_t part_count;
+  tr_catalog_t catalog;
+  tr_replacement_t replacement;
+  tr_lock_set_t locks;
+} merge_t;
+
+static void deinit_merge(merge_t *merge) {
+  tr_lock_set_deinit(&merge->locks);
+  tr_replacement_deinit(&merge->replacement);
+  tr_catalog_deinit(&merge->catalog);
+  tr_free(merge->parts);
+}
+
+static tr_status_t lock_all(merge_t *merge) {
+  TR_TRY(tr_lock_set_init(&merge->locks, FIRST_PART_LOCK + merge->part_count));
+  TR_TRY(tr_lock_set_add(&merge->locks, merge->files, &merge->replacement.index.path));
+  for (int64_t i = 0; i < merge->part_count; i++) {
+    tr_path_t index;
+    TR_TRY(tr_bundle_index_path(merge->parts[i].prefix, &index));
+    TR_TRY(tr_lock_set_add(&merge->locks, merge->files, &index));
+  }
+  return tr_lock_set_acquire(&merge->locks, merge->files);
+}
+
+// Adds one part to the catalog, and makes sure that its data files are there to be moved.
+static tr_status_t gather(merge_t *merge, int64_t position) {
+  part_t *part = &merge->parts[position];
+  int32_t first = merge->catalog.shard_count;
+  tr_status_t status = tr_lock_set_covers(&merge->locks, FIRST_PART_LOCK + position)
+                           ? tr_catalog_load(&merge->catalog, merge->files, part->prefix)
+                           : tr_error(TR_NOT_FOUND, "the folder of '%.*s.index' is missing", TR_STR_ARGS(part->prefix));
+  if (tr_status_code(status) == TR_NOT_FOUND) {
+    tr_status_t missing = merge->flags & TR_MERGE_ALLOWS_MISSING ? TR_OK : tr_invalid("%s", tr_status_message(status));
+    tr_status_free(status);
+    return missing;
+  }
+  TR_TRY(status);
+  part->shard_count = merge->catalog.shard_count - first;
+  part->step_id = merge->catalog.step_id;
+  merge->catalog.step_id = 0;
+  for (int32_t i = 0; i < part->shard_count; i++) {
+    tr_path_t path;
+    TR_TRY(tr_bundle_data_path(part->prefix, i, part->shard_count, &path));
+    TR_AUTO_FILE file = {0};
+    TR_TRY(tr_file_open(merge->files, &path, &file));
+  }
+  return TR_OK;
+}
+
+// Parts from two saves would make a checkpoint that looks sound, of a state that never was.
+static tr_status_t refuse_other_saves(const merge_t *merge) {
+  bool has_saved = merge->flags & TR_MERGE_FOLLOWS_SAVES;
+  const part_t *foreign = NULL;
+  for (const part_t *part = merge->parts; part < merge->parts + merge->part_count; part++) {
+    if (!part->step_id) continue;
+    has_saved |= part->step_id == merge->files->step_id;
+    if (part->step_id != merge->files->step_id) foreign = part;
+  }
+  if (!has_saved || !foreign) return TR_OK;
+  return tr_error(TR_ABORTED,
+                  "'%.*s' was written by another save to '%.*s', so this save leaves that checkpoint as it is",
+                  TR_STR_ARGS(foreign->prefix), TR_STR_ARGS(merge->replacement.prefix));
+}
+
+// With hard links the parts stay whole, so a merge that is cut short can be run again.
+static tr_status_t stage_data(const merge_t *merge) {
+  int32_t staged = 0;
+  for (const part_t *part = merge->parts; part < merge->parts + merge->part_count; part++) {
+    for (int32_t shard = 0; shard < part->shard_count; shard++) {
+      tr_path_t from;
+      tr_path_t to;
+      TR_TRY(tr_bundle_data_path(part->prefix, shard, part->shard_count, &from));
+      TR_TRY(tr_replacement_path(&merge->replacement, staged++, &to));
+      tr_status_t status = tr_files_link(merge->files, &from, &to);
+      if (!status) continue;
+      tr_status_free(status);
+      TR_TRY(tr_files_rename(merge->files, &from, &to));
+    }
+  }
+  return TR_OK;
+}
+
+static bool is_merged_prefix(const merge_t *merge, int64_t position) {
+  return merge->locks.locks[FIRST_PART_LOCK + position].first == MERGED_LOCK;
+}
+
+// A merge that adds to what is at its prefix has read that under the lock, and so comes after any other save.
+static bool is_overtaken(const merge_t *merge) {
+  for (int64_t i = 0; i < merge->part_count; i++) {
+    if (is_merged_prefix(merge, i)) return false;
+  }
+  return tr_draft_is_overtaken(&merge->replacement.index);
+}
+
+static tr_status_t remove_parts(const merge_t *merge) {
+  for (int64_t i = 0; i < merge->part_count; i++) {
+    const part_t *part = &merge->parts[i];
+    if (!part->shard_count || is_merged_prefix(merge, i)) continue;
+    tr_path_t index;
+    TR_TRY(tr_bundle_index_path(part->prefix, &index));
+    tr_files_tidy(merge->files, &index);
+    TR_TRY(tr_bundle_remove_data(merge->files, part->prefix, part->shard_count));
+  }
+  return TR_OK;
+}
+
+tr_status_t tr_bundle_merge(const tr_files_t *files, const tr_tensor_t *prefixes, tr_str_t merged_prefix,
+                            unsigned flags) {
+  TR_CLEANUP(deinit_merge) merge_t merge = {.files = files, .flags = flags, .part_count = prefixes->count};
+  if (!(merge.parts = tr_alloc_array((size_t)merge.part_count, sizeof *merge.parts))) return tr_out_of_memory();
+  for (int64_t i = 0; i < merge.part_count; i++) merge.parts[i].prefix = tr_tensor_string(prefixes, i);
+  TR_TRY(tr_replacement_begin(files, merged_prefix, &merge.replacement));
+  TR_TRY(lock_all(&merge));
+  for (int64_t i = 0; i < merge.part_count; i++) TR_TRY(gather(&merge, i));
+  TR_REQUIRE(merge.catalog.shard_count, "none of the checkpoints to merge into '%.*s' exists",
+             TR_STR_ARGS(merged_prefix));
+  TR_TRY(refuse_other_saves(&merge));
+  if (!is_overtaken(&merge)) {
+    TR_TRY(tr_replacement_plan(&merge.replacement, &merge.catalog));
+    TR_TRY(stage_data(&merge));
+    TR_TRY(tr_replacement_commit(&merge.replacement, &merge.catalog));
+  }
+  return remove_parts(&merge);
+}

@@ -1,0 +1,155 @@
+#include "io/checkpoint/sorted_table.h"
+
+#include <snappy-c.h>
+
+#include "io/files/crc.h"
+
+enum {
+  FOOTER_SIZE = 48,
+  TRAILER_SIZE = 5,  // After each block: its compression, and a checksum.
+  BLOCK_SIZE = 256 << 10,
+  MAX_GROWTH = 64,  // Neither Snappy nor shared prefixes make a sound block this many times larger.
+};
+enum { STORED_PLAIN, STORED_SNAPPY };
+
+static const uint64_t magic = 0xdb4775248b80fb57;
+
+int tr_key_compare(tr_str_t a, tr_str_t b) {
+  int order = a.size && b.size ? memcmp(a.data, b.data, TR_MIN(a.size, b.size)) : 0;
+  return order ? order : (a.size > b.size) - (a.size < b.size);
+}
+
+static tr_status_t damaged(const char *problem) { return tr_error(TR_DATA_LOSS, "%s", problem); }
+
+static tr_status_t uncompress(tr_arena_t *arena, tr_str_t *block) {
+  size_t size;
+  if (snappy_uncompressed_length(block->data, block->size, &size) || size / MAX_GROWTH > block->size) {
+    return damaged("a compressed block has a wrong length");
+  }
+  char *plain = tr_arena_alloc(arena, size);
+  if (snappy_uncompress(block->data, block->size, plain, &size)) return damaged("a compressed block is malformed");
+  *block = (tr_str_t){plain, size};
+  return TR_OK;
+}
+
+// Finds the block that `handle` points to. It must start at `*first_unread` or later, so no byte is parsed twice.
+static tr_status_t find_block(tr_str_t file, tr_str_t handle, uint64_t *first_unread, tr_arena_t *arena,
+                              tr_str_t *out_block) {
+  uint64_t offset;
+  uint64_t size;
+  if (!tr_str_read_varint(&handle, &offset) || !tr_str_read_varint(&handle, &size) || offset < *first_unread ||
+      offset > file.size || size > file.size - offset || file.size - offset - size < TRAILER_SIZE) {
+    return damaged("a block is out of place");
+  }
+  *first_unread = offset + size + TRAILER_SIZE;
+  *out_block = (tr_str_t){file.data + offset, size};
+  const char *trailer = out_block->data + size;
+  if (!tr_crc_matches((tr_str_t){out_block->data, size + 1}, trailer + 1)) return damaged("a checksum does not match");
+  if (*trailer == STORED_SNAPPY) return uncompress(arena, out_block);
+  return *trailer == STORED_PLAIN ? TR_OK : damaged("a block has an unknown compression");
+}
+
+// A row gives only the part of its key that differs from the one before. The block ends with the offsets of the rows
+// that give all of theirs, and the number of those.
+static tr_status_t parse_block(tr_str_t block, tr_arena_t *arena, tr_rows_t *rows) {
+  uint32_t restart_count = UINT32_MAX;
+  if (block.size >= sizeof restart_count) memcpy(&restart_count, block.data + block.size - 4, 4);
+  if (restart_count >= block.size / 4) return damaged("a block is malformed");
+  size_t room = block.size * MAX_GROWTH;
+  block.size -= ((size_t)restart_count + 1) * 4;
+  for (tr_str_t key = tr_str(""); block.size;) {
+    uint64_t shared;
+    uint64_t fresh;
+    uint64_t value_size;
+    if (!tr_str_read_varint(&block, &shared) || !tr_str_read_varint(&block, &fresh) ||
+        !tr_str_read_varint(&block, &value_size) || shared > key.size || fresh > block.size ||
+        value_size > block.size - fresh || shared + fresh > room) {
+      return damaged("a row is malformed");
+    }
+    room -= shared + fresh;
+    char *joined = tr_arena_alloc(arena, shared + fresh + 1);
+    memcpy(mempcpy(joined, key.data, shared), block.data, fresh);
+    key = (tr_str_t){joined, shared + fresh};
+    if (rows->count && tr_key_compare(rows->items[rows->count - 1].key, key) >= 0) return damaged("keys are unsorted");
+    TR_PUSH(arena, rows, (tr_row_t){key, {block.data + fresh, value_size}});
+    block = (tr_str_t){block.data + fresh + value_size, block.size - fresh - value_size};
+  }
+  return TR_OK;
+}
+
+tr_status_t tr_sorted_table_parse(tr_str_t bytes, tr_arena_t *arena, tr_rows_t *out_rows) {
+  if (bytes.size < FOOTER_SIZE || memcmp(bytes.data + bytes.size - sizeof magic, &magic, sizeof magic) != 0) {
+    return damaged("it is cut short, or is no index at all");
+  }
+  bytes.size -= FOOTER_SIZE;
+  tr_str_t footer = {bytes.data + bytes.size, FOOTER_SIZE - sizeof magic};
+  uint64_t ignored;
+  for (int i = 0; i < 2; i++) tr_str_read_varint(&footer, &ignored);  // The handle of a block that is always empty.
+
+  tr_str_t block = {0};
+  tr_rows_t blocks = {0};
+  TR_TRY(find_block(bytes, footer, &(uint64_t){0}, arena, &block));
+  TR_TRY(parse_block(block, arena, &blocks));
+  uint64_t first_unread = 0;
+  for (int i = 0; i < blocks.count; i++) {
+    TR_TRY(find_block(bytes, blocks.items[i].value, &first_unread, arena, &block));
+    TR_TRY(parse_block(block, arena, out_rows));
+  }
+  return TR_OK;
+}
+
+// Every row gives its whole key: an index is small beside its tensors.
+typedef struct {
+  tr_buf_t rows;
+  tr_buf_t offsets;
+} block_t;
+
+static void deinit_block(block_t *block) {
+  tr_buf_deinit(&block->rows);
+  tr_buf_deinit(&block->offsets);
+}
+
+static void append_uint32(tr_buf_t *buf, size_t value) { tr_buf_append(buf, &(uint32_t){(uint32_t)value}, 4); }
+
+static void add_row(block_t *block, tr_row_t row) {
+  append_uint32(&block->offsets, block->rows.size);
+  tr_buf_append_varint(&block->rows, 0);
+  tr_buf_append_varint(&block->rows, row.key.size);
+  tr_buf_append_varint(&block->rows, row.value.size);
+  tr_buf_append(&block->rows, row.key.data, row.key.size);
+  tr_buf_append(&block->rows, row.value.data, row.value.size);
+}
+
+// Moves the rows of `block` to the end of `file`, and appends their place to `handle`.
+static void flush_block(block_t *block, tr_buf_t *file, tr_buf_t *handle) {
+  if (block->offsets.size == 0) append_uint32(&block->offsets, 0);
+  size_t start = file->size;
+  tr_buf_append(file, block->rows.data, block->rows.size);
+  tr_buf_append(file, block->offsets.data, block->offsets.size);
+  append_uint32(file, block->offsets.size / 4);
+  tr_buf_append_varint(handle, start);
+  tr_buf_append_varint(handle, file->size - start);
+  tr_buf_append(file, &(char){STORED_PLAIN}, 1);
+  append_uint32(file, tr_crc_mask(tr_crc_extend(0, tr_buf_str(file).data + start, file->size - start)));
+  file->failed |= block->rows.failed || block->offsets.failed || handle->failed;
+  block->rows.size = block->offsets.size = 0;
+}
+
+void tr_sorted_table_build(const tr_rows_t *rows, tr_buf_t *out_bytes) {
+  TR_CLEANUP(deinit_block) block_t block = {0};
+  TR_CLEANUP(deinit_block) block_t list_of_blocks = {0};
+  for (int i = 0; i < rows->count; i++) {
+    add_row(&block, rows->items[i]);
+    if (block.rows.size < BLOCK_SIZE && i + 1 < rows->count) continue;
+    TR_AUTO_BUF handle = {0};
+    flush_block(&block, out_bytes, &handle);
+    add_row(&list_of_blocks, (tr_row_t){rows->items[i].key, tr_buf_str(&handle)});
+  }
+  TR_AUTO_BUF handles = {0};
+  flush_block(&block, out_bytes, &handles);
+  flush_block(&list_of_blocks, out_bytes, &handles);
+  char footer[FOOTER_SIZE] = {0};
+  memcpy(footer, tr_buf_str(&handles).data, handles.size);
+  memcpy(footer + FOOTER_SIZE - sizeof magic, &magic, sizeof magic);
+  tr_buf_append(out_bytes, footer, sizeof footer);
+}

@@ -1,0 +1,13 @@
+load("//tools:layers.bzl", "visible_from")
+
+cc_library(
+    name = "files",
+    srcs = glob(["*.c"]),
+    hdrs = glob(["*.h"]),
+    visibility = visible_from("io/files"),
+    deps = [
+        "//tensor",
+        "//third_party:isal",
+        "//third_party:zlib",
+    ],
+)

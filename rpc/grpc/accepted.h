@@ -1,0 +1,42 @@
+// The connections that a server has accepted, and the closing of those whose client has fallen silent. Thread-safe.
+//
+// gRPC pings a client that has a call open, but would also give up on one whose answer is stuck behind a long message.
+// So the verdict is made here, from the traffic that the kernel has counted.
+#pragma once
+
+#include "base/buf.h"
+#include "base/list.h"
+#include "rpc/grpc/grpc.h"
+#include "rpc/grpc/socket.h"
+
+enum { TR_BEATS_PER_CLIENT_TIMEOUT = 21 };
+
+typedef struct {
+  tr_mutex_t mutex;  // Guards `connections`.
+  tr_buf_t connections;
+  tr_mutex_t calls_mutex;  // Guards `calls`. Every call takes it, so it is not held while the kernel is asked.
+  tr_list_t calls;
+} tr_accepted_t;
+
+void tr_accepted_init(tr_accepted_t *accepted);
+void tr_accepted_deinit(tr_accepted_t *accepted);
+
+// Fails if there is no memory, or if the connection has already ended.
+bool tr_accepted_add(tr_accepted_t *accepted, tr_socket_t socket);
+
+// The socket that a call has arrived on, or a zeroed one.
+tr_socket_t tr_accepted_find(tr_accepted_t *accepted, grpc_call *call);
+
+// A call for which its client must stay alive. Its owner ends it before it lets go of gRPC's call.
+typedef struct {
+  tr_list_t link;
+  tr_accepted_t *accepted;
+  grpc_call *call;
+} tr_open_call_t;
+
+void tr_open_call_begin(tr_open_call_t *open, tr_accepted_t *accepted, grpc_call *call);
+void tr_open_call_end(tr_open_call_t *open);
+
+// Forgets the connections that have ended, and returns whether any remain. One that has shown no life for
+// TR_BEATS_PER_CLIENT_TIMEOUT calls of this is closed, unless it is idle.
+bool tr_accepted_beat(tr_accepted_t *accepted);

@@ -1,0 +1,50 @@
+// What unary calls share with the connections that carry them.
+#pragma once
+
+#include "base/table.h"
+#include "rpc/grpc/dial.h"
+#include "rpc/grpc/unary.h"
+
+struct tr_caller {
+  tr_loop_t *loop;
+  tr_timers_t *timers;
+  int64_t silence_timeout;
+  tr_timer_t beat;
+
+  tr_mutex_t mutex;        // Guards the rest, and whatever changes in connections.
+  tr_table_t connections;  // By address. It owns them.
+  tr_list_t all;           // Also those that have been replaced and still have calls.
+  size_t call_count;
+  tr_condition_t idle;
+  bool is_closed;
+};
+
+// It is never dialled twice, so what it has learnt is about one process, and no back-off delays a call after a restart.
+typedef struct {
+  tr_entry_t entry;
+  tr_list_t place_in_all;
+  bool is_current;  // It is in the table.
+  tr_dial_t dial;
+  tr_list_t calls;  // Of tr_outgoing_t.
+  tr_protocol_t protocol;
+  int ping_count;
+  tr_traffic_t traffic;
+  int silent_beats;
+  int unanswered_beats;
+  uint64_t bytes_sent;
+  uint64_t bytes_received;
+  char address[];
+} tr_connection_t;
+
+typedef struct {
+  tr_list_t link;
+  tr_connection_t *connection;
+  grpc_call *call;
+  bool is_ping;
+} tr_outgoing_t;
+
+// Makes the gRPC call, and counts it as under way. Says whether a ping should follow, which a new connection wants.
+tr_status_t tr_caller_begin(tr_caller_t *caller, const tr_unary_t *unary, size_t request_size, tr_outgoing_t *outgoing,
+                            bool *out_wants_ping);
+
+void tr_caller_end(tr_caller_t *caller, tr_outgoing_t *outgoing, tr_code_t code, size_t response_size);

@@ -1,0 +1,30 @@
+// What goes out and comes back in one call that this process makes, whether it blocks or not.
+#pragma once
+
+#include "rpc/grpc/grpc.h"
+
+// Start from a zeroed one.
+typedef struct {
+  grpc_byte_buffer *request;
+  grpc_byte_buffer *response;
+  grpc_metadata_array headers;
+  grpc_metadata_array trailers;
+  grpc_status_code code;
+  grpc_slice details;
+} tr_exchange_t;
+
+void tr_exchange_deinit(tr_exchange_t *exchange);
+
+// A call is these operations, in this order.
+typedef enum {
+  TR_SEND_HEADERS,
+  TR_SEND_REQUEST,
+  TR_SEND_CLOSE,
+  TR_RECEIVE_HEADERS,
+  TR_RECEIVE_RESPONSE,
+  TR_RECEIVE_STATUS,
+} tr_exchange_op_t;
+
+// Starts those from `first` to `last` as one batch.
+void tr_exchange_start(tr_exchange_t *exchange, grpc_call *call, tr_exchange_op_t first, tr_exchange_op_t last,
+                       void *tag);

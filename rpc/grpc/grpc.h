@@ -1,0 +1,76 @@
+// What the files of this folder share about gRPC's C core.
+#pragma once
+
+#include <grpc/byte_buffer.h>
+#include <grpc/grpc.h>
+#include <grpc/grpc_security.h>
+
+#include "base/rope.h"
+#include "base/sync.h"
+#include "rpc/grpc/event_loop.h"
+
+// gRPC is not built with ThreadSanitizer, which therefore has to be told of each pointer that passes through it.
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#define TR_ANNOUNCE_SENT(pointer) __tsan_release(pointer)
+#define TR_ANNOUNCE_RECEIVED(pointer) __tsan_acquire(pointer)
+#else
+#define TR_ANNOUNCE_SENT(pointer) (void)(pointer)
+#define TR_ANNOUNCE_RECEIVED(pointer) (void)(pointer)
+#endif
+
+// The tag of every operation on the loop's completion queue.
+typedef struct tr_event {
+  void (*complete)(struct tr_event *event, bool succeeded);
+} tr_event_t;
+
+struct tr_loop {
+  grpc_completion_queue *queue;
+  tr_dialer_t dialer;
+  pthread_t thread;
+  atomic_bool may_poll;
+  atomic_bool is_ending;  // Its users have been waited for.
+
+  tr_mutex_t mutex;  // Guards the counts.
+  tr_condition_t drained;
+  size_t user_count;
+  size_t awaited_count;
+};
+
+// Whatever may still start an operation counts as a user, since gRPC aborts if the queue is shut down by then.
+void tr_loop_add_user(tr_loop_t *loop);
+void tr_loop_remove_user(tr_loop_t *loop);
+
+// Waits for a moment with at most `count` users, or for the deadline. One thread at a time.
+void tr_loop_await_users(tr_loop_t *loop, size_t count, int64_t deadline);
+
+// Call on each event before it is handed to gRPC.
+void *tr_event_tag(tr_event_t *event, void (*complete)(tr_event_t *event, bool succeeded));
+
+void tr_grpc_start_batch(grpc_call *call, const grpc_op *ops, size_t count, void *tag);
+
+// Pair with grpc_shutdown.
+void tr_grpc_init(void);
+
+#define TR_GRPC_SETTING(name, number) \
+  { .type = GRPC_ARG_INTEGER, .key = (name), .value.integer = (number) }
+
+// For channels and servers alike. Returns their number, which leaves room for eight more.
+enum { TR_MAX_GRPC_SETTINGS = 32 };
+size_t tr_grpc_settings(grpc_arg out_settings[TR_MAX_GRPC_SETTINGS]);
+
+// For these, a NULL `tls` means plaintext.
+grpc_channel_credentials *tr_grpc_channel_credentials(const tr_tls_t *tls);
+grpc_server_credentials *tr_grpc_server_credentials(const tr_tls_t *tls);
+
+gpr_timespec tr_grpc_deadline(int64_t deadline);
+int64_t tr_deadline_of_grpc(gpr_timespec deadline);
+
+tr_str_t tr_str_of_slice(const grpc_slice *slice);
+tr_status_t tr_status_of_grpc(grpc_status_code code, const grpc_slice *details);
+
+// Consumes the rope. NULL if it has failed.
+grpc_byte_buffer *tr_grpc_message(tr_rope_t *rope);
+
+// A reader over a message, which may be NULL for an empty one. It borrows the message and `pieces`.
+tr_status_t tr_grpc_reader(const grpc_byte_buffer *message, tr_buf_t *pieces, tr_reader_t *out_reader);

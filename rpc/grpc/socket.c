@@ -1,0 +1,84 @@
+#include "rpc/grpc/socket.h"
+
+#include <fcntl.h>
+#include <linux/tcp.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+// <netinet/tcp.h> has this number, but lacks the counts of bytes and clashes with the kernel's header.
+enum { STATE_ESTABLISHED = 1 };
+
+tr_socket_t tr_socket_of(int descriptor) {
+  tr_socket_t socket = {descriptor, 0};
+  getsockopt(descriptor, SOL_SOCKET, SO_COOKIE, &socket.cookie, &(socklen_t){sizeof socket.cookie});
+  return socket;
+}
+
+bool tr_socket_exists(tr_socket_t socket) {
+  return socket.cookie && tr_socket_of(socket.descriptor).cookie == socket.cookie;
+}
+
+static bool read_info(tr_socket_t socket, struct tcp_info *out_info) {
+  *out_info = (struct tcp_info){0};
+  return socket.cookie &&
+         getsockopt(socket.descriptor, IPPROTO_TCP, TCP_INFO, out_info, &(socklen_t){sizeof *out_info}) == 0 &&
+         tr_socket_exists(socket);
+}
+
+bool tr_socket_is_established(tr_socket_t socket) {
+  struct tcp_info info;
+  return read_info(socket, &info) && info.tcpi_state == STATE_ESTABLISHED;
+}
+
+// It acts on a copy of the descriptor, which cannot come to stand for another socket after it has been checked.
+void tr_socket_shut_down(tr_socket_t socket) {
+  tr_socket_t copy = {tr_socket_exists(socket) ? fcntl(socket.descriptor, F_DUPFD_CLOEXEC, 0) : -1, socket.cookie};
+  if (copy.descriptor < 0) return;
+  if (tr_socket_exists(copy)) shutdown(copy.descriptor, SHUT_RDWR);
+  close(copy.descriptor);
+}
+
+static bool read_end(tr_socket_t socket, __typeof__(getsockname) *get, tr_socket_end_t *out_end) {
+  union {
+    struct sockaddr any;
+    struct sockaddr_in ipv4;
+    struct sockaddr_in6 ipv6;
+  } address = {.ipv6 = {0}};
+  if (get(socket.descriptor, &address.any, &(socklen_t){sizeof address}) != 0 || !tr_socket_exists(socket))
+    return false;
+  if (address.any.sa_family == AF_INET6) {
+    *out_end = (tr_socket_end_t){address.ipv6.sin6_addr, ntohs(address.ipv6.sin6_port)};
+  } else {
+    *out_end = (tr_socket_end_t){.host.s6_addr32 = {0, 0, htonl(UINT16_MAX), address.ipv4.sin_addr.s_addr},
+                                 .port = ntohs(address.ipv4.sin_port)};
+  }
+  return true;
+}
+
+bool tr_socket_own_end(tr_socket_t socket, tr_socket_end_t *out_end) { return read_end(socket, getsockname, out_end); }
+
+bool tr_socket_other_end(tr_socket_t socket, tr_socket_end_t *out_end) {
+  return read_end(socket, getpeername, out_end);
+}
+
+bool tr_socket_end_is_loopback(const tr_socket_end_t *end) {
+  return IN6_IS_ADDR_V4MAPPED(&end->host) ? ntohl(end->host.s6_addr32[3]) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET
+                                          : IN6_IS_ADDR_LOOPBACK(&end->host);
+}
+
+void tr_traffic_update(tr_traffic_t *traffic, tr_socket_t socket) {
+  struct tcp_info info;
+  if (!read_info(socket, &info)) {
+    *traffic = (tr_traffic_t){0};
+    return;
+  }
+  bool has_backlog = info.tcpi_notsent_bytes || info.tcpi_unacked;
+  *traffic = (tr_traffic_t){
+      .has_received = info.tcpi_bytes_received != traffic->received_total,
+      .has_backlog = has_backlog,
+      // A heartbeat that happens to be on its way at one look is no backlog.
+      .is_draining = has_backlog && traffic->has_backlog && info.tcpi_bytes_acked != traffic->acknowledged_total,
+      .received_total = info.tcpi_bytes_received,
+      .acknowledged_total = info.tcpi_bytes_acked,
+  };
+}

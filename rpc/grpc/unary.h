@@ -1,0 +1,68 @@
+// Unary calls that end on the network thread. Thread-safe.
+//
+// Calls to one address share a connection. If nothing listens there, a call fails at once.
+#pragma once
+
+#include "base/cancel.h"
+#include "base/rope.h"
+#include "base/timer.h"
+#include "monitor/report.h"
+#include "proto/message.h"
+#include "rpc/grpc/event_loop.h"
+
+typedef struct tr_caller tr_caller_t;
+
+// With `timers`, a connection is watched while calls are under way, and they fail with UNAVAILABLE once the other side
+// has been silent for `silence_timeout`. It dials as the loop says.
+tr_status_t tr_caller_create(tr_loop_t *loop, tr_timers_t *timers, int64_t silence_timeout, tr_caller_t **out_caller);
+
+// Gives the calls that are under way a moment to end, then fails them with UNAVAILABLE, and refuses new ones.
+void tr_caller_close(tr_caller_t *caller);
+
+// After it is closed and the loop is drained.
+void tr_caller_destroy(tr_caller_t *caller);
+
+// The caller owns this, and keeps it and all that it points to alive until `done` starts.
+typedef struct tr_unary {
+  const char *address;
+  const char *task;     // Optional: "/job:ps/replica:0/task:0". An error then goes through tr_unary_blame.
+  const char *method;   // A path that is never freed, such as "/tensorflow.WorkerService/GetStatus".
+  int64_t deadline;     // Monotonic. Zero for none.
+  tr_cancel_t *cancel;  // Optional. The call then ends with its reason.
+
+  // Consumes `status`, and borrows `response`. Called exactly once, perhaps before the start returns. Must be brief.
+  void (*done)(struct tr_unary *call, tr_status_t status, tr_reader_t response);
+} tr_unary_t;
+
+// These never block. The first consumes the rope. A NULL message is an empty one.
+void tr_unary_start(tr_caller_t *caller, tr_unary_t *call, tr_rope_t *request);
+void tr_unary_start_message(tr_caller_t *caller, tr_unary_t *call, const void *request_message);
+
+// Makes a call whose outcome does not matter.
+void tr_unary_notify(tr_caller_t *caller, const char *address, const char *method, const void *request_message);
+
+// Consumes `status`, and adds the line by which TensorFlow's clients tell which task has failed.
+tr_status_t tr_unary_blame(const tr_unary_t *call, tr_status_t status);
+
+#define TR_WORKER_PATH(method) "/tensorflow.WorkerService/" method
+
+// Tasks whose versions of the link differ treat each other as stock servers.
+#define TR_LINK_VERSION "2"
+
+// A Tryst process of this version answers this method with OK and an empty message, and TensorFlow's server with
+// UNIMPLEMENTED. That does not need its thread pools, so a busy one answers too. HTTP/2's own pings would not do:
+// TensorFlow's server hangs up on those who send many.
+#define TR_PING_PATH "/tryst.v1.Link/Ping" TR_LINK_VERSION
+
+typedef enum {
+  TR_PROTOCOL_UNKNOWN,     // There is no connection, or no answer on it yet.
+  TR_PROTOCOL_LINK,        // It is a Tryst process.
+  TR_PROTOCOL_TENSORFLOW,  // It is a stock server.
+} tr_protocol_t;
+
+// What the process at `address` has shown itself to be, over a connection that still stands. A watched connection asks
+// when it opens. After a call to TR_PING_PATH, the answer is known here by the time of its `done`.
+tr_protocol_t tr_caller_protocol(tr_caller_t *caller, const char *address);
+
+// Lists the stock servers that it is connected to.
+void tr_caller_report(tr_caller_t *caller, tr_report_t *report);

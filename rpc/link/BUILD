@@ -1,0 +1,23 @@
+load("//tools:layers.bzl", "visible_from")
+
+PRIVATE_HEADERS = [
+    "bidi_stream.h",
+    "link.h",
+    "neighbors.h",
+]
+
+cc_library(
+    name = "link",
+    srcs = glob(["*.c"]) + PRIVATE_HEADERS,
+    hdrs = glob(
+        ["*.h"],
+        exclude = PRIVATE_HEADERS,
+    ),
+    visibility = visible_from("rpc/link"),
+    deps = [
+        "//device",
+        "//rendezvous",
+        "//rpc/grpc",
+        "//rpc/grpc:for_link",
+    ],
+)

@@ -1,0 +1,216 @@
+#include "rpc/link/link.h"
+
+#include "base/alloc.h"
+
+enum { REDIAL_MILLISECONDS = 50 };
+
+static void destroy(tr_object_t *object) {
+  tr_link_t *link = (tr_link_t *)object;
+  tr_outbox_deinit(&link->outbox);
+  tr_inbox_deinit(&link->inbox);
+  tr_status_free(link->broken);
+  tr_free(link);
+}
+
+static void write_if_idle(tr_link_t *link) {
+  tr_lock(&link->mutex);
+  bool writes = link->is_open && link->duplex && !link->is_writing && !tr_outbox_is_empty(&link->outbox);
+  tr_object_t *duplex = writes ? tr_retain((tr_object_t *)link->duplex) : NULL;
+  tr_rope_t message = writes ? tr_outbox_take(&link->outbox) : (tr_rope_t){0};
+  link->is_writing |= writes;
+  link->has_written |= writes;
+  tr_unlock(&link->mutex);
+  if (writes) tr_count(&link->sent_bytes, tr_rope_size(&message));
+  if (writes) tr_duplex_write((tr_duplex_t *)duplex, &message);
+  tr_release(duplex);
+}
+
+static void flush(tr_work_t *work) {
+  tr_link_t *link = TR_CONTAINER_OF(work, tr_link_t, flush);
+  tr_lock(&link->mutex);
+  link->is_flush_due = false;
+  tr_unlock(&link->mutex);
+  write_if_idle(link);
+  tr_peer_release(&link->peer);
+}
+
+// Packets gather until the sending thread has nothing more to do, and while a write is in progress.
+static tr_status_t send_packet(tr_peer_t *peer, tr_packet_t *packet) {
+  tr_link_t *link = (tr_link_t *)peer;
+  TR_AUTO_TENSOR content = {0};
+  tr_status_t status = tr_outbox_prepare(link->inbox.memory, packet, &content);
+  tr_lock(&link->mutex);
+  if (!status) status = link->broken ? tr_status_clone(link->broken) : tr_outbox_add(&link->outbox, packet, &content);
+  bool schedules_flush = !status && !link->is_flush_due;
+  link->is_flush_due |= schedules_flush;
+  tr_unlock(&link->mutex);
+  tr_packet_deinit(packet);
+  if (schedules_flush) {
+    tr_peer_retain(peer);
+    tr_agenda_add_flush(&link->flush);
+  }
+  return status;
+}
+
+tr_link_t *tr_link_create(tr_links_t *links, tr_str_t address) {
+  static const tr_class_t type = {"link", destroy};
+  tr_link_t *link = tr_alloc_array(1, sizeof *link + address.size + 1);
+  if (!link) return NULL;
+  tr_object_init(&link->peer.object, &type);
+  link->peer.address = memcpy(link->address, address.data, address.size);
+  link->peer.send = send_packet;
+  link->links = links;
+  link->flush.run = flush;
+  link->inbox.memory = links->device->memory;
+  link->inbox.placer = &links->placer;
+  link->created_time = tr_now();
+  return link;
+}
+
+void tr_link_break(tr_link_t *link, tr_status_t reason) {
+  tr_links_t *links = link->links;
+  tr_outbox_t unsent = {0};
+  tr_lock(&link->mutex);
+  bool is_first = !link->broken;
+  tr_duplex_t *duplex = link->duplex;
+  link->duplex = NULL;
+  if (is_first) {
+    link->broken =
+        tr_status_code(reason) == TR_PERMISSION_DENIED  // Trying again would not help.
+            ? tr_error(TR_PERMISSION_DENIED, "cannot link to %s: %s", link->address, tr_status_message(reason))
+            : tr_error(TR_UNAVAILABLE, "%s", tr_status_message(reason));
+    unsent = link->outbox;
+    link->outbox = (tr_outbox_t){0};
+  }
+  tr_unlock(&link->mutex);
+  tr_status_free(reason);
+  if (!is_first) return;
+  link->peer.is_lost = true;
+  tr_timer_stop(links->device->timers, &link->timer);
+  tr_outbox_deinit(&unsent);
+  tr_links_forget(links, link);
+  links->receiver.lose(links->receiver.context, &link->peer, link->broken);
+  if (duplex) tr_duplex_cancel(duplex);
+  tr_release((tr_object_t *)duplex);
+}
+
+static void on_timer(tr_timer_t *timer);
+
+// The table's reference keeps the link alive while its timer is pending.
+static void set_timer_locked(tr_link_t *link, int64_t delay) {
+  if (!link->broken) tr_timer_start(link->links->device->timers, &link->timer, tr_deadline_after(delay, 1), on_timer);
+}
+
+// Any byte is a sign of life, since a whole message may take longer than the timeout. Acknowledgements are not: the
+// other side sends heartbeats.
+static bool has_fallen_silent(tr_link_t *link, tr_socket_t socket) {
+  tr_traffic_update(&link->traffic, socket);
+  if (link->traffic.has_received) atomic_store_explicit(&link->silent_beats, 0, memory_order_relaxed);
+  return atomic_fetch_add_explicit(&link->silent_beats, 1, memory_order_relaxed) >= TR_BEATS_PER_TIMEOUT;
+}
+
+static void on_timer(tr_timer_t *timer) {
+  tr_link_t *link = (tr_link_t *)tr_peer_retain(&TR_CONTAINER_OF(timer, tr_link_t, timer)->peer);
+  tr_link_options_t options = link->links->options;
+  tr_lock(&link->mutex);
+  bool is_open = link->is_open;
+  bool redials = !link->duplex;
+  tr_socket_t socket = is_open && link->duplex ? tr_duplex_socket(link->duplex) : (tr_socket_t){0};
+  bool is_idle = !link->has_written;
+  link->has_written = false;
+  set_timer_locked(link,
+                   is_open ? options.heartbeat_timeout / TR_BEATS_PER_TIMEOUT : REDIAL_MILLISECONDS * TR_MILLISECOND);
+  tr_unlock(&link->mutex);
+  // A frozen task takes the connection and says nothing. Only those who wait for a start give it longer than that.
+  int64_t patience = link->is_patient ? options.connect_timeout : options.heartbeat_timeout;
+  if (!is_open && tr_now() - link->created_time >= patience) {
+    tr_link_break(link, tr_error(TR_UNAVAILABLE, "it has not answered in %g s", (double)patience / TR_SECOND));
+  } else if (!is_open) {
+    if (redials) tr_link_dial(link);
+  } else if (has_fallen_silent(link, socket)) {
+    tr_link_break(link, tr_error(TR_UNAVAILABLE, TR_SILENCE_FORMAT, (double)options.heartbeat_timeout / TR_SECOND));
+    tr_socket_shut_down(socket);
+  } else if (is_idle) {
+    tr_peer_notify(&link->peer, &(tr_packet_t){.kind = TR_PACKET_HEARTBEAT});
+  }
+  tr_peer_release(&link->peer);
+}
+
+static void on_opened(tr_object_t *owner) {
+  tr_link_t *link = (tr_link_t *)owner;
+  tr_lock(&link->mutex);
+  link->is_open = true;
+  tr_unlock(&link->mutex);
+  write_if_idle(link);
+}
+
+static void deliver(void *context, tr_packet_t *packet) {
+  tr_link_t *link = context;
+  const tr_receiver_t *receiver = &link->links->receiver;
+  if (packet->kind != TR_PACKET_HEARTBEAT) receiver->receive(receiver->context, &link->peer, packet);
+}
+
+static void on_received(tr_object_t *owner, tr_reader_t message) {
+  tr_link_t *link = (tr_link_t *)owner;
+  atomic_store_explicit(&link->silent_beats, 0, memory_order_relaxed);
+  tr_count(&link->received_bytes, message.remaining);
+  tr_lock(&link->mutex);
+  bool is_broken = link->broken != TR_OK;
+  tr_unlock(&link->mutex);
+  tr_status_t status = is_broken ? TR_OK : tr_inbox_read(&link->inbox, message, deliver, link);
+  if (status) tr_link_break(link, status);
+}
+
+static void on_written(tr_object_t *owner) {
+  tr_link_t *link = (tr_link_t *)owner;
+  tr_lock(&link->mutex);
+  link->is_writing = false;
+  tr_unlock(&link->mutex);
+  write_if_idle(link);
+}
+
+// Nothing is written before the link is open, so until then it is safe to try again.
+static void on_closed(tr_object_t *owner, tr_status_t status) {
+  tr_link_t *link = (tr_link_t *)owner;
+  tr_lock(&link->mutex);
+  bool tries_again = !link->is_open && link->is_patient && tr_status_code(status) == TR_UNAVAILABLE;
+  tr_object_t *attempt = tries_again ? (tr_object_t *)link->duplex : NULL;
+  if (tries_again) link->duplex = NULL;
+  tr_unlock(&link->mutex);
+  tr_release(attempt);
+  if (tr_status_code(status) == TR_UNIMPLEMENTED) {
+    link->peer.is_stock = true;
+    status = tr_status_annotate(status, "it is not a Tryst task of this version");
+  }
+  if (tries_again) {
+    tr_status_free(status);
+  } else {
+    tr_link_break(link, status);
+  }
+}
+
+static const tr_duplex_handler_t handler = {on_opened, on_received, on_written, on_closed};
+
+// The callbacks take the lock, so they wait until the duplex is in place.
+void tr_link_dial(tr_link_t *link) {
+  tr_links_t *links = link->links;
+  tr_lock(&link->mutex);
+  if (!link->broken)
+    link->duplex = tr_duplex_dial(links->loop, link->address, links->own_address, &handler, &link->peer.object);
+  set_timer_locked(link, REDIAL_MILLISECONDS * TR_MILLISECOND);
+  tr_unlock(&link->mutex);
+}
+
+void tr_link_accept(tr_link_t *link, const tr_incoming_t *incoming) {
+  tr_lock(&link->mutex);
+  tr_duplex_t *duplex = link->duplex = link->broken ? NULL : tr_duplex_accept(incoming, &handler, &link->peer.object);
+  link->is_open = true;  // Writes may follow the headers at once.
+  set_timer_locked(link, link->links->options.heartbeat_timeout / TR_BEATS_PER_TIMEOUT);
+  tr_unlock(&link->mutex);
+  if (duplex) {
+    write_if_idle(link);
+  } else {
+    tr_incoming_refuse(incoming, tr_error(TR_UNAVAILABLE, "it cannot take the link"));
+    tr_link_break(link, tr_out_of_memory());
+  }
+}

@@ -1,0 +1,164 @@
+#include "base/alloc.h"
+#include "rpc/link/link.h"
+
+enum { DEFAULT_CONNECT_SECONDS = 12 };
+
+static tr_link_t *find_locked(const tr_links_t *links, const char *address) {
+  for (tr_entry_t *entry = tr_table_find(&links->by_address, tr_str_hash(tr_str(address))); entry;
+       entry = tr_table_find_next(entry)) {
+    tr_link_t *link = TR_CONTAINER_OF(entry, tr_link_t, place_by_address);
+    if (strcmp(link->address, address) == 0) return link;
+  }
+  return NULL;
+}
+
+static void unlist_locked(tr_links_t *links, tr_link_t *link) {
+  if (link->is_listed_by_address) tr_table_remove(&links->by_address, &link->place_by_address);
+  link->is_listed_by_address = false;
+}
+
+// When two tasks dial each other at once, both go on to use the link that the lower address dialled. Tensors in the
+// two directions then share one connection, and carry each other's acknowledgements.
+static tr_status_t add_locked(tr_links_t *links, tr_str_t address, tr_link_t **out_link) {
+  if (links->is_closed) return tr_error(TR_UNAVAILABLE, "the server is stopping");
+  tr_link_t *link = *out_link = tr_link_create(links, address);
+  if (!link) return tr_out_of_memory();
+  tr_list_append(&links->all, &link->place_in_all);
+  tr_peer_retain(&link->peer);
+  tr_link_t *rival = find_locked(links, link->address);
+  if (!address.size || (rival && links->own_address && strcmp(link->address, links->own_address) > 0)) return TR_OK;
+  if (rival) unlist_locked(links, rival);
+  tr_table_insert(&links->by_address, &link->place_by_address, tr_str_hash(address));
+  link->is_listed_by_address = true;
+  return TR_OK;
+}
+
+void tr_links_forget(tr_links_t *links, tr_link_t *link) {
+  tr_lock(&links->mutex);
+  unlist_locked(links, link);
+  tr_list_unlink(&link->place_in_all);
+  tr_unlock(&links->mutex);
+  tr_peer_release(&link->peer);
+}
+
+static tr_peer_t *find_in_process(tr_links_t *links, const char *address) {
+  bool is_own = links->own_address && strcmp(address, links->own_address) == 0;
+  return is_own ? &links->self : tr_neighbors_find(links->neighbors, address);
+}
+
+tr_status_t tr_links_find(tr_links_t *links, const char *address, bool is_patient, tr_peer_t **out_peer) {
+  *out_peer = tr_peer_retain(find_in_process(links, address));
+  if (*out_peer) return TR_OK;
+  tr_lock(&links->mutex);
+  tr_link_t *link = find_locked(links, address);
+  bool is_new = !link;
+  if (link) tr_peer_retain(&link->peer);
+  tr_status_t status = is_new ? add_locked(links, tr_str(address), &link) : TR_OK;
+  tr_unlock(&links->mutex);
+  if (status) return status;
+  if (is_patient) link->is_patient = true;
+  if (is_new) tr_link_dial(link);
+  *out_peer = &link->peer;
+  return TR_OK;
+}
+
+tr_link_options_t tr_links_options(const tr_links_t *links) { return links->options; }
+
+void tr_links_set_placer(tr_links_t *links, tr_placer_t placer) { links->placer = placer; }
+
+tr_caller_t *tr_links_caller(tr_links_t *links) { return links->caller; }
+
+tr_protocol_t tr_links_protocol(tr_links_t *links, const char *address) {
+  if (find_in_process(links, address)) return TR_PROTOCOL_LINK;
+  tr_lock(&links->mutex);
+  const tr_link_t *link = find_locked(links, address);
+  bool is_open = link && link->is_open;
+  tr_unlock(&links->mutex);
+  return is_open ? TR_PROTOCOL_LINK : tr_caller_protocol(links->caller, address);
+}
+
+void tr_links_report(tr_links_t *links, tr_report_t *report) {
+  tr_lock(&links->mutex);
+  TR_LIST_FOR_EACH (place, &links->all) {
+    const tr_link_t *link = TR_CONTAINER_OF(place, tr_link_t, place_in_all);
+    if (!link->is_open) continue;
+    tr_report_peer(report, (Tryst__V1__Peer){.address = (char *)link->address,
+                                             .protocol = "tryst",
+                                             .sent_bytes = tr_counted(&link->sent_bytes),
+                                             .received_bytes = tr_counted(&link->received_bytes)});
+  }
+  tr_unlock(&links->mutex);
+  tr_caller_report(links->caller, report);
+}
+
+static void answer_ping(tr_request_t *request) { tr_request_reply(request, TR_OK, NULL); }
+
+static void accept_link(void *service, const tr_incoming_t *incoming) {
+  tr_links_t *links = service;
+  tr_str_t address;
+  tr_link_t *link = NULL;
+  tr_status_t status = tr_duplex_read_greeting(incoming, &address);
+  tr_lock(&links->mutex);
+  if (!status) status = add_locked(links, address, &link);
+  tr_unlock(&links->mutex);
+  if (status) {
+    tr_incoming_refuse(incoming, status);
+    return;
+  }
+  tr_link_accept(link, incoming);
+  tr_peer_release(&link->peer);
+}
+
+static tr_status_t send_to_self(tr_peer_t *peer, tr_packet_t *packet) {
+  const tr_receiver_t *receiver = &TR_CONTAINER_OF(peer, tr_links_t, self)->receiver;
+  receiver->receive(receiver->context, peer, packet);
+  tr_packet_deinit(packet);
+  return TR_OK;
+}
+
+tr_status_t tr_links_create(tr_loop_t *loop, tr_listener_t *listener, tr_device_t *device, const char *own_address,
+                            tr_link_options_t options, tr_receiver_t receiver, tr_links_t **out_links) {
+  static const tr_class_t self_type = {"this process", NULL};  // The table never gives up its reference.
+  tr_links_t *links = *out_links = TR_NEW(tr_links_t);
+  if (!links) return tr_out_of_memory();
+  if (!options.connect_timeout) options.connect_timeout = DEFAULT_CONNECT_SECONDS * TR_SECOND;
+  if (!options.heartbeat_timeout) options.heartbeat_timeout = TR_DEFAULT_HEARTBEAT_SECONDS * TR_SECOND;
+  *links = (tr_links_t){.loop = loop,
+                        .device = device,
+                        .own_address = own_address,
+                        .options = options,
+                        .receiver = receiver,
+                        .self = {.address = own_address, .send = send_to_self}};
+  tr_object_init(&links->self.object, &self_type);
+  tr_list_init(&links->all);
+  TR_TRY(tr_neighbors_create(loop, own_address, device->memory, &links->receiver, &links->placer, &links->neighbors));
+  TR_TRY(tr_caller_create(loop, device->timers, options.heartbeat_timeout, &links->caller));
+  TR_TRY(tr_listener_add_method(listener, TR_PING_PATH, answer_ping, NULL, NULL));
+  return tr_listener_add_stream(listener, TR_LINK_PATH, accept_link, links);
+}
+
+void tr_links_close(tr_links_t *links) {
+  tr_status_t reason = tr_error(TR_UNAVAILABLE, "the server is stopping");
+  tr_neighbors_close(links->neighbors, reason);
+  for (;;) {
+    tr_lock(&links->mutex);
+    links->is_closed = true;
+    tr_list_t *first = tr_list_pop(&links->all);
+    tr_link_t *link = first ? TR_CONTAINER_OF(first, tr_link_t, place_in_all) : NULL;
+    if (link) tr_peer_retain(&link->peer);
+    tr_unlock(&links->mutex);
+    if (!link) break;
+    tr_link_break(link, tr_status_clone(reason));
+    tr_peer_release(&link->peer);
+  }
+  tr_status_free(reason);
+  if (links->caller) tr_caller_close(links->caller);
+}
+
+void tr_links_destroy(tr_links_t *links) {
+  if (!links) return;
+  tr_caller_destroy(links->caller);
+  tr_neighbors_destroy(links->neighbors);
+  tr_table_deinit(&links->by_address);
+  tr_free(links);
+}

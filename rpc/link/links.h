@@ -1,0 +1,55 @@
+// The other processes that this one talks to. A link to one opens on demand and serves both directions. A broken
+// link replays nothing; the next use makes a new one. Thread-safe.
+#pragma once
+
+#include "device/device.h"
+#include "rpc/grpc/listener.h"
+#include "rpc/grpc/unary.h"
+#include "rpc/link/packet.h"
+
+typedef struct tr_links tr_links_t;
+
+enum { TR_DEFAULT_HEARTBEAT_SECONDS = 7 };
+
+// Zeros give the defaults.
+typedef struct {
+  int64_t connect_timeout;    // How long a task that has not started is waited for.
+  int64_t heartbeat_timeout;  // How long a link may be silent.
+} tr_link_options_t;
+
+typedef struct {
+  void *context;
+  // May take the payload. On the network thread, or for this process on the sender's.
+  void (*receive)(void *context, tr_peer_t *from, tr_packet_t *packet);
+  // Once for each link that breaks or never opens. Sending to the peer fails from before this call on.
+  void (*lose)(void *context, tr_peer_t *peer, tr_status_t borrowed_reason);
+} tr_receiver_t;
+
+// Adds the link's method to the listener. `own_address` is this task's in the cluster, or NULL; it is borrowed.
+tr_status_t tr_links_create(tr_loop_t *loop, tr_listener_t *listener, tr_device_t *device, const char *own_address,
+                            tr_link_options_t options, tr_receiver_t receiver, tr_links_t **out_links);
+
+// Breaks all links, ends all calls, and refuses new ones.
+void tr_links_close(tr_links_t *links);
+
+// After the links are closed, the loop is drained and all peers are released.
+void tr_links_destroy(tr_links_t *links);
+
+// Gives a new reference. Packets wait until the link is open. If nothing listens at the address, the link breaks at
+// once, unless somebody `is_patient`.
+tr_status_t tr_links_find(tr_links_t *links, const char *address, bool is_patient, tr_peer_t **out_peer);
+
+// With the defaults filled in.
+tr_link_options_t tr_links_options(const tr_links_t *links);
+
+// Before the first link opens.
+void tr_links_set_placer(tr_links_t *links, tr_placer_t placer);
+
+// For calls to other tasks. It has the links' TLS and heartbeat timeout.
+tr_caller_t *tr_links_caller(tr_links_t *links);
+
+// As tr_caller_protocol, but an open link counts too. Never blocks.
+tr_protocol_t tr_links_protocol(tr_links_t *links, const char *address);
+
+// Lists the processes that this one is connected to.
+void tr_links_report(tr_links_t *links, tr_report_t *report);

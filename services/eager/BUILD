@@ -1,0 +1,26 @@
+load("//tools:layers.bzl", "visible_from")
+
+PUBLIC_HEADERS = [
+    "canonical.h",
+    "eager.h",
+    "paths.h",
+]
+
+cc_library(
+    name = "eager",
+    srcs = glob(
+        [
+            "*.c",
+            "*.h",
+        ],
+        exclude = PUBLIC_HEADERS,
+    ),
+    hdrs = PUBLIC_HEADERS,
+    visibility = visible_from("services/eager"),
+    deps = [
+        "//master",
+        "//monitor",
+        "//proto:services",
+        "//worker",
+    ],
+)

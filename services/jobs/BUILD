@@ -1,0 +1,25 @@
+load("//tools:layers.bzl", "visible_from")
+
+cc_library(
+    name = "jobs",
+    srcs = glob(
+        [
+            "*.c",
+            "*.h",
+        ],
+        exclude = ["jobs.h"],
+    ),
+    hdrs = ["jobs.h"],
+    visibility = visible_from("services/jobs"),
+    deps = [
+        "//services/eager",
+        "//io/checkpoint",
+        "//kernels/exchange:home",
+        "//master",
+        "//monitor",
+        "//proto:services",
+        "//third_party:farmhash",
+        "//third_party:sqlite",
+        "//third_party:utf8proc",
+    ],
+)

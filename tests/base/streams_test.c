@@ -1,0 +1,157 @@
+#include <fenv.h>
+#include <float.h>
+#include <stdatomic.h>
+
+#include "base/shard.h"
+#include "tests/support/gate.h"
+#include "tests/support/support.h"
+
+enum { JOB_COUNT = 1000 };
+
+typedef struct {
+  tr_streams_t *streams;
+  test_gate_t gate;
+  int order[JOB_COUNT];
+  atomic_int done_count;
+  float half_of_smallest;
+  int rounding;
+  size_t stack_size;
+} log_t;
+
+typedef struct {
+  tr_work_t work;
+  log_t *log;
+  int number;
+} job_t;
+
+static job_t *job_of(tr_work_t *work) { return TR_CONTAINER_OF(work, job_t, work); }
+
+static tr_stream_t *start(log_t *log, int count, size_t stack_size) {
+  assert_ok(tr_streams_create((tr_streams_options_t){"test", count, stack_size}, &log->streams));
+  return tr_streams_at(log->streams, 0);
+}
+
+static void note_number(tr_work_t *work) {
+  job_of(work)->log->order[job_of(work)->log->done_count++] = job_of(work)->number;
+}
+
+static void wait_at_gate(tr_work_t *work) { test_gate_wait(&job_of(work)->log->gate); }
+
+static void open_gate(tr_work_t *work) { test_gate_open(&job_of(work)->log->gate); }
+
+static void a_stream_runs_its_queue_in_order(TR_UNUSED void **state) {
+  log_t log = {0};
+  tr_stream_t *stream = start(&log, 3, 0);
+  job_t jobs[JOB_COUNT];
+  for (int i = 0; i < JOB_COUNT; i++) {
+    jobs[i] = (job_t){{.run = note_number}, &log, i};
+    tr_stream_enqueue(stream, &jobs[i].work);
+  }
+  assert_ok(tr_stream_block_until_done(stream));
+  assert_int_equal(log.done_count, JOB_COUNT);
+  for (int i = 0; i < JOB_COUNT; i++) assert_int_equal(log.order[i], i);
+  tr_streams_destroy(log.streams);
+}
+
+static void report_number(tr_work_t *work) {
+  tr_stream_report(tr_stream_current(), tr_error(TR_INTERNAL, "job %d", job_of(work)->number));
+  note_number(work);
+}
+
+static void the_first_error_is_kept_until_it_is_returned(TR_UNUSED void **state) {
+  log_t log = {0};
+  tr_stream_t *stream = start(&log, 1, 0);
+  job_t jobs[] = {{{.run = report_number}, &log, 1}, {{.run = report_number}, &log, 2}};
+  for (size_t i = 0; i < TR_COUNT_OF(jobs); i++) tr_stream_enqueue(stream, &jobs[i].work);
+  assert_fails(tr_stream_block_until_done(stream), TR_INTERNAL, "job 1");
+  assert_int_equal(log.done_count, 2);
+  assert_ok(tr_stream_block_until_done(stream));
+  tr_streams_destroy(log.streams);
+}
+
+static void inspect_thread(tr_work_t *work) {
+  log_t *log = job_of(work)->log;
+  volatile float smallest = FLT_MIN;
+  log->half_of_smallest = smallest / 2;
+  log->rounding = fegetround();
+  pthread_attr_t attributes;
+  pthread_getattr_np(pthread_self(), &attributes);
+  pthread_attr_getstacksize(&attributes, &log->stack_size);
+  pthread_attr_destroy(&attributes);
+}
+
+static void inspect_new_stream(log_t *log, size_t stack_size) {
+  tr_stream_t *stream = start(log, 1, stack_size);
+  job_t job = {{.run = inspect_thread}, log, 0};
+  tr_stream_enqueue(stream, &job.work);
+  tr_streams_destroy(log->streams);
+}
+
+static void a_stream_flushes_denormals_and_rounds_to_nearest(TR_UNUSED void **state) {
+  log_t log = {.half_of_smallest = 1};
+  fesetround(FE_UPWARD);  // A new thread inherits this.
+  inspect_new_stream(&log, 0);
+  fesetround(FE_TONEAREST);
+  assert_true(log.half_of_smallest == 0);
+  assert_int_equal(log.rounding, FE_TONEAREST);
+}
+
+static void a_stream_has_the_stack_that_was_asked_for(TR_UNUSED void **state) {
+  enum { SIZE = 48 << 20 };
+  log_t log = {0};
+  inspect_new_stream(&log, SIZE);
+  assert_in_range(log.stack_size, SIZE, SIZE + (2 << 20));
+}
+
+static void count_down_through_resubmission(tr_work_t *work) {
+  job_t *job = job_of(work);
+  job->log->done_count++;
+  if (--job->number) tr_streams_submit(job->log->streams, work);
+}
+
+static void destroying_drains_even_work_that_work_submits(TR_UNUSED void **state) {
+  log_t log = {0};
+  start(&log, 2, 0);
+  job_t job = {{.run = count_down_through_resubmission}, &log, JOB_COUNT};
+  tr_streams_submit(log.streams, &job.work);
+  tr_streams_destroy(log.streams);
+  assert_int_equal(log.done_count, JOB_COUNT);
+}
+
+static void unordered_work_does_not_wait_for_a_busy_stream(TR_UNUSED void **state) {
+  log_t log = {0};
+  tr_stream_t *busy = start(&log, 2, 0);
+  job_t jobs[] = {{{.run = wait_at_gate}, &log, 0}, {{.run = open_gate}, &log, 0}};
+  tr_stream_enqueue(busy, &jobs[0].work);
+  while (!tr_streams_offer(log.streams, &jobs[1].work)) sched_yield();
+  assert_ok(tr_stream_block_until_done(busy));
+  tr_streams_destroy(log.streams);
+}
+
+static void mark_range(void *context, int64_t begin, int64_t end) {
+  for (int64_t i = begin; i < end; i++) ((int *)context)[i]++;
+}
+
+static void shards_cover_each_item_once(TR_UNUSED void **state) {
+  log_t log = {0};
+  start(&log, 4, 0);
+  for (int count = 0; count < 100; count++) {
+    int marks[100] = {0};
+    tr_streams_shard(log.streams, 4, count, 1e6, mark_range, marks);
+    for (int i = 0; i < 100; i++) assert_int_equal(marks[i], i < count);
+  }
+  tr_streams_destroy(log.streams);
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      leak_checked_test(a_stream_runs_its_queue_in_order),
+      leak_checked_test(the_first_error_is_kept_until_it_is_returned),
+      leak_checked_test(a_stream_flushes_denormals_and_rounds_to_nearest),
+      leak_checked_test(a_stream_has_the_stack_that_was_asked_for),
+      leak_checked_test(destroying_drains_even_work_that_work_submits),
+      leak_checked_test(unordered_work_does_not_wait_for_a_busy_stream),
+      leak_checked_test(shards_cover_each_item_once),
+  };
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,3 +1,0 @@
-load("//tools:tests.bzl", "cmocka_tests")
-
-cmocka_tests(deps = ["//global_rendezvous:internals"])

@@ -1,0 +1,6 @@
+load("//tools:tests.bzl", "cmocka_tests")
+
+cmocka_tests(deps = [
+    "//graph/passes",
+    "//tests/support:graphs",
+])
