@@ -56,13 +56,13 @@ tryst_status_t tryst_embed(const tryst_graph_t *graph, tryst_list_t options, try
   return TR_OK;
 }
 
-tr_status_t tr_client_caller(tryst_client_t *client, tr_caller_t **out_caller) {
+tr_status_t tr_client_async_client(tryst_client_t *client, tr_async_client_t **out_caller) {
   tr_dialer_t dialer = dialer_of(client);
   tr_lock(&client->mutex);
-  tr_status_t status = client->loop ? TR_OK : tr_loop_create(&dialer, &client->loop);
+  tr_status_t status = client->loop ? TR_OK : tr_event_loop_create(&dialer, &client->loop);
   if (!status && !client->timers) status = tr_timers_create(&client->timers);
   if (!status && !client->caller)
-    status = tr_caller_create(client->loop, client->timers, TR_SERVER_SILENCE_TIMEOUT, &client->caller);
+    status = tr_async_client_create(client->loop, client->timers, TR_SERVER_SILENCE_TIMEOUT, &client->caller);
   *out_caller = client->caller;
   tr_unlock(&client->mutex);
   return status;
@@ -70,10 +70,10 @@ tr_status_t tr_client_caller(tryst_client_t *client, tr_caller_t **out_caller) {
 
 void tryst_client_destroy(tryst_client_t *client) {
   if (!client) return;
-  if (client->caller) tr_caller_close(client->caller);
-  tr_loop_destroy(client->loop);
+  if (client->caller) tr_async_client_close(client->caller);
+  tr_event_loop_destroy(client->loop);
   tr_timers_destroy(client->timers);
-  tr_caller_destroy(client->caller);
+  tr_async_client_destroy(client->caller);
   tr_channel_destroy(client->channel);
   tr_embedded_stop(&client->embedded);
   tr_security_deinit(&client->security);

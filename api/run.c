@@ -64,8 +64,8 @@ tryst_status_t tryst_step_start(tryst_step_t *step, tryst_array_t *const *feeds,
                                 void (*done)(tryst_run_t *run, void *context), void *context, tryst_run_t **out_run) {
   static const tr_class_t type = {"run", destroy};
   *out_run = NULL;
-  tr_caller_t *caller;
-  TR_TRY(tr_client_caller(step->session->client, &caller));
+  tr_async_client_t *caller;
+  TR_TRY(tr_client_async_client(step->session->client, &caller));
   TR_CLEANUP(tr_rope_deinit) tr_rope_t request = {0};
   TR_TRY(tr_step_write_request(step, feeds, &request));
   tryst_run_t *run = tr_alloc_array(1, sizeof *run + step->fetch_count * sizeof(tryst_array_t *));

@@ -87,12 +87,12 @@ static void *serve(void *context) {
   pthread_setname_np(pthread_self(), stream->group->name);
   current_stream = stream;
   tr_thread_prepare_for_kernels();
-  tr_agenda_open(TR_AGENDA_PATIENT);
+  tr_thread_set_kind(TR_THREAD_COMPUTE);
   for (tr_work_t *work; (work = await_work(stream));) {
     for (tr_work_t *next; work; work = next) {
       next = work->next;
       work->run(work);
-      tr_agenda_run();
+      tr_run_deferred();
     }
   }
   return NULL;

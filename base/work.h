@@ -9,7 +9,7 @@
 // Owned by whoever submits it, and in at most one queue at a time. `run` may free or resubmit it.
 typedef struct tr_work {
   void (*run)(struct tr_work *work);
-  void (*hand_over)(struct tr_work *work);  // Only for tr_agenda_add: gives the work to another thread.
+  void (*hand_over)(struct tr_work *work);  // Only for tr_defer: gives the work to another thread.
   struct tr_work *next;
 } tr_work_t;
 
@@ -32,22 +32,22 @@ static inline tr_work_t *tr_work_pop(tr_work_queue_t *queue) {
 }
 
 typedef enum {
-  TR_AGENDA_NONE,
-  TR_AGENDA_BRIEF,    // The thread has other duties, so it must do only cheap work, and not for long.
-  TR_AGENDA_PATIENT,  // The thread is there to compute.
-} tr_agenda_kind_t;
+  TR_THREAD_OTHER,
+  TR_THREAD_NETWORK,  // The thread has other duties, so it must do only cheap work, and not for long.
+  TR_THREAD_COMPUTE,  // The thread is there to compute.
+} tr_thread_kind_t;
 
-// Gives the calling thread an agenda. It must then call tr_agenda_run after each thing that it does.
-void tr_agenda_open(tr_agenda_kind_t kind);
-tr_agenda_kind_t tr_agenda_kind(void);
+// Gives the calling thread an agenda. It must then call tr_run_deferred after each thing that it does.
+void tr_thread_set_kind(tr_thread_kind_t kind);
+tr_thread_kind_t tr_thread_kind(void);
 
 // Runs `work` on this thread soon, or hands it over if the thread has no agenda or turns out to be busy.
-void tr_agenda_add(tr_work_t *work);
+void tr_defer(tr_work_t *work);
 
 // Runs the brief `work` on this thread once the other work is done; at once if the thread has no agenda.
-void tr_agenda_add_flush(tr_work_t *work);
+void tr_defer_flush(tr_work_t *work);
 
-void tr_agenda_run(void);
+void tr_run_deferred(void);
 
 // Call before staying busy for long: hands the work over and runs the flushes.
-void tr_agenda_clear(void);
+void tr_hand_over_deferred(void);

@@ -18,9 +18,9 @@ static void visit_receive(void *context, const tr_recv_t *recv) {
   const visitor_t *visitor = context;
   const tr_transfer_wait_t *waiting = tr_transfer_wait_of(recv);
   if (!waiting) return;
-  const tr_errand_t *errand = waiting->errand;
-  const tr_plan_node_t *node = errand->cell->node;
-  const tr_plan_node_t *needy = node->edge_count ? tr_edge_target(errand->execution->plan, node, 0) : node;
+  const tr_node_task_t *node_task = waiting->node_task;
+  const tr_plan_node_t *node = node_task->cell->node;
+  const tr_plan_node_t *needy = node->edge_count ? tr_edge_target(node_task->execution->plan, node, 0) : node;
   bool is_send = node->role == TR_ROLE_SEND;
   Tryst__V1__Wait wait = wait_of(visitor, is_send ? node->details : needy->details, waiting->since);
   wait.tensor = (char *)node->details->tensor_name;

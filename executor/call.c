@@ -107,7 +107,7 @@ static void hand_over_starter(tr_work_t *work) {
 static void schedule(const run_t *run, tr_work_t *work) {
   unsigned turn = atomic_fetch_add_explicit(&body_of(run)->turns, 1, memory_order_relaxed);
   if (turn % TURNS_PER_VISIT && tr_streams_are_current(run->context.device->streams)) {
-    tr_agenda_add(work);
+    tr_defer(work);
   } else {
     work->hand_over(work);
   }

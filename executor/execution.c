@@ -5,7 +5,7 @@
 
 enum {
   MAX_SPARE_EXECUTIONS = 16,
-  POOLED_ERRAND_SIZE = 640,  // Enough for a receive, and for most kernels.
+  POOLED_NODE_TASK_SIZE = 640,  // Enough for a receive, and for most kernels.
   SCRATCH_ALIGNMENT = 16,
 };
 
@@ -26,9 +26,9 @@ static tr_execution_t *create(tr_plan_t *plan) {
 
 static void destroy(tr_execution_t *execution) {
   for (int32_t i = 0; i < execution->plan->frame_count; i++) tr_frame_pool_drain(&execution->pools[i]);
-  for (tr_errand_t *errand = execution->spare_errands, *next; errand; errand = next) {
-    next = errand->next;
-    tr_free(errand);
+  for (tr_node_task_t *node_task = execution->spare_node_tasks, *next; node_task; node_task = next) {
+    next = node_task->next;
+    tr_free(node_task);
   }
   tr_buf_deinit(&execution->candidates);
   tr_free(execution);
@@ -83,41 +83,41 @@ void tr_execution_fail(tr_execution_t *execution, const tr_plan_node_t *node, tr
   context->fail(context, status);
 }
 
-tr_errand_t *tr_errand_create(tr_execution_t *execution, tr_cell_t *cell, size_t scratch_size) {
+tr_node_task_t *tr_node_task_create(tr_execution_t *execution, tr_cell_t *cell, size_t scratch_size) {
   const tr_plan_node_t *node = cell->node;
   size_t outputs_size = (size_t)node->output_count * sizeof(tr_tensor_t);
   size_t scratch_offset =
-      (sizeof(tr_errand_t) + outputs_size + SCRATCH_ALIGNMENT - 1) / SCRATCH_ALIGNMENT * SCRATCH_ALIGNMENT;
-  bool is_pooled = scratch_offset + scratch_size <= POOLED_ERRAND_SIZE;
-  tr_errand_t *errand = is_pooled ? execution->spare_errands : NULL;
-  if (errand) {
-    execution->spare_errands = errand->next;
-  } else if (!(errand = tr_alloc(TR_MAX(scratch_offset + scratch_size, POOLED_ERRAND_SIZE)))) {
+      (sizeof(tr_node_task_t) + outputs_size + SCRATCH_ALIGNMENT - 1) / SCRATCH_ALIGNMENT * SCRATCH_ALIGNMENT;
+  bool is_pooled = scratch_offset + scratch_size <= POOLED_NODE_TASK_SIZE;
+  tr_node_task_t *node_task = is_pooled ? execution->spare_node_tasks : NULL;
+  if (node_task) {
+    execution->spare_node_tasks = node_task->next;
+  } else if (!(node_task = tr_alloc(TR_MAX(scratch_offset + scratch_size, POOLED_NODE_TASK_SIZE)))) {
     tr_execution_fail(execution, node, tr_out_of_memory());
     return NULL;
   }
-  *errand = (tr_errand_t){
-      .execution = execution,
-      .cell = cell,
-      .is_pooled = is_pooled,
-      .call = {
-          .outputs = errand->outputs, .context = execution->run.context, .scratch = (char *)errand + scratch_offset}};
-  memset(errand->outputs, 0, outputs_size);
-  tr_call_bind(&errand->call, node, tr_cell_iteration(cell));
+  *node_task = (tr_node_task_t){.execution = execution,
+                                .cell = cell,
+                                .is_pooled = is_pooled,
+                                .call = {.outputs = node_task->outputs,
+                                         .context = execution->run.context,
+                                         .scratch = (char *)node_task + scratch_offset}};
+  memset(node_task->outputs, 0, outputs_size);
+  tr_call_bind(&node_task->call, node, tr_cell_iteration(cell));
   if (execution->run.awaited && node->role == TR_ROLE_KERNEL)
-    errand->awaited_bit = tr_awaited_add(execution->run.awaited, node->details);
-  execution->errand_count++;
-  return errand;
+    node_task->awaited_bit = tr_awaited_add(execution->run.awaited, node->details);
+  execution->node_task_count++;
+  return node_task;
 }
 
-void tr_errand_destroy(tr_errand_t *errand) {
-  tr_execution_t *execution = errand->execution;
-  execution->errand_count--;
-  if (errand->awaited_bit) tr_awaited_remove(execution->run.awaited, errand->awaited_bit);
-  if (errand->is_pooled) {
-    errand->next = execution->spare_errands;
-    execution->spare_errands = errand;
+void tr_node_task_destroy(tr_node_task_t *node_task) {
+  tr_execution_t *execution = node_task->execution;
+  execution->node_task_count--;
+  if (node_task->awaited_bit) tr_awaited_remove(execution->run.awaited, node_task->awaited_bit);
+  if (node_task->is_pooled) {
+    node_task->next = execution->spare_node_tasks;
+    execution->spare_node_tasks = node_task;
   } else {
-    tr_free(errand);
+    tr_free(node_task);
   }
 }

@@ -1,8 +1,8 @@
 // The state of one run of a plan.
 //
 // At any time at most one thread owns an execution. Only the owner touches its counters, slots and frames, so they
-// need neither locks nor atomics. A node that runs elsewhere or finishes later is an errand. A finished errand goes
-// into the inbox, and whoever finds the execution without an owner at that moment becomes the owner.
+// need neither locks nor atomics. A node that runs elsewhere or finishes later is an node_task. A finished node task
+// goes into the inbox, and whoever finds the execution without an owner at that moment becomes the owner.
 #pragma once
 
 #include "base/buf.h"
@@ -52,19 +52,19 @@ typedef struct tr_frame_pool {
   tr_iteration_t *iterations;
 } tr_frame_pool_t;
 
-typedef struct tr_errand {
+typedef struct tr_node_task {
   tr_call_t call;
   tr_work_t work;
   tr_execution_t *execution;
   tr_cell_t *cell;
-  struct tr_errand *next;  // In a batch, the inbox or the pool.
+  struct tr_node_task *next;  // In a batch, the inbox or the pool.
   tr_status_t status;
   tr_timing_t timing;
   uint32_t awaited_bit;  // From tr_awaited_add.
   bool is_pooled;
   bool ends_batch;
   tr_tensor_t outputs[];  // Then the scratch space.
-} tr_errand_t;
+} tr_node_task_t;
 
 // First in, first out.
 typedef struct {
@@ -81,23 +81,23 @@ struct tr_execution {
   bool is_measured;
   int fuel;  // Nodes until the next look at the clock.
   int32_t root_sends_left;
-  int32_t errand_count;
+  int32_t node_task_count;
   int32_t batches_away;
   tr_cells_t expensive;
   const tr_cell_t *wave_end;  // The last of the ready nodes that the cost model has put in order.
   tr_list_t frames;
   tr_frame_pool_t *pools;  // By frame.
-  tr_errand_t *spare_errands;
+  tr_node_task_t *spare_node_tasks;
   size_t *credits;
   tr_buf_t candidates;
   tr_stream_t *home;  // Of an inline run.
   tr_work_t resumption;
   tr_execution_t *next_spare;
-  _Atomic(tr_errand_t *) inbox;  // Newest first; or TR_UNOWNED.
+  _Atomic(tr_node_task_t *) inbox;  // Newest first; or TR_UNOWNED.
 };
 
 // In the inbox while nobody owns the execution. It is only compared.
-#define TR_UNOWNED(execution) ((tr_errand_t *)(void *)(execution))
+#define TR_UNOWNED(execution) ((tr_node_task_t *)(void *)(execution))
 
 // NULL if there is no memory.
 tr_execution_t *tr_execution_acquire(tr_plan_t *plan);
@@ -111,8 +111,8 @@ void tr_execution_destroy_spares(tr_plan_t *plan);
 void tr_execution_fail(tr_execution_t *execution, const tr_plan_node_t *node, tr_status_t status);
 
 // Sets up the call of the cell's node. On failure it fails the step and returns NULL.
-tr_errand_t *tr_errand_create(tr_execution_t *execution, tr_cell_t *cell, size_t scratch_size);
-void tr_errand_destroy(tr_errand_t *errand);
+tr_node_task_t *tr_node_task_create(tr_execution_t *execution, tr_cell_t *cell, size_t scratch_size);
+void tr_node_task_destroy(tr_node_task_t *node_task);
 
 static inline void tr_cells_init(tr_cells_t *cells) { *cells = (tr_cells_t){NULL, &cells->first}; }
 

@@ -18,7 +18,7 @@ typedef struct {
 typedef struct {
   tr_functions_t functions;
   const tr_ops_t *ops;
-  tr_optimizer_t optimizer;
+  tr_optimizer_options_t optimizer;
   tr_plan_options_t options;
 
   tr_mutex_t library_mutex;  // Guards these two, and is held during a compilation, which finds more instances.
@@ -130,8 +130,8 @@ static tr_status_t import_graph(tr_functions_t *functions, tr_str_t graph, tr_fu
   return TR_OK;
 }
 
-tr_status_t tr_functions_create(const tr_ops_t *ops, const tr_optimizer_t *optimizer, const tr_plan_options_t *options,
-                                tr_functions_t **out_functions) {
+tr_status_t tr_functions_create(const tr_ops_t *ops, const tr_optimizer_options_t *optimizer,
+                                const tr_plan_options_t *options, tr_functions_t **out_functions) {
   static const tr_class_t type = {"functions", destroy};
   store_t *store = TR_NEW(store_t);
   *out_functions = (tr_functions_t *)store;

@@ -56,47 +56,49 @@ static tr_status_t compute_timed(tr_call_t *call, const tr_plan_node_t *node, do
   return status;
 }
 
-void tr_errand_compute(tr_errand_t *errand) {
-  errand->status = tr_cancel_reason(errand->call.context->cancel);
-  if (!errand->status)
-    errand->status = compute_timed(&errand->call, errand->cell->node, tr_cost_work(&errand->call), &errand->timing);
+void tr_node_task_compute(tr_node_task_t *node_task) {
+  node_task->status = tr_cancel_reason(node_task->call.context->cancel);
+  if (!node_task->status)
+    node_task->status =
+        compute_timed(&node_task->call, node_task->cell->node, tr_cost_work(&node_task->call), &node_task->timing);
 }
 
-void tr_errand_absorb(tr_errand_t *errand) {
-  tr_execution_t *execution = errand->execution;
-  const tr_plan_node_t *node = errand->cell->node;
+void tr_node_task_absorb(tr_node_task_t *node_task) {
+  tr_execution_t *execution = node_task->execution;
+  const tr_plan_node_t *node = node_task->cell->node;
   bool is_dead =
-      node->role == TR_ROLE_RECV ? !tr_tensor_is_set(&errand->outputs[0]) : errand->cell->pending & TR_CELL_DEAD;
-  if (execution->is_observed && !errand->status) observe(execution, errand->cell, &errand->timing, errand->outputs);
-  execution->batches_away -= errand->ends_batch;
-  finish(execution, tr_cell_iteration(errand->cell), node, errand->outputs, errand->status, is_dead);
-  tr_errand_destroy(errand);
+      node->role == TR_ROLE_RECV ? !tr_tensor_is_set(&node_task->outputs[0]) : node_task->cell->pending & TR_CELL_DEAD;
+  if (execution->is_observed && !node_task->status)
+    observe(execution, node_task->cell, &node_task->timing, node_task->outputs);
+  execution->batches_away -= node_task->ends_batch;
+  finish(execution, tr_cell_iteration(node_task->cell), node, node_task->outputs, node_task->status, is_dead);
+  tr_node_task_destroy(node_task);
 }
 
-static void start_kernel(tr_errand_t *errand) {
-  if (errand->execution->run.trace) errand->timing.scheduled = errand->timing.started = tr_now();
-  errand->call.def->start(&errand->call);
+static void start_kernel(tr_node_task_t *node_task) {
+  if (node_task->execution->run.trace) node_task->timing.scheduled = node_task->timing.started = tr_now();
+  node_task->call.def->start(&node_task->call);
 }
 
 static void run_blocking(tr_work_t *work) {
-  tr_errand_t *errand = TR_CONTAINER_OF(work, tr_errand_t, work);
-  if (errand->call.def->start) {
-    start_kernel(errand);
+  tr_node_task_t *node_task = TR_CONTAINER_OF(work, tr_node_task_t, work);
+  if (node_task->call.def->start) {
+    start_kernel(node_task);
   } else {
-    tr_errand_compute(errand);
-    tr_errand_done(&errand->call, errand->status);
+    tr_node_task_compute(node_task);
+    tr_node_task_done(&node_task->call, node_task->status);
   }
 }
 
-static void run_as_errand(tr_execution_t *execution, tr_cell_t *cell, const tr_kernel_def_t *def) {
-  tr_errand_t *errand = tr_errand_create(execution, cell, def->scratch_size);
-  if (!errand) return;
-  errand->call.done = tr_errand_done;
+static void run_as_node_task(tr_execution_t *execution, tr_cell_t *cell, const tr_kernel_def_t *def) {
+  tr_node_task_t *node_task = tr_node_task_create(execution, cell, def->scratch_size);
+  if (!node_task) return;
+  node_task->call.done = tr_node_task_done;
   if (def->flags & TR_KERNEL_BLOCKING) {
-    errand->work.run = run_blocking;
-    tr_streams_submit(execution->plan->options.device->blocking_streams, &errand->work);
+    node_task->work.run = run_blocking;
+    tr_streams_submit(execution->plan->options.device->blocking_streams, &node_task->work);
   } else {
-    start_kernel(errand);
+    start_kernel(node_task);
   }
 }
 
@@ -104,7 +106,7 @@ static void run_as_errand(tr_execution_t *execution, tr_cell_t *cell, const tr_k
 static void run_kernel_with_care(tr_execution_t *execution, tr_cell_t *cell, tr_iteration_t *iteration,
                                  const tr_plan_node_t *node) {
   if (node->def->start || node->def->flags & TR_KERNEL_BLOCKING) {
-    run_as_errand(execution, cell, node->def);
+    run_as_node_task(execution, cell, node->def);
     return;
   }
   tr_call_t *call = &execution->call;

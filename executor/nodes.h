@@ -3,12 +3,12 @@
 
 #include "executor/execution.h"
 
-// Runs ready nodes until the fuel or the list runs out, or an errand comes back, or the wave ends.
+// Runs ready nodes until the fuel or the list runs out, or a node task comes back, or the wave ends.
 // Expensive kernels are only moved to their own list.
 void tr_run_ready_nodes(tr_execution_t *execution);
 
-// Runs an errand's synchronous kernel. For any thread.
-void tr_errand_compute(tr_errand_t *errand);
+// Runs an node_task's synchronous kernel. For any thread.
+void tr_node_task_compute(tr_node_task_t *node_task);
 
-// Passes on the results of an errand that has come back, and destroys it.
-void tr_errand_absorb(tr_errand_t *errand);
+// Passes on the results of a node task that has come back, and destroys it.
+void tr_node_task_absorb(tr_node_task_t *node_task);

@@ -1,7 +1,7 @@
 #include "executor/propagate.h"
 
-void tr_carry_misfit(tr_execution_t *execution, tr_iteration_t *into, const tr_plan_node_t *node, const tr_edge_t *edge,
-                     const tr_tensor_t *value) {
+void tr_carry_mismatch(tr_execution_t *execution, tr_iteration_t *into, const tr_plan_node_t *node,
+                       const tr_edge_t *edge, const tr_tensor_t *value) {
   if (tr_tensor_is_set(value)) {
     tr_execution_fail(execution, node,
                       tr_invalid("output %d is %s, but the graph says %s", edge->port, tr_dtype_name(value->dtype),

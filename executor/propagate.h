@@ -5,8 +5,8 @@
 
 // For a value that is not of the edge's dtype. An empty one is dead, and any other fails the step: kernels trust the
 // dtypes of their inputs, and a resource or a peer can hold anything.
-void tr_carry_misfit(tr_execution_t *execution, tr_iteration_t *into, const tr_plan_node_t *node, const tr_edge_t *edge,
-                     const tr_tensor_t *value);
+void tr_carry_mismatch(tr_execution_t *execution, tr_iteration_t *into, const tr_plan_node_t *node,
+                       const tr_edge_t *edge, const tr_tensor_t *value);
 
 TR_ALWAYS_INLINE void tr_cell_count_down(tr_execution_t *execution, tr_iteration_t *iteration, tr_cell_t *cell) {
   if (--cell->pending & TR_CELL_COUNT_MASK) return;
@@ -55,7 +55,7 @@ TR_ALWAYS_INLINE void tr_carry_death(tr_execution_t *execution, tr_iteration_t *
 TR_ALWAYS_INLINE void tr_carry(tr_execution_t *execution, tr_iteration_t *into, const tr_plan_node_t *node,
                                const tr_edge_t *edge, tr_tensor_t *value) {
   if (TR_UNLIKELY(value->dtype != edge->dtype)) {
-    tr_carry_misfit(execution, into, node, edge, value);
+    tr_carry_mismatch(execution, into, node, edge, value);
     return;
   }
   tr_cell_t *cell = &into->cells[edge->cell];

@@ -22,31 +22,31 @@ static bool is_cancelled(const tr_execution_t *execution) {
 }
 
 // Puts the chain from `first` to `last` into the inbox. Returns whether the caller has become the owner.
-static bool post(tr_execution_t *execution, tr_errand_t *first, tr_errand_t *last) {
-  tr_errand_t *seen = atomic_load_explicit(&execution->inbox, memory_order_relaxed);
+static bool post(tr_execution_t *execution, tr_node_task_t *first, tr_node_task_t *last) {
+  tr_node_task_t *seen = atomic_load_explicit(&execution->inbox, memory_order_relaxed);
   do {
     last->next = seen == TR_UNOWNED(execution) ? NULL : seen;
   } while (!atomic_compare_exchange_weak(&execution->inbox, &seen, first));
   return seen == TR_UNOWNED(execution);
 }
 
-// Fails if an errand has come back meanwhile. Otherwise the execution may be gone as soon as this returns.
+// Fails if a node task has come back meanwhile. Otherwise the execution may be gone as soon as this returns.
 static bool try_disown(tr_execution_t *execution) {
-  tr_errand_t *empty = NULL;
+  tr_node_task_t *empty = NULL;
   return atomic_compare_exchange_strong(&execution->inbox, &empty, TR_UNOWNED(execution));
 }
 
 static void empty_inbox(tr_execution_t *execution) {
   if (!atomic_load_explicit(&execution->inbox, memory_order_relaxed)) return;
-  tr_errand_t *oldest_first = NULL;
-  for (tr_errand_t *errand = atomic_exchange(&execution->inbox, NULL), *next; errand; errand = next) {
-    next = errand->next;
-    errand->next = oldest_first;
-    oldest_first = errand;
+  tr_node_task_t *oldest_first = NULL;
+  for (tr_node_task_t *node_task = atomic_exchange(&execution->inbox, NULL), *next; node_task; node_task = next) {
+    next = node_task->next;
+    node_task->next = oldest_first;
+    oldest_first = node_task;
   }
-  for (tr_errand_t *next; oldest_first; oldest_first = next) {
+  for (tr_node_task_t *next; oldest_first; oldest_first = next) {
     next = oldest_first->next;
-    tr_errand_absorb(oldest_first);
+    tr_node_task_absorb(oldest_first);
   }
 }
 
@@ -61,38 +61,38 @@ static void hand_over(tr_work_t *work) {
 
 // The caller owns the execution, but may be in the middle of something else.
 static void resume_soon(tr_execution_t *execution) {
-  bool may_run_here = tr_agenda_kind() == TR_AGENDA_BRIEF || tr_streams_are_current(streams_of(execution));
+  bool may_run_here = tr_thread_kind() == TR_THREAD_NETWORK || tr_streams_are_current(streams_of(execution));
   if (policy_of(execution) == TR_POLICY_INLINE)
     may_run_here = execution->home && execution->home == tr_stream_current();
   if (may_run_here) {
-    tr_agenda_add(&execution->resumption);
+    tr_defer(&execution->resumption);
   } else {
     hand_over(&execution->resumption);
   }
 }
 
-void tr_errand_done(tr_call_t *call, tr_status_t status) {
-  tr_errand_t *errand = TR_CONTAINER_OF(call, tr_errand_t, call);
-  tr_execution_t *execution = errand->execution;
-  errand->status = status;
-  if (execution->run.trace && !errand->timing.ended) errand->timing.ended = tr_now();
-  if (post(execution, errand, errand)) resume_soon(execution);
+void tr_node_task_done(tr_call_t *call, tr_status_t status) {
+  tr_node_task_t *node_task = TR_CONTAINER_OF(call, tr_node_task_t, call);
+  tr_execution_t *execution = node_task->execution;
+  node_task->status = status;
+  if (execution->run.trace && !node_task->timing.ended) node_task->timing.ended = tr_now();
+  if (post(execution, node_task, node_task)) resume_soon(execution);
 }
 
 static void run_batch(tr_work_t *work);
 
-static void send_away(tr_execution_t *execution, tr_errand_t *batch) {
+static void send_away(tr_execution_t *execution, tr_node_task_t *batch) {
   batch->work.run = run_batch;
   tr_streams_submit(streams_of(execution), &batch->work);
 }
 
-static tr_errand_t *open_batch(tr_execution_t *execution, tr_cell_t *cell) {
-  tr_errand_t *errand = tr_errand_create(execution, cell, 0);
-  if (!errand) return NULL;
-  if (execution->run.trace) errand->timing.scheduled = tr_now();
-  errand->ends_batch = true;
+static tr_node_task_t *open_batch(tr_execution_t *execution, tr_cell_t *cell) {
+  tr_node_task_t *node_task = tr_node_task_create(execution, cell, 0);
+  if (!node_task) return NULL;
+  if (execution->run.trace) node_task->timing.scheduled = tr_now();
+  node_task->ends_batch = true;
   execution->batches_away++;
-  return errand;
+  return node_task;
 }
 
 static int room_for_batches(const tr_execution_t *execution) {
@@ -117,7 +117,7 @@ static tr_candidate_t *take_candidates(tr_execution_t *execution, tr_cells_t *ce
 }
 
 // Starts as many expensive nodes as the step's limit allows. Returns the one that stays, if `may_keep`.
-static tr_errand_t *dispatch_expensive(tr_execution_t *execution, bool may_keep) {
+static tr_node_task_t *dispatch_expensive(tr_execution_t *execution, bool may_keep) {
   enum { LOOKAHEAD = 16 };
   int room = room_for_batches(execution);
   if (!execution->expensive.first || room <= 0) return NULL;
@@ -126,17 +126,17 @@ static tr_errand_t *dispatch_expensive(tr_execution_t *execution, bool may_keep)
   if (!candidates) return NULL;
   for (int i = 0; i < count; i++) candidates[i].nanos = TR_EXPENSIVE_NANOS;  // By their present inputs.
   tr_policy_assign(&execution->plan->options.schedule, candidates, count);
-  tr_errand_t *kept = NULL;
+  tr_node_task_t *kept = NULL;
   for (int i = 0; i < count; i++) {
     if (i >= room) {
       tr_cells_push(&execution->expensive, candidates[i].node);
       continue;
     }
-    tr_errand_t *errand = open_batch(execution, candidates[i].node);
-    if (errand && may_keep && candidates[i].batch == TR_STAYS) {
-      kept = errand;
-    } else if (errand) {
-      send_away(execution, errand);
+    tr_node_task_t *node_task = open_batch(execution, candidates[i].node);
+    if (node_task && may_keep && candidates[i].batch == TR_STAYS) {
+      kept = node_task;
+    } else if (node_task) {
+      send_away(execution, node_task);
     }
   }
   return kept;
@@ -169,8 +169,8 @@ static void arrange_wave(tr_execution_t *execution) {
                               candidates[i].nanos >= TR_EXPENSIVE_NANOS;
   }
   tr_policy_assign(&execution->plan->options.schedule, candidates, count);
-  tr_errand_t *batch = NULL;
-  tr_errand_t *last = NULL;
+  tr_node_task_t *batch = NULL;
+  tr_node_task_t *last = NULL;
   for (int i = 0, open_number = TR_STAYS; i < count; i++) {
     const tr_candidate_t *candidate = &candidates[i];
     if (candidate->batch != TR_STAYS && candidate->batch != open_number && room_for_batches(execution) > 1) {
@@ -178,7 +178,7 @@ static void arrange_wave(tr_execution_t *execution) {
       batch = last = open_batch(execution, candidate->node);
       open_number = candidate->batch;
     } else if (candidate->batch == open_number && last) {
-      last = last->next = tr_errand_create(execution, candidate->node, 0);
+      last = last->next = tr_node_task_create(execution, candidate->node, 0);
     } else {
       tr_cells_push(&execution->ready, candidate->node);
     }
@@ -213,7 +213,7 @@ static void finish(tr_execution_t *execution) {
 }
 
 static bool is_slice_over(const tr_execution_t *execution, int64_t elapsed) {
-  if (tr_agenda_kind() == TR_AGENDA_BRIEF) return elapsed > BRIEF_SLICE_NANOS;
+  if (tr_thread_kind() == TR_THREAD_NETWORK) return elapsed > BRIEF_SLICE_NANOS;
   return elapsed > PATIENT_SLICE_NANOS && (execution->home || tr_streams_have_backlog(streams_of(execution)));
 }
 
@@ -228,7 +228,7 @@ static bool run_cheap_nodes(tr_execution_t *execution, int64_t slice_start) {
     int64_t now = tr_now();
     if (now - TR_MAX(cleared_at, slice_start) < MAX_DELAY_NANOS) continue;
     cleared_at = now;
-    tr_agenda_clear();
+    tr_hand_over_deferred();
     if (execution->home && execution->expensive.first) break;
     dispatch_expensive(execution, false);
     if (is_slice_over(execution, now - slice_start)) {
@@ -243,7 +243,7 @@ static bool run_cheap_nodes(tr_execution_t *execution, int64_t slice_start) {
 // pass on what comes back meanwhile.
 static void drive(tr_execution_t *execution) {
   int64_t slice_start = tr_now();
-  tr_errand_t *kept = NULL;
+  tr_node_task_t *kept = NULL;
   while (run_cheap_nodes(execution, slice_start)) {
     if (!kept && execution->expensive.first && !is_cancelled(execution)) {
       bool is_over = is_slice_over(execution, tr_now() - slice_start);
@@ -251,17 +251,17 @@ static void drive(tr_execution_t *execution) {
         hand_over(&execution->resumption);
         return;
       }
-      kept = dispatch_expensive(execution, tr_agenda_kind() == TR_AGENDA_PATIENT && !is_over);
+      kept = dispatch_expensive(execution, tr_thread_kind() == TR_THREAD_COMPUTE && !is_over);
     }
-    if (!execution->errand_count) {
+    if (!execution->node_task_count) {
       finish(execution);
       return;
     }
     if (!(kept && execution->home) && !try_disown(execution)) continue;
     if (!kept) return;
     bool still_owns = execution->home != NULL;
-    tr_agenda_clear();
-    tr_errand_compute(kept);
+    tr_hand_over_deferred();
+    tr_node_task_compute(kept);
     if (!post(execution, kept, kept) && !still_owns) return;
     kept = NULL;
   }
@@ -269,12 +269,12 @@ static void drive(tr_execution_t *execution) {
 }
 
 static void run_batch(tr_work_t *work) {
-  tr_errand_t *first = TR_CONTAINER_OF(work, tr_errand_t, work);
+  tr_node_task_t *first = TR_CONTAINER_OF(work, tr_node_task_t, work);
   tr_execution_t *execution = first->execution;
-  tr_errand_t *last = first;
-  for (tr_errand_t *errand = first; errand; errand = errand->next) {
-    tr_errand_compute(errand);
-    last = errand;
+  tr_node_task_t *last = first;
+  for (tr_node_task_t *node_task = first; node_task; node_task = node_task->next) {
+    tr_node_task_compute(node_task);
+    last = node_task;
   }
   if (post(execution, first, last)) drive(execution);
 }

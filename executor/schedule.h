@@ -3,5 +3,5 @@
 
 #include "executor/execution.h"
 
-// Brings an errand back, from any thread. Consumes `status`.
-void tr_errand_done(tr_call_t *call, tr_status_t status);
+// Brings a node task back, from any thread. Consumes `status`.
+void tr_node_task_done(tr_call_t *call, tr_status_t status);

@@ -134,7 +134,7 @@ static tr_status_t schedule_at_ready_time(tr_trace_t *trace, const tr_plan_t *pl
   return TR_OK;
 }
 
-// A send that has waited for a receipt is traced a second time, with a timing.
+// A send that has waited for an ack is traced a second time, with a timing.
 static uint64_t transfer_of(tr_cell_t *cell, const tr_timing_t *timing) {
   const tr_plan_node_t *node = cell->node;
   bool is_transfer = node->role == TR_ROLE_RECV || (node->role == TR_ROLE_SEND && !timing);

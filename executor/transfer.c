@@ -9,8 +9,9 @@ tr_key_t tr_transfer_key(tr_cell_t *cell) {
 }
 
 static void list_if_pulled(tr_transfer_wait_t *waiting, bool is_waiting) {
-  tr_awaited_t *awaited = waiting->errand->execution->run.awaited;
-  if (waiting->errand->cell->node->details->route > TR_ROUTE_PULLED || !awaited) return;  // The receive's may change.
+  tr_awaited_t *awaited = waiting->node_task->execution->run.awaited;
+  if (waiting->node_task->cell->node->details->route > TR_ROUTE_PULLED || !awaited)
+    return;  // The receive's may change.
   tr_lock(&awaited->mutex);
   if (!awaited->pulls.next) tr_list_init(&awaited->pulls);
   if (is_waiting) {
@@ -23,14 +24,14 @@ static void list_if_pulled(tr_transfer_wait_t *waiting, bool is_waiting) {
 
 static void received(tr_recv_t *recv, tr_status_t status) {
   tr_transfer_wait_t *waiting = TR_CONTAINER_OF(recv, tr_transfer_wait_t, recv);
-  tr_errand_t *errand = waiting->errand;
+  tr_node_task_t *node_task = waiting->node_task;
   list_if_pulled(waiting, false);
-  if (errand->call.output_count) {
-    errand->outputs[0] = recv->value;
+  if (node_task->call.output_count) {
+    node_task->outputs[0] = recv->value;
   } else {
     tr_tensor_release(&recv->value);
   }
-  tr_errand_done(&errand->call, status);
+  tr_node_task_done(&node_task->call, status);
 }
 
 const tr_transfer_wait_t *tr_transfer_wait_of(const tr_recv_t *recv) {
@@ -38,11 +39,11 @@ const tr_transfer_wait_t *tr_transfer_wait_of(const tr_recv_t *recv) {
 }
 
 static void await(tr_execution_t *execution, tr_cell_t *cell, tr_key_t key) {
-  tr_errand_t *errand = tr_errand_create(execution, cell, sizeof(tr_transfer_wait_t));
-  if (!errand) return;
-  if (execution->run.trace) errand->timing.scheduled = errand->timing.started = tr_now();
-  tr_transfer_wait_t *waiting = errand->call.scratch;
-  waiting->errand = errand;
+  tr_node_task_t *node_task = tr_node_task_create(execution, cell, sizeof(tr_transfer_wait_t));
+  if (!node_task) return;
+  if (execution->run.trace) node_task->timing.scheduled = node_task->timing.started = tr_now();
+  tr_transfer_wait_t *waiting = node_task->call.scratch;
+  waiting->node_task = node_task;
   waiting->since = tr_coarse_now();
   waiting->recv.key = key;
   waiting->recv.route = cell->node->details->route;
@@ -57,13 +58,13 @@ void tr_run_recv(tr_execution_t *execution, tr_cell_t *cell) { await(execution, 
 bool tr_run_send(tr_execution_t *execution, tr_cell_t *cell, tr_tensor_t *value) {
   const tr_plan_node_t *node = cell->node;
   const tr_node_details_t *details = node->details;
-  tr_parcel_t parcel = {.key = tr_transfer_key(cell)};
-  if (value) tr_tensor_move(value, &parcel.value);
-  parcel.wants_receipt = details->credit >= 0 && tr_credit_spend(&execution->credits[details->credit], &parcel.value);
+  tr_tensor_message_t message = {.key = tr_transfer_key(cell)};
+  if (value) tr_tensor_move(value, &message.value);
+  message.wants_ack = details->credit >= 0 && tr_credit_spend(&execution->credits[details->credit], &message.value);
   execution->root_sends_left -= details->frame == TR_ROOT_FRAME;
-  tr_status_t status = tr_rendezvous_send(execution->run.rendezvous, details->route, &parcel);
+  tr_status_t status = tr_rendezvous_send(execution->run.rendezvous, details->route, &message);
   if (status) tr_execution_fail(execution, node, status);
-  if (status || !parcel.wants_receipt) return true;
-  await(execution, cell, tr_receipt_key(parcel.key));
+  if (status || !message.wants_ack) return true;
+  await(execution, cell, tr_ack_key(message.key));
   return false;
 }

@@ -3,17 +3,17 @@
 
 #include "executor/execution.h"
 
-// `value` is NULL for a dead tensor. Returns whether the node is finished; otherwise an errand will finish it.
+// `value` is NULL for a dead tensor. Returns whether the node is finished; otherwise a node task will finish it.
 bool tr_run_send(tr_execution_t *execution, tr_cell_t *cell, tr_tensor_t *value);
 
 void tr_run_recv(tr_execution_t *execution, tr_cell_t *cell);
 
 tr_key_t tr_transfer_key(tr_cell_t *cell);
 
-// A node's wait for a tensor, or for a receipt.
+// A node's wait for a tensor, or for an ack.
 typedef struct {
   tr_recv_t recv;
-  tr_errand_t *errand;
+  tr_node_task_t *node_task;
   int64_t since;
   tr_list_t place_in_pulls;
 } tr_transfer_wait_t;

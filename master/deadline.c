@@ -20,13 +20,13 @@ static void describe_members_locked(const tr_step_t *step, tr_buf_t *text) {
 }
 
 static void give_up(tr_timer_t *timer) {
-  TR_AUTO_STEP *step = tr_step_retain(TR_CONTAINER_OF(timer, tr_turn_t, timer)->step);
+  TR_AUTO_STEP *step = tr_step_retain(TR_CONTAINER_OF(timer, tr_run_call_t, timer)->step);
   TR_AUTO_BUF awaited = {0};
   tr_lock(&step->master->mutex);
   if (step->members) {
     describe_members_locked(step, &awaited);
   } else {
-    tr_inquiries_describe_locked(step->master, step->program, &awaited);
+    tr_fan_outs_describe_locked(step->master, step->program, &awaited);
   }
   tr_unlock(&step->master->mutex);
   tr_step_fail(step, tr_deadline_error(tr_buf_str(&awaited)));
@@ -34,7 +34,7 @@ static void give_up(tr_timer_t *timer) {
 
 // The members never change once they are there.
 static void probe(tr_timer_t *timer) {
-  tr_turn_t *turn = TR_CONTAINER_OF(timer, tr_turn_t, timer);
+  tr_run_call_t *turn = TR_CONTAINER_OF(timer, tr_run_call_t, timer);
   TR_AUTO_STEP *step = tr_step_retain(turn->step);
   tr_timer_start(step->master->options.device->timers, timer, turn->answer_time, give_up);
   tr_lock(&step->master->mutex);
@@ -44,7 +44,7 @@ static void probe(tr_timer_t *timer) {
     tr_peer_notify(step->members[i].peer, &(tr_packet_t){.kind = TR_PACKET_PROBE, .id = tr_step_id(step)});
 }
 
-void tr_turn_watch_deadline(tr_turn_t *turn) {
+void tr_run_call_watch_deadline(tr_run_call_t *turn) {
   turn->answer_time = tr_answer_time(turn->deadline);
   turn->timer = (tr_timer_t){0};
   tr_timer_start(turn->step->master->options.device->timers, &turn->timer, tr_answer_time(turn->answer_time), probe);

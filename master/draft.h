@@ -11,5 +11,5 @@ typedef struct tr_draft {
   tr_identity_t *identities;   // By position in the roster.
 } tr_draft_t;
 
-// The second half of tr_program_prepare. Consumes `status`, which is that of the first, and the program's draft.
-void tr_program_register(tr_program_t *program, tr_status_t status);
+// The second half of tr_prepared_graph_prepare. Consumes `status`, which is that of the first, and the program's draft.
+void tr_prepared_graph_register(tr_prepared_graph_t *program, tr_status_t status);

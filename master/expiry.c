@@ -67,9 +67,9 @@ static void claim_from_lost_tasks(tr_timer_t *timer) {
   tr_lock(&master->mutex);
   for (tr_entry_t *entry = NULL; (entry = tr_table_next(&master->sessions, entry));) {
     tr_session_t *session = TR_CONTAINER_OF(entry, tr_session_t, entry);
-    for (int32_t task = 0; task < tr_roster_count(&session->roster); task++) {
+    for (int32_t task = 0; task < tr_cluster_view_count(&session->roster); task++) {
       claim_t *claim = session->attendance[task].is_lost
-                           ? claim_for(&claims, tr_roster_task(&session->roster, task)->address)
+                           ? claim_for(&claims, tr_cluster_view_task(&session->roster, task)->address)
                            : NULL;
       if (claim) tr_buf_append(&claim->ids, &entry->hash, sizeof entry->hash);
       session->attendance[task].is_lost = false;
@@ -84,10 +84,10 @@ void tr_master_claim_later(tr_master_t *master, const char *address) {
   tr_lock(&master->mutex);
   for (tr_entry_t *entry = NULL; (entry = tr_table_next(&master->sessions, entry));) {
     tr_session_t *session = TR_CONTAINER_OF(entry, tr_session_t, entry);
-    for (int32_t task = 0; task < tr_roster_count(&session->roster); task++) {
+    for (int32_t task = 0; task < tr_cluster_view_count(&session->roster); task++) {
       tr_attendance_t *attendance = &session->attendance[task];
       if (attendance->state != TR_TASK_JOINED || attendance->is_stock) continue;
-      attendance->is_lost |= strcmp(tr_roster_task(&session->roster, task)->address, address) == 0;
+      attendance->is_lost |= strcmp(tr_cluster_view_task(&session->roster, task)->address, address) == 0;
       is_needed |= attendance->is_lost;
     }
   }

@@ -4,15 +4,15 @@
 #include "base/sweep.h"
 #include "proto/worker.pb-c.h"
 
-tr_inquiry_t *tr_inquiry_create(tr_master_t *master, const tr_roster_t *roster, tr_inquiry_done_fn *done,
+tr_fan_out_t *tr_fan_out_create(tr_master_t *master, const tr_cluster_view_t *roster, tr_fan_out_done_fn *done,
                                 void *context) {
-  tr_inquiry_t *inquiry = tr_alloc(sizeof *inquiry + (size_t)tr_roster_count(roster) * sizeof(tr_question_t));
+  tr_fan_out_t *inquiry = tr_alloc(sizeof *inquiry + (size_t)tr_cluster_view_count(roster) * sizeof(tr_question_t));
   if (inquiry)
-    *inquiry = (tr_inquiry_t){.master = master, .roster = roster, .done = done, .context = context, .pending = 1};
+    *inquiry = (tr_fan_out_t){.master = master, .roster = roster, .done = done, .context = context, .pending = 1};
   return inquiry;
 }
 
-static void count_down(tr_inquiry_t *inquiry, tr_status_t status) {
+static void count_down(tr_fan_out_t *inquiry, tr_status_t status) {
   tr_lock(&inquiry->master->mutex);
   tr_status_keep_first(&inquiry->status, status);
   bool is_last = --inquiry->pending == 0;
@@ -26,10 +26,10 @@ static void count_down(tr_inquiry_t *inquiry, tr_status_t status) {
   tr_free(inquiry);
 }
 
-void tr_inquiry_close(tr_inquiry_t *inquiry) { count_down(inquiry, TR_OK); }
+void tr_fan_out_close(tr_fan_out_t *inquiry) { count_down(inquiry, TR_OK); }
 
 static const tr_task_t *task_of(const tr_question_t *question) {
-  return tr_roster_task(question->inquiry->roster, question->task);
+  return tr_cluster_view_task(question->inquiry->roster, question->task);
 }
 
 // Each attempt has an id of its own.
@@ -73,7 +73,7 @@ static void ask_stock(tr_question_t *question) {
   question->call = (tr_unary_t){task->address, task->name, question->stock.method, .done = on_response};
   tr_rope_t request = question->stock_request;
   question->stock_request = (tr_rope_t){0};
-  tr_unary_start(tr_links_caller(question->inquiry->master->options.links), &question->call, &request);
+  tr_unary_start(tr_links_async_client(question->inquiry->master->options.links), &question->call, &request);
 }
 
 // A stock task shows what it is by refusing the link.
@@ -105,7 +105,7 @@ static void ask_on_link(tr_question_t *question, const Tryst__V1__TaskRequest *r
   }
 }
 
-void tr_inquiry_ask(tr_inquiry_t *inquiry, int32_t task, const Tryst__V1__TaskRequest *request,
+void tr_fan_out_ask(tr_fan_out_t *inquiry, int32_t task, const Tryst__V1__TaskRequest *request,
                     const tr_stock_question_t *stock) {
   tr_master_t *master = inquiry->master;
   tr_question_t *question = &inquiry->questions[inquiry->count++];
@@ -144,12 +144,12 @@ static tr_status_t read_status(tr_question_t *question, tr_reader_t response) {
   return tr_error(TR_FAILED_PRECONDITION, "the process at %s has no CPU device", task->address);
 }
 
-void tr_inquiry_describe(tr_inquiry_t *inquiry, int32_t task) {
+void tr_fan_out_describe(tr_fan_out_t *inquiry, int32_t task) {
   static const Tryst__V1__TaskRequest nothing = TRYST__V1__TASK_REQUEST__INIT;
-  tr_inquiry_ask(inquiry, task, &nothing, &(tr_stock_question_t){TR_WORKER_PATH("GetStatus"), .read = read_status});
+  tr_fan_out_ask(inquiry, task, &nothing, &(tr_stock_question_t){TR_WORKER_PATH("GetStatus"), .read = read_status});
 }
 
-void tr_inquiries_describe_locked(const tr_master_t *master, const void *context, tr_buf_t *text) {
+void tr_fan_outs_describe_locked(const tr_master_t *master, const void *context, tr_buf_t *text) {
   for (const tr_entry_t *entry = NULL; (entry = tr_table_next(&master->questions, entry));) {
     const tr_question_t *question = TR_CONTAINER_OF(entry, tr_question_t, entry);
     if (question->inquiry->context != context) continue;
@@ -167,7 +167,7 @@ void tr_master_tell(tr_master_t *master, const char *address, const Tryst__V1__T
   tr_peer_release(peer);
 }
 
-void tr_inquiry_receive_reply(tr_master_t *master, const tr_packet_t *packet) {
+void tr_fan_out_receive_reply(tr_master_t *master, const tr_packet_t *packet) {
   tr_lock(&master->mutex);
   tr_entry_t *entry = tr_table_find(&master->questions, packet->id);
   bool is_on_link = entry && !TR_CONTAINER_OF(entry, tr_question_t, entry)->is_stock;
@@ -195,6 +195,6 @@ static void give_up_lost(void *question, void *context) {
   give_up_link(question, tr_status_clone(((const loss_t *)context)->reason));
 }
 
-void tr_inquiries_lose_peer(tr_master_t *master, const tr_peer_t *peer, tr_status_t reason) {
+void tr_fan_outs_lose_peer(tr_master_t *master, const tr_peer_t *peer, tr_status_t reason) {
   tr_table_sweep(&master->questions, &master->mutex, take_if_lost, give_up_lost, &(loss_t){peer, reason});
 }

@@ -5,7 +5,7 @@
 #include "master/state.h"
 #include "proto/link.pb-c.h"
 
-typedef struct tr_inquiry tr_inquiry_t;
+typedef struct tr_fan_out tr_fan_out_t;
 typedef struct tr_question tr_question_t;
 
 // A question as a stock task takes it.
@@ -22,7 +22,7 @@ struct tr_question {
   bool has_succeeded;
   uint64_t incarnation;
   uint64_t memory_limit;
-  tr_inquiry_t *inquiry;
+  tr_fan_out_t *inquiry;
   tr_stock_question_t stock;
 
   tr_entry_t entry;  // These four are private.
@@ -32,12 +32,12 @@ struct tr_question {
 };
 
 // Consumes `status`, which is the first failure. The inquiry is freed afterwards.
-typedef void tr_inquiry_done_fn(const tr_inquiry_t *inquiry, tr_status_t status);
+typedef void tr_fan_out_done_fn(const tr_fan_out_t *inquiry, tr_status_t status);
 
-struct tr_inquiry {
+struct tr_fan_out {
   tr_master_t *master;
-  const tr_roster_t *roster;
-  tr_inquiry_done_fn *done;
+  const tr_cluster_view_t *roster;
+  tr_fan_out_done_fn *done;
   void *context;
   tr_status_t status;  // These two are guarded by the master's mutex.
   int32_t pending;
@@ -47,25 +47,25 @@ struct tr_inquiry {
 
 // Makes room for a question to each task of the roster, which it borrows until `done` starts. NULL if there is no
 // memory.
-tr_inquiry_t *tr_inquiry_create(tr_master_t *master, const tr_roster_t *roster, tr_inquiry_done_fn *done,
+tr_fan_out_t *tr_fan_out_create(tr_master_t *master, const tr_cluster_view_t *roster, tr_fan_out_done_fn *done,
                                 void *context);
 
 // Puts the question in whichever form the task understands. One of the two may be NULL, if the task's kind is known.
 // With `request`, it waits for a task that has not started yet.
-void tr_inquiry_ask(tr_inquiry_t *inquiry, int32_t task, const Tryst__V1__TaskRequest *request,
+void tr_fan_out_ask(tr_fan_out_t *inquiry, int32_t task, const Tryst__V1__TaskRequest *request,
                     const tr_stock_question_t *stock);
 
 // Asks for no more than what comes with every reply.
-void tr_inquiry_describe(tr_inquiry_t *inquiry, int32_t task);
+void tr_fan_out_describe(tr_fan_out_t *inquiry, int32_t task);
 
 // No more questions follow. `done` is called once all are answered or have failed, perhaps before this returns.
-void tr_inquiry_close(tr_inquiry_t *inquiry);
+void tr_fan_out_close(tr_fan_out_t *inquiry);
 
 // Says what the inquiries with this context are waiting for. Without any, that is the master itself.
-void tr_inquiries_describe_locked(const tr_master_t *master, const void *context, tr_buf_t *text);
+void tr_fan_outs_describe_locked(const tr_master_t *master, const void *context, tr_buf_t *text);
 
 // Sends a request whose reply does not matter.
 void tr_master_tell(tr_master_t *master, const char *address, const Tryst__V1__TaskRequest *request);
 
-void tr_inquiry_receive_reply(tr_master_t *master, const tr_packet_t *packet);
-void tr_inquiries_lose_peer(tr_master_t *master, const tr_peer_t *peer, tr_status_t reason);
+void tr_fan_out_receive_reply(tr_master_t *master, const tr_packet_t *packet);
+void tr_fan_outs_lose_peer(tr_master_t *master, const tr_peer_t *peer, tr_status_t reason);

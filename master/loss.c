@@ -38,11 +38,11 @@ static void *retain_if_on_both_ends(tr_entry_t *entry, void *context) {
 static void fail_for_link(void *item, void *context) {
   TR_AUTO_STEP *step = item;
   const tr_packet_t *packet = context;
-  const tr_roster_t *roster = &step->program->session->roster;
-  const tr_task_t *task = tr_roster_task(roster, (int32_t)packet->lost.task);
+  const tr_cluster_view_t *roster = &step->program->session->roster;
+  const tr_task_t *task = tr_cluster_view_task(roster, (int32_t)packet->lost.task);
   tr_step_fail(step, tr_error(TR_UNAVAILABLE, "%s cannot reach %s at %s: %.*s",
-                              tr_roster_task(roster, (int32_t)packet->lost.reporter)->name, task->name, task->address,
-                              TR_STR_ARGS(tr_packet_bytes(packet))));
+                              tr_cluster_view_task(roster, (int32_t)packet->lost.reporter)->name, task->name,
+                              task->address, TR_STR_ARGS(tr_packet_bytes(packet))));
 }
 
 void tr_steps_lose_link_between_tasks(tr_master_t *master, const tr_packet_t *packet) {

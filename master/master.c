@@ -28,7 +28,7 @@ tr_status_t tr_master_create(const tr_master_options_t *options, tr_listener_t *
   if (!master) return tr_out_of_memory();
   master->options = *options;
   master->options.limits = with_defaults(options->limits);
-  master->roster = (tr_roster_t){options->cluster_spec, options->cluster, options->own_task, false};
+  master->roster = (tr_cluster_view_t){options->cluster_spec, options->cluster, options->own_task, false};
   master->request_ids.capacity = REMEMBERED_REQUESTS;
   master->next_id = tr_random_id();
   tr_master_sweep_later(master);
@@ -53,7 +53,7 @@ tr_status_t tr_master_blame_link(const tr_task_t *task, const tr_peer_t *link, t
 
 void tr_master_receive(tr_master_t *master, tr_peer_t *from, tr_packet_t *packet) {
   switch (packet->kind) {
-    case TR_PACKET_REPLY: tr_inquiry_receive_reply(master, packet); break;
+    case TR_PACKET_REPLY: tr_fan_out_receive_reply(master, packet); break;
     case TR_PACKET_FETCH: tr_step_receive_fetch(master, packet); break;
     case TR_PACKET_FINISH: tr_step_receive_finish(master, from, packet); break;
     case TR_PACKET_AWAITED: tr_step_receive_awaited(master, from, packet); break;
@@ -64,7 +64,7 @@ void tr_master_receive(tr_master_t *master, tr_peer_t *from, tr_packet_t *packet
 
 void tr_master_lose(tr_master_t *master, tr_peer_t *peer, tr_status_t reason) {
   tr_steps_lose_peer(master, peer, reason);
-  tr_inquiries_lose_peer(master, peer, reason);
+  tr_fan_outs_lose_peer(master, peer, reason);
   if (!peer->is_stock) tr_master_claim_later(master, peer->address);
 }
 

@@ -23,7 +23,7 @@ static void on_deadline(tr_timer_t *timer) {
   if (!request) return;
   TR_AUTO_BUF awaited = {0};
   tr_lock(&pending->master->mutex);
-  tr_inquiries_describe_locked(pending->master, pending->subject, &awaited);
+  tr_fan_outs_describe_locked(pending->master, pending->subject, &awaited);
   tr_unlock(&pending->master->mutex);
   tr_request_reply(request, tr_deadline_error(tr_buf_str(&awaited)), NULL);
 }

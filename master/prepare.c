@@ -7,7 +7,7 @@
 enum { PARTITION_GRAPHS_FIELD = 3 };  // Of RunMetadata.
 
 static tr_status_t extract_and_lower(void *context) {
-  tr_program_t *program = context;
+  tr_prepared_graph_t *program = context;
   tr_draft_t *draft = program->draft;
   const tr_session_t *session = program->session;
   TR_TRY(tr_graph_extract(&session->graph, &session->names, &program->spec.signature, &draft->graph,
@@ -19,21 +19,21 @@ static tr_status_t extract_and_lower(void *context) {
 }
 
 static tr_status_t keep_reach(void *context) {
-  tr_program_t *program = context;
+  tr_prepared_graph_t *program = context;
   tr_draft_t *draft = program->draft;
   tr_reach_init(&program->reach, &program->arena, &draft->graph, program->spec.signature.fetches.count);
   return TR_OK;
 }
 
 static tr_status_t partition(void *context) {
-  tr_program_t *program = context;
+  tr_prepared_graph_t *program = context;
   tr_draft_t *draft = program->draft;
   return tr_graph_partition(&draft->graph, program->session->placement.cluster, program->spec.signature.feeds.count,
                             &draft->partitions);
 }
 
 static tr_status_t keep_shares(void *context) {
-  tr_program_t *program = context;
+  tr_prepared_graph_t *program = context;
   tr_draft_t *draft = program->draft;
   for (int32_t i = 0; i < draft->partitions.count; i++) {
     const tr_partition_t *partition = &draft->partitions.items[i];
@@ -49,7 +49,7 @@ static tr_status_t keep_shares(void *context) {
   return tr_buf_status(&program->partition_graphs);
 }
 
-static tr_status_t build(tr_program_t *program) {
+static tr_status_t build(tr_prepared_graph_t *program) {
   tr_draft_t *draft = program->draft;
   if (program->spec.partitions) {
     draft->partitions = *program->spec.partitions;
@@ -64,14 +64,14 @@ static tr_status_t build(tr_program_t *program) {
   return tr_arena_guard(&program->arena, keep_shares, program);
 }
 
-void tr_program_prepare(tr_program_t *program) {
+void tr_prepared_graph_prepare(tr_prepared_graph_t *program) {
   const tr_session_t *session = program->session;
   tr_draft_t *draft = program->draft = TR_NEW(tr_draft_t);
   if (!draft) {
-    tr_program_settle(program, tr_out_of_memory());
+    tr_prepared_graph_settle(program, tr_out_of_memory());
     return;
   }
   draft->graph =
       (tr_graph_t){.arena = &draft->arena, .ops = session->master->options.ops, .library = &session->library};
-  tr_program_register(program, build(program));
+  tr_prepared_graph_register(program, build(program));
 }

@@ -20,19 +20,19 @@ typedef struct {
   // Optional: partitions for Tryst tasks, in place of those of the session's graph. They are borrowed until the
   // program is ready, and the signature then only names their feeds and fetches.
   const tr_partitions_t *partitions;
-} tr_program_spec_t;
+} tr_prepared_graph_spec_t;
 
-typedef struct tr_program_waiter {
+typedef struct tr_prepared_graph_waiter {
   tr_list_t link;
-  void (*ready)(struct tr_program_waiter *waiter, tr_status_t status);  // Consumes `status`.
-} tr_program_waiter_t;
+  void (*ready)(struct tr_prepared_graph_waiter *waiter, tr_status_t status);  // Consumes `status`.
+} tr_prepared_graph_waiter_t;
 
 typedef struct {
   tr_object_t object;
   tr_session_t *session;
   uint64_t id;
   tr_arena_t arena;
-  tr_program_spec_t spec;
+  tr_prepared_graph_spec_t spec;
   tr_str_t key;
   tr_work_t preparation;
   struct tr_draft *draft;          // For the preparation.
@@ -50,28 +50,30 @@ typedef struct {
   bool is_settled;
   tr_status_t failure;
   tr_list_t waiters;
-} tr_program_t;
+} tr_prepared_graph_t;
 
 // These give a new reference, and the program may not be ready yet. The first looks in the session's cache.
-tr_status_t tr_program_find_or_create(tr_session_t *session, const tr_program_spec_t *spec, tr_program_t **out_program);
-tr_status_t tr_callable_create(tr_session_t *session, const tr_program_spec_t *spec,
-                               const Tensorflow__RunOptions *options, tr_program_t **out_program);
-tr_status_t tr_callable_find(tr_session_t *session, int64_t handle, tr_program_t **out_program);
+tr_status_t tr_prepared_graph_find_or_create(tr_session_t *session, const tr_prepared_graph_spec_t *spec,
+                                             tr_prepared_graph_t **out_program);
+tr_status_t tr_callable_create(tr_session_t *session, const tr_prepared_graph_spec_t *spec,
+                               const Tensorflow__RunOptions *options, tr_prepared_graph_t **out_program);
+tr_status_t tr_callable_find(tr_session_t *session, int64_t handle, tr_prepared_graph_t **out_program);
 
-static inline int64_t tr_callable_handle(const tr_program_t *program) { return (int64_t)program->entry.hash; }
+static inline int64_t tr_callable_handle(const tr_prepared_graph_t *program) { return (int64_t)program->entry.hash; }
 
-static inline void tr_program_release(tr_program_t **program) { tr_release((tr_object_t *)*program); }
-#define TR_AUTO_PROGRAM TR_CLEANUP(tr_program_release) tr_program_t
+static inline void tr_prepared_graph_release(tr_prepared_graph_t **program) { tr_release((tr_object_t *)*program); }
+#define TR_AUTO_PREPARED_GRAPH TR_CLEANUP(tr_prepared_graph_release) tr_prepared_graph_t
 
 // Calls `ready` once, perhaps before it returns.
-void tr_program_await(tr_program_t *program, tr_program_waiter_t *waiter);
+void tr_prepared_graph_await(tr_prepared_graph_t *program, tr_prepared_graph_waiter_t *waiter);
 
 // Takes programs out of their session. Steps that use them go on.
-void tr_program_drop(tr_program_t *program);
-void tr_programs_drop_all(tr_session_t *session);
+void tr_prepared_graph_drop(tr_prepared_graph_t *program);
+void tr_prepared_graphs_drop_all(tr_session_t *session);
 
-// Builds the partitions and registers them. Runs on a blocking stream, and ends with a call of tr_program_settle.
-void tr_program_prepare(tr_program_t *program);
+// Builds the partitions and registers them. Runs on a blocking stream, and ends with a call of
+// tr_prepared_graph_settle.
+void tr_prepared_graph_prepare(tr_prepared_graph_t *program);
 
 // Consumes `status` and the preparation's reference.
-void tr_program_settle(tr_program_t *program, tr_status_t status);
+void tr_prepared_graph_settle(tr_prepared_graph_t *program, tr_status_t status);

@@ -36,9 +36,9 @@ static const char *name_of(const Tensorflow__ConfigProto *config) {
                                                                         : "";
 }
 
-tr_log_event_t tr_session_event(const tr_roster_t *roster, const Tensorflow__ConfigProto *config,
+tr_log_event_t tr_session_event(const tr_cluster_view_t *roster, const Tensorflow__ConfigProto *config,
                                 tr_log_level_t level) {
-  return (tr_log_event_t){level, roster->own_task < 0 ? "master" : tr_roster_task(roster, roster->own_task)->name,
+  return (tr_log_event_t){level, roster->own_task < 0 ? "master" : tr_cluster_view_task(roster, roster->own_task)->name,
                           .session = name_of(config)};
 }
 

@@ -32,4 +32,5 @@ void tr_record_start_locked(struct tr_step *step);
 void tr_record_end(const struct tr_step *step, bool is_traced, tr_status_t failure);
 
 // An event of the session that has this roster and config.
-tr_log_event_t tr_session_event(const tr_roster_t *roster, const Tensorflow__ConfigProto *config, tr_log_level_t level);
+tr_log_event_t tr_session_event(const tr_cluster_view_t *roster, const Tensorflow__ConfigProto *config,
+                                tr_log_level_t level);

@@ -22,7 +22,7 @@ typedef struct {
 } named_feed_t;
 
 typedef struct {
-  tr_turn_t turn;
+  tr_run_call_t turn;
   tr_master_t *master;
   tr_request_t *request;
   tr_arena_t arena;
@@ -49,7 +49,7 @@ static void end(run_t *run, tr_status_t status, tr_rope_t *response) {
   tr_free(run);
 }
 
-static void write_metadata(const run_t *run, const tr_results_t *results, tr_rope_t *response) {
+static void write_metadata(const run_t *run, const tr_step_results_t *results, tr_rope_t *response) {
   TR_AUTO_BUF stats = {0};
   for (int32_t i = 0; results->traces && i < results->program->shares.count; i++) {
     const tr_tensor_t *trace = &results->traces[i];
@@ -66,8 +66,8 @@ static void write_metadata(const run_t *run, const tr_results_t *results, tr_rop
   response->own.failed |= stats.failed;
 }
 
-static tr_status_t write_results(const run_t *run, const tr_results_t *results, tr_rope_t *response) {
-  const tr_turn_t *turn = &run->turn;
+static tr_status_t write_results(const run_t *run, const tr_step_results_t *results, tr_rope_t *response) {
+  const tr_run_call_t *turn = &run->turn;
   for (int32_t i = 0; i < turn->fetch_count; i++) {
     int32_t index = turn->fetches ? turn->fetches[i] : i;
     const char *name = run->fetch_names.items ? run->fetch_names.items[i] : NULL;
@@ -79,13 +79,13 @@ static tr_status_t write_results(const run_t *run, const tr_results_t *results, 
   return TR_OK;
 }
 
-static void turn_done(tr_turn_t *turn, tr_status_t status, const tr_results_t *results) {
+static void turn_done(tr_run_call_t *turn, tr_status_t status, const tr_step_results_t *results) {
   run_t *run = TR_CONTAINER_OF(turn, run_t, turn);
   tr_rope_t response = {0};
   end(run, status ? status : write_results(run, results, &response), &response);
 }
 
-static void set_up(tr_turn_t *turn, tr_status_t status, TR_UNUSED const tr_results_t *results) {
+static void set_up(tr_run_call_t *turn, tr_status_t status, TR_UNUSED const tr_step_results_t *results) {
   tr_rope_t response = {0};
   if (!status) {
     tr_handle_text_t handle = tr_handle_format(tr_step_id(turn->step));
@@ -175,7 +175,7 @@ static tr_status_t find_name(tr_names_t names, const char *name, const char *use
 
 // Gives the turn's feeds and fetches the numbers that they have in the whole partial run.
 static tr_status_t renumber(run_t *run, tr_names_t feeds, const tr_signature_t *whole) {
-  tr_turn_t *turn = &run->turn;
+  tr_run_call_t *turn = &run->turn;
   int32_t *fetches = TR_ARENA_NEW(&run->arena, int32_t, turn->fetch_count);
   if (!(turn->fetches = fetches)) return tr_out_of_memory();
   for (int32_t i = 0; i < turn->feed_count; i++)
@@ -192,9 +192,9 @@ static void apply_options(run_t *run, const tr_session_t *session, const Tensorf
   run->turn.is_traced = options && options->trace_level != TENSORFLOW__RUN_OPTIONS__TRACE_LEVEL__NO_TRACE;
 }
 
-static tr_status_t create_step(tr_session_t *session, const tr_program_spec_t *spec, tr_step_t **out_step) {
-  TR_AUTO_PROGRAM *program = NULL;
-  TR_TRY(tr_program_find_or_create(session, spec, &program));
+static tr_status_t create_step(tr_session_t *session, const tr_prepared_graph_spec_t *spec, tr_step_t **out_step) {
+  TR_AUTO_PREPARED_GRAPH *program = NULL;
+  TR_TRY(tr_prepared_graph_find_or_create(session, spec, &program));
   return tr_step_create(program, out_step);
 }
 
@@ -208,18 +208,19 @@ static tr_status_t read_run_step(run_t *run, tr_step_t **out_step) {
   apply_options(run, session, message->options);
   run->fetch_names = sorted_set(message->fetch, message->n_fetch);
   run->turn.fetch_count = run->fetch_names.count;
-  tr_program_spec_t spec = {{.fetches = run->fetch_names, .targets = sorted_set(message->target, message->n_target)},
-                            .keeps_graphs = message->options && message->options->output_partition_graphs};
+  tr_prepared_graph_spec_t spec = {
+      {.fetches = run->fetch_names, .targets = sorted_set(message->target, message->n_target)},
+      .keeps_graphs = message->options && message->options->output_partition_graphs};
   TR_TRY(sort_feeds(run, &spec.signature.feeds));
   TR_TRY(read_feeds(run, spec.signature.feeds.items));
   if (!*message->partial_run_handle) return create_step(session, &spec, out_step);
   TR_TRY(tr_step_find_partial(session, message->partial_run_handle, out_step));
-  return renumber(run, spec.signature.feeds, &tr_step_program(*out_step)->spec.signature);
+  return renumber(run, spec.signature.feeds, &tr_step_prepared_graph(*out_step)->spec.signature);
 }
 
 static tr_status_t read_run_callable(run_t *run, tr_step_t **out_step) {
   TR_AUTO_SESSION *session = NULL;
-  TR_AUTO_PROGRAM *program = NULL;
+  TR_AUTO_PREPARED_GRAPH *program = NULL;
   Tensorflow__RunCallableRequest *message;
   TR_TRY(
       unpack_around_feeds(run, &tensorflow__run_callable_request__descriptor, RUN_CALLABLE_FEED, note_feed, &message));
@@ -245,10 +246,10 @@ static tr_status_t read_partial_run_setup(run_t *run, tr_step_t **out_step) {
   TR_TRY(tr_session_find(run->master, message->session_handle, &session));
   apply_options(run, session, NULL);
   run->turn.done = set_up;
-  tr_program_spec_t spec = {{.feeds = sorted_set(message->feed, message->n_feed),
-                             .fetches = sorted_set(message->fetch, message->n_fetch),
-                             .targets = sorted_set(message->target, message->n_target)},
-                            .is_partial = true};
+  tr_prepared_graph_spec_t spec = {{.feeds = sorted_set(message->feed, message->n_feed),
+                                    .fetches = sorted_set(message->fetch, message->n_fetch),
+                                    .targets = sorted_set(message->target, message->n_target)},
+                                   .is_partial = true};
   return create_step(session, &spec, out_step);
 }
 
@@ -264,7 +265,7 @@ static tr_status_t serve(tr_master_t *master, tr_request_t *request,
   if (status) {
     end(run, status, &(tr_rope_t){0});
   } else {
-    tr_step_take_turn(step, &run->turn);
+    tr_step_run(step, &run->turn);
   }
   return TR_OK;
 }

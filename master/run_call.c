@@ -4,7 +4,7 @@
 #include "master/step_state.h"
 #include "master/stock.h"
 
-static tr_status_t check_feeds(const tr_step_t *step, const tr_turn_t *turn) {
+static tr_status_t check_feeds(const tr_step_t *step, const tr_run_call_t *turn) {
   for (int32_t i = 0; i < turn->feed_count; i++) {
     const tr_feed_t *feed = &turn->feeds[i];
     tr_dtype_t wanted = step->program->feed_dtypes[feed->index];
@@ -47,7 +47,7 @@ static tr_status_t enlist_members(tr_step_t *step) {
   return status;
 }
 
-static tr_status_t send_starts(const tr_step_t *step, const tr_turn_t *turn) {
+static tr_status_t send_starts(const tr_step_t *step, const tr_run_call_t *turn) {
   bool has_deadline = turn->deadline != TR_NEVER && turn->is_last;
   tr_tracing_t tracing = turn->is_traced ? TR_TRACE_ALL : step->is_sampled ? TR_TRACE_SAMPLE : TR_TRACE_NOTHING;
   uint64_t timeout = has_deadline ? (uint64_t)TR_MAX(turn->deadline - tr_now(), 1) : 0;
@@ -60,7 +60,7 @@ static tr_status_t send_starts(const tr_step_t *step, const tr_turn_t *turn) {
   return TR_OK;
 }
 
-static tr_status_t send_feeds(const tr_step_t *step, tr_turn_t *turn) {
+static tr_status_t send_feeds(const tr_step_t *step, tr_run_call_t *turn) {
   if (!turn->feed_count) return TR_OK;
   TR_AUTO_FREE const tr_tensor_t **values =
       tr_alloc_array((size_t)step->program->spec.signature.feeds.count, sizeof(tr_tensor_t *));
@@ -79,7 +79,7 @@ static tr_status_t send_feeds(const tr_step_t *step, tr_turn_t *turn) {
   return TR_OK;
 }
 
-tr_status_t tr_turn_send(tr_turn_t *turn, bool is_first) {
+tr_status_t tr_run_call_send(tr_run_call_t *turn, bool is_first) {
   tr_step_t *step = turn->step;
   TR_TRY(check_feeds(step, turn));
   if (is_first) TR_TRY(enlist_members(step));

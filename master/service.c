@@ -35,12 +35,12 @@ static tr_status_t close_session(void *master, tr_request_t *request) {
 }
 
 typedef struct {
-  tr_program_waiter_t waiter;
+  tr_prepared_graph_waiter_t waiter;
   tr_pending_t pending;
-  tr_program_t *program;
+  tr_prepared_graph_t *program;
 } callable_call_t;
 
-static void callable_ready(tr_program_waiter_t *waiter, tr_status_t status) {
+static void callable_ready(tr_prepared_graph_waiter_t *waiter, tr_status_t status) {
   TR_AUTO_FREE callable_call_t *call = TR_CONTAINER_OF(waiter, callable_call_t, waiter);
   Tensorflow__MakeCallableResponse response = TENSORFLOW__MAKE_CALLABLE_RESPONSE__INIT;
   response.handle = tr_callable_handle(call->program);
@@ -49,9 +49,9 @@ static void callable_ready(tr_program_waiter_t *waiter, tr_status_t status) {
     tr_request_reply(request, status, &response);
   } else {
     tr_status_free(status);
-    tr_program_drop(call->program);  // Nobody has its handle.
+    tr_prepared_graph_drop(call->program);  // Nobody has its handle.
   }
-  tr_program_release(&call->program);
+  tr_prepared_graph_release(&call->program);
 }
 
 static tr_names_t names_of(char **items, size_t count) {
@@ -73,29 +73,30 @@ static tr_status_t make_callable(void *master, tr_request_t *request) {
     connections[2 * i] = options->tensor_connection[i]->from_tensor;
     connections[2 * i + 1] = options->tensor_connection[i]->to_tensor;
   }
-  tr_program_spec_t spec = {
+  tr_prepared_graph_spec_t spec = {
       {names_of(options->feed, options->n_feed), names_of(options->fetch, options->n_fetch),
        names_of(options->target, options->n_target), names_of(connections, 2 * options->n_tensor_connection)},
       .keeps_graphs = options->run_options && options->run_options->output_partition_graphs};
-  TR_AUTO_PROGRAM *program = NULL;
+  TR_AUTO_PREPARED_GRAPH *program = NULL;
   TR_TRY(tr_callable_create(session, &spec, options->run_options, &program));
   callable_call_t *call = TR_NEW(callable_call_t);
   if (!call) return tr_out_of_memory();
-  *call = (callable_call_t){.waiter.ready = callable_ready, .program = (tr_program_t *)tr_retain(&program->object)};
+  *call =
+      (callable_call_t){.waiter.ready = callable_ready, .program = (tr_prepared_graph_t *)tr_retain(&program->object)};
   tr_pending_begin(&call->pending, master, request, program);
-  tr_program_await(program, &call->waiter);
+  tr_prepared_graph_await(program, &call->waiter);
   return TR_OK;
 }
 
 static tr_status_t release_callable(void *master, tr_request_t *request) {
   TR_AUTO_ARENA arena = {0};
   TR_AUTO_SESSION *session = NULL;
-  TR_AUTO_PROGRAM *program = NULL;
+  TR_AUTO_PREPARED_GRAPH *program = NULL;
   Tensorflow__ReleaseCallableRequest *message;
   TR_TRY(tr_request_unpack(request, &tensorflow__release_callable_request__descriptor, &arena, &message));
   TR_TRY(tr_session_find(master, message->session_handle, &session));
   tr_status_free(tr_callable_find(session, message->handle, &program));  // Releasing twice is no error.
-  if (program) tr_program_drop(program);
+  if (program) tr_prepared_graph_drop(program);
   return tr_request_succeed(request, NULL);
 }
 

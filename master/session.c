@@ -28,15 +28,15 @@ static void tell_to_close(const tr_session_t *session, int32_t task, uint64_t id
   Tryst__V1__TaskRequest request = TRYST__V1__TASK_REQUEST__INIT;
   request.request_case = TRYST__V1__TASK_REQUEST__REQUEST_CLOSE_SESSION;
   request.close_session = id;
-  tr_master_tell(session->master, tr_roster_task(&session->roster, task)->address, &request);
+  tr_master_tell(session->master, tr_cluster_view_task(&session->roster, task)->address, &request);
 }
 
 void tr_session_evict(const tr_session_t *session, uint64_t id) {
-  for (int32_t task = 0; task < tr_roster_count(&session->roster); task++) {
+  for (int32_t task = 0; task < tr_cluster_view_count(&session->roster); task++) {
     if (!session->placement.is_visible[task]) continue;
     tr_peer_t *link;  // A patient one, as the session's first programs will share it.
-    tr_status_free(
-        tr_links_find(session->master->options.links, tr_roster_task(&session->roster, task)->address, true, &link));
+    tr_status_free(tr_links_find(session->master->options.links, tr_cluster_view_task(&session->roster, task)->address,
+                                 true, &link));
     tell_to_close(session, task, id);
     tr_peer_release(link);
   }
@@ -46,7 +46,7 @@ void tr_session_evict(const tr_session_t *session, uint64_t id) {
 static void destroy(tr_object_t *object) {
   tr_session_t *session = (tr_session_t *)object;
   tr_master_t *master = session->master;
-  for (int32_t task = 0; session->attendance && task < tr_roster_count(&session->roster); task++) {
+  for (int32_t task = 0; session->attendance && task < tr_cluster_view_count(&session->roster); task++) {
     if (session->attendance[task].is_stock) {
       tr_stock_tell_to_leave(session, task);
     } else if (session->attendance[task].state != TR_TASK_UNUSED) {
@@ -84,12 +84,12 @@ static tr_status_t import_and_place(void *context) {
 }
 
 static void log_placement(const tr_session_t *session, int32_t first) {
-  const tr_roster_t *roster = &session->roster;
+  const tr_cluster_view_t *roster = &session->roster;
   tr_log_event_t event = tr_session_event(roster, session->config, TR_INFO);
   event.is_asked_for = true;
   for (int32_t id = first; id < session->graph.nodes.count; id++) {
     const tr_node_t *node = tr_graph_node(&session->graph, id);
-    tr_log_event(event, "%s: (%s): %s", node->name, node->op_name, tr_roster_task(roster, node->task)->device);
+    tr_log_event(event, "%s: (%s): %s", node->name, node->op_name, tr_cluster_view_task(roster, node->task)->device);
   }
 }
 
@@ -107,16 +107,16 @@ static tr_status_t grow(tr_session_t *session, const Tensorflow__GraphDef *def) 
 
 // As in TensorFlow, a session that brings its own cluster keeps its state apart unless it says otherwise.
 static tr_status_t choose_roster(tr_session_t *session, const Tensorflow__CreateSessionRequest *message) {
-  const tr_roster_t *own = &session->master->roster;
+  const tr_cluster_view_t *own = &session->master->roster;
   Tensorflow__ConfigProto *config = message->config;
   session->roster = *own;
   if (config && config->cluster_def && !config->cluster_def->n_job) config->cluster_def = NULL;
   if (!config || !config->cluster_def) return TR_OK;
   config->isolate_session_state =
       !config->experimental || !config->experimental->share_session_state_in_clusterspec_propagation;
-  return tr_roster_propagate(config->cluster_def,
-                             own->own_task < 0 ? NULL : tr_roster_task(own, own->own_task)->address, message->target,
-                             &session->arena, &session->propagated_cluster, &session->roster);
+  return tr_cluster_view_propagate(config->cluster_def,
+                                   own->own_task < 0 ? NULL : tr_cluster_view_task(own, own->own_task)->address,
+                                   message->target, &session->arena, &session->propagated_cluster, &session->roster);
 }
 
 static tr_status_t set_up(tr_session_t *session, const tr_request_t *request) {
@@ -127,13 +127,13 @@ static tr_status_t set_up(tr_session_t *session, const tr_request_t *request) {
   const Tensorflow__ConfigProto *config = session->config = message->config ? message->config : &default_config;
   session->versions = message->graph_def ? message->graph_def->versions : NULL;
   TR_TRY(choose_roster(session, message));
-  const tr_roster_t *roster = &session->roster;
-  bool *is_visible = TR_ARENA_NEW(&session->arena, bool, tr_roster_count(roster));
-  session->attendance = TR_ARENA_NEW(&session->arena, tr_attendance_t, tr_roster_count(roster));
+  const tr_cluster_view_t *roster = &session->roster;
+  bool *is_visible = TR_ARENA_NEW(&session->arena, bool, tr_cluster_view_count(roster));
+  session->attendance = TR_ARENA_NEW(&session->arena, tr_attendance_t, tr_cluster_view_count(roster));
   if (!is_visible || !session->attendance) return tr_out_of_memory();
   session->placement = (tr_placement_t){roster->cluster, is_visible, .is_soft = config->allow_soft_placement};
-  TR_TRY(tr_roster_filter(roster, config->device_filters, config->n_device_filters, is_visible));
-  TR_TRY(tr_roster_choose_default(roster, is_visible, &session->placement.default_task));
+  TR_TRY(tr_cluster_view_filter(roster, config->device_filters, config->n_device_filters, is_visible));
+  TR_TRY(tr_cluster_view_choose_default(roster, is_visible, &session->placement.default_task));
   session->graph = (tr_graph_t){.arena = &session->arena, .ops = master->options.ops, .library = &session->library};
   session->graph.is_past_grappler = !tr_options_inline_calls(config->graph_options);
   return grow(session, message->graph_def);
@@ -220,13 +220,14 @@ tr_status_t tr_session_extract(const tr_session_t *session, const tr_signature_t
 void tr_session_leave_exchanges(tr_session_t *session) {
   tr_master_t *master = session->master;
   if (!session->config->isolate_session_state || session->resources_of) return;
-  for (int32_t task = 0; task < tr_roster_count(&session->roster); task++) {
+  for (int32_t task = 0; task < tr_cluster_view_count(&session->roster); task++) {
     tr_lock(&master->mutex);
     tr_attendance_t attendance = session->attendance[task];
     tr_unlock(&master->mutex);
     if (attendance.state == TR_TASK_UNUSED || attendance.is_stock) continue;
     tr_peer_t *link = NULL;
-    tr_status_free(tr_links_find(master->options.links, tr_roster_task(&session->roster, task)->address, false, &link));
+    tr_status_free(
+        tr_links_find(master->options.links, tr_cluster_view_task(&session->roster, task)->address, false, &link));
     if (link) tr_peer_notify(link, &(tr_packet_t){.kind = TR_PACKET_LEAVE, .id = session->entry.hash});
     tr_peer_release(link);
   }
@@ -257,7 +258,7 @@ void tr_session_close(tr_session_t *session, tr_status_t reason) {
                  session->entry.hash, tr_status_message(reason));
     tr_steps_end_all(session, reason);
     tr_session_leave_exchanges(session);
-    tr_programs_drop_all(session);
+    tr_prepared_graphs_drop_all(session);
     tr_release(&session->object);
   }
   tr_status_free(reason);

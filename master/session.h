@@ -21,7 +21,7 @@ typedef struct {
   tr_master_t *master;
   const Tensorflow__ConfigProto *config;  // These five never change.
   Tensorflow__VersionDef *versions;       // Of its first graph, or NULL.
-  tr_roster_t roster;
+  tr_cluster_view_t roster;
   tr_cluster_t propagated_cluster;
   tr_placement_t placement;
   bool is_held;              // By this process, which alone closes it: it neither expires nor ends with a Reset.

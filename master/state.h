@@ -9,7 +9,7 @@
 
 struct tr_master {
   tr_master_options_t options;
-  tr_roster_t roster;  // Its own cluster.
+  tr_cluster_view_t roster;  // Its own cluster.
   tr_service_t service;
   tr_timer_t sweep_timer;
   tr_timer_t claim_timer;

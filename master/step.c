@@ -13,7 +13,7 @@ static void destroy(tr_object_t *object) {
   }
   tr_free(step->traces);
   tr_status_free(step->failure);
-  tr_program_release(&step->program);
+  tr_prepared_graph_release(&step->program);
   tr_free(step);
 }
 
@@ -25,7 +25,7 @@ static tr_status_t check_room_locked(const tr_session_t *session) {
                   master->steps.count);
 }
 
-tr_status_t tr_step_create(tr_program_t *program, tr_step_t **out_step) {
+tr_status_t tr_step_create(tr_prepared_graph_t *program, tr_step_t **out_step) {
   static const tr_class_t type = {"step", destroy};
   size_t fetch_count = (size_t)program->spec.signature.fetches.count;
   size_t feed_count = (size_t)program->spec.signature.feeds.count;
@@ -34,7 +34,7 @@ tr_status_t tr_step_create(tr_program_t *program, tr_step_t **out_step) {
   if (!step) return tr_out_of_memory();
   tr_object_init(&step->object, &type);
   tr_master_t *master = step->master = program->session->master;
-  step->program = (tr_program_t *)tr_retain(&program->object);
+  step->program = (tr_prepared_graph_t *)tr_retain(&program->object);
   step->is_asked_for = (bool *)(step->fetches + fetch_count);
   step->is_fed = step->is_asked_for + fetch_count;
   step->unused_count = (int32_t)(fetch_count + feed_count);
@@ -54,7 +54,7 @@ tr_status_t tr_step_create(tr_program_t *program, tr_step_t **out_step) {
 
 uint64_t tr_step_id(const tr_step_t *step) { return step->entry.hash; }
 
-const tr_program_t *tr_step_program(const tr_step_t *step) { return step->program; }
+const tr_prepared_graph_t *tr_step_prepared_graph(const tr_step_t *step) { return step->program; }
 
 tr_step_t *tr_step_find_locked(tr_master_t *master, uint64_t id) {
   tr_entry_t *entry = tr_table_find(&master->steps, id);
@@ -78,7 +78,7 @@ static void unlist_locked(tr_step_t *step) {
   tr_release(&step->object);
 }
 
-static bool is_due_locked(const tr_step_t *step, const tr_turn_t *turn) {
+static bool is_due_locked(const tr_step_t *step, const tr_run_call_t *turn) {
   if (turn->is_busy) return false;
   if (step->failure) return step->is_aborted;
   if (!step->members) return false;
@@ -93,9 +93,9 @@ static bool is_due_locked(const tr_step_t *step, const tr_turn_t *turn) {
 static void unlock_and_end_due_turns(tr_step_t *step) {
   tr_list_t due;
   tr_list_init(&due);
-  const tr_turn_t *final_turn = NULL;
+  const tr_run_call_t *final_turn = NULL;
   TR_LIST_FOR_EACH (link, &step->turns) {
-    const tr_turn_t *turn = TR_CONTAINER_OF(link, tr_turn_t, link);
+    const tr_run_call_t *turn = TR_CONTAINER_OF(link, tr_run_call_t, link);
     if (!is_due_locked(step, turn)) continue;
     tr_list_unlink(link);
     tr_list_append(&due, link);
@@ -110,12 +110,12 @@ static void unlock_and_end_due_turns(tr_step_t *step) {
   tr_unlock(&step->master->mutex);
   if (final_turn) tr_record_end(step, final_turn->is_traced, failure);
   TR_LIST_FOR_EACH (link, &due) {
-    tr_turn_t *turn = TR_CONTAINER_OF(link, tr_turn_t, link);
+    tr_run_call_t *turn = TR_CONTAINER_OF(link, tr_run_call_t, link);
     tr_cancel_unwatch(turn->cancel, &turn->watch);
     if (turn->deadline != TR_NEVER) tr_timer_stop(step->master->options.device->timers, &turn->timer);
     bool has_traces = turn->is_traced && turn->is_last && !failure;
     turn->done(turn, tr_status_clone(failure),
-               &(tr_results_t){step->fetches, has_traces ? step->traces : NULL, step->program});
+               &(tr_step_results_t){step->fetches, has_traces ? step->traces : NULL, step->program});
     tr_release(&step->object);
   }
 }
@@ -141,42 +141,42 @@ void tr_step_fail(tr_step_t *step, tr_status_t status) {
 }
 
 static void on_cancel(tr_watch_t *watch) {
-  const tr_turn_t *turn = TR_CONTAINER_OF(watch, tr_turn_t, watch);
+  const tr_run_call_t *turn = TR_CONTAINER_OF(watch, tr_run_call_t, watch);
   TR_AUTO_STEP *step = tr_step_retain(turn->step);
   tr_step_fail(step, tr_cancel_reason(turn->cancel));
 }
 
-static void stop_being_busy(tr_step_t *step, tr_turn_t *turn) {
+static void stop_being_busy(tr_step_t *step, tr_run_call_t *turn) {
   tr_lock(&step->master->mutex);
   turn->is_busy = false;
   unlock_and_end_due_turns(step);
 }
 
 // The turn is busy, and the program is ready.
-static void play(tr_step_t *step, tr_turn_t *turn, bool is_first) {
-  tr_status_t status = tr_turn_send(turn, is_first);
+static void play(tr_step_t *step, tr_run_call_t *turn, bool is_first) {
+  tr_status_t status = tr_run_call_send(turn, is_first);
   if (status) tr_step_fail(step, status);
   stop_being_busy(step, turn);
 }
 
 // The first turn may have ended meanwhile, but only by a failure.
-static void on_program_ready(tr_program_waiter_t *waiter, tr_status_t status) {
+static void on_program_ready(tr_prepared_graph_waiter_t *waiter, tr_status_t status) {
   TR_AUTO_STEP *step = TR_CONTAINER_OF(waiter, tr_step_t, waiter);
   if (status) tr_step_fail(step, status);
   tr_lock(&step->master->mutex);
-  tr_turn_t *turn = step->failure ? NULL : TR_CONTAINER_OF(step->turns.next, tr_turn_t, link);
+  tr_run_call_t *turn = step->failure ? NULL : TR_CONTAINER_OF(step->turns.next, tr_run_call_t, link);
   if (turn) turn->is_busy = true;
   tr_unlock(&step->master->mutex);
   if (turn) play(step, turn, true);
 }
 
-static void mark(tr_step_t *step, const tr_turn_t *turn, bool is_used) {
+static void mark(tr_step_t *step, const tr_run_call_t *turn, bool is_used) {
   for (int32_t i = 0; i < turn->feed_count; i++) step->is_fed[turn->feeds[i].index] = is_used;
   for (int32_t i = 0; i < turn->fetch_count; i++) step->is_asked_for[turn->fetches[i]] = is_used;
 }
 
 // Each feed and each fetch of a partial run is used once, and a fetch only after the feeds that it needs.
-static tr_status_t claim_instalment_locked(tr_step_t *step, const tr_turn_t *turn) {
+static tr_status_t claim_instalment_locked(tr_step_t *step, const tr_run_call_t *turn) {
   const tr_signature_t *names = signature_of(step);
   TR_REQUIRE(step->members, "the partial run is not set up yet");
   for (int32_t i = 0; i < turn->feed_count; i++) {
@@ -200,7 +200,7 @@ static tr_status_t claim_instalment_locked(tr_step_t *step, const tr_turn_t *tur
   return status;
 }
 
-static tr_status_t admit_locked(tr_step_t *step, tr_turn_t *turn) {
+static tr_status_t admit_locked(tr_step_t *step, tr_run_call_t *turn) {
   bool sets_up = step->program->spec.is_partial && !step->has_had_turn;
   if (step->has_had_turn && !step->failure) TR_TRY(claim_instalment_locked(step, turn));
   step->unused_count -= turn->feed_count + turn->fetch_count;
@@ -215,7 +215,7 @@ static tr_status_t admit_locked(tr_step_t *step, tr_turn_t *turn) {
   return TR_OK;
 }
 
-void tr_step_take_turn(tr_step_t *step, tr_turn_t *turn) {
+void tr_step_run(tr_step_t *step, tr_run_call_t *turn) {
   tr_lock(&step->master->mutex);
   bool is_first = !step->has_had_turn;
   tr_status_t status = admit_locked(step, turn);
@@ -225,14 +225,14 @@ void tr_step_take_turn(tr_step_t *step, tr_turn_t *turn) {
     return;
   }
   if (!tr_cancel_watch(turn->cancel, &turn->watch, on_cancel)) tr_step_fail(step, tr_cancel_reason(turn->cancel));
-  if (turn->deadline != TR_NEVER) tr_turn_watch_deadline(turn);
+  if (turn->deadline != TR_NEVER) tr_run_call_watch_deadline(turn);
   if (!is_first) {
     play(step, turn, false);
     return;
   }
   stop_being_busy(step, turn);
   tr_step_retain(step)->waiter.ready = on_program_ready;
-  tr_program_await(step->program, &step->waiter);
+  tr_prepared_graph_await(step->program, &step->waiter);
 }
 
 void tr_step_receive_fetch(tr_master_t *master, tr_packet_t *packet) {

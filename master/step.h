@@ -19,11 +19,11 @@ typedef struct {
 typedef struct {
   const tr_tensor_t *fetches;  // By the program's numbers.
   const tr_tensor_t *traces;   // Each task's DeviceStepStats as bytes, or empty. NULL before the last turn.
-  const tr_program_t *program;
-} tr_results_t;
+  const tr_prepared_graph_t *program;
+} tr_step_results_t;
 
 // The caller owns this, and keeps it and all that it points to alive until `done` starts.
-typedef struct tr_turn {
+typedef struct tr_run_call {
   tr_feed_t *feeds;  // The step takes the values that it sends.
   int32_t feed_count;
   const int32_t *fetches;  // Numbers among the program's. Only a partial run needs them.
@@ -31,7 +31,7 @@ typedef struct tr_turn {
   tr_cancel_t *cancel;
   int64_t deadline;  // The client's own. The turn ends a little ahead of it; see tr_answer_time.
   bool is_traced;
-  void (*done)(struct tr_turn *turn, tr_status_t status, const tr_results_t *results);  // Consumes `status`.
+  void (*done)(struct tr_run_call *turn, tr_status_t status, const tr_step_results_t *results);  // Consumes `status`.
 
   tr_list_t link;  // The rest is private.
   tr_step_t *step;
@@ -41,20 +41,20 @@ typedef struct tr_turn {
   bool starts;
   bool is_last;
   bool is_busy;  // Its feeds are being sent, so it must not end yet.
-} tr_turn_t;
+} tr_run_call_t;
 
 // These give a new reference.
-tr_status_t tr_step_create(tr_program_t *program, tr_step_t **out_step);
+tr_status_t tr_step_create(tr_prepared_graph_t *program, tr_step_t **out_step);
 tr_status_t tr_step_find_partial(tr_session_t *session, const char *handle, tr_step_t **out_step);
 
 static inline void tr_step_release(tr_step_t **step) { tr_release((tr_object_t *)*step); }
 #define TR_AUTO_STEP TR_CLEANUP(tr_step_release) tr_step_t
 
 uint64_t tr_step_id(const tr_step_t *step);
-const tr_program_t *tr_step_program(const tr_step_t *step);
+const tr_prepared_graph_t *tr_step_prepared_graph(const tr_step_t *step);
 
 // Never blocks. Calls `done` exactly once, on any thread, perhaps before it returns.
-void tr_step_take_turn(tr_step_t *step, tr_turn_t *turn);
+void tr_step_run(tr_step_t *step, tr_run_call_t *turn);
 
 // Each handles one kind of packet.
 void tr_step_receive_fetch(tr_master_t *master, tr_packet_t *packet);

@@ -13,10 +13,10 @@ typedef struct {
 struct tr_step {
   tr_object_t object;
   tr_master_t *master;
-  tr_program_t *program;
+  tr_prepared_graph_t *program;
   tr_entry_t entry;  // It is in the master's table and in its session's list until its last turn has ended.
   tr_list_t place_in_session;
-  tr_program_waiter_t waiter;
+  tr_prepared_graph_waiter_t waiter;
   tr_list_t turns;
   tr_status_t failure;
   bool is_aborted;  // The tasks have been told of the failure.
@@ -42,7 +42,7 @@ struct tr_step {
 static inline tr_step_t *tr_step_retain(tr_step_t *step) { return (tr_step_t *)tr_retain((tr_object_t *)step); }
 
 static inline const tr_task_t *tr_step_task(const tr_step_t *step, int32_t member) {
-  return tr_roster_task(&step->program->session->roster, step->program->shares.items[member].task);
+  return tr_cluster_view_task(&step->program->session->roster, step->program->shares.items[member].task);
 }
 
 // A new reference, or NULL.
@@ -55,7 +55,7 @@ int32_t tr_step_find_member_locked(const tr_step_t *step, const tr_peer_t *peer)
 void tr_step_fail(tr_step_t *step, tr_status_t status);
 
 // Sends the turn's feeds, and before them the step's start if that is due. The first turn finds the members.
-tr_status_t tr_turn_send(tr_turn_t *turn, bool is_first);
+tr_status_t tr_run_call_send(tr_run_call_t *turn, bool is_first);
 
 // Starts the turn's timer, which fails the step and says what it was waiting for.
-void tr_turn_watch_deadline(tr_turn_t *turn);
+void tr_run_call_watch_deadline(tr_run_call_t *turn);

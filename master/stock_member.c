@@ -14,7 +14,7 @@ typedef enum { NEW, STARTED, OPENING, OPEN, ENDING, CLEANED_UP } phase_t;
 
 typedef struct {
   tr_peer_t peer;
-  tr_program_t *program;
+  tr_prepared_graph_t *program;
   const tr_stock_share_t *share;
   const tr_task_t *task;
   uint64_t step_id;
@@ -38,7 +38,7 @@ typedef struct {
 static void clean_up(const member_t *member) {
   Tensorflow__CleanupGraphRequest request = TENSORFLOW__CLEANUP_GRAPH_REQUEST__INIT;
   request.step_id = (int64_t)member->step_id;
-  tr_unary_notify(tr_links_caller(member->program->session->master->options.links), member->task->address,
+  tr_unary_notify(tr_links_async_client(member->program->session->master->options.links), member->task->address,
                   TR_WORKER_PATH("CleanupGraph"), &request);
 }
 
@@ -48,7 +48,7 @@ static void destroy(tr_object_t *object) {
   clean_up(member);
   tr_rope_deinit(&member->feeds);
   tr_cancel_deinit(&member->cancel);
-  tr_program_release(&member->program);
+  tr_prepared_graph_release(&member->program);
   tr_free(member);
 }
 
@@ -154,7 +154,7 @@ static void call_task(member_t *member, tr_rope_t *feeds, char **fetch_keys, int
   request.is_last_partial_run = request.is_partial && is_last;
   request.store_errors_in_response_body = true;
   tr_message_pack(&request, &feeds->own);
-  tr_unary_start(tr_links_caller(session->master->options.links), &call->unary, feeds);
+  tr_unary_start(tr_links_async_client(session->master->options.links), &call->unary, feeds);
 }
 
 typedef enum { WAIT, SEND_FEEDS, ASK_FOR_FETCHES, RUN_TO_END, CLEAN_UP } move_t;
@@ -216,17 +216,17 @@ static tr_status_t take_packet(tr_peer_t *peer, tr_packet_t *packet) {
   return status;
 }
 
-tr_status_t tr_stock_member_create(tr_program_t *program, const tr_share_t *share, uint64_t step_id,
+tr_status_t tr_stock_member_create(tr_prepared_graph_t *program, const tr_share_t *share, uint64_t step_id,
                                    tr_peer_t **out_peer) {
   static const tr_class_t type = {"stock member", destroy};
   member_t *member = TR_NEW(member_t);
   *out_peer = (tr_peer_t *)member;
   if (!member) return tr_out_of_memory();
   tr_object_init(&member->peer.object, &type);
-  member->task = tr_roster_task(&program->session->roster, share->task);
+  member->task = tr_cluster_view_task(&program->session->roster, share->task);
   member->peer.address = member->task->address;
   member->peer.send = take_packet;
-  member->program = (tr_program_t *)tr_retain(&program->object);
+  member->program = (tr_prepared_graph_t *)tr_retain(&program->object);
   member->share = share->stock;
   member->step_id = step_id;
   member->missing_feed_count = share->feeds.count;

@@ -5,12 +5,12 @@
 
 // A stock task drops the sessions of an earlier master of the same name. In a propagated cluster that name may not be
 // unique, so the master then gives none.
-void tr_stock_ask_to_join(tr_inquiry_t *inquiry, const tr_session_t *session, int32_t task) {
+void tr_stock_ask_to_join(tr_fan_out_t *inquiry, const tr_session_t *session, int32_t task) {
   tr_handle_text_t handle = tr_handle_format(session->entry.hash);
   Tensorflow__ServerDef server = TENSORFLOW__SERVER_DEF__INIT;
   server.cluster = session->config->cluster_def;
-  server.job_name = (char *)tr_roster_task(&session->roster, task)->job;
-  server.task_index = tr_roster_task(&session->roster, task)->index;
+  server.job_name = (char *)tr_cluster_view_task(&session->roster, task)->job;
+  server.task_index = tr_cluster_view_task(&session->roster, task)->index;
   server.protocol = "grpc";
   Tensorflow__CreateWorkerSessionRequest request = TENSORFLOW__CREATE_WORKER_SESSION_REQUEST__INIT;
   request.session_handle = handle.text;
@@ -18,10 +18,10 @@ void tr_stock_ask_to_join(tr_inquiry_t *inquiry, const tr_session_t *session, in
   if (session->roster.is_propagated) {
     request.server_def = &server;
   } else if (session->roster.own_task >= 0) {
-    request.master_task = (char *)tr_roster_task(&session->roster, session->roster.own_task)->name;
+    request.master_task = (char *)tr_cluster_view_task(&session->roster, session->roster.own_task)->name;
     request.master_incarnation = (int64_t)session->master->options.incarnation;
   }
-  tr_inquiry_ask(inquiry, task, NULL,
+  tr_fan_out_ask(inquiry, task, NULL,
                  &(tr_stock_question_t){TR_WORKER_PATH("CreateWorkerSession"), .request_message = &request});
 }
 
@@ -34,7 +34,7 @@ static tr_status_t keep_graph_handle(tr_question_t *question, tr_reader_t respon
   return share->graph_handle ? TR_OK : tr_out_of_memory();
 }
 
-void tr_stock_ask_to_register(tr_inquiry_t *inquiry, const tr_session_t *session, const tr_share_t *share,
+void tr_stock_ask_to_register(tr_fan_out_t *inquiry, const tr_session_t *session, const tr_share_t *share,
                               Tensorflow__GraphDef *def) {
   tr_handle_text_t handle = tr_handle_format(session->entry.hash);
   Tensorflow__RegisterGraphRequest request = TENSORFLOW__REGISTER_GRAPH_REQUEST__INIT;
@@ -43,13 +43,13 @@ void tr_stock_ask_to_register(tr_inquiry_t *inquiry, const tr_session_t *session
   request.graph_def = def;
   request.graph_options = session->config->graph_options;
   request.config_proto = (Tensorflow__ConfigProto *)session->config;
-  tr_inquiry_ask(inquiry, share->task, NULL,
+  tr_fan_out_ask(inquiry, share->task, NULL,
                  &(tr_stock_question_t){TR_WORKER_PATH("RegisterGraph"), &request, keep_graph_handle, share->stock});
 }
 
 static void tell(const tr_session_t *session, int32_t task, const char *method, const void *request_message) {
-  tr_unary_notify(tr_links_caller(session->master->options.links), tr_roster_task(&session->roster, task)->address,
-                  method, request_message);
+  tr_unary_notify(tr_links_async_client(session->master->options.links),
+                  tr_cluster_view_task(&session->roster, task)->address, method, request_message);
 }
 
 void tr_stock_release_share(const tr_session_t *session, const tr_share_t *share, bool tells_task) {

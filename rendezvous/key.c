@@ -3,12 +3,12 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-tr_keyed_edge_t tr_keyed_edge_of(const tr_node_t *node) {
-  return (tr_keyed_edge_t){tr_attr_string(node, "send_device"), (uint64_t)tr_attr_int(node, "send_device_incarnation"),
+tr_named_edge_t tr_named_edge_of(const tr_node_t *node) {
+  return (tr_named_edge_t){tr_attr_string(node, "send_device"), (uint64_t)tr_attr_int(node, "send_device_incarnation"),
                            tr_attr_string(node, "recv_device"), tr_attr_string(node, "tensor_name")};
 }
 
-void tr_edge_name_write(const tr_keyed_edge_t *edge, tr_buf_t *text) {
+void tr_edge_name_write(const tr_named_edge_t *edge, tr_buf_t *text) {
   tr_buf_printf(text, TR_EDGE_NAME_FORMAT, TR_EDGE_NAME_ARGS(*edge));
 }
 
@@ -16,7 +16,7 @@ void tr_key_write(tr_str_t edge_name, tr_key_t key, tr_buf_t *text) {
   tr_buf_printf(text, "%.*s;%" PRIu64 ":%" PRIu64, TR_STR_ARGS(edge_name), key.frame, key.iteration);
 }
 
-// Above the numbers that a Tryst master deals out, and below those of receipts.
+// Above the numbers that a Tryst master deals out, and below those of acks.
 uint64_t tr_edge_number(tr_str_t edge_name) { return tr_str_hash(edge_name) >> 2 | UINT64_C(1) << 62; }
 
 // Reads what follows `*separator`, and moves that on to the `terminator`.

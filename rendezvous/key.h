@@ -14,10 +14,10 @@ typedef struct {
   uint64_t incarnation;  // The sender's.
   tr_str_t recv_device;
   tr_str_t tensor_name;
-} tr_keyed_edge_t;
+} tr_named_edge_t;
 
 // It borrows from the node.
-tr_keyed_edge_t tr_keyed_edge_of(const tr_node_t *node);
+tr_named_edge_t tr_named_edge_of(const tr_node_t *node);
 
 // An edge's name, for printf.
 #define TR_EDGE_NAME_FORMAT "%.*s;%016" PRIx64 ";%.*s;%.*s"
@@ -25,7 +25,7 @@ tr_keyed_edge_t tr_keyed_edge_of(const tr_node_t *node);
   TR_STR_ARGS((edge).send_device), (edge).incarnation, TR_STR_ARGS((edge).recv_device), TR_STR_ARGS((edge).tensor_name)
 
 // These append text that is followed by a zero byte.
-void tr_edge_name_write(const tr_keyed_edge_t *edge, tr_buf_t *text);
+void tr_edge_name_write(const tr_named_edge_t *edge, tr_buf_t *text);
 void tr_key_write(tr_str_t edge_name, tr_key_t key, tr_buf_t *text);
 
 uint64_t tr_edge_number(tr_str_t edge_name);

@@ -5,7 +5,7 @@
 
 typedef struct {
   tr_waiter_t waiter;
-  tr_parcel_t parcel;
+  tr_tensor_message_t message;
 } parked_t;
 
 static uint64_t hash_key(tr_key_t key) { return key.edge + key.frame + key.iteration * 0xc2b2ae3d27d4eb4f; }
@@ -52,34 +52,34 @@ static tr_recv_t *stop_watching(tr_waiter_t *waiter) {
   return recv;
 }
 
-static void hand_over(tr_rendezvous_t *rendezvous, tr_parcel_t *parcel, tr_recv_t *recv) {
+static void hand_over(tr_rendezvous_t *rendezvous, tr_tensor_message_t *message, tr_recv_t *recv) {
   tr_status_t status = TR_OK;
-  if (parcel->wants_receipt)
-    status = tr_rendezvous_send(rendezvous, recv->route, &(tr_parcel_t){.key = tr_receipt_key(parcel->key)});
-  if (status) tr_tensor_release(&parcel->value);
-  tr_tensor_move(&parcel->value, &recv->value);
+  if (message->wants_ack)
+    status = tr_rendezvous_send(rendezvous, recv->route, &(tr_tensor_message_t){.key = tr_ack_key(message->key)});
+  if (status) tr_tensor_release(&message->value);
+  tr_tensor_move(&message->value, &recv->value);
   recv->done(recv, status);
 }
 
-tr_status_t tr_rendezvous_send(tr_rendezvous_t *rendezvous, tr_route_t route, tr_parcel_t *parcel) {
-  if (route != TR_ROUTE_LOCAL) return rendezvous->transport->push(rendezvous->transport, route, parcel);
+tr_status_t tr_rendezvous_send(tr_rendezvous_t *rendezvous, tr_route_t route, tr_tensor_message_t *message) {
+  if (route != TR_ROUTE_LOCAL) return rendezvous->transport->push(rendezvous->transport, route, message);
   tr_lock(&rendezvous->mutex);
-  tr_waiter_t *oldest = oldest_locked(rendezvous, parcel->key);
+  tr_waiter_t *oldest = oldest_locked(rendezvous, message->key);
   if (oldest && oldest->is_receive) {
     remove_locked(rendezvous, oldest);
     tr_unlock(&rendezvous->mutex);
-    hand_over(rendezvous, parcel, stop_watching(oldest));
+    hand_over(rendezvous, message, stop_watching(oldest));
     return TR_OK;
   }
   tr_status_t status = tr_status_clone(rendezvous->abort_status);
   parked_t *parked = status ? NULL : tr_alloc(sizeof *parked);
   if (parked) {
-    parked->parcel = *parcel;
-    tr_tensor_move(&parcel->value, &parked->parcel.value);
-    add_locked(rendezvous, oldest, &parked->waiter, parcel->key, false);
+    parked->message = *message;
+    tr_tensor_move(&message->value, &parked->message.value);
+    add_locked(rendezvous, oldest, &parked->waiter, message->key, false);
   }
   tr_unlock(&rendezvous->mutex);
-  tr_tensor_release(&parcel->value);
+  tr_tensor_release(&message->value);
   return parked || status ? status : tr_out_of_memory();
 }
 
@@ -107,7 +107,7 @@ void tr_rendezvous_recv(tr_rendezvous_t *rendezvous, tr_recv_t *recv) {
     remove_locked(rendezvous, oldest);
     tr_unlock(&rendezvous->mutex);
     parked_t *parked = TR_CONTAINER_OF(oldest, parked_t, waiter);
-    hand_over(rendezvous, &parked->parcel, recv);
+    hand_over(rendezvous, &parked->message, recv);
     tr_free(parked);
     return;
   }
@@ -140,7 +140,7 @@ static void fail_all(tr_list_t *waiters, tr_status_t status) {
       recv->done(recv, tr_status_clone(status));
     } else {
       parked_t *parked = TR_CONTAINER_OF(waiter, parked_t, waiter);
-      tr_tensor_release(&parked->parcel.value);
+      tr_tensor_release(&parked->message.value);
       tr_free(parked);
     }
   }

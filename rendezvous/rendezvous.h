@@ -16,9 +16,9 @@ typedef struct {
 
 typedef struct {
   tr_key_t key;
-  tr_tensor_t value;   // Empty for a dead tensor.
-  bool wants_receipt;  // See tr_credit_spend.
-} tr_parcel_t;
+  tr_tensor_t value;  // Empty for a dead tensor.
+  bool wants_ack;     // See tr_credit_spend.
+} tr_tensor_message_t;
 
 // The other end of an edge: one of these, or a number that the transport understands. Those from TR_ROUTE_PULLED
 // down are for edges whose tensors wait at the sender until the receiver asks for them.
@@ -28,8 +28,8 @@ enum { TR_ROUTE_LOCAL = -1, TR_ROUTE_CLIENT = -2, TR_ROUTE_PULLED = -3 };
 struct tr_recv;
 
 typedef struct tr_transport {
-  // Consumes the parcel's value. Never blocks. It may set `wants_receipt`, to make the sender wait for one.
-  tr_status_t (*push)(struct tr_transport *transport, tr_route_t route, tr_parcel_t *parcel);
+  // Consumes the message's value. Never blocks. It may set `wants_ack`, to make the sender wait for one.
+  tr_status_t (*push)(struct tr_transport *transport, tr_route_t route, tr_tensor_message_t *message);
   // Does the work of tr_rendezvous_recv for a pulled route.
   void (*pull)(struct tr_transport *transport, struct tr_recv *recv);
 } tr_transport_t;
@@ -37,7 +37,7 @@ typedef struct tr_transport {
 // Private to the rendezvous.
 typedef struct {
   tr_entry_t entry;  // Only the oldest item of a key is in the table.
-  tr_list_t ring;    // The items of a key: all parcels or all receives.
+  tr_list_t ring;    // The items of a key: all messages or all receives.
   tr_key_t key;
   bool is_oldest;
   bool is_receive;
@@ -55,7 +55,7 @@ typedef struct {
 // The caller owns this and keeps it alive until `done` starts.
 typedef struct tr_recv {
   tr_key_t key;
-  tr_route_t route;                                        // Where a receipt goes.
+  tr_route_t route;                                        // Where an ack goes.
   tr_cancel_t *cancel;                                     // Optional; a deadline is a timer that fires it.
   void (*done)(struct tr_recv *recv, tr_status_t status);  // Consumes `status`. Must not block.
   tr_tensor_t value;  // On success it belongs to the caller; empty for a dead tensor.
@@ -68,8 +68,8 @@ typedef struct tr_recv {
 // No receive may be waiting.
 void tr_rendezvous_deinit(tr_rendezvous_t *rendezvous);
 
-// Consumes the parcel's value. Never blocks. After an abort, a local send fails with the abort's status.
-tr_status_t tr_rendezvous_send(tr_rendezvous_t *rendezvous, tr_route_t route, tr_parcel_t *parcel);
+// Consumes the message's value. Never blocks. After an abort, a local send fails with the abort's status.
+tr_status_t tr_rendezvous_send(tr_rendezvous_t *rendezvous, tr_route_t route, tr_tensor_message_t *message);
 
 // Never blocks. Calls `done` exactly once, on any thread, perhaps before returning, with no lock held.
 // Ends with OK, the token's reason or the abort's status. A failed receive uses up no tensor.
@@ -83,13 +83,13 @@ void tr_rendezvous_visit_receives(tr_rendezvous_t *rendezvous, void (*visit)(voi
                                   void *context);
 
 // Credits bound what a loop can park at a slow receiver. An edge may send a window of bytes freely; the tensor that
-// ends the window asks for a receipt, which goes out when it is received. Its sender waits for that on the receipt's
+// ends the window asks for an ack, which goes out when it is received. Its sender waits for that on the ack's
 // key, and so holds its iteration. No tensor is ever held back, so credits cannot deadlock a step.
 enum { TR_CREDIT_WINDOW = 1 << 20 };
 
-// `spent` starts at zero for each step and edge. Returns whether the tensor should ask for a receipt.
+// `spent` starts at zero for each step and edge. Returns whether the tensor should ask for an ack.
 bool tr_credit_spend(size_t *spent, const tr_tensor_t *value);
 
-static inline tr_key_t tr_receipt_key(tr_key_t key) {
+static inline tr_key_t tr_ack_key(tr_key_t key) {
   return (tr_key_t){key.edge | UINT64_C(1) << 63, key.frame, key.iteration};
 }

@@ -13,7 +13,7 @@ typedef struct {
   tr_object_t object;
   tr_list_t link;
   tr_health_t *health;
-  tr_dialog_t *dialog;  // Valid until it is closed.
+  tr_server_stream_t *server_stream;  // Valid until it is closed.
   bool is_known;
 } watcher_t;
 
@@ -59,16 +59,16 @@ static void check(tr_request_t *request) {
 
 static void tell_locked(watcher_t *watcher, bool is_known) {
   Grpc__Health__V1__HealthCheckResponse response = response_locked(watcher->health, is_known);
-  tr_dialog_write_message(watcher->dialog, &response);
+  tr_server_stream_write_message(watcher->server_stream, &response);
   if (!watcher->health->is_serving)
-    tr_dialog_finish(watcher->dialog, tr_error(TR_UNAVAILABLE, "the server is stopping"));
+    tr_server_stream_finish(watcher->server_stream, tr_error(TR_UNAVAILABLE, "the server is stopping"));
 }
 
 static void on_request(tr_object_t *owner, const tr_reader_t *message) {
   watcher_t *watcher = (watcher_t *)owner;
   tr_status_t status = message ? read_request(watcher->health, *message) : tr_invalid("the request is missing");
   if (status && tr_status_code(status) != TR_NOT_FOUND) {
-    tr_dialog_finish(watcher->dialog, status);
+    tr_server_stream_finish(watcher->server_stream, status);
     return;
   }
   tr_lock(&watcher->health->mutex);
@@ -88,18 +88,18 @@ static void on_closed(tr_object_t *owner) {
 
 static void destroy(tr_object_t *object) { tr_free(object); }
 
-static void watch(void *service, tr_dialog_t *dialog) {
+static void watch(void *service, tr_server_stream_t *server_stream) {
   static const tr_class_t type = {"health watcher", destroy};
-  static const tr_dialog_handler_t handler = {.received = on_request, .closed = on_closed};
+  static const tr_server_stream_handler_t handler = {.received = on_request, .closed = on_closed};
   watcher_t *watcher = tr_alloc(sizeof *watcher);
   if (!watcher) {
-    tr_dialog_finish(dialog, tr_out_of_memory());
+    tr_server_stream_finish(server_stream, tr_out_of_memory());
     return;
   }
-  *watcher = (watcher_t){.health = service, .dialog = dialog};
+  *watcher = (watcher_t){.health = service, .server_stream = server_stream};
   tr_object_init(&watcher->object, &type);
-  tr_dialog_begin(dialog, &handler, &watcher->object);
-  tr_dialog_read(dialog);
+  tr_server_stream_begin(server_stream, &handler, &watcher->object);
+  tr_server_stream_read(server_stream);
   tr_release(&watcher->object);
 }
 
@@ -108,7 +108,7 @@ tr_status_t tr_health_add_service(tr_health_t *health, tr_listener_t *listener) 
   health->is_serving = true;
   tr_list_init(&health->watchers);
   TR_TRY(tr_listener_add_method(listener, "/grpc.health.v1.Health/Check", check, NULL, health));
-  return tr_listener_add_dialog(listener, "/grpc.health.v1.Health/Watch", watch, health);
+  return tr_listener_add_server_stream(listener, "/grpc.health.v1.Health/Watch", watch, health);
 }
 
 void tr_health_set_obstacle(tr_health_t *health, tr_status_t obstacle) {

@@ -12,7 +12,7 @@ typedef struct tr_monitor tr_monitor_t;
 typedef struct {
   const tr_cluster_t *cluster;
   const tr_task_t *own_task;  // NULL in a master without a device.
-  tr_caller_t *caller;
+  tr_async_client_t *caller;
   tr_master_t *master;
   tr_jobs_t *jobs;
   void (*describe)(void *context, tr_report_t *report);  // Adds what the modules of this process report.

@@ -17,7 +17,7 @@ enum { MAX_REQUEST_SIZE = 1 << 16 };
 typedef struct {
   tr_object_t object;
   const tr_listener_t *listener;
-  tr_dialog_t *dialog;  // Valid until it is closed.
+  tr_server_stream_t *server_stream;  // Valid until it is closed.
 } caller_t;
 
 typedef struct {
@@ -152,7 +152,7 @@ static tr_status_t answer(const caller_t *caller, tr_reader_t request) {
   tr_status_t status = tr_message_read(&grpc__reflection__v1__server_reflection_request__descriptor, request,
                                        &lookup.arena, &lookup.response.original_request);
   if (!status) status = tr_arena_guard(&lookup.arena, look_up, &lookup);
-  if (!status) tr_dialog_write_message(caller->dialog, &lookup.response);
+  if (!status) tr_server_stream_write_message(caller->server_stream, &lookup.response);
   tr_arena_deinit(&lookup.arena);
   return status;
 }
@@ -160,34 +160,34 @@ static tr_status_t answer(const caller_t *caller, tr_reader_t request) {
 static void on_request(tr_object_t *owner, const tr_reader_t *message) {
   const caller_t *caller = (caller_t *)owner;
   tr_status_t status = message ? answer(caller, *message) : TR_OK;
-  if (status || !message) tr_dialog_finish(caller->dialog, status);
+  if (status || !message) tr_server_stream_finish(caller->server_stream, status);
 }
 
 // The next request is read only once the answer has left, so a client that does not read piles nothing up.
-static void on_drained(tr_object_t *owner) { tr_dialog_read(((caller_t *)owner)->dialog); }
+static void on_drained(tr_object_t *owner) { tr_server_stream_read(((caller_t *)owner)->server_stream); }
 
 static void on_closed(TR_UNUSED tr_object_t *owner) {}
 
 static void destroy(tr_object_t *object) { tr_free(object); }
 
-static void open_dialog(void *listener, tr_dialog_t *dialog) {
+static void open_server_stream(void *listener, tr_server_stream_t *server_stream) {
   static const tr_class_t type = {"reflection", destroy};
-  static const tr_dialog_handler_t handler = {on_request, on_drained, on_closed};
+  static const tr_server_stream_handler_t handler = {on_request, on_drained, on_closed};
   caller_t *caller = tr_alloc(sizeof *caller);
   if (!caller) {
-    tr_dialog_finish(dialog, tr_out_of_memory());
+    tr_server_stream_finish(server_stream, tr_out_of_memory());
     return;
   }
-  *caller = (caller_t){.listener = listener, .dialog = dialog};
+  *caller = (caller_t){.listener = listener, .server_stream = server_stream};
   tr_object_init(&caller->object, &type);
-  tr_dialog_begin(dialog, &handler, &caller->object);
-  tr_dialog_read(dialog);
+  tr_server_stream_begin(server_stream, &handler, &caller->object);
+  tr_server_stream_read(server_stream);
   tr_release(&caller->object);
 }
 
 tr_status_t tr_reflection_add_service(tr_listener_t *listener) {
-  TR_TRY(tr_listener_add_dialog(listener, "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo", open_dialog,
-                                listener));
-  return tr_listener_add_dialog(listener, "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo", open_dialog,
-                                listener);
+  TR_TRY(tr_listener_add_server_stream(listener, "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo",
+                                       open_server_stream, listener));
+  return tr_listener_add_server_stream(listener, "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo",
+                                       open_server_stream, listener);
 }

@@ -23,7 +23,7 @@ struct tr_server {
   tr_ops_t ops;
   tr_device_t *device;
   tr_users_t *users;  // NULL if no rule needs them.
-  tr_loop_t *loop;
+  tr_event_loop_t *loop;
   tr_listener_t *listener;
 
   // From the start on.
@@ -96,8 +96,8 @@ static tr_status_t bind_port(tr_server_t *server) {
   TR_TRY(tr_device_create(options->device, &server->device));
   if (options->owns_process) take_over_process(server);
   tr_dialer_t dialer = {options->tls, options->tls ? NULL : server->users, options->local_servers};
-  TR_TRY(tr_loop_create(&dialer, &server->loop));
-  if (!options->never_polls) tr_loop_allow_polling(server->loop);
+  TR_TRY(tr_event_loop_create(&dialer, &server->loop));
+  if (!options->never_polls) tr_event_loop_allow_polling(server->loop);
   return tr_listener_create_with_options(server->loop, listener_options(server), &server->listener);
 }
 
@@ -172,8 +172,8 @@ static tr_status_t add_monitoring(tr_server_t *server, const tr_task_t *own) {
   } else if (own) {
     snprintf(server->address, sizeof server->address, "%s", own->address);
   }
-  tr_monitor_options_t monitor = {&server->cluster, own,   tr_links_caller(server->links), server->master, server->jobs,
-                                  describe,         server};
+  tr_monitor_options_t monitor = {
+      &server->cluster, own, tr_links_async_client(server->links), server->master, server->jobs, describe, server};
   TR_TRY(tr_monitor_create(&monitor, server->listener, &server->monitor));
   TR_TRY(tr_reflection_add_service(server->listener));
   return tr_health_add_service(&server->health, server->listener);
@@ -253,10 +253,10 @@ void tr_server_destroy(tr_server_t *server) {
   if (server->listener) tr_listener_stop(server->listener);
   if (server->worker) tr_worker_stop(server->worker);
   if (server->eager) tr_eager_drain(server->eager);
-  if (server->loop) tr_loop_drain(server->loop);
+  if (server->loop) tr_event_loop_drain(server->loop);
   tr_http_destroy(server->http);
   tr_listener_destroy(server->listener);
-  tr_loop_destroy(server->loop);
+  tr_event_loop_destroy(server->loop);
   if (server->device) tr_device_drain(server->device);
   tr_monitor_destroy(server->monitor);
   tr_eager_destroy(server->eager);

@@ -16,7 +16,7 @@ static tr_status_t route_pushed(tr_worker_partition_t *partition, tr_str_t devic
   return tr_buf_status(&partition->routes);
 }
 
-static tr_status_t find_sender(const tr_worker_session_t *session, const tr_keyed_edge_t *edge,
+static tr_status_t find_sender(const tr_worker_session_t *session, const tr_named_edge_t *edge,
                                const tr_task_t **out_task) {
   int32_t task = tr_cluster_find_name(&session->cluster, edge->send_device);
   TR_REQUIRE(task >= 0, "a tensor is to come from the unknown device '%.*s', which is not in the cluster of %s",
@@ -28,7 +28,7 @@ static tr_status_t find_sender(const tr_worker_session_t *session, const tr_keye
 static tr_status_t route_pulled(tr_worker_partition_t *partition, const tr_node_t *node, uint64_t *out_edge,
                                 tr_route_t *out_route) {
   const tr_worker_session_t *session = partition->session;
-  tr_keyed_edge_t edge = tr_keyed_edge_of(node);
+  tr_named_edge_t edge = tr_named_edge_of(node);
   TR_AUTO_BUF name = {0};
   tr_edge_name_write(&edge, &name);
   TR_TRY(tr_buf_status(&name));
@@ -38,8 +38,8 @@ static tr_status_t route_pulled(tr_worker_partition_t *partition, const tr_node_
   bool starts_here = tr_cluster_find_name(&session->cluster, edge.send_device) == session->task;
   bool ends_here = tr_cluster_find_name(&session->cluster, edge.recv_device) == session->task;
   if (starts_here != is_send || ends_here == is_send || tr_attr_bool(node, "client_terminated")) return TR_OK;
-  tr_source_t source = {.incarnation = edge.incarnation,
-                        .edge_name = {tr_arena_copy(&partition->edge_names, name.data, name.size), name.size}};
+  tr_pull_source_t source = {.incarnation = edge.incarnation,
+                             .edge_name = {tr_arena_copy(&partition->edge_names, name.data, name.size), name.size}};
   if (!source.edge_name.data) return tr_out_of_memory();
   if (!is_send) TR_TRY(find_sender(session, &edge, &source.task));
   *out_route = TR_ROUTE_PULLED - (tr_route_t)(partition->pulled_edges.size / sizeof source);
@@ -68,36 +68,38 @@ static void report_cost(tr_peers_t *peers, tr_route_t route, uint64_t edge, int6
 
 tr_peers_t tr_partition_peers(void) { return (tr_peers_t){find_route, report_cost}; }
 
-void tr_partition_pull(const tr_worker_partition_t *partition, tr_depot_t *depot, tr_cancel_t *cancel,
+void tr_partition_pull(const tr_worker_partition_t *partition, tr_pull_table_t *depot, tr_cancel_t *cancel,
                        tr_recv_t *recv) {
-  const tr_source_t *source = (const tr_source_t *)partition->pulled_edges.data + (TR_ROUTE_PULLED - recv->route);
+  const tr_pull_source_t *source =
+      (const tr_pull_source_t *)partition->pulled_edges.data + (TR_ROUTE_PULLED - recv->route);
   recv->cancel = cancel;
   recv->route = TR_ROUTE_LOCAL;
   if (source->task) {
     tr_pull(depot->worker, source, depot->entry.hash, depot->worker->logs_pulls ? depot : NULL, recv);
   } else {
-    tr_rendezvous_recv(&depot->rendezvous, recv);  // A send waits for the receipt that its pull leaves.
+    tr_rendezvous_recv(&depot->rendezvous, recv);  // A send waits for the ack that its pull leaves.
   }
 }
 
-tr_status_t tr_keyed_send(tr_worker_session_t *session, uint64_t step_id, const tr_keyed_edge_t *edge,
-                          tr_tensor_t *value) {
+tr_status_t tr_worker_session_send(tr_worker_session_t *session, uint64_t step_id, const tr_named_edge_t *edge,
+                                   tr_tensor_t *value) {
   TR_AUTO_BUF name = {0};
-  TR_AUTO_DEPOT *depot = NULL;
+  TR_AUTO_PULL_TABLE *depot = NULL;
   tr_edge_name_write(edge, &name);
-  tr_parcel_t parcel = {.key.edge = tr_edge_number(tr_buf_str(&name))};
-  tr_tensor_move(value, &parcel.value);
+  tr_tensor_message_t message = {.key.edge = tr_edge_number(tr_buf_str(&name))};
+  tr_tensor_move(value, &message.value);
   tr_status_t status = tr_buf_status(&name);
-  if (!status) status = tr_depot_open(session->worker, step_id, session, &depot);
-  if (!status) return tr_rendezvous_send(&depot->rendezvous, TR_ROUTE_LOCAL, &parcel);
-  tr_tensor_release(&parcel.value);
+  if (!status) status = tr_pull_table_open(session->worker, step_id, session, &depot);
+  if (!status) return tr_rendezvous_send(&depot->rendezvous, TR_ROUTE_LOCAL, &message);
+  tr_tensor_release(&message.value);
   return status;
 }
 
-void tr_keyed_receive(tr_worker_session_t *session, uint64_t step_id, const tr_keyed_edge_t *edge, tr_recv_t *recv) {
+void tr_worker_session_recv(tr_worker_session_t *session, uint64_t step_id, const tr_named_edge_t *edge,
+                            tr_recv_t *recv) {
   TR_AUTO_BUF name = {0};
   tr_edge_name_write(edge, &name);
-  tr_source_t source = {.incarnation = edge->incarnation, .edge_name = tr_buf_str(&name)};
+  tr_pull_source_t source = {.incarnation = edge->incarnation, .edge_name = tr_buf_str(&name)};
   recv->key = (tr_key_t){.edge = tr_edge_number(source.edge_name)};
   recv->value = (tr_tensor_t){0};
   tr_status_t status = tr_buf_status(&name);

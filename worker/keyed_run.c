@@ -10,7 +10,7 @@ static void destroy(tr_object_t *object) {
   tr_rendezvous_deinit(&run->rendezvous);
   tr_cancel_deinit(&run->cancel);
   tr_arena_deinit(&run->trace.arena);
-  tr_depot_release(&run->depot);
+  tr_pull_table_release(&run->depot);
   tr_worker_partition_release(&run->partition);
   tr_free(run);
   tr_worker_end_work(worker);
@@ -42,9 +42,9 @@ static void on_call_cancel(tr_watch_t *watch) {
   tr_keyed_run_fail(run, tr_cancel_reason(run->call->cancel));
 }
 
-static tr_status_t push(tr_transport_t *transport, TR_UNUSED tr_route_t route, tr_parcel_t *parcel) {
+static tr_status_t push(tr_transport_t *transport, TR_UNUSED tr_route_t route, tr_tensor_message_t *message) {
   return tr_rendezvous_send(&TR_CONTAINER_OF(transport, tr_keyed_run_t, transport)->depot->rendezvous, TR_ROUTE_LOCAL,
-                            parcel);
+                            message);
 }
 
 static void pull(tr_transport_t *transport, tr_recv_t *recv) {
@@ -64,17 +64,18 @@ static void finish(tr_context_t *context) {
   tr_unlock(&worker->mutex);
   tr_outcomes_add(&worker->outcomes, run->cancel.reason);
   if (tr_cancel_has_fired(&run->cancel)) tr_partition_let_down(run->partition, context);
-  tr_keyed_call_t *call = run->call;
+  tr_partition_call_t *call = run->call;
   if (call) {
     if (call->cancel) tr_cancel_unwatch(call->cancel, &run->call_watch);
     call->done(call, tr_cancel_reason(&run->cancel));
   } else if (!tr_cancel_has_fired(&run->cancel)) {
-    tr_status_t status = tr_rendezvous_send(&run->rendezvous, TR_ROUTE_LOCAL, &(tr_parcel_t){.key = TR_END_OF_RUN});
+    tr_status_t status =
+        tr_rendezvous_send(&run->rendezvous, TR_ROUTE_LOCAL, &(tr_tensor_message_t){.key = TR_END_OF_RUN});
     if (status) tr_keyed_run_fail(run, status);
   }
 }
 
-tr_status_t tr_keyed_run_create(tr_worker_partition_t *partition, uint64_t step_id, tr_depot_t *depot,
+tr_status_t tr_keyed_run_create(tr_worker_partition_t *partition, uint64_t step_id, tr_pull_table_t *depot,
                                 tr_keyed_run_t **out_run) {
   static const tr_class_t type = {"keyed run", destroy};
   *out_run = NULL;
@@ -87,7 +88,7 @@ tr_status_t tr_keyed_run_create(tr_worker_partition_t *partition, uint64_t step_
   }
   tr_object_init(&run->object, &type);
   run->partition = (tr_worker_partition_t *)tr_retain(&partition->object);
-  run->depot = (tr_depot_t *)tr_retain((tr_object_t *)depot);
+  run->depot = (tr_pull_table_t *)tr_retain((tr_object_t *)depot);
   run->transport = (tr_transport_t){push, pull};
   run->rendezvous.transport = &run->transport;
   run->context = (tr_context_t){.step_id = step_id,
@@ -103,7 +104,7 @@ tr_status_t tr_keyed_run_create(tr_worker_partition_t *partition, uint64_t step_
   return TR_OK;
 }
 
-void tr_keyed_run_start(tr_keyed_run_t *run, tr_keyed_call_t *call, bool is_traced) {
+void tr_keyed_run_start(tr_keyed_run_t *run, tr_partition_call_t *call, bool is_traced) {
   tr_retain(&run->object);
   tr_worker_t *worker = run->partition->session->worker;
   tr_lock(&worker->mutex);
@@ -125,12 +126,12 @@ void tr_keyed_run_start(tr_keyed_run_t *run, tr_keyed_call_t *call, bool is_trac
   tr_context_release(&run->context, TR_OK);
 }
 
-void tr_keyed_run(tr_worker_partition_t *partition, tr_keyed_call_t *call) {
-  TR_AUTO_DEPOT *depot = NULL;
+void tr_partition_run(tr_worker_partition_t *partition, tr_partition_call_t *call) {
+  TR_AUTO_PULL_TABLE *depot = NULL;
   TR_AUTO_KEYED_RUN *run = NULL;
   tr_worker_session_t *session = partition->session;
   tr_status_t status =
-      partition->pulled_edges.size ? tr_depot_open(session->worker, call->step_id, session, &depot) : TR_OK;
+      partition->pulled_edges.size ? tr_pull_table_open(session->worker, call->step_id, session, &depot) : TR_OK;
   if (!status) status = tr_keyed_run_create(partition, call->step_id, depot, &run);
   if (status) {
     call->done(call, status);

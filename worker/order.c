@@ -11,7 +11,7 @@ enum { RESPONSE_TENSOR = 1 };  // The field of RecvTensorResponse.
 
 typedef struct {
   tr_recv_t recv;
-  tr_depot_t *depot;
+  tr_pull_table_t *depot;
   tr_request_t *request;
 } call_order_t;
 
@@ -34,7 +34,7 @@ static void answer_call(tr_recv_t *recv, tr_status_t status) {
   tr_rope_t response = {0};
   if (!status) status = write_response(&recv->value, &response);
   tr_tensor_release(&recv->value);
-  tr_depot_release(&order->depot);
+  tr_pull_table_release(&order->depot);
   if (status) {
     tr_rope_deinit(&response);
     tr_fail_pull_late(worker, order->request, status);
@@ -45,18 +45,18 @@ static void answer_call(tr_recv_t *recv, tr_status_t status) {
 
 static tr_status_t take_call(tr_worker_t *worker, tr_request_t *request) {
   TR_AUTO_ARENA arena = {0};
-  TR_AUTO_DEPOT *depot = NULL;
+  TR_AUTO_PULL_TABLE *depot = NULL;
   Tensorflow__RecvTensorRequest *message;
   tr_key_t key;
   uint64_t incarnation;
   TR_TRY(tr_request_unpack(request, &tensorflow__recv_tensor_request__descriptor, &arena, &message));
   TR_TRY(tr_worker_claim_request_id(worker, message->request_id));
   TR_TRY(tr_key_parse(message->rendezvous_key, &key, &incarnation));
-  TR_TRY(tr_depot_open_for_pull(worker, (uint64_t)message->step_id, incarnation, &depot));
+  TR_TRY(tr_pull_table_open_for_pull(worker, (uint64_t)message->step_id, incarnation, &depot));
   call_order_t *order = tr_alloc(sizeof *order);
   if (!order) return tr_out_of_memory();
   *order = (call_order_t){.recv = {key, TR_ROUTE_LOCAL, &request->cancel, .done = answer_call},
-                          .depot = (tr_depot_t *)tr_retain(&depot->object),
+                          .depot = (tr_pull_table_t *)tr_retain(&depot->object),
                           .request = request};
   tr_rendezvous_recv(&depot->rendezvous, &order->recv);
   return TR_OK;
@@ -74,14 +74,14 @@ typedef struct {
   tr_entry_t entry;
   tr_recv_t recv;
   tr_cancel_t withdrawal;
-  tr_depot_t *depot;
+  tr_pull_table_t *depot;
   tr_peer_t *peer;
 } link_order_t;
 
 static void destroy(tr_object_t *object) {
   link_order_t *order = (link_order_t *)object;
   tr_cancel_deinit(&order->withdrawal);
-  tr_depot_release(&order->depot);
+  tr_pull_table_release(&order->depot);
   tr_peer_release(order->peer);
   tr_free(order);
 }
@@ -115,14 +115,14 @@ static void withdraw(void *item, TR_UNUSED void *context) {
 
 static tr_status_t take_order(tr_worker_t *worker, tr_peer_t *from, const tr_packet_t *packet) {
   static const tr_class_t type = {"order", destroy};
-  TR_AUTO_DEPOT *depot = NULL;
+  TR_AUTO_PULL_TABLE *depot = NULL;
   TR_REQUIRE(packet->payload.dtype == TR_UINT64 && packet->payload.count == 1, "the pull names no incarnation");
-  TR_TRY(
-      tr_depot_open_for_pull(worker, packet->pull.step, *(const uint64_t *)tr_tensor_data(&packet->payload), &depot));
+  TR_TRY(tr_pull_table_open_for_pull(worker, packet->pull.step, *(const uint64_t *)tr_tensor_data(&packet->payload),
+                                     &depot));
   link_order_t *order = tr_alloc(sizeof *order);
   if (!order) return tr_out_of_memory();
   *order = (link_order_t){.recv = {packet->pull.key, TR_ROUTE_LOCAL, &order->withdrawal, .done = answer_on_link},
-                          .depot = (tr_depot_t *)tr_retain(&depot->object),
+                          .depot = (tr_pull_table_t *)tr_retain(&depot->object),
                           .peer = tr_peer_retain(from)};
   tr_object_init(&order->object, &type);
   tr_lock(&worker->mutex);

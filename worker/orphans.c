@@ -56,7 +56,7 @@ static void sweep(tr_work_t *work) {
   }
   // A master starts a step on all its tasks at once. An eager client starts each task's part when that part's inputs
   // are ready and its turn has come, which may take any time. Contexts have an expiry of their own.
-  if (!has_eager_context) tr_depots_expire(worker, SWEEPS_PER_TIMEOUT);
+  if (!has_eager_context) tr_pull_tables_expire(worker, SWEEPS_PER_TIMEOUT);
   tr_worker_sweep_later(worker);
   tr_worker_end_work(worker);
 }

@@ -73,8 +73,8 @@ static tr_status_t compile(void *context) {
   return tr_plan_compile(job->graph, &options, &partition->plan);
 }
 
-tr_status_t tr_keyed_compile(tr_worker_session_t *session, tr_graph_t *graph, tr_functions_t *functions,
-                             tr_worker_partition_t **out_partition) {
+tr_status_t tr_partition_compile(tr_worker_session_t *session, tr_graph_t *graph, tr_functions_t *functions,
+                                 tr_worker_partition_t **out_partition) {
   *out_partition = NULL;
   TR_AUTO_PARTITION *partition = create(session, functions, true);
   if (!partition) return tr_out_of_memory();

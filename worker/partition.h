@@ -18,7 +18,7 @@ struct tr_worker_partition {
   tr_buf_t original;              // If a stock master has: the GraphDef, which it may ask to see again.
   tr_peers_t peers;
   tr_buf_t routes;        // Of int32_t: for each route of pushed edges, a position in the session's cluster.
-  tr_buf_t pulled_edges;  // Of tr_source_t, by TR_ROUTE_PULLED less the route. A send has no task there.
+  tr_buf_t pulled_edges;  // Of tr_pull_source_t, by TR_ROUTE_PULLED less the route. A send has no task there.
   tr_arena_t edge_names;
   tr_buf_t open_groups;  // Of int32_t: the keys of the collective groups in which other steps count on this one.
   tr_plan_t *plan;
@@ -44,7 +44,8 @@ void tr_partition_let_down(const tr_worker_partition_t *partition, const tr_cont
 tr_peers_t tr_partition_peers(void);
 
 // What a transport does for a receive whose route is a pulled one. `cancel` is the run's.
-void tr_partition_pull(const tr_worker_partition_t *partition, tr_depot_t *depot, tr_cancel_t *cancel, tr_recv_t *recv);
+void tr_partition_pull(const tr_worker_partition_t *partition, tr_pull_table_t *depot, tr_cancel_t *cancel,
+                       tr_recv_t *recv);
 
 typedef struct {
   uint64_t id;

@@ -12,7 +12,7 @@ typedef struct {
   tr_worker_t *worker;
   tr_recv_t *recv;
   tr_unary_t call;  // Over the link, it only describes the pull for its errors.
-  tr_depot_t *log;
+  tr_pull_table_t *log;
   int64_t start_time;
 
   // Over the link. Whoever takes it out of the worker's table ends it.
@@ -59,7 +59,7 @@ static void on_response(tr_unary_t *call, tr_status_t status, tr_reader_t respon
   end(pull, status);
 }
 
-static void pull_by_call(pull_t *pull, const tr_source_t *source, uint64_t step_id) {
+static void pull_by_call(pull_t *pull, const tr_pull_source_t *source, uint64_t step_id) {
   TR_AUTO_BUF key = {0};
   tr_key_write(source->edge_name, pull->recv->key, &key);
   if (key.failed) {
@@ -69,7 +69,7 @@ static void pull_by_call(pull_t *pull, const tr_source_t *source, uint64_t step_
   Tensorflow__RecvTensorRequest request = TENSORFLOW__RECV_TENSOR_REQUEST__INIT;
   request.step_id = (int64_t)step_id;
   request.rendezvous_key = key.data;
-  tr_unary_start_message(tr_links_caller(pull->worker->options.links), &pull->call, &request);
+  tr_unary_start_message(tr_links_async_client(pull->worker->options.links), &pull->call, &request);
 }
 
 static pull_t *take(tr_worker_t *worker, uint64_t id) {
@@ -97,7 +97,7 @@ static void on_cancel(tr_watch_t *watch) {
 }
 
 // Once the pull is in the table, it may end on another thread.
-static void pull_by_link(pull_t *pull, tr_peer_t *peer, const tr_source_t *source, uint64_t step_id) {
+static void pull_by_link(pull_t *pull, tr_peer_t *peer, const tr_pull_source_t *source, uint64_t step_id) {
   tr_worker_t *worker = pull->worker;
   tr_cancel_t *cancel = pull->recv->cancel;
   pull->peer = tr_peer_retain(peer);
@@ -127,7 +127,8 @@ static void pull_by_link(pull_t *pull, tr_peer_t *peer, const tr_source_t *sourc
   }
 }
 
-void tr_pull(tr_worker_t *worker, const tr_source_t *source, uint64_t step_id, tr_depot_t *log, tr_recv_t *recv) {
+void tr_pull(tr_worker_t *worker, const tr_pull_source_t *source, uint64_t step_id, tr_pull_table_t *log,
+             tr_recv_t *recv) {
   recv->value = (tr_tensor_t){0};
   pull_t *pull = tr_alloc(sizeof *pull);
   if (!pull) {

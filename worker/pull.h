@@ -8,10 +8,11 @@ typedef struct {
   const tr_task_t *task;  // The sender. It is borrowed until the pull ends.
   uint64_t incarnation;
   tr_str_t edge_name;
-} tr_source_t;
+} tr_pull_source_t;
 
 // As tr_rendezvous_recv, but the receive's route does not count. `log` is optional, and borrowed until the end.
-void tr_pull(tr_worker_t *worker, const tr_source_t *source, uint64_t step_id, tr_depot_t *log, tr_recv_t *recv);
+void tr_pull(tr_worker_t *worker, const tr_pull_source_t *source, uint64_t step_id, tr_pull_table_t *log,
+             tr_recv_t *recv);
 
 // The receiver's end of a pull over the link.
 void tr_pulls_receive_answer(tr_worker_t *worker, tr_packet_t *packet);

@@ -124,12 +124,12 @@ static tr_status_t feed(void *context, tr_reader_t field) {
   const char *key;
   tr_reader_t value;
   uint64_t incarnation;
-  tr_parcel_t parcel = {0};
+  tr_tensor_message_t message = {0};
   TR_TRY(tr_wire_split_named_tensor(field, &call->arena, &key, &value));
-  TR_TRY(tr_key_parse(key, &parcel.key, &incarnation));
-  TR_TRY(tr_status_annotate(tr_wire_read_tensor(call->worker->options.device->memory, value, &parcel.value),
+  TR_TRY(tr_key_parse(key, &message.key, &incarnation));
+  TR_TRY(tr_status_annotate(tr_wire_read_tensor(call->worker->options.device->memory, value, &message.value),
                             "feeding '%s'", key));
-  return tr_rendezvous_send(&call->run->rendezvous, TR_ROUTE_LOCAL, &parcel);
+  return tr_rendezvous_send(&call->run->rendezvous, TR_ROUTE_LOCAL, &message);
 }
 
 static tr_status_t read_request(call_t *call) {
@@ -152,7 +152,7 @@ static tr_status_t read_request(call_t *call) {
 // The calls of a partial run find it in their step's depot. It is the first one's to start, and the last one takes it
 // out again. Gives a new reference to the run that the call belongs to.
 static tr_keyed_run_t *join_partial_run(tr_keyed_run_t *fresh, bool takes_it_out) {
-  tr_depot_t *depot = fresh->depot;
+  tr_pull_table_t *depot = fresh->depot;
   tr_lock(&depot->worker->mutex);
   tr_object_t *run = depot->partial_run ? depot->partial_run : tr_retain(&fresh->object);
   depot->partial_run = takes_it_out || depot->is_cleaned_up ? NULL : tr_retain(run);
@@ -163,11 +163,11 @@ static tr_keyed_run_t *join_partial_run(tr_keyed_run_t *fresh, bool takes_it_out
 static tr_status_t find_run(call_t *call, bool *out_is_new) {
   const Tensorflow__RunGraphRequest *message = call->message;
   TR_AUTO_PARTITION *partition = NULL;
-  TR_AUTO_DEPOT *depot = NULL;
+  TR_AUTO_PULL_TABLE *depot = NULL;
   TR_AUTO_KEYED_RUN *fresh = NULL;
   TR_TRY(tr_stock_graph_find(call->worker, message->create_worker_session_called, message->session_handle,
                              message->graph_handle, &partition));
-  TR_TRY(tr_depot_open(call->worker, (uint64_t)message->step_id, partition->session, &depot));
+  TR_TRY(tr_pull_table_open(call->worker, (uint64_t)message->step_id, partition->session, &depot));
   TR_TRY(tr_keyed_run_create(partition, (uint64_t)message->step_id, depot, &fresh));
   call->run = message->is_partial ? join_partial_run(fresh, message->is_last_partial_run)
                                   : (tr_keyed_run_t *)tr_retain(&fresh->object);

@@ -65,7 +65,7 @@ static tr_status_t clean_up_graph(void *worker, tr_request_t *request) {
   TR_AUTO_ARENA arena = {0};
   Tensorflow__CleanupGraphRequest *message;
   TR_TRY(tr_request_unpack(request, &tensorflow__cleanup_graph_request__descriptor, &arena, &message));
-  tr_keyed_clean_up(worker, (uint64_t)message->step_id);
+  tr_worker_clean_up_step(worker, (uint64_t)message->step_id);
   return tr_request_succeed(request, NULL);
 }
 
@@ -80,7 +80,7 @@ static tr_status_t clean_up_all(void *worker, tr_request_t *request) {
 // Appends a LoggingResponse, since messages join by concatenation.
 static void write_log(tr_worker_t *worker, int64_t step_id, tr_buf_t *response) {
   tr_lock(&worker->mutex);
-  TR_AUTO_DEPOT *depot = tr_depot_find_locked(worker, (uint64_t)step_id);
+  TR_AUTO_PULL_TABLE *depot = tr_pull_table_find_locked(worker, (uint64_t)step_id);
   if (depot && depot->log.events.count) {
     Tensorflow__DeviceStepStats device = tr_trace_stats(&depot->log, worker->options.task->device);
     Tensorflow__StepStats stats = TENSORFLOW__STEP_STATS__INIT;

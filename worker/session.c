@@ -228,7 +228,7 @@ void tr_worker_session_close(tr_worker_session_t *session) {
   tr_unlock(&worker->mutex);
   tr_status_t reason = tr_error(TR_ABORTED, "the session has been closed on %s", worker->options.task->name);
   leave_exchanges(session, reason);
-  tr_depots_clean_up_kept(session, reason);
+  tr_pull_tables_clean_up_kept(session, reason);
   tr_status_free(reason);
   TR_LIST_FOR_EACH (link, &partitions)
     tr_release(&TR_CONTAINER_OF(link, tr_worker_partition_t, place_in_session)->object);

@@ -13,7 +13,7 @@ typedef struct {
   tr_services_t services;
   tr_resources_t *resources;
   tr_functions_t *functions;
-  tr_optimizer_t optimizer;
+  tr_optimizer_options_t optimizer;
   tr_schedule_options_t schedule;
   int max_parallel_nodes;
   int max_shard_threads;

@@ -25,7 +25,7 @@ typedef struct {
   // Set by the start, before anything runs.
   tr_worker_partition_t *partition;  // Held for as long as the step is in the worker's table.
   tr_peer_t **peers;                 // By route.
-  tr_depot_t *depot;                 // If the partition has pulled edges.
+  tr_pull_table_t *depot;            // If the partition has pulled edges.
 } step_t;
 
 static void destroy(tr_object_t *object) {
@@ -149,10 +149,10 @@ static step_t *find_for_packet(tr_worker_t *worker, uint64_t id) {
 void tr_worker_deliver_tensor(tr_worker_t *worker, tr_packet_t *packet) {
   step_t *step = find_for_packet(worker, packet->id);
   if (!step) return;
-  tr_parcel_t parcel = {.key = packet->tensor.key, .wants_receipt = packet->tensor.wants_receipt};
-  tr_tensor_move(&packet->payload, &parcel.value);
+  tr_tensor_message_t message = {.key = packet->tensor.key, .wants_ack = packet->tensor.wants_ack};
+  tr_tensor_move(&packet->payload, &message.value);
   tr_status_t status = packet->failure ? tr_status_clone(packet->failure)
-                                       : tr_rendezvous_send(&step->rendezvous, TR_ROUTE_LOCAL, &parcel);
+                                       : tr_rendezvous_send(&step->rendezvous, TR_ROUTE_LOCAL, &message);
   if (status) fail(step, tr_status_annotate(status, "%s cannot receive a tensor", worker->options.task->name), true);
   tr_release(&step->object);
 }
@@ -211,15 +211,14 @@ static tr_status_t blame_link(const tr_task_t *task, tr_status_t status) {
              : status;
 }
 
-static tr_status_t push(tr_transport_t *transport, tr_route_t route, tr_parcel_t *parcel) {
+static tr_status_t push(tr_transport_t *transport, tr_route_t route, tr_tensor_message_t *message) {
   step_t *step = TR_CONTAINER_OF(transport, step_t, transport);
   if (route <= TR_ROUTE_PULLED) {
-    parcel->wants_receipt = true;  // No clean-up call comes, so the step keeps its depot until all has been pulled.
-    return tr_rendezvous_send(&step->depot->rendezvous, TR_ROUTE_LOCAL, parcel);
+    message->wants_ack = true;  // No clean-up call comes, so the step keeps its depot until all has been pulled.
+    return tr_rendezvous_send(&step->depot->rendezvous, TR_ROUTE_LOCAL, message);
   }
-  tr_packet_t packet = {
-      .kind = TR_PACKET_TENSOR, .id = step->entry.hash, .tensor = {parcel->key, parcel->wants_receipt}};
-  tr_tensor_move(&parcel->value, &packet.payload);
+  tr_packet_t packet = {.kind = TR_PACKET_TENSOR, .id = step->entry.hash, .tensor = {message->key, message->wants_ack}};
+  tr_tensor_move(&message->value, &packet.payload);
   if (route != TR_ROUTE_CLIENT)
     return blame_link(tr_partition_route(step->partition, route),
                       step->peers[route]->send(step->peers[route], &packet));
@@ -256,7 +255,7 @@ static void finish(tr_context_t *context) {
   for (tr_route_t route = 0; step->peers && route < tr_partition_route_count(step->partition); route++)
     tr_peer_release(step->peers[route]);
   tr_free(step->peers);
-  tr_depot_release(&step->depot);
+  tr_pull_table_release(&step->depot);
   retire(step);
 }
 
@@ -275,7 +274,7 @@ static tr_status_t run(step_t *step, const tr_packet_t *packet) {
     int64_t deadline = tr_deadline_after((int64_t)TR_MIN(packet->start.timeout_nanos, INT64_MAX), 1);
     tr_timer_start(options->device->timers, &step->timer, deadline, on_deadline);
   }
-  if (partition->pulled_edges.size) TR_TRY(tr_depot_open(step->worker, packet->id, NULL, &step->depot));
+  if (partition->pulled_edges.size) TR_TRY(tr_pull_table_open(step->worker, packet->id, NULL, &step->depot));
   tr_worker_session_equip(partition->session, &step->context);
   step->trace.is_sample = packet->start.is_traced == TR_TRACE_SAMPLE;
   tr_plan_run(partition->plan, &(tr_run_t){.context = &step->context,

@@ -145,5 +145,5 @@ void tr_stock_session_check_master(tr_worker_session_t *session) {
                       .method = TR_WORKER_PATH("GetStatus"),
                       .done = on_status},
                      (tr_worker_session_t *)tr_retain(&session->object)};
-  tr_unary_start_message(tr_links_caller(session->worker->options.links), &check->call, NULL);
+  tr_unary_start_message(tr_links_async_client(session->worker->options.links), &check->call, NULL);
 }

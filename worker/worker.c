@@ -76,7 +76,7 @@ void tr_worker_stop(tr_worker_t *worker) {
   tr_status_t reason =
       tr_error(TR_UNAVAILABLE, "%s at %s is stopping", worker->options.task->name, worker->options.task->address);
   tr_worker_fail_steps(worker, NULL, reason);
-  tr_depots_clean_up_all(worker, reason);
+  tr_pull_tables_clean_up_all(worker, reason);
   tr_status_free(reason);
   tr_lock(&worker->mutex);
   while (worker->busy_count) tr_wait(&worker->idle, &worker->mutex);

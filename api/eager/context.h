@@ -37,9 +37,9 @@ struct tryst_context {
   uint64_t *incarnations;
   int32_t joined_count;  // The tasks, from the first on, that may have the context.
 
-  tr_loop_t *loop;
+  tr_event_loop_t *loop;
   tr_timers_t *timers;
-  tr_caller_t *caller;
+  tr_async_client_t *caller;
   tr_timer_t keep_alive;
   tr_cancel_t closing;
   _Atomic int64_t last_op_id;  // Only has to be unique.

@@ -143,12 +143,12 @@ static tr_status_t create_contexts(void *closure) {
 
 tr_status_t tr_tasks_join(tryst_context_t *context, int64_t silence_timeout, int64_t deadline) {
   context->id = tr_random_id();
-  TR_TRY(tr_loop_create(&(tr_dialer_t){.tls = context->security.tls, .local_servers = context->local_servers},
-                        &context->loop));
+  TR_TRY(tr_event_loop_create(&(tr_dialer_t){.tls = context->security.tls, .local_servers = context->local_servers},
+                              &context->loop));
   TR_TRY(tr_timers_create(&context->timers));
-  TR_TRY(tr_caller_create(context->loop, context->timers,
-                          silence_timeout ? silence_timeout : TR_DEFAULT_HEARTBEAT_SECONDS * TR_SECOND,
-                          &context->caller));
+  TR_TRY(tr_async_client_create(context->loop, context->timers,
+                                silence_timeout ? silence_timeout : TR_DEFAULT_HEARTBEAT_SECONDS * TR_SECOND,
+                                &context->caller));
   joining_t job = {.context = context, .deadline = deadline};
   tr_status_t status = tr_arena_guard(&job.arena, create_contexts, &job);
   tr_arena_deinit(&job.arena);
@@ -175,8 +175,8 @@ static void close_contexts(tryst_context_t *context) {
 void tr_tasks_leave(tryst_context_t *context) {
   if (context->timers) tr_timer_stop(context->timers, &context->keep_alive);
   close_contexts(context);
-  if (context->caller) tr_caller_close(context->caller);
-  tr_loop_destroy(context->loop);
+  if (context->caller) tr_async_client_close(context->caller);
+  tr_event_loop_destroy(context->loop);
   tr_timers_destroy(context->timers);
-  tr_caller_destroy(context->caller);
+  tr_async_client_destroy(context->caller);
 }

@@ -38,7 +38,8 @@ static tr_status_t keep_value(void *context) {
 }
 
 // NULL where the node is to stay as it is. Any error will come up again if a step runs it.
-static Tensorflow__TensorProto *evaluate(tr_graph_t *graph, const tr_optimizer_t *optimizer, const tr_node_t *node) {
+static Tensorflow__TensorProto *evaluate(tr_graph_t *graph, const tr_optimizer_options_t *optimizer,
+                                         const tr_node_t *node) {
   tr_tensor_t *inputs = TR_ARENA_NEW(graph->arena, tr_tensor_t, node->inputs.count);
   tr_status_t status = TR_OK;
   size_t input_size = 0;
@@ -60,7 +61,7 @@ static Tensorflow__TensorProto *evaluate(tr_graph_t *graph, const tr_optimizer_t
   return is_folded ? job.proto : NULL;
 }
 
-bool tr_node_fold(tr_graph_t *graph, const tr_optimizer_t *optimizer, tr_node_t *node) {
+bool tr_node_fold(tr_graph_t *graph, const tr_optimizer_options_t *optimizer, tr_node_t *node) {
   if (tr_node_role(node) != TR_ROLE_KERNEL || node->output_count != 1) return false;
   if (!node->inputs.count || node->inputs.count > MAX_FOLDED_INPUTS || !tr_node_is_pure(graph, node)) return false;
   for (int i = 0; i < node->inputs.count; i++) {

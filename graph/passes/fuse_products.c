@@ -9,7 +9,7 @@ enum { WEIGHTS = 1, BIAS = 2 };
 
 typedef struct {
   tr_graph_t *graph;
-  const tr_optimizer_t *optimizer;
+  const tr_optimizer_options_t *optimizer;
   const int32_t *readers;
 } fuser_t;
 
@@ -195,7 +195,7 @@ static void fuse(const fuser_t *fuser, tr_node_t *node) {
   }
 }
 
-void tr_graph_fuse_products(tr_graph_t *graph, const tr_optimizer_t *optimizer) {
+void tr_graph_fuse_products(tr_graph_t *graph, const tr_optimizer_options_t *optimizer) {
   fuser_t fuser = {graph, optimizer, tr_graph_count_readers(graph)};
   for (int32_t id = 0, count = graph->nodes.count; id < count; id++) fuse(&fuser, tr_graph_node(graph, id));
 }

@@ -1,17 +1,17 @@
 #include "graph/passes/prune.h"
 #include "graph/passes/rewrite.h"
 
-tr_optimizer_t tr_optimizer_from_options(const Tensorflow__GraphOptions *options) {
+tr_optimizer_options_t tr_optimizer_from_options(const Tensorflow__GraphOptions *options) {
   static const Tensorflow__RewriterConfig default_rewriter = TENSORFLOW__REWRITER_CONFIG__INIT;
   static const Tensorflow__OptimizerOptions default_classic = TENSORFLOW__OPTIMIZER_OPTIONS__INIT;
   const Tensorflow__RewriterConfig *rewriter =
       options && options->rewrite_options ? options->rewrite_options : &default_rewriter;
   const Tensorflow__OptimizerOptions *classic =
       options && options->optimizer_options ? options->optimizer_options : &default_classic;
-  if (rewriter->disable_meta_optimizer) return (tr_optimizer_t){0};
+  if (rewriter->disable_meta_optimizer) return (tr_optimizer_options_t){0};
   const Tensorflow__RewriterConfig__Toggle off = TENSORFLOW__REWRITER_CONFIG__TOGGLE__OFF;
   bool is_level_one = classic->opt_level != TENSORFLOW__OPTIMIZER_OPTIONS__LEVEL__L0;
-  return (tr_optimizer_t){
+  return (tr_optimizer_options_t){
       .folds_constants = rewriter->constant_folding != off && (is_level_one || classic->do_constant_folding),
       .merges_duplicates = rewriter->common_subgraph_elimination != off &&
                            (is_level_one || classic->do_common_subexpression_elimination),
@@ -41,7 +41,7 @@ int32_t *tr_graph_count_readers(const tr_graph_t *graph) {
   return readers;
 }
 
-tr_status_t tr_graph_optimize(tr_graph_t *graph, const tr_optimizer_t *optimizer) {
+tr_status_t tr_graph_optimize(tr_graph_t *graph, const tr_optimizer_options_t *optimizer) {
   if (optimizer->bypasses_relays) tr_graph_skip_unread(graph);
   if (optimizer->folds_constants || optimizer->merges_duplicates || optimizer->bypasses_relays) {
     tr_graph_simplify(graph, optimizer);

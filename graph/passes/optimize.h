@@ -17,13 +17,13 @@ typedef struct {
   bool (*evaluate)(void *context, const tr_node_t *node, tr_tensor_t *inputs, tr_tensor_t *outputs);
   void *context;
   tr_memory_t *memory;  // For the inputs.
-} tr_optimizer_t;
+} tr_optimizer_options_t;
 
 // The passes that a session's options leave on. `options` may be NULL.
-tr_optimizer_t tr_optimizer_from_options(const Tensorflow__GraphOptions *options);
+tr_optimizer_options_t tr_optimizer_from_options(const Tensorflow__GraphOptions *options);
 
 // Whether TensorFlow would inline calls under a session's options, which may be NULL.
 bool tr_options_inline_calls(const Tensorflow__GraphOptions *options);
 
 // The graph must be pruned and runnable, and stays so.
-tr_status_t tr_graph_optimize(tr_graph_t *graph, const tr_optimizer_t *optimizer);
+tr_status_t tr_graph_optimize(tr_graph_t *graph, const tr_optimizer_options_t *optimizer);

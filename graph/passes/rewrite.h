@@ -7,13 +7,13 @@
 void tr_graph_skip_unread(tr_graph_t *graph);
 
 // Folds constants, merges duplicates and bypasses relays, as far as the optimizer allows.
-void tr_graph_simplify(tr_graph_t *graph, const tr_optimizer_t *optimizer);
+void tr_graph_simplify(tr_graph_t *graph, const tr_optimizer_options_t *optimizer);
 
-void tr_graph_fuse_products(tr_graph_t *graph, const tr_optimizer_t *optimizer);
+void tr_graph_fuse_products(tr_graph_t *graph, const tr_optimizer_options_t *optimizer);
 void tr_graph_fuse_elementwise(tr_graph_t *graph);
 
 // Turns a node whose inputs are all constants into one itself. Returns whether it did.
-bool tr_node_fold(tr_graph_t *graph, const tr_optimizer_t *optimizer, tr_node_t *node);
+bool tr_node_fold(tr_graph_t *graph, const tr_optimizer_options_t *optimizer, tr_node_t *node);
 
 // Whether it only computes its outputs from its inputs.
 bool tr_node_is_pure(const tr_graph_t *graph, const tr_node_t *node);

@@ -109,7 +109,7 @@ static void merge_duplicate(simplifier_t *simplifier, const tr_node_t *node) {
   simplifier->redirections[node->id] = simplifier->redirections[first];
 }
 
-void tr_graph_simplify(tr_graph_t *graph, const tr_optimizer_t *optimizer) {
+void tr_graph_simplify(tr_graph_t *graph, const tr_optimizer_options_t *optimizer) {
   simplifier_t simplifier = {
       .graph = graph, .key = "", .redirections = TR_ARENA_NEW(graph->arena, redirection_t, graph->nodes.count)};
   for (int32_t id = 0; id < graph->nodes.count; id++) simplifier.redirections[id] = (redirection_t){id, -1, id};

@@ -136,12 +136,12 @@ static tr_status_t make_rows(void *context) {
   return TR_OK;
 }
 
-tr_status_t tr_catalog_store(tr_catalog_t *catalog, const tr_files_t *files, tr_draft_t *index) {
+tr_status_t tr_catalog_store(tr_catalog_t *catalog, const tr_files_t *files, tr_temp_file_t *index) {
   table_job_t job = {.catalog = catalog};
   TR_TRY(tr_arena_guard(&catalog->arena, make_rows, &job));
   TR_AUTO_BUF bytes = {0};
   tr_sorted_table_build(&job.rows, &bytes);
   TR_TRY(tr_buf_status(&bytes));
-  TR_TRY(tr_draft_append(files, index, tr_buf_str(&bytes)));
-  return tr_draft_finish(files, index);
+  TR_TRY(tr_temp_file_append(files, index, tr_buf_str(&bytes)));
+  return tr_temp_file_finish(files, index);
 }

@@ -41,4 +41,4 @@ tr_status_t tr_catalog_add(tr_catalog_t *catalog, tr_str_t key, tr_bundle_entry_
 tr_status_t tr_catalog_load(tr_catalog_t *catalog, const tr_files_t *files, tr_str_t prefix);
 
 // Writes and finishes the index, for the caller to publish.
-tr_status_t tr_catalog_store(tr_catalog_t *catalog, const tr_files_t *files, tr_draft_t *index);
+tr_status_t tr_catalog_store(tr_catalog_t *catalog, const tr_files_t *files, tr_temp_file_t *index);

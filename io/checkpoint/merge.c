@@ -107,7 +107,7 @@ static bool is_overtaken(const merge_t *merge) {
   for (int64_t i = 0; i < merge->part_count; i++) {
     if (is_merged_prefix(merge, i)) return false;
   }
-  return tr_draft_is_overtaken(&merge->replacement.index);
+  return tr_temp_file_is_overtaken(&merge->replacement.index);
 }
 
 static tr_status_t remove_parts(const merge_t *merge) {
@@ -116,7 +116,7 @@ static tr_status_t remove_parts(const merge_t *merge) {
     if (!part->shard_count || is_merged_prefix(merge, i)) continue;
     tr_path_t index;
     TR_TRY(tr_bundle_index_path(part->prefix, &index));
-    tr_files_tidy(merge->files, &index);
+    tr_files_remove(merge->files, &index);
     TR_TRY(tr_bundle_remove_data(merge->files, part->prefix, part->shard_count));
   }
   return TR_OK;

@@ -4,7 +4,7 @@ tr_status_t tr_replacement_begin(const tr_files_t *files, tr_str_t prefix, tr_re
   *out_replacement = (tr_replacement_t){.files = *files, .prefix = prefix};
   tr_path_t path;
   TR_TRY(tr_bundle_index_path(prefix, &path));
-  return tr_draft_create(files, &path, &out_replacement->index);
+  return tr_temp_file_create(files, &path, &out_replacement->index);
 }
 
 tr_status_t tr_replacement_plan(tr_replacement_t *replacement, tr_catalog_t *catalog) {
@@ -36,7 +36,7 @@ tr_status_t tr_bundle_remove_data(const tr_files_t *files, tr_str_t prefix, int3
   for (int32_t shard = 0; shard < count; shard++) {
     tr_path_t path;
     TR_TRY(tr_bundle_data_path(prefix, shard, count, &path));
-    tr_files_tidy(files, &path);
+    tr_files_remove(files, &path);
   }
   return TR_OK;
 }
@@ -52,18 +52,18 @@ static tr_status_t give_usual_names(const tr_replacement_t *replacement, tr_cata
     TR_TRY(tr_files_link(&files, &staged, &usual));
   }
   catalog->shard_count = replacement->new_count;
-  TR_AUTO_DRAFT index = {0};
-  TR_TRY(tr_draft_create(&files, &replacement->index.path, &index));
-  tr_draft_set_start(&index, replacement->index.start);
+  TR_AUTO_TEMP_FILE index = {0};
+  TR_TRY(tr_temp_file_create(&files, &replacement->index.path, &index));
+  tr_temp_file_set_start(&index, replacement->index.start);
   TR_TRY(tr_catalog_store(catalog, &files, &index));
-  TR_TRY(tr_draft_publish(&files, &index));
+  TR_TRY(tr_temp_file_publish(&files, &index));
   return tr_bundle_remove_data(&replacement->files, replacement->prefix, replacement->staged_count);
 }
 
 tr_status_t tr_replacement_commit(tr_replacement_t *replacement, tr_catalog_t *catalog) {
   bool is_staged = replacement->staged_count != replacement->new_count;
   if (is_staged) TR_TRY(add_empty_file(replacement));
-  TR_TRY(tr_draft_publish(&replacement->files, &replacement->index));
+  TR_TRY(tr_temp_file_publish(&replacement->files, &replacement->index));
   // The checkpoint is saved, whatever becomes of the rest.
   tr_status_free(is_staged ? give_usual_names(replacement, catalog)
                            : tr_bundle_remove_data(&replacement->files, replacement->prefix, replacement->old_count));

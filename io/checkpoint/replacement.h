@@ -12,8 +12,8 @@
 typedef struct {
   tr_files_t files;
   tr_str_t prefix;
-  tr_draft_t index;   // The first one.
-  int32_t old_count;  // The counts are of data files.
+  tr_temp_file_t index;  // The first one.
+  int32_t old_count;     // The counts are of data files.
   int32_t new_count;
   int32_t staged_count;  // What the first index and its files' names say.
 } tr_replacement_t;
@@ -21,7 +21,7 @@ typedef struct {
 // Marks the start of a save. It changes nothing yet, and needs no lock.
 tr_status_t tr_replacement_begin(const tr_files_t *files, tr_str_t prefix, tr_replacement_t *out_replacement);
 
-static inline void tr_replacement_deinit(tr_replacement_t *replacement) { tr_draft_deinit(&replacement->index); }
+static inline void tr_replacement_deinit(tr_replacement_t *replacement) { tr_temp_file_deinit(&replacement->index); }
 #define TR_AUTO_REPLACEMENT TR_CLEANUP(tr_replacement_deinit) tr_replacement_t
 
 // Chooses the data files' names and writes the first index, which takes room on the disk and changes nothing yet.

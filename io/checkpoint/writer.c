@@ -11,14 +11,14 @@ typedef struct {
   const tr_bundle_item_t *items;
   int count;
   tr_catalog_t catalog;
-  tr_draft_t data;
+  tr_temp_file_t data;
   int64_t data_size;
   tr_buf_t slice_key;
 } writer_t;
 
 static void deinit_writer(writer_t *writer) {
   tr_catalog_deinit(&writer->catalog);
-  tr_draft_deinit(&writer->data);
+  tr_temp_file_deinit(&writer->data);
   tr_buf_deinit(&writer->slice_key);
 }
 
@@ -63,7 +63,7 @@ static tr_status_t write_item(writer_t *writer, const tr_bundle_item_t *item) {
 static tr_status_t write_items(void *context) {
   writer_t *writer = context;
   for (int i = 0; i < writer->count; i++) TR_TRY(write_item(writer, &writer->items[i]));
-  return tr_draft_finish(writer->files, &writer->data);
+  return tr_temp_file_finish(writer->files, &writer->data);
 }
 
 // TensorFlow's savers write the shards of every save to PREFIX under the same temporary names, and then merge them.
@@ -78,16 +78,16 @@ tr_status_t tr_bundle_write(const tr_files_t *files, tr_str_t prefix, const tr_b
   TR_TRY(tr_replacement_begin(files, prefix, &replacement));
   tr_path_t path;
   TR_TRY(tr_bundle_data_path(prefix, 0, 1, &path));
-  TR_TRY(tr_draft_create(files, &path, &writer.data));
+  TR_TRY(tr_temp_file_create(files, &path, &writer.data));
   TR_TRY(tr_arena_guard(&writer.catalog.arena, write_items, &writer));
   writer.catalog.shard_count = 1;
   if (is_temporary_part(&replacement.index.path)) writer.catalog.step_id = files->step_id;
 
   TR_AUTO_LOCK_SET lock = {0};
   TR_TRY(tr_lock_path(files, &replacement.index.path, &lock));
-  if (tr_draft_is_overtaken(&replacement.index)) return TR_OK;
+  if (tr_temp_file_is_overtaken(&replacement.index)) return TR_OK;
   TR_TRY(tr_replacement_plan(&replacement, &writer.catalog));
   TR_TRY(tr_replacement_path(&replacement, 0, &writer.data.path));
-  TR_TRY(tr_draft_publish(files, &writer.data));
+  TR_TRY(tr_temp_file_publish(files, &writer.data));
   return tr_replacement_commit(&replacement, &writer.catalog);
 }

@@ -210,10 +210,10 @@ static bool may_remove(const tr_files_t *files, const tr_path_t *path) {
   return tr_files_allow(files, path) && tr_files_allow(files, &folder);
 }
 
-void tr_files_tidy(const tr_files_t *files, const tr_path_t *path) {
+void tr_files_remove(const tr_files_t *files, const tr_path_t *path) {
   if (may_remove(files, path)) unlink(path->text);
 }
 
-void tr_files_tidy_folder(const tr_files_t *files, const tr_path_t *path) {
+void tr_files_remove_folder(const tr_files_t *files, const tr_path_t *path) {
   if (may_remove(files, path)) rmdir(path->text);
 }

@@ -82,29 +82,29 @@ typedef struct {
   tr_buf_t pending;
   int64_t start;           // When the write started, by the file system's clock. The file records that if it can.
   int64_t replaced_start;  // What the file that was at the path then had recorded.
-} tr_draft_t;
+} tr_temp_file_t;
 
-#define TR_DRAFT_MARK ".draft-"  // In the name of every temporary file.
+#define TR_TEMP_FILE_MARK ".draft-"  // In the name of every temporary file.
 
 // Also removes the drafts for this path that dead processes have left. A symbolic link is replaced, not followed.
-tr_status_t tr_draft_create(const tr_files_t *files, const tr_path_t *path, tr_draft_t *out_draft);
+tr_status_t tr_temp_file_create(const tr_files_t *files, const tr_path_t *path, tr_temp_file_t *out_draft);
 
 // For a draft that is part of a write that started earlier.
-void tr_draft_set_start(tr_draft_t *draft, int64_t start);
+void tr_temp_file_set_start(tr_temp_file_t *draft, int64_t start);
 
 // Whether a write that started later has replaced the file meanwhile, as a retry does. Then this one counts as having
 // come first, and is not to be published. Ask with the path locked (io/files/lock.h).
-bool tr_draft_is_overtaken(const tr_draft_t *draft);
+bool tr_temp_file_is_overtaken(const tr_temp_file_t *draft);
 
-tr_status_t tr_draft_append(const tr_files_t *files, tr_draft_t *draft, tr_str_t bytes);
+tr_status_t tr_temp_file_append(const tr_files_t *files, tr_temp_file_t *draft, tr_str_t bytes);
 
 // Waits until the bytes are on the disk. A full disk shows by then, so finish all of a set before publishing any.
-tr_status_t tr_draft_finish(const tr_files_t *files, tr_draft_t *draft);
-tr_status_t tr_draft_publish(const tr_files_t *files, tr_draft_t *draft);
+tr_status_t tr_temp_file_finish(const tr_files_t *files, tr_temp_file_t *draft);
+tr_status_t tr_temp_file_publish(const tr_files_t *files, tr_temp_file_t *draft);
 
 // Removes a draft that was not published.
-void tr_draft_deinit(tr_draft_t *draft);
-#define TR_AUTO_DRAFT TR_CLEANUP(tr_draft_deinit) tr_draft_t
+void tr_temp_file_deinit(tr_temp_file_t *draft);
+#define TR_AUTO_TEMP_FILE TR_CLEANUP(tr_temp_file_deinit) tr_temp_file_t
 
 // Waits until the new name is on the disk.
 tr_status_t tr_files_rename(const tr_files_t *files, const tr_path_t *from, const tr_path_t *to);
@@ -114,5 +114,5 @@ tr_status_t tr_files_rename(const tr_files_t *files, const tr_path_t *from, cons
 tr_status_t tr_files_link(const tr_files_t *files, const tr_path_t *from, const tr_path_t *to);
 
 // These remove a file, or an empty folder, if they can. A symbolic link to a folder is no folder.
-void tr_files_tidy(const tr_files_t *files, const tr_path_t *path);
-void tr_files_tidy_folder(const tr_files_t *files, const tr_path_t *path);
+void tr_files_remove(const tr_files_t *files, const tr_path_t *path);
+void tr_files_remove_folder(const tr_files_t *files, const tr_path_t *path);

@@ -21,7 +21,7 @@ tr_status_t tr_lock_set_init(tr_lock_set_t *set, int64_t capacity) {
 
 tr_status_t tr_lock_set_add(tr_lock_set_t *set, const tr_files_t *files, const tr_path_t *path) {
   tr_path_t own;
-  TR_TRY(tr_path_make(tr_str(path->text), TR_DRAFT_MARK "lock", &own));
+  TR_TRY(tr_path_make(tr_str(path->text), TR_TEMP_FILE_MARK "lock", &own));
   TR_TRY(tr_files_admit_entry(files, &own));
   return (set->locks[set->count++].path = tr_strdup(own.text)) ? TR_OK : tr_out_of_memory();
 }

@@ -20,7 +20,7 @@ enum { MAX_PENDING = 256 << 10, ID_DIGITS = 16, MAX_ATTEMPTS = 16, MAX_ENTRIES_S
 
 static bool is_draft_of(const char *name, const char *target) {
   tr_str_t rest = tr_str(name);
-  return tr_str_consume(&rest, target) && tr_str_consume(&rest, TR_DRAFT_MARK) && rest.size == ID_DIGITS &&
+  return tr_str_consume(&rest, target) && tr_str_consume(&rest, TR_TEMP_FILE_MARK) && rest.size == ID_DIGITS &&
          strspn(rest.data, "0123456789abcdef") == ID_DIGITS;
 }
 
@@ -44,15 +44,15 @@ static void remove_dead_drafts(const tr_path_t *path) {
 }
 
 // NOT_FOUND if another writer has just removed the empty folder, or has taken the new draft for a dead one.
-static tr_status_t open_draft(const tr_files_t *files, tr_draft_t *draft) {
+static tr_status_t open_draft(const tr_files_t *files, tr_temp_file_t *draft) {
   char suffix[32];
-  snprintf(suffix, sizeof suffix, TR_DRAFT_MARK "%0*" PRIx64, ID_DIGITS, tr_random_id());
+  snprintf(suffix, sizeof suffix, TR_TEMP_FILE_MARK "%0*" PRIx64, ID_DIGITS, tr_random_id());
   tr_path_t temporary;
   TR_TRY(tr_path_make(tr_str(draft->path.text), suffix, &temporary));
   TR_TRY(tr_file_create(files, &temporary, &draft->file));
   bool is_taken = flock(draft->file.descriptor, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK;
   if (!is_taken && access(temporary.text, F_OK) == 0) return TR_OK;
-  tr_draft_deinit(draft);
+  tr_temp_file_deinit(draft);
   return tr_system_error(ENOENT, "cannot open '%s'", temporary.text);
 }
 
@@ -62,13 +62,13 @@ static int64_t recorded_start(const tr_path_t *path) {
   return lgetxattr(path->text, START_ATTRIBUTE, &start, sizeof start) == sizeof start ? start : 0;
 }
 
-void tr_draft_set_start(tr_draft_t *draft, int64_t start) {
+void tr_temp_file_set_start(tr_temp_file_t *draft, int64_t start) {
   draft->start = start;
   fsetxattr(draft->file.descriptor, START_ATTRIBUTE, &start, sizeof start, 0);
 }
 
-tr_status_t tr_draft_create(const tr_files_t *files, const tr_path_t *path, tr_draft_t *out_draft) {
-  *out_draft = (tr_draft_t){.path = *path};
+tr_status_t tr_temp_file_create(const tr_files_t *files, const tr_path_t *path, tr_temp_file_t *out_draft) {
+  *out_draft = (tr_temp_file_t){.path = *path};
   TR_TRY(tr_files_admit_entry(files, path));
   TR_TRY(tr_files_check_regular(path));
   out_draft->replaced_start = recorded_start(path);
@@ -80,43 +80,43 @@ tr_status_t tr_draft_create(const tr_files_t *files, const tr_path_t *path, tr_d
   TR_TRY(status);
   struct stat info;  // The file system's clock is the one that all who share the folder agree on.
   if (fstat(out_draft->file.descriptor, &info) == 0)
-    tr_draft_set_start(out_draft, info.st_mtim.tv_sec * TR_SECOND + info.st_mtim.tv_nsec);
+    tr_temp_file_set_start(out_draft, info.st_mtim.tv_sec * TR_SECOND + info.st_mtim.tv_nsec);
   remove_dead_drafts(path);
   return TR_OK;
 }
 
 // A file that was there from the start never counts, whatever a wrong clock has made it say.
-bool tr_draft_is_overtaken(const tr_draft_t *draft) {
+bool tr_temp_file_is_overtaken(const tr_temp_file_t *draft) {
   int64_t start = recorded_start(&draft->path);
   return start != draft->replaced_start && start > draft->start;
 }
 
-static tr_status_t write_bytes(const tr_files_t *files, tr_draft_t *draft, tr_str_t bytes) {
+static tr_status_t write_bytes(const tr_files_t *files, tr_temp_file_t *draft, tr_str_t bytes) {
   tr_file_t named = {.path = draft->path.text, .descriptor = draft->file.descriptor};  // Errors name the real path.
   return tr_file_append(files, &named, bytes);
 }
 
-static tr_status_t write_pending(const tr_files_t *files, tr_draft_t *draft) {
+static tr_status_t write_pending(const tr_files_t *files, tr_temp_file_t *draft) {
   TR_TRY(tr_buf_status(&draft->pending));
   TR_TRY(write_bytes(files, draft, tr_buf_str(&draft->pending)));
   draft->pending.size = 0;
   return TR_OK;
 }
 
-tr_status_t tr_draft_append(const tr_files_t *files, tr_draft_t *draft, tr_str_t bytes) {
+tr_status_t tr_temp_file_append(const tr_files_t *files, tr_temp_file_t *draft, tr_str_t bytes) {
   if (draft->pending.size + bytes.size > MAX_PENDING) TR_TRY(write_pending(files, draft));
   if (bytes.size > MAX_PENDING) return write_bytes(files, draft, bytes);
   tr_buf_append(&draft->pending, bytes.data, bytes.size);
   return TR_OK;
 }
 
-tr_status_t tr_draft_finish(const tr_files_t *files, tr_draft_t *draft) {
+tr_status_t tr_temp_file_finish(const tr_files_t *files, tr_temp_file_t *draft) {
   TR_TRY(write_pending(files, draft));
   if (fdatasync(draft->file.descriptor)) return tr_system_error(errno, "cannot write '%s'", draft->path.text);
   return tr_files_check_cancel(files);
 }
 
-tr_status_t tr_draft_publish(const tr_files_t *files, tr_draft_t *draft) {
+tr_status_t tr_temp_file_publish(const tr_files_t *files, tr_temp_file_t *draft) {
   tr_path_t temporary;
   TR_TRY(tr_path_make(tr_str(draft->file.path), "", &temporary));
   TR_TRY(tr_files_rename(files, &temporary, &draft->path));
@@ -124,14 +124,14 @@ tr_status_t tr_draft_publish(const tr_files_t *files, tr_draft_t *draft) {
   return TR_OK;
 }
 
-void tr_draft_deinit(tr_draft_t *draft) {
+void tr_temp_file_deinit(tr_temp_file_t *draft) {
   if (draft->file.path) unlink(draft->file.path);
   tr_file_close(&draft->file);
   tr_buf_deinit(&draft->pending);
 }
 
 // The new file is as open or as private as the one that it replaces, and a read-only one is not replaced.
-static tr_status_t keep_permissions(const tr_draft_t *draft) {
+static tr_status_t keep_permissions(const tr_temp_file_t *draft) {
   struct stat info;
   if (stat(draft->path.text, &info)) return TR_OK;
   if (access(draft->path.text, W_OK) && errno != ENOENT)
@@ -148,12 +148,12 @@ tr_status_t tr_file_write_all(const tr_files_t *files, const tr_path_t *path, tr
   tr_path_t real;
   bool is_link = readlink(path->text, real.text, 1) > 0;
   if (is_link && tr_files_allow(files, path) && realpath(path->text, real.text)) path = &real;
-  TR_AUTO_DRAFT draft = {0};
-  TR_TRY(tr_draft_create(files, path, &draft));
+  TR_AUTO_TEMP_FILE draft = {0};
+  TR_TRY(tr_temp_file_create(files, path, &draft));
   TR_TRY(keep_permissions(&draft));
-  TR_TRY(tr_draft_append(files, &draft, bytes));
-  TR_TRY(tr_draft_finish(files, &draft));
+  TR_TRY(tr_temp_file_append(files, &draft, bytes));
+  TR_TRY(tr_temp_file_finish(files, &draft));
   TR_AUTO_LOCK_SET lock = {0};
   TR_TRY(tr_lock_path(files, path, &lock));
-  return tr_draft_is_overtaken(&draft) ? TR_OK : tr_draft_publish(files, &draft);
+  return tr_temp_file_is_overtaken(&draft) ? TR_OK : tr_temp_file_publish(files, &draft);
 }

@@ -14,7 +14,7 @@ typedef struct tr_shift {
 } shift_t;
 
 struct tr_pipeline {
-  tr_monitor_t monitor;
+  tr_waitable_t monitor;
   atomic_int lives;            // One for the monitor's references, and one for the context's holds.
   tr_context_t context;        // Held by the iterators and by each job.
   tr_context_t final_context;  // For the jobs that outlast `cancel`.
@@ -61,7 +61,7 @@ static void wake(tr_pipeline_t *pipeline, bool is_in_step) {
   tr_unlock(&pipeline->monitor.mutex);
   if (was_active) return;
   if (may_stay && tr_streams_are_current(pipeline->context.device->streams)) {
-    tr_agenda_add(&pipeline->turn);
+    tr_defer(&pipeline->turn);
   } else {
     hand_over(&pipeline->turn);
   }
@@ -118,7 +118,7 @@ static void take_last_turn(tr_pipeline_t *pipeline) {
   end_shift(pipeline);
   tr_iterator_destroy(pipeline->root);
   tr_lock(&pipeline->monitor.mutex);
-  tr_monitor_settle_and_unlock(&pipeline->monitor);
+  tr_waitable_wake_and_unlock(&pipeline->monitor);
   tr_context_release(&pipeline->context, TR_OK);
 }
 
@@ -133,7 +133,7 @@ static bool answer_if_wanted(tr_pipeline_t *pipeline) {
   tr_lock(&pipeline->monitor.mutex);
   pipeline->answer = next;
   pipeline->has_answer = true;
-  tr_monitor_settle_and_unlock(&pipeline->monitor);
+  tr_waitable_wake_and_unlock(&pipeline->monitor);
   return true;
 }
 
@@ -178,7 +178,7 @@ tr_status_t tr_pipeline_create(const tr_context_t *context, tr_dataset_t *datase
   size_t name_size = strlen(context->device_name) + 1;
   tr_pipeline_t *pipeline = tr_alloc_array(1, sizeof *pipeline + name_size);
   if (!pipeline) return tr_out_of_memory();
-  tr_monitor_init(&pipeline->monitor, &type);
+  tr_waitable_init(&pipeline->monitor, &type);
   tr_list_init(&pipeline->eager);
   pipeline->lives = 2;
   pipeline->turn = (tr_work_t){.run = take_turn, .hand_over = hand_over};
@@ -198,23 +198,23 @@ tr_status_t tr_pipeline_create(const tr_context_t *context, tr_dataset_t *datase
   return status;
 }
 
-static tr_progress_t attempt(tr_request_t *request) {
+static tr_attempt_result_t attempt(tr_waiting_op_t *request) {
   tr_pipeline_t *pipeline = (tr_pipeline_t *)request->monitor;
   pipeline->is_paused = false;
-  if (tr_cancel_has_fired(&pipeline->cancel)) return tr_request_finish(request, tr_cancel_reason(&pipeline->cancel));
+  if (tr_cancel_has_fired(&pipeline->cancel)) return tr_waiting_op_finish(request, tr_cancel_reason(&pipeline->cancel));
   if (!pipeline->has_answer) return TR_BLOCKED;
   pipeline->has_answer = false;
   tr_next_t next = tr_next_take(&pipeline->answer);
   ((tr_pipeline_request_t *)request)->element = next.element;
-  return tr_request_finish(request, next.failure);
+  return tr_waiting_op_finish(request, next.failure);
 }
 
-static tr_status_t conclude(tr_request_t *request) {
+static tr_status_t conclude(tr_waiting_op_t *request) {
   TR_AUTO_ELEMENT *element = ((tr_pipeline_request_t *)request)->element;
   return ((tr_pipeline_request_t *)request)->deliver(request->call, element);
 }
 
-static void end_request(tr_request_t *request, tr_status_t status) {
+static void end_request(tr_waiting_op_t *request, tr_status_t status) {
   tr_pipeline_t *pipeline = (tr_pipeline_t *)request->monitor;
   if (status && tr_cancel_has_fired(request->call->context->cancel)) {
     tr_lock(&pipeline->monitor.mutex);
@@ -228,7 +228,7 @@ static void end_request(tr_request_t *request, tr_status_t status) {
 
 void tr_pipeline_request(tr_pipeline_t *pipeline, tr_call_t *call,
                          tr_status_t (*deliver)(tr_call_t *call, tr_element_t *element)) {
-  static const tr_request_kind_t kind = {.attempt = attempt, .conclude = conclude};
+  static const tr_waiting_op_kind_t kind = {.attempt = attempt, .conclude = conclude};
   tr_pipeline_request_t *request = call->scratch;
   *request = (tr_pipeline_request_t){.request = {.kind = &kind,
                                                  .call = call,
@@ -238,7 +238,7 @@ void tr_pipeline_request(tr_pipeline_t *pipeline, tr_call_t *call,
                                      .deliver = deliver};
   tr_retain(&pipeline->monitor.object);  // For the monitor,
   tr_retain(&pipeline->monitor.object);  // and for `done`.
-  tr_request_submit(&request->request);
+  tr_waiting_op_submit(&request->request);
   wake(pipeline, true);
 }
 

@@ -7,7 +7,7 @@
 // then interrupted, and begin again later. Other functions run to their end, so that no side effect is repeated.
 #pragma once
 
-#include "kernels/common/monitor.h"
+#include "kernels/common/waitable.h"
 #include "kernels/data/dataset.h"
 #include "kernels/random/scope.h"
 
@@ -20,7 +20,7 @@ tr_status_t tr_pipeline_create(const tr_context_t *context, tr_dataset_t *datase
 
 // A kernel's scratch space.
 typedef struct {
-  tr_request_t request;
+  tr_waiting_op_t request;
   tr_element_t *element;
   tr_status_t (*deliver)(tr_call_t *call, tr_element_t *element);
 } tr_pipeline_request_t;

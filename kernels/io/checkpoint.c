@@ -110,7 +110,7 @@ static tr_status_t merge(tr_call_t *call) {
     tr_path_t path;
     TR_TRY(tr_path_make(tr_tensor_string(prefixes, i), "", &path));
     tr_path_folder(&path, &path);
-    tr_files_tidy_folder(&files, &path);
+    tr_files_remove_folder(&files, &path);
   }
   return TR_OK;
 }

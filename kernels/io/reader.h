@@ -2,7 +2,7 @@
 #pragma once
 
 #include "io/files/records.h"
-#include "kernels/common/monitor.h"
+#include "kernels/common/waitable.h"
 
 typedef enum {
   TR_IDENTITY_READER,
@@ -21,7 +21,7 @@ typedef struct {
 
 // Calls take turns, since one may have to wait for the queue or the disk in the middle of its work.
 typedef struct {
-  tr_monitor_t monitor;
+  tr_waitable_t monitor;
   bool is_taken;  // Guarded by the monitor. The rest belongs to the call that has the turn.
   tr_reader_options_t options;
   atomic_int_fast64_t record_count;  // These two may be read out of turn.

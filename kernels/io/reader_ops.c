@@ -61,7 +61,7 @@ static tr_status_t count_progress(tr_call_t *call) {
 
 // A call that waits for its turn at a reader, and then acts on a blocking stream.
 typedef struct {
-  tr_request_t request;
+  tr_waiting_op_t request;
   tr_io_reader_t *reader;
   tr_work_t work;
   tr_dequeue_t dequeue;
@@ -76,7 +76,7 @@ static void end_turn(turn_t *turn, tr_status_t status) {
   tr_io_reader_t *reader = turn->reader;
   tr_lock(&reader->monitor.mutex);
   reader->is_taken = false;
-  tr_monitor_settle_and_unlock(&reader->monitor);
+  tr_waitable_wake_and_unlock(&reader->monitor);
   tr_release(&reader->monitor.object);
   turn->request.call->done(turn->request.call, status);
 }
@@ -85,7 +85,7 @@ static void go_on(turn_t *turn) {
   tr_streams_submit(turn->request.call->context->device->blocking_streams, &turn->work);
 }
 
-static void on_dequeued(tr_request_t *request, tr_status_t status) {
+static void on_dequeued(tr_waiting_op_t *request, tr_status_t status) {
   turn_t *turn = TR_CONTAINER_OF(request, turn_t, dequeue.request);
   if (!status) {
     tr_tensor_t *work = &turn->reader->work;
@@ -113,15 +113,15 @@ static void take_turn(tr_work_t *work) {
   }
 }
 
-static tr_progress_t claim_turn(tr_request_t *request) {
+static tr_attempt_result_t claim_turn(tr_waiting_op_t *request) {
   tr_io_reader_t *reader = (tr_io_reader_t *)request->monitor;
   if (reader->is_taken) return TR_BLOCKED;
   reader->is_taken = true;
   ((turn_t *)request)->reader = (tr_io_reader_t *)tr_retain(&reader->monitor.object);
-  return tr_request_finish(request, TR_OK);
+  return tr_waiting_op_finish(request, TR_OK);
 }
 
-static void on_claimed(tr_request_t *request, tr_status_t status) {
+static void on_claimed(tr_waiting_op_t *request, tr_status_t status) {
   if (status) {
     request->call->done(request->call, status);
   } else {
@@ -130,7 +130,7 @@ static void on_claimed(tr_request_t *request, tr_status_t status) {
 }
 
 static void start_turn(tr_call_t *call) {
-  static const tr_request_kind_t kind = {.attempt = claim_turn};
+  static const tr_waiting_op_kind_t kind = {.attempt = claim_turn};
   turn_t *turn = call->scratch;
   *turn = (turn_t){.request = {.kind = &kind, .call = call, .line = TR_CONSUMERS, .done = on_claimed},
                    .work.run = take_turn};
@@ -138,7 +138,7 @@ static void start_turn(tr_call_t *call) {
   if (status) {
     call->done(call, status);
   } else {
-    tr_request_submit(&turn->request);
+    tr_waiting_op_submit(&turn->request);
   }
 }
 

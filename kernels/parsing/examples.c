@@ -109,7 +109,7 @@ tr_status_t tr_examples_parse(const tr_call_t *call, const tr_examples_t *exampl
 
   TR_AUTO_TENSOR cells = {0};
   TR_TRY(tr_tensor_create(tr_call_memory(call), TR_UINT8,
-                          TR_SHAPE(messages->count, examples->feature_count, sizeof(tr_cell_t)), &cells));
+                          TR_SHAPE(messages->count, examples->feature_count, sizeof(tr_feature_span_t)), &cells));
   survey->cells = tr_tensor_data(&cells);
   TR_AUTO_TENSOR tallies = {0};
   TR_TRY(tr_tensor_create_zeros(tr_call_memory(call), TR_UINT8,

@@ -78,7 +78,7 @@ static int64_t example_size(const tr_survey_t *survey, const tr_tensor_t *values
   return tr_shape_product(tr_tensor_shape(values), survey->examples->messages->rank, values->rank);
 }
 
-static tr_status_t fill_list(const tr_survey_t *survey, const tr_feature_t *feature, const tr_cell_t *cell,
+static tr_status_t fill_list(const tr_survey_t *survey, const tr_feature_t *feature, const tr_feature_span_t *cell,
                              int64_t example, tr_tally_t *tally) {
   tr_str_t steps = {cell->data, cell->size};
   uint64_t tag;
@@ -113,7 +113,7 @@ static tr_status_t fill_dense(const tr_survey_t *survey, const tr_feature_t *fea
 }
 
 tr_status_t tr_fill_example(const tr_survey_t *survey, int64_t example, tr_tally_t *tallies) {
-  const tr_cell_t *cells = tr_survey_cells(survey, example);
+  const tr_feature_span_t *cells = tr_survey_cells(survey, example);
   for (int i = 0; i < survey->examples->feature_count; i++) {
     const tr_feature_t *feature = &survey->examples->features[i];
     tr_values_t values = {feature->dtype, {cells[i].data, cells[i].size}, cells[i].count};

@@ -8,7 +8,7 @@ enum {
 };
 
 // Points the cells of the wanted features at their Feature or FeatureList. The last entry with a key counts.
-static bool find_entries(const tr_survey_t *survey, const tr_index_t *by_key, tr_str_t map, tr_cell_t *cells) {
+static bool find_entries(const tr_survey_t *survey, const tr_index_t *by_key, tr_str_t map, tr_feature_span_t *cells) {
   uint64_t tag;
   for (tr_str_t entry; map.size;) {
     if (!tr_wire_read_field(&map, &tag, &entry) || tag != FIRST_FIELD) return false;
@@ -22,13 +22,13 @@ static bool find_entries(const tr_survey_t *survey, const tr_index_t *by_key, tr
       // A dense Feature with no list counts as absent, but not in the context of a sequence.
       const tr_examples_t *examples = survey->examples;
       if (!value.size && !examples->are_sequences && examples->features[i].layout == TR_DENSE_FEATURE) continue;
-      cells[i] = (tr_cell_t){value.data, (uint32_t)value.size, 0};
+      cells[i] = (tr_feature_span_t){value.data, (uint32_t)value.size, 0};
     }
   }
   return true;
 }
 
-static bool find_features(const tr_survey_t *survey, tr_str_t message, tr_cell_t *cells) {
+static bool find_features(const tr_survey_t *survey, tr_str_t message, tr_feature_span_t *cells) {
   if (message.size > INT32_MAX) return false;
   uint64_t tag;
   for (tr_str_t map; message.size;) {
@@ -55,7 +55,8 @@ static TR_FAILS tr_status_t wrong_count(const tr_feature_t *feature, int64_t cou
                     TR_SHAPE_TEXT(feature->shape));
 }
 
-static tr_status_t survey_list(const tr_feature_t *feature, int64_t element_count, tr_cell_t *cell, tr_tally_t *tally) {
+static tr_status_t survey_list(const tr_feature_t *feature, int64_t element_count, tr_feature_span_t *cell,
+                               tr_tally_t *tally) {
   bool is_dense = feature->layout == TR_DENSE_FEATURE;
   if (!cell->data) {
     TR_REQUIRE(!is_dense || feature->may_be_absent, "the list is required but could not be found");
@@ -74,14 +75,14 @@ static tr_status_t survey_list(const tr_feature_t *feature, int64_t element_coun
   return TR_OK;
 }
 
-static tr_status_t survey_feature(const tr_survey_t *survey, int index, tr_cell_t *cell, tr_tally_t *tally) {
+static tr_status_t survey_feature(const tr_survey_t *survey, int index, tr_feature_span_t *cell, tr_tally_t *tally) {
   const tr_feature_t *feature = &survey->examples->features[index];
   int64_t element_count = survey->element_counts[index];
   if (feature->is_list) return survey_list(feature, element_count, cell, tally);
   bool is_present = cell->data;
   tr_values_t values;
   TR_TRY(measure(feature, is_present ? (tr_str_t){cell->data, cell->size} : tr_str(""), tally, &values));
-  *cell = (tr_cell_t){values.list.data, (uint32_t)values.list.size, (int32_t)values.count};
+  *cell = (tr_feature_span_t){values.list.data, (uint32_t)values.list.size, (int32_t)values.count};
   if (feature->layout != TR_DENSE_FEATURE) return TR_OK;
   if (!is_present) {
     TR_REQUIRE(feature->fallback->count, "it is required but could not be found");
@@ -93,7 +94,7 @@ static tr_status_t survey_feature(const tr_survey_t *survey, int index, tr_cell_
 
 tr_status_t tr_survey_example(const tr_survey_t *survey, int64_t example, tr_tally_t *tallies) {
   const tr_examples_t *examples = survey->examples;
-  tr_cell_t *cells = tr_survey_cells(survey, example);
+  tr_feature_span_t *cells = tr_survey_cells(survey, example);
   memset(cells, 0, (size_t)examples->feature_count * sizeof *cells);
   TR_REQUIRE(find_features(survey, tr_tensor_string(examples->messages, example), cells), "it is not a serialized %s",
              examples->are_sequences ? "SequenceExample" : "Example");

@@ -11,7 +11,7 @@ typedef struct {
   const char *data;
   uint32_t size;
   int32_t count;  // Of values, or of steps.
-} tr_cell_t;
+} tr_feature_span_t;
 
 // One feature over some examples.
 typedef struct {
@@ -26,18 +26,18 @@ typedef struct {
   const tr_examples_t *examples;
   int64_t block_size;
   int64_t block_count;
-  tr_index_t by_key[2];     // Features, and feature lists.
-  int32_t *next_with_key;   // For each feature, another that has its key, or -1.
-  int64_t *element_counts;  // For each dense feature, those of its shape.
-  tr_cell_t *cells;         // [example][feature]
-  tr_tally_t *tallies;      // [block][feature]. After the first pass, the sums of the blocks before; then the totals.
+  tr_index_t by_key[2];      // Features, and feature lists.
+  int32_t *next_with_key;    // For each feature, another that has its key, or -1.
+  int64_t *element_counts;   // For each dense feature, those of its shape.
+  tr_feature_span_t *cells;  // [example][feature]
+  tr_tally_t *tallies;       // [block][feature]. After the first pass, the sums of the blocks before; then the totals.
 } tr_survey_t;
 
 static inline tr_tally_t *tr_survey_tallies(const tr_survey_t *survey, int64_t block) {
   return &survey->tallies[block * survey->examples->feature_count];
 }
 
-static inline tr_cell_t *tr_survey_cells(const tr_survey_t *survey, int64_t example) {
+static inline tr_feature_span_t *tr_survey_cells(const tr_survey_t *survey, int64_t example) {
   return &survey->cells[example * survey->examples->feature_count];
 }
 

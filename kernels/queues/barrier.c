@@ -107,7 +107,7 @@ static tr_status_t insert_locked(const tr_call_t *call, barrier_t *barrier, int 
 // Once nothing more can become ready, the queue is closed.
 static void settle_and_unlock(barrier_t *barrier) {
   barrier->ready->is_closed = barrier->is_closed && barrier->incomplete.count == 0;
-  tr_monitor_settle_and_unlock(&barrier->ready->monitor);
+  tr_waitable_wake_and_unlock(&barrier->ready->monitor);
 }
 
 static tr_status_t create_insert(const tr_setup_t *setup, void *state) {
@@ -160,12 +160,12 @@ static tr_status_t limit_if_closed_locked(const barrier_t *barrier, tr_dequeue_t
   return TR_OK;
 }
 
-static tr_status_t prepare_take(tr_request_t *request) {
+static tr_status_t prepare_take(tr_waiting_op_t *request) {
   const taker_t *taker = request->call->state;
   tr_dequeue_t *dequeue = (tr_dequeue_t *)request;
   TR_AUTO_RESOURCE barrier_t *barrier = NULL;
   TR_TRY(tr_call_find_resource(request->call, 0, &barrier_class, &barrier));
-  request->monitor = (tr_monitor_t *)tr_retain(&barrier->ready->monitor.object);
+  request->monitor = (tr_waitable_t *)tr_retain(&barrier->ready->monitor.object);
   TR_TRY(tr_components_check_dtypes(barrier->ready->options.components, taker->components));
   dequeue->allows_fewer = taker->allows_fewer;
   TR_TRY(tr_dequeue_prepare_batch(dequeue));
@@ -209,9 +209,9 @@ const tr_kernel_def_t tr_barrier_kernels[] = {
     {"BarrierTakeMany(handle: ref string, num_elements: int32) -> (indices: int64, keys: string, "
      "values: component_types); component_types: list(type) >= 1; allow_small_batch: bool = false; "
      "wait_for_incomplete: bool = false; timeout_ms: int = -1",
-     &(const tr_request_kind_t){prepare_take, tr_dequeue_attempt, tr_dequeue_withdraw, tr_dequeue_conclude},
+     &(const tr_waiting_op_kind_t){prepare_take, tr_dequeue_attempt, tr_dequeue_withdraw, tr_dequeue_conclude},
      .state_size = sizeof(taker_t), .create = create_take, .destroy = tr_components_destroy_state,
-     .start = tr_request_start, .scratch_size = sizeof(tr_dequeue_t), .work = tr_dequeue_many_work},
+     .start = tr_waiting_op_start, .scratch_size = sizeof(tr_dequeue_t), .work = tr_dequeue_many_work},
     {"BarrierClose(handle: ref string) -> (); cancel_pending_enqueues: bool = false", .state_size = sizeof(bool),
      .create = tr_queue_create_close, .compute = close_barrier},
     {"BarrierReadySize(handle: ref string) -> (size: int32)", &(const bool){true}, .compute = count_elements},

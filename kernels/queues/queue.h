@@ -5,7 +5,7 @@
 // dequeue is cancelled the elements are still in their order.
 #pragma once
 
-#include "kernels/common/monitor.h"
+#include "kernels/common/waitable.h"
 #include "kernels/queues/tuples.h"
 #include "kernels/random/philox.h"
 
@@ -20,7 +20,7 @@ typedef struct {
 } tr_queue_options_t;
 
 typedef struct {
-  tr_monitor_t monitor;  // Guards all but `options` and `name`.
+  tr_waitable_t monitor;  // Guards all but `options` and `name`.
   tr_queue_options_t options;
   tr_tuples_t tuples;
   int64_t claimed_count;
@@ -40,7 +40,7 @@ static inline int64_t tr_queue_size(const tr_queue_t *queue) { return queue->tup
 
 // A request for one element, or for a batch in the outputs of its call.
 typedef struct {
-  tr_request_t request;
+  tr_waiting_op_t request;
   int64_t count;
   bool is_batch;
   bool allows_fewer;  // Once the queue is closed.
@@ -48,13 +48,13 @@ typedef struct {
   tr_tuple_t *taken;
 } tr_dequeue_t;
 
-// The parts of a tr_request_kind_t for a tr_dequeue_t.
-tr_progress_t tr_dequeue_attempt(tr_request_t *request);
-void tr_dequeue_withdraw(tr_request_t *request);
-tr_status_t tr_dequeue_conclude(tr_request_t *request);
+// The parts of a tr_waiting_op_kind_t for a tr_dequeue_t.
+tr_attempt_result_t tr_dequeue_attempt(tr_waiting_op_t *request);
+void tr_dequeue_withdraw(tr_waiting_op_t *request);
+tr_status_t tr_dequeue_conclude(tr_waiting_op_t *request);
 
 // For other kernels: takes one element of the queue that input `index` names, which must have one component of
 // `dtype`. Calls `done` once, perhaps before returning, with no lock held; `request` is that of `dequeue`. On success
 // the caller owns `dequeue->taken`. A closed and empty queue is OUT_OF_RANGE.
 void tr_queue_dequeue(tr_call_t *call, int index, tr_dtype_t dtype, tr_dequeue_t *dequeue,
-                      void (*done)(tr_request_t *request, tr_status_t status));
+                      void (*done)(tr_waiting_op_t *request, tr_status_t status));

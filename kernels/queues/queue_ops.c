@@ -56,9 +56,9 @@ static tr_status_t open_queue(tr_call_t *call) {
   return tr_status_annotate(check_same(&queue->options, &maker->options), "shared queue '%s'", queue->name);
 }
 
-static tr_queue_t *queue_of(const tr_request_t *request) { return (tr_queue_t *)request->monitor; }
+static tr_queue_t *queue_of(const tr_waiting_op_t *request) { return (tr_queue_t *)request->monitor; }
 
-static tr_status_t join(tr_request_t *request, tr_line_t line) {
+static tr_status_t join(tr_waiting_op_t *request, tr_wait_line_t line) {
   request->line = line;
   return tr_call_find_resource(request->call, 0, &tr_queue_class, &request->monitor);
 }
@@ -69,12 +69,12 @@ tr_status_t tr_queue_refuse_timeout(const tr_setup_t *setup, TR_UNUSED void *sta
 }
 
 typedef struct {
-  tr_request_t request;
+  tr_waiting_op_t request;
   int64_t next_row;  // -1 for a single element.
   int64_t end_row;
 } enqueue_t;
 
-static tr_status_t check_enqueue(tr_request_t *request, int64_t batch_size) {
+static tr_status_t check_enqueue(tr_waiting_op_t *request, int64_t batch_size) {
   const tr_call_t *call = request->call;
   TR_TRY(join(request, batch_size ? TR_PRODUCERS : TR_UNORDERED));
   const tr_components_t *components = queue_of(request)->options.components;
@@ -86,12 +86,12 @@ static tr_status_t check_enqueue(tr_request_t *request, int64_t batch_size) {
   return TR_OK;
 }
 
-static tr_status_t prepare_enqueue(tr_request_t *request) {
+static tr_status_t prepare_enqueue(tr_waiting_op_t *request) {
   ((enqueue_t *)request)->next_row = -1;
   return check_enqueue(request, -1);
 }
 
-static tr_status_t prepare_enqueue_many(tr_request_t *request) {
+static tr_status_t prepare_enqueue_many(tr_waiting_op_t *request) {
   const tr_tensor_t *first = &request->call->inputs[1];
   TR_TRY(tr_check_min_rank(first, "a batch", 1));
   ((enqueue_t *)request)->end_row = tr_row_count(first);
@@ -110,15 +110,15 @@ static tr_status_t push_row(const tr_call_t *call, tr_queue_t *queue, int64_t ro
   return tr_queue_push(queue, &tuple);
 }
 
-static tr_progress_t attempt_enqueue(tr_request_t *request) {
+static tr_attempt_result_t attempt_enqueue(tr_waiting_op_t *request) {
   enqueue_t *enqueue = (enqueue_t *)request;
   tr_queue_t *queue = queue_of(request);
-  tr_progress_t progress = TR_BLOCKED;
+  tr_attempt_result_t progress = TR_BLOCKED;
   for (; enqueue->next_row < enqueue->end_row; enqueue->next_row++, progress = TR_ADVANCED) {
     if (!queue->is_closed && tr_queue_size(queue) >= queue->options.capacity) return progress;
     if (tr_cancel_has_fired(request->call->context->cancel)) return TR_ADVANCED;
     tr_status_t status = push_row(request->call, queue, enqueue->next_row);
-    if (status) return tr_request_finish(request, status);
+    if (status) return tr_waiting_op_finish(request, status);
   }
   return TR_FINISHED;
 }
@@ -128,14 +128,14 @@ static tr_status_t create_dequeue(const tr_setup_t *setup, void *state) {
   return tr_components_create(setup->node, (tr_components_options_t){.dtypes_attr = "component_types"}, state);
 }
 
-static tr_status_t prepare_dequeue(tr_request_t *request) {
+static tr_status_t prepare_dequeue(tr_waiting_op_t *request) {
   ((tr_dequeue_t *)request)->count = 1;
   TR_TRY(join(request, TR_CONSUMERS));
   return tr_components_check_dtypes(queue_of(request)->options.components, *(tr_components_t **)request->call->state);
 }
 
 tr_status_t tr_dequeue_prepare_batch(tr_dequeue_t *dequeue) {
-  tr_request_t *request = &dequeue->request;
+  tr_waiting_op_t *request = &dequeue->request;
   TR_TRY(tr_read_int(&request->call->inputs[1], "n", &dequeue->count));
   TR_REQUIRE(dequeue->count >= 0, "cannot dequeue %" PRId64 " elements", dequeue->count);
   TR_REQUIRE(queue_of(request)->options.components->shapes, "to dequeue a batch, queue '%s' must have specified shapes",
@@ -145,12 +145,12 @@ tr_status_t tr_dequeue_prepare_batch(tr_dequeue_t *dequeue) {
   return TR_OK;
 }
 
-static tr_status_t prepare_dequeue_many(tr_request_t *request) {
+static tr_status_t prepare_dequeue_many(tr_waiting_op_t *request) {
   TR_TRY(prepare_dequeue(request));
   return tr_dequeue_prepare_batch((tr_dequeue_t *)request);
 }
 
-static tr_status_t prepare_dequeue_up_to(tr_request_t *request) {
+static tr_status_t prepare_dequeue_up_to(tr_waiting_op_t *request) {
   ((tr_dequeue_t *)request)->allows_fewer = true;
   return prepare_dequeue_many(request);
 }
@@ -167,14 +167,14 @@ tr_status_t tr_queue_create_close(const tr_setup_t *setup, void *state) {
 }
 
 // A plain close waits its turn among the enqueues. The other kind overtakes them, and so they fail.
-static tr_status_t prepare_close(tr_request_t *request) {
+static tr_status_t prepare_close(tr_waiting_op_t *request) {
   return join(request, *(const bool *)request->call->state ? TR_UNORDERED : TR_PRODUCERS);
 }
 
-static tr_progress_t attempt_close(tr_request_t *request) {
+static tr_attempt_result_t attempt_close(tr_waiting_op_t *request) {
   tr_queue_t *queue = queue_of(request);
   if (queue->is_closed && request->line == TR_PRODUCERS) {
-    return tr_request_finish(request, tr_error(TR_CANCELLED, "Queue '%s' is already closed.", queue->name));
+    return tr_waiting_op_finish(request, tr_error(TR_CANCELLED, "Queue '%s' is already closed.", queue->name));
   }
   queue->is_closed = true;
   return TR_FINISHED;
@@ -194,14 +194,14 @@ static tr_status_t describe_queue(tr_call_t *call) {
 
 static tr_status_t fake_queue(tr_call_t *call) { return tr_handle_to_reference(&call->inputs[0], &call->outputs[0]); }
 
-static const tr_request_kind_t enqueue = {.prepare = prepare_enqueue, .attempt = attempt_enqueue};
-static const tr_request_kind_t enqueue_many = {.prepare = prepare_enqueue_many, .attempt = attempt_enqueue};
-static const tr_request_kind_t dequeue = {prepare_dequeue, tr_dequeue_attempt, NULL, tr_dequeue_conclude};
-static const tr_request_kind_t dequeue_many = {prepare_dequeue_many, tr_dequeue_attempt, tr_dequeue_withdraw,
-                                               tr_dequeue_conclude};
-static const tr_request_kind_t dequeue_up_to = {prepare_dequeue_up_to, tr_dequeue_attempt, tr_dequeue_withdraw,
-                                                tr_dequeue_conclude};
-static const tr_request_kind_t close_queue = {.prepare = prepare_close, .attempt = attempt_close};
+static const tr_waiting_op_kind_t enqueue = {.prepare = prepare_enqueue, .attempt = attempt_enqueue};
+static const tr_waiting_op_kind_t enqueue_many = {.prepare = prepare_enqueue_many, .attempt = attempt_enqueue};
+static const tr_waiting_op_kind_t dequeue = {prepare_dequeue, tr_dequeue_attempt, NULL, tr_dequeue_conclude};
+static const tr_waiting_op_kind_t dequeue_many = {prepare_dequeue_many, tr_dequeue_attempt, tr_dequeue_withdraw,
+                                                  tr_dequeue_conclude};
+static const tr_waiting_op_kind_t dequeue_up_to = {prepare_dequeue_up_to, tr_dequeue_attempt, tr_dequeue_withdraw,
+                                                   tr_dequeue_conclude};
+static const tr_waiting_op_kind_t close_queue = {.prepare = prepare_close, .attempt = attempt_close};
 
 // Each op has two versions, which differ in how they pass the queue.
 #define MAKERS(name, attrs, kind)                                     \
@@ -218,10 +218,10 @@ static const tr_request_kind_t close_queue = {.prepare = prepare_close, .attempt
 #define USERS(name, ...) TR_BOTH_VERSIONS(name, "handle", __VA_ARGS__)
 #define ENQUEUES(name, ...)                                                                                        \
   USERS(name, ", components: Tcomponents) -> (); Tcomponents: list(type) >= 1; timeout_ms: int = -1", __VA_ARGS__, \
-        .create = tr_queue_refuse_timeout, .start = tr_request_start, .scratch_size = sizeof(enqueue_t))
+        .create = tr_queue_refuse_timeout, .start = tr_waiting_op_start, .scratch_size = sizeof(enqueue_t))
 #define DEQUEUES(name, inputs, ...)                                                                                \
   USERS(name, inputs ") -> (components: component_types); component_types: list(type) >= 1; timeout_ms: int = -1", \
-        __VA_ARGS__, TR_COMPONENTS_STATE, .create = create_dequeue, .start = tr_request_start,                     \
+        __VA_ARGS__, TR_COMPONENTS_STATE, .create = create_dequeue, .start = tr_waiting_op_start,                  \
         .scratch_size = sizeof(tr_dequeue_t))
 
 const tr_kernel_def_t tr_queue_kernels[] = {
@@ -236,8 +236,8 @@ const tr_kernel_def_t tr_queue_kernels[] = {
     DEQUEUES("QueueDequeueMany", ", n: int32", .data = &dequeue_many, .work = tr_dequeue_many_work),
     DEQUEUES("QueueDequeueUpTo", ", n: int32", .data = &dequeue_up_to, .work = tr_dequeue_many_work),
     USERS("QueueClose", ") -> (); cancel_pending_enqueues: bool = false", .data = &close_queue,
-          .state_size = sizeof(bool), .create = tr_queue_create_close, .start = tr_request_start,
-          .scratch_size = sizeof(tr_request_t)),
+          .state_size = sizeof(bool), .create = tr_queue_create_close, .start = tr_waiting_op_start,
+          .scratch_size = sizeof(tr_waiting_op_t)),
     USERS("QueueSize", ") -> (size: int32)", .data = &(const tr_dtype_t){TR_INT32}, .compute = describe_queue),
     USERS("QueueIsClosed", ") -> (is_closed: bool)", .data = &(const tr_dtype_t){TR_BOOL}, .compute = describe_queue),
     {"stateful FakeQueue(resource: resource) -> (handle: ref string)", .compute = fake_queue},

@@ -9,11 +9,11 @@ typedef enum {
   TR_FROM_SEED,      // The input `seed`.
   TR_FROM_KEY,       // The inputs `key`, `counter` and `alg`.
   TR_FROM_VARIABLE,  // The inputs `resource` and `algorithm`, which come first. Each run advances the variable.
-} tr_source_t;
+} tr_seed_source_t;
 
 // The `data` of a random kernel.
 typedef struct {
-  tr_source_t source;
+  tr_seed_source_t source;
   int source_input;  // The first of the inputs that `source` names.
   int shape_input;   // For ops that have one.
   int distribution;  // For kernels that serve several.

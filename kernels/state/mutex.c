@@ -1,13 +1,13 @@
 // The mutex behind a critical section. Locking it gives a variant, and it is unlocked when the last copy of that goes.
 #include "base/alloc.h"
-#include "kernels/common/monitor.h"
 #include "kernels/common/named_resource.h"
+#include "kernels/common/waitable.h"
 #include "kernels/state/family.h"
 
 #define LOCK_TYPE_NAME "tensorflow::MutexLock"
 
 typedef struct {
-  tr_monitor_t monitor;
+  tr_waitable_t monitor;
   bool is_held;
   tr_streams_t *streams;
   tr_work_t hand_over;
@@ -26,7 +26,7 @@ static void hand_over(tr_work_t *work) {
   mutex_t *mutex = TR_CONTAINER_OF(work, mutex_t, hand_over);
   tr_lock(&mutex->monitor.mutex);
   mutex->is_held = false;
-  tr_monitor_settle_and_unlock(&mutex->monitor);
+  tr_waitable_wake_and_unlock(&mutex->monitor);
   tr_release(&mutex->monitor.object);
 }
 
@@ -52,7 +52,7 @@ static tr_status_t create_mutex(const tr_setup_t *setup, void *state) {
 static tr_status_t make_mutex(const tr_call_t *call, TR_UNUSED const char *name, tr_object_t **out_resource) {
   mutex_t *mutex = TR_NEW(mutex_t);
   if (!mutex) return tr_out_of_memory();
-  tr_monitor_init(&mutex->monitor, &mutex_class);
+  tr_waitable_init(&mutex->monitor, &mutex_class);
   mutex->streams = call->context->device->streams;
   mutex->hand_over.run = hand_over;
   *out_resource = &mutex->monitor.object;
@@ -65,7 +65,7 @@ static tr_status_t open_mutex(tr_call_t *call) {
 }
 
 // The output is made first, so that nothing can fail once the mutex is held.
-static tr_status_t prepare_lock(tr_request_t *request) {
+static tr_status_t prepare_lock(tr_waiting_op_t *request) {
   static const tr_class_t lock_class = {"lock", destroy_lock};
   tr_variant_t *variant = tr_variant_create(LOCK_TYPE_NAME, tr_str(""), 0);
   TR_TRY(tr_tensor_of_object(TR_VARIANT, (tr_object_t *)variant, &request->call->outputs[0]));
@@ -76,7 +76,7 @@ static tr_status_t prepare_lock(tr_request_t *request) {
   return tr_call_find_resource(request->call, 0, &mutex_class, &request->monitor);
 }
 
-static tr_progress_t attempt_lock(tr_request_t *request) {
+static tr_attempt_result_t attempt_lock(tr_waiting_op_t *request) {
   mutex_t *mutex = (mutex_t *)request->monitor;
   if (mutex->is_held) return TR_BLOCKED;
   mutex->is_held = true;
@@ -97,8 +97,8 @@ const tr_kernel_def_t tr_mutex_kernels[] = {
      .state_size = sizeof(tr_resource_name_t), .create = create_mutex, .destroy = tr_resource_name_deinit,
      .compute = open_mutex},
     {"stateful MutexLock(mutex: resource) -> (mutex_lock: variant)",
-     &(const tr_request_kind_t){.prepare = prepare_lock, .attempt = attempt_lock}, .start = tr_request_start,
-     .scratch_size = sizeof(tr_request_t)},
+     &(const tr_waiting_op_kind_t){.prepare = prepare_lock, .attempt = attempt_lock}, .start = tr_waiting_op_start,
+     .scratch_size = sizeof(tr_waiting_op_t)},
     {"stateful ConsumeMutexLock(mutex_lock: variant) -> ()", .compute = consume_lock},
     {0},
 };

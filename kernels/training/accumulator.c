@@ -3,8 +3,8 @@
 #include "base/alloc.h"
 #include "kernels/common/batch.h"
 #include "kernels/common/convert.h"
-#include "kernels/common/monitor.h"
 #include "kernels/common/named_resource.h"
+#include "kernels/common/waitable.h"
 #include "kernels/state/in_place.h"
 #include "kernels/training/family.h"
 
@@ -23,7 +23,7 @@ typedef struct {
 } sum_t;
 
 typedef struct {
-  tr_monitor_t monitor;  // Guards all but `options`.
+  tr_waitable_t monitor;  // Guards all but `options`.
   options_t options;
   int64_t global_step;
   sum_t sum;
@@ -60,7 +60,7 @@ static tr_status_t create_maker(const tr_setup_t *setup, void *state) {
 static tr_status_t make_accumulator(const tr_call_t *call, TR_UNUSED const char *name, tr_object_t **out_resource) {
   accumulator_t *accumulator = TR_NEW(accumulator_t);
   if (!accumulator) return tr_out_of_memory();
-  tr_monitor_init(&accumulator->monitor, &accumulator_class);
+  tr_waitable_init(&accumulator->monitor, &accumulator_class);
   accumulator->options = ((const maker_t *)call->state)->options;
   *out_resource = &accumulator->monitor.object;
   return TR_OK;
@@ -187,12 +187,12 @@ static tr_status_t apply_gradient(tr_call_t *call) {
     status = is_sparse ? add_sparse_locked(call, accumulator) : add_dense_locked(call, accumulator);
     if (!status) accumulator->sum.gradient_count++;
   }
-  tr_monitor_settle_and_unlock(&accumulator->monitor);
+  tr_waitable_wake_and_unlock(&accumulator->monitor);
   return status;
 }
 
 typedef struct {
-  tr_request_t request;
+  tr_waiting_op_t request;
   int64_t required_count;
   sum_t sum;
 } take_t;
@@ -202,7 +202,7 @@ static tr_status_t create_take(const tr_setup_t *setup, void *state) {
   return TR_OK;
 }
 
-static tr_status_t prepare_take(tr_request_t *request) {
+static tr_status_t prepare_take(tr_waiting_op_t *request) {
   const tr_call_t *call = request->call;
   int64_t *count = &((take_t *)request)->required_count;
   TR_TRY(tr_read_int(&call->inputs[1], "num_required", count));
@@ -223,12 +223,12 @@ static tr_status_t make_room_to_take(tr_call_t *call, accumulator_t *accumulator
   return TR_OK;
 }
 
-static tr_progress_t attempt_take(tr_request_t *request) {
+static tr_attempt_result_t attempt_take(tr_waiting_op_t *request) {
   take_t *take = (take_t *)request;
   accumulator_t *accumulator = (accumulator_t *)request->monitor;
   if (accumulator->sum.gradient_count < take->required_count) return TR_BLOCKED;
   tr_status_t status = make_room_to_take(request->call, accumulator);
-  if (status) return tr_request_finish(request, status);
+  if (status) return tr_waiting_op_finish(request, status);
   take->sum = accumulator->sum;
   accumulator->sum = (sum_t){0};
   accumulator->global_step++;
@@ -251,7 +251,7 @@ static tr_status_t average(const tr_call_t *call, sum_t *sum, bool is_sparse) {
   return TR_OK;
 }
 
-static tr_status_t conclude_take(tr_request_t *request) {
+static tr_status_t conclude_take(tr_waiting_op_t *request) {
   const options_t *options = &((accumulator_t *)request->monitor)->options;
   sum_t *sum = &((take_t *)request)->sum;
   tr_status_t status = options->averages ? average(request->call, sum, options->is_sparse) : TR_OK;
@@ -284,7 +284,7 @@ static tr_status_t count_gradients(tr_call_t *call) {
   return TR_OK;
 }
 
-static const tr_request_kind_t take = {.prepare = prepare_take, .attempt = attempt_take, .conclude = conclude_take};
+static const tr_waiting_op_kind_t take = {.prepare = prepare_take, .attempt = attempt_take, .conclude = conclude_take};
 
 #define MAKER(head)                                                                                \
   {                                                                                                \
@@ -296,8 +296,8 @@ static const tr_request_kind_t take = {.prepare = prepare_take, .attempt = attem
   }
 #define BOTH_FORMS(name, rest, ...) \
   {name "(handle: ref string" rest, __VA_ARGS__}, { "stateful Resource" name "(handle: resource" rest, __VA_ARGS__ }
-#define TAKER                                                                                        \
-  .data = &take, .state_size = sizeof(tr_dtype_t), .create = create_take, .start = tr_request_start, \
+#define TAKER                                                                                           \
+  .data = &take, .state_size = sizeof(tr_dtype_t), .create = create_take, .start = tr_waiting_op_start, \
   .scratch_size = sizeof(take_t), .work = take_work
 
 const tr_kernel_def_t tr_accumulator_kernels[] = {

@@ -13,7 +13,7 @@ static tr_station_t *station_of(tr_global_rendezvous_t *rendezvous) {
 // Nothing tells when memory is freed elsewhere in the task.
 static void review(tr_timer_t *timer) {
   tr_station_t *station = TR_CONTAINER_OF(timer, tr_station_t, review_timer);
-  tr_post_lock(&station->post);
+  tr_send_queue_lock(&station->post);
   tr_store_review(&station->store);
   tr_station_unlock(station);
 }
@@ -21,7 +21,7 @@ static void review(tr_timer_t *timer) {
 void tr_station_unlock(tr_station_t *station) {
   if (tr_store_holds_senders(&station->store))
     tr_timer_start(station->device->timers, &station->review_timer, tr_now() + REVIEW_INTERVAL, review);
-  tr_post_unlock(&station->post);
+  tr_send_queue_unlock(&station->post);
 }
 
 static void answer(tr_store_t *store, tr_party_t *party, tr_status_t status) {
@@ -29,7 +29,7 @@ static void answer(tr_store_t *store, tr_party_t *party, tr_status_t status) {
   customer->answer(TR_CONTAINER_OF(store, tr_station_t, store), customer, status);
 }
 
-static void bounce(tr_post_t *post, tr_packet_kind_t kind, uint64_t id, tr_status_t status) {
+static void bounce(tr_send_queue_t *post, tr_packet_kind_t kind, uint64_t id, tr_status_t status) {
   (kind == TR_PACKET_ANSWER ? tr_guests_bounce : tr_global_waiters_bounce)(TR_CONTAINER_OF(post, tr_station_t, post),
                                                                            id, status);
 }
@@ -54,7 +54,7 @@ static void start_call(tr_global_rendezvous_t *rendezvous, tr_call_t *call, cons
 
 static tr_status_t open_account(tr_global_rendezvous_t *rendezvous, const tr_services_t *services, bool was_open) {
   tr_station_t *station = station_of(rendezvous);
-  tr_post_lock(&station->post);
+  tr_send_queue_lock(&station->post);
   tr_status_t status = tr_account_open(station, services, was_open);
   tr_station_unlock(station);
   return status;
@@ -62,7 +62,7 @@ static tr_status_t open_account(tr_global_rendezvous_t *rendezvous, const tr_ser
 
 static tr_status_t commit_account(tr_global_rendezvous_t *rendezvous, const tr_services_t *services) {
   tr_station_t *station = station_of(rendezvous);
-  tr_post_lock(&station->post);
+  tr_send_queue_lock(&station->post);
   tr_status_t status = tr_account_commit(station, services);
   tr_station_unlock(station);
   return status;
@@ -70,7 +70,7 @@ static tr_status_t commit_account(tr_global_rendezvous_t *rendezvous, const tr_s
 
 void tr_global_rendezvous_leave(const tr_services_t *services) {
   tr_station_t *station = station_of(services->global_rendezvous);
-  tr_post_lock(&station->post);
+  tr_send_queue_lock(&station->post);
   tr_account_close(station, &services->owner);
   tr_station_unlock(station);
 }
@@ -104,13 +104,13 @@ void tr_global_rendezvous_destroy(tr_global_rendezvous_t *rendezvous) {
   tr_recent_deinit(&station->taken);
   tr_recent_deinit(&station->known_jobs);
   tr_recent_deinit(&station->unrepeatable_jobs);
-  tr_post_deinit(&station->post);
+  tr_send_queue_deinit(&station->post);
   tr_free(station);
 }
 
 void tr_global_rendezvous_receive(tr_global_rendezvous_t *rendezvous, tr_peer_t *from, tr_packet_t *packet) {
   tr_station_t *station = station_of(rendezvous);
-  tr_post_lock(&station->post);
+  tr_send_queue_lock(&station->post);
   if (packet->kind == TR_PACKET_ANSWER) {
     tr_global_waiters_receive_answer(station, from, packet);
   } else if (!from->is_lost) {
@@ -121,7 +121,7 @@ void tr_global_rendezvous_receive(tr_global_rendezvous_t *rendezvous, tr_peer_t 
 
 void tr_global_rendezvous_lose(tr_global_rendezvous_t *rendezvous, tr_peer_t *peer, tr_status_t reason) {
   tr_station_t *station = station_of(rendezvous);
-  tr_post_lock(&station->post);
+  tr_send_queue_lock(&station->post);
   tr_global_waiters_lose_peer(station, peer, reason);
   tr_guests_lose_peer(station, peer);
   tr_station_unlock(station);
@@ -129,7 +129,7 @@ void tr_global_rendezvous_lose(tr_global_rendezvous_t *rendezvous, tr_peer_t *pe
 
 void tr_global_rendezvous_clear(tr_global_rendezvous_t *rendezvous, tr_status_t reason) {
   tr_station_t *station = station_of(rendezvous);
-  tr_post_lock(&station->post);
+  tr_send_queue_lock(&station->post);
   tr_store_clear(&station->store, reason);
   tr_station_unlock(station);
   tr_status_free(reason);
@@ -138,7 +138,7 @@ void tr_global_rendezvous_clear(tr_global_rendezvous_t *rendezvous, tr_status_t 
 
 void tr_global_rendezvous_report(tr_global_rendezvous_t *rendezvous, tr_report_t *report) {
   tr_station_t *station = station_of(rendezvous);
-  tr_post_lock(&station->post);
+  tr_send_queue_lock(&station->post);
   tr_store_report(&station->store, report);
   tr_station_unlock(station);
 }

@@ -30,7 +30,7 @@ static void send_off(tr_station_t *station, guest_t *guest, bool keeps_loan) {
 
 // Consumes `status`.
 static void refuse(tr_station_t *station, tr_peer_t *peer, uint64_t ticket, tr_status_t status) {
-  tr_post_send_status(&station->post, peer, (tr_packet_t){.kind = TR_PACKET_ANSWER, .id = ticket}, status);
+  tr_send_queue_send_status(&station->post, peer, (tr_packet_t){.kind = TR_PACKET_ANSWER, .id = ticket}, status);
   tr_status_free(status);
 }
 
@@ -41,7 +41,7 @@ static void answer(tr_station_t *station, tr_customer_t *customer, tr_status_t s
   tr_packet_set_status(&packet, status);
   tr_status_free(status);
   if (has_loan) tr_tensor_move(&customer->party.value, &packet.payload);
-  tr_post_send(&station->post, guest->peer, &packet);
+  tr_send_queue_send(&station->post, guest->peer, &packet);
   if (!has_loan) drop(station, guest);
 }
 

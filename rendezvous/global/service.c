@@ -50,7 +50,7 @@ static void finish_receive(tr_global_waiter_t *waiter, tr_status_t status) {
   tr_rope_t response = {0};
   if (!status) status = write_response(&waiter->customer.party.value, &response);
   if (!status) status = tr_cancel_reason(&request->cancel);
-  tr_post_lock(&station->post);
+  tr_send_queue_lock(&station->post);
   tr_store_withdraw(&station->store, &waiter->customer.party, !status);
   tr_station_unlock(station);
   tr_device_trim_later(station->device);

@@ -14,7 +14,7 @@ typedef struct {
   tr_service_t methods;
   tr_timer_t review_timer;  // Pending while senders are held.
 
-  tr_post_t post;
+  tr_send_queue_t post;
   tr_store_t store;
   uint64_t next_ticket;
   tr_table_t away;                // The waiters at other tasks' stores, by their tickets.

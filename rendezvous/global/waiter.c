@@ -20,17 +20,17 @@ static void end(tr_station_t *station, tr_customer_t *customer, tr_status_t stat
   waiter_t *waiter = TR_CONTAINER_OF(customer, waiter_t, customer);
   waiter->has_ended = true;
   waiter->status = status;
-  tr_post_defer(&station->post, &waiter->delivery);
+  tr_send_queue_defer(&station->post, &waiter->delivery);
   if (!waiter->peer) return;
   tr_table_remove(&station->away, &waiter->entry);
   tr_packet_t packet = {.kind = TR_PACKET_SETTLE, .id = waiter->entry.hash, .settle.is_taken = !status};
-  if (status || waiter->is_receive) tr_post_send(&station->post, waiter->peer, &packet);
+  if (status || waiter->is_receive) tr_send_queue_send(&station->post, waiter->peer, &packet);
 }
 
 static void on_cancel(tr_watch_t *watch) {
   waiter_t *waiter = TR_CONTAINER_OF(watch, waiter_t, watch);
   tr_station_t *station = waiter->station;
-  tr_post_lock(&station->post);
+  tr_send_queue_lock(&station->post);
   if (!waiter->has_ended) {
     tr_store_withdraw(&station->store, &waiter->customer.party, false);
     end(station, &waiter->customer, tr_cancel_reason(waiter->customer.party.cancel));
@@ -60,11 +60,11 @@ static tr_status_t visit(waiter_t *waiter) {
                         .visit = {waiter->is_receive, party->dtype, waiter->owner->job, waiter->owner->id}};
   tr_packet_set_text(&packet, waiter->name);
   if (!tr_tensor_is_set(&packet.payload)) return tr_out_of_memory();
-  tr_post_send(&station->post, waiter->peer, &packet);
+  tr_send_queue_send(&station->post, waiter->peer, &packet);
   if (waiter->is_receive) return TR_OK;
   packet = (tr_packet_t){.kind = TR_PACKET_DEPOSIT, .id = ticket};
   tr_tensor_move(&party->value, &packet.payload);
-  tr_post_send(&station->post, waiter->peer, &packet);
+  tr_send_queue_send(&station->post, waiter->peer, &packet);
   return TR_OK;
 }
 
@@ -97,7 +97,7 @@ void tr_global_waiter_start(tr_global_waiter_t *fields, tr_str_t name) {
   waiter->is_receive = !tr_tensor_is_set(&waiter->customer.party.value);
   waiter->customer.answer = end;
   waiter->delivery.run = deliver;
-  tr_post_lock(&station->post);
+  tr_send_queue_lock(&station->post);
   tr_status_t status = enter(waiter, name);
   if (status) end(station, &waiter->customer, status);
   tr_station_unlock(station);
@@ -122,7 +122,7 @@ static tr_status_t take_answer(waiter_t *waiter, tr_packet_t *packet) {
 // A link broke before the home heard that this task had taken the tensor. It hears that now, and is asked for the next.
 static tr_status_t decline_repeat(waiter_t *waiter) {
   tr_packet_t packet = {.kind = TR_PACKET_SETTLE, .id = waiter->entry.hash, .settle.is_taken = true};
-  tr_post_send(&waiter->station->post, waiter->peer, &packet);
+  tr_send_queue_send(&waiter->station->post, waiter->peer, &packet);
   tr_table_remove(&waiter->station->away, &waiter->entry);
   return visit(waiter);
 }

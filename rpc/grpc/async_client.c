@@ -7,29 +7,30 @@
 
 enum { CLOSE_GRACE_MILLISECONDS = 200 };
 
-tr_status_t tr_caller_create(tr_loop_t *loop, tr_timers_t *timers, int64_t silence_timeout, tr_caller_t **out_caller) {
-  tr_caller_t *caller = *out_caller = TR_NEW(tr_caller_t);
+tr_status_t tr_async_client_create(tr_event_loop_t *loop, tr_timers_t *timers, int64_t silence_timeout,
+                                   tr_async_client_t **out_caller) {
+  tr_async_client_t *caller = *out_caller = TR_NEW(tr_async_client_t);
   if (!caller) return tr_out_of_memory();
-  *caller = (tr_caller_t){.loop = loop, .timers = timers, .silence_timeout = silence_timeout};
+  *caller = (tr_async_client_t){.loop = loop, .timers = timers, .silence_timeout = silence_timeout};
   tr_list_init(&caller->all);
   return TR_OK;
 }
 
-static void free_if_unused_locked(tr_caller_t *caller, tr_connection_t *connection) {
+static void free_if_unused_locked(tr_async_client_t *caller, tr_connection_t *connection) {
   if (connection->is_current || !tr_list_is_empty(&connection->calls)) return;
   tr_list_unlink(&connection->place_in_all);
   tr_hang_up(caller->loop, connection->dial);
   tr_free(connection);
 }
 
-static void retire_locked(tr_caller_t *caller, tr_connection_t *connection) {
+static void retire_locked(tr_async_client_t *caller, tr_connection_t *connection) {
   if (connection->is_current) tr_table_remove(&caller->connections, &connection->entry);
   connection->is_current = false;
   free_if_unused_locked(caller, connection);
 }
 
 // The calls end later, on the network thread. One whose request is stuck in the socket ends only with the socket.
-static void break_locked(tr_caller_t *caller, tr_connection_t *connection, const char *reason) {
+static void break_locked(tr_async_client_t *caller, tr_connection_t *connection, const char *reason) {
   TR_LIST_FOR_EACH (link, &connection->calls)
     grpc_call_cancel_with_status(TR_CONTAINER_OF(link, tr_outgoing_t, link)->call, GRPC_STATUS_UNAVAILABLE, reason,
                                  NULL);
@@ -45,7 +46,7 @@ static bool is_dead_locked(const tr_connection_t *connection) {
   return state != GRPC_CHANNEL_READY && !is_dialling;
 }
 
-static tr_connection_t *find_locked(tr_caller_t *caller, const char *address) {
+static tr_connection_t *find_locked(tr_async_client_t *caller, const char *address) {
   for (tr_entry_t *entry = tr_table_find(&caller->connections, tr_str_hash(tr_str(address))); entry;
        entry = tr_table_find_next(entry)) {
     tr_connection_t *connection = TR_CONTAINER_OF(entry, tr_connection_t, entry);
@@ -57,7 +58,7 @@ static tr_connection_t *find_locked(tr_caller_t *caller, const char *address) {
   return NULL;
 }
 
-static tr_connection_t *add_locked(tr_caller_t *caller, const char *address) {
+static tr_connection_t *add_locked(tr_async_client_t *caller, const char *address) {
   tr_connection_t *connection = tr_alloc_array(1, sizeof *connection + strlen(address) + 1);
   if (!connection) return NULL;
   memcpy(connection->address, address, strlen(address) + 1);
@@ -71,7 +72,7 @@ static tr_connection_t *add_locked(tr_caller_t *caller, const char *address) {
 
 static void beat(tr_timer_t *timer);
 
-static void beat_later_locked(tr_caller_t *caller) {
+static void beat_later_locked(tr_async_client_t *caller) {
   if (caller->timers && !caller->is_closed)
     tr_timer_start(caller->timers, &caller->beat, tr_deadline_after(caller->silence_timeout / TR_BEATS_PER_TIMEOUT, 1),
                    beat);
@@ -79,7 +80,7 @@ static void beat_later_locked(tr_caller_t *caller) {
 
 // Returns whether the other side should be pinged. While its long answer is arriving, pings cannot be answered, but
 // they go on, since they tell it that this side is alive.
-static bool watch_locked(tr_caller_t *caller, tr_connection_t *connection) {
+static bool watch_locked(tr_async_client_t *caller, tr_connection_t *connection) {
   tr_traffic_update(&connection->traffic, tr_dial_socket(&connection->dial));
   if (tr_traffic_shows_life(&connection->traffic)) connection->silent_beats = 0;
   if (++connection->silent_beats <= TR_BEATS_PER_TIMEOUT) {
@@ -93,7 +94,7 @@ static bool watch_locked(tr_caller_t *caller, tr_connection_t *connection) {
 }
 
 static void beat(tr_timer_t *timer) {
-  tr_caller_t *caller = TR_CONTAINER_OF(timer, tr_caller_t, beat);
+  tr_async_client_t *caller = TR_CONTAINER_OF(timer, tr_async_client_t, beat);
   TR_AUTO_BUF quiet = {0};
   tr_lock(&caller->mutex);
   TR_LIST_FOR_EACH (link, &caller->all) {
@@ -110,7 +111,7 @@ static void beat(tr_timer_t *timer) {
     tr_unary_notify(caller, quiet.data + offset, TR_PING_PATH, NULL);
 }
 
-static tr_status_t begin_locked(tr_caller_t *caller, const tr_unary_t *unary, tr_outgoing_t *outgoing,
+static tr_status_t begin_locked(tr_async_client_t *caller, const tr_unary_t *unary, tr_outgoing_t *outgoing,
                                 bool *out_wants_ping) {
   if (caller->is_closed) return tr_error(TR_UNAVAILABLE, "the server is stopping");
   tr_connection_t *connection = find_locked(caller, unary->address);
@@ -125,12 +126,12 @@ static tr_status_t begin_locked(tr_caller_t *caller, const tr_unary_t *unary, tr
   connection->ping_count += outgoing->is_ping;
   tr_list_append(&connection->calls, &outgoing->link);
   if (!caller->call_count++) beat_later_locked(caller);
-  tr_loop_add_user(caller->loop);
+  tr_event_loop_add_user(caller->loop);
   return TR_OK;
 }
 
-tr_status_t tr_caller_begin(tr_caller_t *caller, const tr_unary_t *unary, size_t request_size, tr_outgoing_t *outgoing,
-                            bool *out_wants_ping) {
+tr_status_t tr_async_client_begin(tr_async_client_t *caller, const tr_unary_t *unary, size_t request_size,
+                                  tr_outgoing_t *outgoing, bool *out_wants_ping) {
   tr_lock(&caller->mutex);
   tr_status_t status = begin_locked(caller, unary, outgoing, out_wants_ping);
   if (!status) outgoing->connection->bytes_sent += request_size;
@@ -138,7 +139,7 @@ tr_status_t tr_caller_begin(tr_caller_t *caller, const tr_unary_t *unary, size_t
   return status;
 }
 
-void tr_caller_end(tr_caller_t *caller, tr_outgoing_t *outgoing, tr_code_t code, size_t response_size) {
+void tr_async_client_end(tr_async_client_t *caller, tr_outgoing_t *outgoing, tr_code_t code, size_t response_size) {
   tr_connection_t *connection = outgoing->connection;
   bool is_answer = tr_is_answer(code);
   tr_lock(&caller->mutex);
@@ -153,7 +154,7 @@ void tr_caller_end(tr_caller_t *caller, tr_outgoing_t *outgoing, tr_code_t code,
   tr_unlock(&caller->mutex);
 }
 
-tr_protocol_t tr_caller_protocol(tr_caller_t *caller, const char *address) {
+tr_protocol_t tr_async_client_protocol(tr_async_client_t *caller, const char *address) {
   tr_lock(&caller->mutex);
   const tr_connection_t *connection = find_locked(caller, address);
   tr_protocol_t protocol = connection ? connection->protocol : TR_PROTOCOL_UNKNOWN;
@@ -161,7 +162,7 @@ tr_protocol_t tr_caller_protocol(tr_caller_t *caller, const char *address) {
   return protocol;
 }
 
-void tr_caller_report(tr_caller_t *caller, tr_report_t *report) {
+void tr_async_client_report(tr_async_client_t *caller, tr_report_t *report) {
   tr_lock(&caller->mutex);
   TR_LIST_FOR_EACH (link, &caller->all) {
     const tr_connection_t *connection = TR_CONTAINER_OF(link, tr_connection_t, place_in_all);
@@ -175,7 +176,7 @@ void tr_caller_report(tr_caller_t *caller, tr_report_t *report) {
   tr_unlock(&caller->mutex);
 }
 
-void tr_caller_close(tr_caller_t *caller) {
+void tr_async_client_close(tr_async_client_t *caller) {
   int64_t deadline = tr_deadline_after(CLOSE_GRACE_MILLISECONDS, TR_MILLISECOND);
   tr_lock(&caller->mutex);
   while (caller->call_count && tr_now() < deadline) tr_wait_until(&caller->idle, &caller->mutex, deadline);
@@ -186,7 +187,7 @@ void tr_caller_close(tr_caller_t *caller) {
   if (caller->timers) tr_timer_stop(caller->timers, &caller->beat);
 }
 
-void tr_caller_destroy(tr_caller_t *caller) {
+void tr_async_client_destroy(tr_async_client_t *caller) {
   if (!caller) return;
   tr_table_deinit(&caller->connections);
   tr_free(caller);

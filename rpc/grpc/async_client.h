@@ -5,8 +5,8 @@
 #include "rpc/grpc/dial.h"
 #include "rpc/grpc/unary.h"
 
-struct tr_caller {
-  tr_loop_t *loop;
+struct tr_async_client {
+  tr_event_loop_t *loop;
   tr_timers_t *timers;
   int64_t silence_timeout;
   tr_timer_t beat;
@@ -44,7 +44,7 @@ typedef struct {
 } tr_outgoing_t;
 
 // Makes the gRPC call, and counts it as under way. Says whether a ping should follow, which a new connection wants.
-tr_status_t tr_caller_begin(tr_caller_t *caller, const tr_unary_t *unary, size_t request_size, tr_outgoing_t *outgoing,
-                            bool *out_wants_ping);
+tr_status_t tr_async_client_begin(tr_async_client_t *caller, const tr_unary_t *unary, size_t request_size,
+                                  tr_outgoing_t *outgoing, bool *out_wants_ping);
 
-void tr_caller_end(tr_caller_t *caller, tr_outgoing_t *outgoing, tr_code_t code, size_t response_size);
+void tr_async_client_end(tr_async_client_t *caller, tr_outgoing_t *outgoing, tr_code_t code, size_t response_size);

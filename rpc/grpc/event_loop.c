@@ -11,7 +11,7 @@ void *tr_event_tag(tr_event_t *event, void (*complete)(tr_event_t *event, bool s
   return event;
 }
 
-static grpc_event await_event(tr_loop_t *loop, tr_polling_t *polling) {
+static grpc_event await_event(tr_event_loop_t *loop, tr_polling_t *polling) {
   grpc_event result = {.type = GRPC_QUEUE_TIMEOUT};
   int64_t began = tr_now();
   for (int64_t now = began; loop->may_poll && tr_polling_is_due(polling, began, now);) {
@@ -30,29 +30,29 @@ static grpc_event await_event(tr_loop_t *loop, tr_polling_t *polling) {
 }
 
 static void *serve(void *context) {
-  tr_loop_t *loop = context;
+  tr_event_loop_t *loop = context;
   pthread_setname_np(pthread_self(), "tryst-network");
   tr_thread_prepare_for_kernels();
-  tr_agenda_open(TR_AGENDA_BRIEF);
+  tr_thread_set_kind(TR_THREAD_NETWORK);
   for (tr_polling_t polling = {0};;) {
     grpc_event result = await_event(loop, &polling);
     if (result.type != GRPC_OP_COMPLETE) return NULL;
     tr_event_t *event = result.tag;
     TR_ANNOUNCE_RECEIVED(event);
     event->complete(event, result.success);
-    tr_agenda_run();
+    tr_run_deferred();
   }
 }
 
-static void free_loop(tr_loop_t *loop) {
+static void free_loop(tr_event_loop_t *loop) {
   grpc_completion_queue_destroy(loop->queue);
   grpc_shutdown();
   tr_free(loop);
 }
 
-tr_status_t tr_loop_create(const tr_dialer_t *dialer, tr_loop_t **out_loop) {
+tr_status_t tr_event_loop_create(const tr_dialer_t *dialer, tr_event_loop_t **out_loop) {
   *out_loop = NULL;
-  tr_loop_t *loop = TR_NEW(tr_loop_t);
+  tr_event_loop_t *loop = TR_NEW(tr_event_loop_t);
   if (!loop) return tr_out_of_memory();
   tr_grpc_init();
   if (dialer) loop->dialer = *dialer;
@@ -66,21 +66,21 @@ tr_status_t tr_loop_create(const tr_dialer_t *dialer, tr_loop_t **out_loop) {
   return TR_OK;
 }
 
-void tr_loop_allow_polling(tr_loop_t *loop) { loop->may_poll = true; }
+void tr_event_loop_allow_polling(tr_event_loop_t *loop) { loop->may_poll = true; }
 
-void tr_loop_add_user(tr_loop_t *loop) {
+void tr_event_loop_add_user(tr_event_loop_t *loop) {
   tr_lock(&loop->mutex);
   loop->user_count++;
   tr_unlock(&loop->mutex);
 }
 
-void tr_loop_remove_user(tr_loop_t *loop) {
+void tr_event_loop_remove_user(tr_event_loop_t *loop) {
   tr_lock(&loop->mutex);
   if (--loop->user_count <= loop->awaited_count) tr_broadcast(&loop->drained);
   tr_unlock(&loop->mutex);
 }
 
-void tr_loop_await_users(tr_loop_t *loop, size_t count, int64_t deadline) {
+void tr_event_loop_await_users(tr_event_loop_t *loop, size_t count, int64_t deadline) {
   loop->is_ending = true;
   tr_lock(&loop->mutex);
   loop->awaited_count = count;
@@ -88,11 +88,11 @@ void tr_loop_await_users(tr_loop_t *loop, size_t count, int64_t deadline) {
   tr_unlock(&loop->mutex);
 }
 
-void tr_loop_drain(tr_loop_t *loop) { tr_loop_await_users(loop, 0, TR_NEVER); }
+void tr_event_loop_drain(tr_event_loop_t *loop) { tr_event_loop_await_users(loop, 0, TR_NEVER); }
 
-void tr_loop_destroy(tr_loop_t *loop) {
+void tr_event_loop_destroy(tr_event_loop_t *loop) {
   if (!loop) return;
-  tr_loop_drain(loop);
+  tr_event_loop_drain(loop);
   grpc_completion_queue_shutdown(loop->queue);
   pthread_join(loop->thread, NULL);
   free_loop(loop);

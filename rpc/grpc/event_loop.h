@@ -3,16 +3,16 @@
 
 #include "rpc/grpc/dialer.h"
 
-typedef struct tr_loop tr_loop_t;
+typedef struct tr_event_loop tr_event_loop_t;
 
 // Links and calls go through a copy of `dialer`. NULL stands for a zeroed one.
-tr_status_t tr_loop_create(const tr_dialer_t *dialer, tr_loop_t **out_loop);
+tr_status_t tr_event_loop_create(const tr_dialer_t *dialer, tr_event_loop_t **out_loop);
 
 // Lets the thread spend processor time to answer sooner, as rpc/grpc/polling.h describes.
-void tr_loop_allow_polling(tr_loop_t *loop);
+void tr_event_loop_allow_polling(tr_event_loop_t *loop);
 
 // Waits until the listener has stopped, every request is answered and every link is closed.
-void tr_loop_drain(tr_loop_t *loop);
+void tr_event_loop_drain(tr_event_loop_t *loop);
 
 // Drains first.
-void tr_loop_destroy(tr_loop_t *loop);
+void tr_event_loop_destroy(tr_event_loop_t *loop);

@@ -24,7 +24,7 @@ typedef struct tr_event {
   void (*complete)(struct tr_event *event, bool succeeded);
 } tr_event_t;
 
-struct tr_loop {
+struct tr_event_loop {
   grpc_completion_queue *queue;
   tr_dialer_t dialer;
   pthread_t thread;
@@ -38,11 +38,11 @@ struct tr_loop {
 };
 
 // Whatever may still start an operation counts as a user, since gRPC aborts if the queue is shut down by then.
-void tr_loop_add_user(tr_loop_t *loop);
-void tr_loop_remove_user(tr_loop_t *loop);
+void tr_event_loop_add_user(tr_event_loop_t *loop);
+void tr_event_loop_remove_user(tr_event_loop_t *loop);
 
 // Waits for a moment with at most `count` users, or for the deadline. One thread at a time.
-void tr_loop_await_users(tr_loop_t *loop, size_t count, int64_t deadline);
+void tr_event_loop_await_users(tr_event_loop_t *loop, size_t count, int64_t deadline);
 
 // Call on each event before it is handed to gRPC.
 void *tr_event_tag(tr_event_t *event, void (*complete)(tr_event_t *event, bool succeeded));

@@ -9,7 +9,7 @@
 
 typedef struct {
   tr_event_t event;
-  tr_loop_t *loop;
+  tr_event_loop_t *loop;
   tr_dial_t dial;
 } lingerer_t;
 
@@ -17,10 +17,10 @@ static void on_watch_end(tr_event_t *event, TR_UNUSED bool has_changed) {
   lingerer_t lingerer = *TR_CONTAINER_OF(event, lingerer_t, event);
   tr_free(TR_CONTAINER_OF(event, lingerer_t, event));
   tr_hang_up(lingerer.loop, lingerer.dial);
-  tr_loop_remove_user(lingerer.loop);
+  tr_event_loop_remove_user(lingerer.loop);
 }
 
-void tr_hang_up(tr_loop_t *loop, tr_dial_t dial) {
+void tr_hang_up(tr_event_loop_t *loop, tr_dial_t dial) {
   bool lingers = !loop->is_ending && tr_now() - dial.time < MAX_AGE && tr_dial_state(&dial) == GRPC_CHANNEL_CONNECTING;
   lingerer_t *lingerer = lingers ? TR_NEW(lingerer_t) : NULL;
   if (!lingerer) {
@@ -28,7 +28,7 @@ void tr_hang_up(tr_loop_t *loop, tr_dial_t dial) {
     return;
   }
   *lingerer = (lingerer_t){.loop = loop, .dial = dial};
-  tr_loop_add_user(loop);
+  tr_event_loop_add_user(loop);
   grpc_channel_watch_connectivity_state(dial.channel, GRPC_CHANNEL_CONNECTING, tr_grpc_deadline(tr_now() + WATCH_TIME),
                                         loop->queue, tr_event_tag(&lingerer->event, on_watch_end));
 }

@@ -6,7 +6,7 @@
 #include "rpc/grpc/server_stream.h"
 
 typedef struct {
-  tr_loop_t *loop;
+  tr_event_loop_t *loop;
   tr_accepted_t *accepted;
   grpc_call *call;            // These two become the callee's.
   grpc_byte_buffer *payload;  // Only of a unary call.
@@ -23,7 +23,7 @@ grpc_server *tr_listener_server(const tr_listener_t *listener);
 
 // These give NULL if there is no memory, and the call is then refused.
 tr_request_t *tr_request_accept(const tr_incoming_t *incoming);
-tr_dialog_t *tr_dialog_accept(const tr_incoming_t *incoming);
+tr_server_stream_t *tr_server_stream_accept(const tr_incoming_t *incoming);
 
 // The status's message as a client can take it: UTF-8, and not too long.
 grpc_slice tr_grpc_status_details(tr_status_t status);

@@ -23,7 +23,7 @@ typedef struct {
   void *registration;
   tr_handler_fn *handler;
   tr_stream_handler_fn *stream_handler;
-  tr_dialog_open_fn *open_dialog;
+  tr_server_stream_open_fn *open_server_stream;
   const void *method;
   void *service;
   tr_event_t arrived;
@@ -33,7 +33,7 @@ typedef struct {
 } route_t;
 
 struct tr_listener {
-  tr_loop_t *loop;
+  tr_event_loop_t *loop;
   tr_listener_options_t options;
   server_t main;
 
@@ -80,9 +80,9 @@ static void await_call(route_t *route) {
 static void dispatch(route_t *route) {
   if (route->stream_handler) {
     route->stream_handler(route->service, &route->incoming);
-  } else if (route->open_dialog) {
-    tr_dialog_t *dialog = tr_dialog_accept(&route->incoming);
-    if (dialog) route->open_dialog(route->service, dialog);
+  } else if (route->open_server_stream) {
+    tr_server_stream_t *server_stream = tr_server_stream_accept(&route->incoming);
+    if (server_stream) route->open_server_stream(route->service, server_stream);
   } else if (route->handler) {
     tr_request_t *request = tr_request_accept(&route->incoming);
     if (!request) return;
@@ -103,11 +103,11 @@ static void dispatch(route_t *route) {
 static void on_arrival(tr_event_t *event, bool succeeded) {
   route_t *route = TR_CONTAINER_OF(event, route_t, arrived);
   if (!succeeded) {  // The server is stopping.
-    tr_loop_remove_user(route->server->listener->loop);
+    tr_event_loop_remove_user(route->server->listener->loop);
     return;
   }
   dispatch(route);
-  tr_agenda_run();
+  tr_run_deferred();
   await_call(route);
 }
 
@@ -134,8 +134,9 @@ tr_status_t tr_listener_add_stream(tr_listener_t *listener, const char *path, tr
   return add_route(&listener->main, path, (route_t){.stream_handler = handler, .service = service});
 }
 
-tr_status_t tr_listener_add_dialog(tr_listener_t *listener, const char *path, tr_dialog_open_fn *open, void *service) {
-  return add_route(&listener->main, path, (route_t){.open_dialog = open, .service = service});
+tr_status_t tr_listener_add_server_stream(tr_listener_t *listener, const char *path, tr_server_stream_open_fn *open,
+                                          void *service) {
+  return add_route(&listener->main, path, (route_t){.open_server_stream = open, .service = service});
 }
 
 static void *copy_pointer(void *pointer) { return pointer; }
@@ -226,7 +227,7 @@ static tr_status_t init(tr_listener_t *listener) {
   return tr_acceptor_create(&listener->port, acceptor, &listener->acceptor);
 }
 
-tr_status_t tr_listener_create_with_options(tr_loop_t *loop, tr_listener_options_t options,
+tr_status_t tr_listener_create_with_options(tr_event_loop_t *loop, tr_listener_options_t options,
                                             tr_listener_t **out_listener) {
   tr_listener_t *listener = *out_listener = TR_NEW(tr_listener_t);
   if (!listener) return tr_out_of_memory();
@@ -259,7 +260,7 @@ void tr_listener_start(tr_listener_t *listener) {
   grpc_server_start(listener->main.server);
   if (listener->refuser.server) grpc_server_start(listener->refuser.server);
   TR_LIST_FOR_EACH (link, &listener->routes) {
-    tr_loop_add_user(listener->loop);
+    tr_event_loop_add_user(listener->loop);
     listener->started_count++;
     await_call(TR_CONTAINER_OF(link, route_t, link));
   }
@@ -285,8 +286,8 @@ static void stop_server(server_t *server) {
 }
 
 void tr_listener_stop(tr_listener_t *listener) {
-  tr_loop_await_users(listener->loop, listener->started_count,
-                      tr_deadline_after(STOP_GRACE_MILLISECONDS, TR_MILLISECOND));
+  tr_event_loop_await_users(listener->loop, listener->started_count,
+                            tr_deadline_after(STOP_GRACE_MILLISECONDS, TR_MILLISECOND));
   tr_acceptor_destroy(listener->acceptor);
   tr_port_close(&listener->port);
   stop_server(&listener->main);

@@ -24,9 +24,9 @@ typedef struct {
 } tr_listener_options_t;
 
 // Binds the address.
-tr_status_t tr_listener_create_with_options(tr_loop_t *loop, tr_listener_options_t options,
+tr_status_t tr_listener_create_with_options(tr_event_loop_t *loop, tr_listener_options_t options,
                                             tr_listener_t **out_listener);
-static inline tr_status_t tr_listener_create(tr_loop_t *loop, const char *address, const tr_tls_t *tls,
+static inline tr_status_t tr_listener_create(tr_event_loop_t *loop, const char *address, const tr_tls_t *tls,
                                              tr_listener_t **out_listener) {
   return tr_listener_create_with_options(loop, (tr_listener_options_t){.address = address, .tls = tls}, out_listener);
 }

@@ -9,7 +9,7 @@ enum { MAX_STATUS_SIZE = 3072, MAX_ENCODED_STATUS_SIZE = 7000 };
 typedef struct {
   tr_object_t object;  // Counted by the two operations.
   tr_request_t request;
-  tr_loop_t *loop;
+  tr_event_loop_t *loop;
   grpc_call *call;
   tr_open_call_t open;
   grpc_byte_buffer *payload;
@@ -27,7 +27,7 @@ typedef struct {
 
 static void destroy(tr_object_t *object) {
   call_t *call = (call_t *)object;
-  tr_loop_t *loop = call->loop;
+  tr_event_loop_t *loop = call->loop;
   grpc_byte_buffer_destroy(call->payload);
   grpc_byte_buffer_destroy(call->response);
   tr_open_call_end(&call->open);
@@ -35,7 +35,7 @@ static void destroy(tr_object_t *object) {
   tr_buf_deinit(&call->pieces);
   tr_cancel_deinit(&call->request.cancel);
   tr_free(call);
-  tr_loop_remove_user(loop);
+  tr_event_loop_remove_user(loop);
 }
 
 static void on_closed(tr_event_t *event, TR_UNUSED bool succeeded) {
@@ -73,7 +73,7 @@ tr_request_t *tr_request_accept(const tr_incoming_t *incoming) {
   }
   tr_object_init(&call->object, &type);
   tr_retain(&call->object);
-  tr_loop_add_user(incoming->loop);
+  tr_event_loop_add_user(incoming->loop);
   call->loop = incoming->loop;
   call->call = incoming->call;
   tr_open_call_begin(&call->open, incoming->accepted, call->call);

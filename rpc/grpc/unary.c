@@ -5,7 +5,7 @@
 
 typedef struct {
   tr_outgoing_t outgoing;
-  tr_caller_t *caller;
+  tr_async_client_t *caller;
   tr_unary_t *unary;
   tr_event_t ended;
   tr_watch_t watch;
@@ -33,18 +33,18 @@ static tr_status_t outcome(const call_t *call) {
 
 static void on_end(tr_event_t *event, TR_UNUSED bool succeeded) {
   call_t *call = TR_CONTAINER_OF(event, call_t, ended);
-  tr_loop_t *loop = call->caller->loop;
+  tr_event_loop_t *loop = call->caller->loop;
   if (call->unary->cancel) tr_cancel_unwatch(call->unary->cancel, &call->watch);
   TR_AUTO_BUF pieces = {0};
   tr_reader_t response;
   tr_status_t status = outcome(call);
   tr_status_keep_first(&status, tr_grpc_reader(call->exchange.response, &pieces, &response));
-  tr_caller_end(call->caller, &call->outgoing, tr_status_code(status), response.remaining);
+  tr_async_client_end(call->caller, &call->outgoing, tr_status_code(status), response.remaining);
   call->unary->done(call->unary, status, response);
   grpc_call_unref(call->outgoing.call);
   tr_exchange_deinit(&call->exchange);
   tr_free(call);
-  tr_loop_remove_user(loop);
+  tr_event_loop_remove_user(loop);
 }
 
 static void on_cancel(tr_watch_t *watch) {
@@ -58,7 +58,7 @@ static tr_status_t start(call_t *call, tr_rope_t *request) {
   if (unary->cancel) TR_TRY(tr_cancel_reason(unary->cancel));
   if (!(call->exchange.request = tr_grpc_message(request))) return tr_out_of_memory();
   bool wants_ping;
-  TR_TRY(tr_caller_begin(call->caller, unary, size, &call->outgoing, &wants_ping));
+  TR_TRY(tr_async_client_begin(call->caller, unary, size, &call->outgoing, &wants_ping));
   if (wants_ping) tr_unary_notify(call->caller, unary->address, TR_PING_PATH, NULL);
   if (unary->cancel && !tr_cancel_watch(unary->cancel, &call->watch, on_cancel)) on_cancel(&call->watch);
   tr_exchange_start(&call->exchange, call->outgoing.call, TR_SEND_HEADERS, TR_RECEIVE_STATUS,
@@ -66,7 +66,7 @@ static tr_status_t start(call_t *call, tr_rope_t *request) {
   return TR_OK;
 }
 
-void tr_unary_start(tr_caller_t *caller, tr_unary_t *call, tr_rope_t *request) {
+void tr_unary_start(tr_async_client_t *caller, tr_unary_t *call, tr_rope_t *request) {
   call_t *state = tr_alloc(sizeof *state);
   if (state) *state = (call_t){.caller = caller, .unary = call};
   tr_status_t status = state ? start(state, request) : tr_out_of_memory();
@@ -77,7 +77,7 @@ void tr_unary_start(tr_caller_t *caller, tr_unary_t *call, tr_rope_t *request) {
   call->done(call, status, (tr_reader_t){.current = {"", 0}});
 }
 
-void tr_unary_start_message(tr_caller_t *caller, tr_unary_t *call, const void *request_message) {
+void tr_unary_start_message(tr_async_client_t *caller, tr_unary_t *call, const void *request_message) {
   tr_rope_t request = {0};
   if (request_message) tr_message_pack(request_message, &request.own);
   tr_unary_start(caller, call, &request);
@@ -89,7 +89,7 @@ static void forget(tr_unary_t *call, tr_status_t status, TR_UNUSED tr_reader_t r
 }
 
 // Without a task's name, a call needs its address only while it starts.
-void tr_unary_notify(tr_caller_t *caller, const char *address, const char *method, const void *request_message) {
+void tr_unary_notify(tr_async_client_t *caller, const char *address, const char *method, const void *request_message) {
   tr_unary_t *call = tr_alloc(sizeof *call);
   if (!call) return;
   *call = (tr_unary_t){.address = address, .method = method, .done = forget};

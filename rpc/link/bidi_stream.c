@@ -8,10 +8,10 @@
 #define VERSION_KEY "tryst-link-version"
 #define ADDRESS_KEY "tryst-address"
 
-struct tr_duplex {
+struct tr_bidi_stream {
   tr_object_t object;  // Counted by each operation as well.
-  tr_loop_t *loop;
-  const tr_duplex_handler_t *handler;
+  tr_event_loop_t *loop;
+  const tr_bidi_stream_handler_t *handler;
   tr_object_t *owner;
   tr_dial_t dial;  // Only on the side that dials.
   tr_socket_t socket;
@@ -31,8 +31,8 @@ struct tr_duplex {
 };
 
 static void destroy(tr_object_t *object) {
-  tr_duplex_t *duplex = (tr_duplex_t *)object;
-  tr_loop_t *loop = duplex->loop;
+  tr_bidi_stream_t *duplex = (tr_bidi_stream_t *)object;
+  tr_event_loop_t *loop = duplex->loop;
   grpc_call_unref(duplex->call);
   if (duplex->dial.channel) tr_hang_up(loop, duplex->dial);
   grpc_metadata_array_destroy(&duplex->headers);
@@ -41,7 +41,7 @@ static void destroy(tr_object_t *object) {
   tr_buf_deinit(&duplex->pieces);
   tr_release(duplex->owner);
   tr_free(duplex);
-  tr_loop_remove_user(loop);
+  tr_event_loop_remove_user(loop);
 }
 
 static grpc_metadata header(const char *key, const char *value) {
@@ -55,12 +55,12 @@ static tr_str_t find_header(const grpc_metadata_array *headers, const char *key)
   return tr_str("");
 }
 
-static tr_duplex_t *create(tr_loop_t *loop, const tr_duplex_handler_t *handler, tr_object_t *owner) {
+static tr_bidi_stream_t *create(tr_event_loop_t *loop, const tr_bidi_stream_handler_t *handler, tr_object_t *owner) {
   static const tr_class_t type = {"duplex", destroy};
-  tr_duplex_t *duplex = TR_NEW(tr_duplex_t);
+  tr_bidi_stream_t *duplex = TR_NEW(tr_bidi_stream_t);
   if (!duplex) return NULL;
   tr_object_init(&duplex->object, &type);
-  tr_loop_add_user(loop);
+  tr_event_loop_add_user(loop);
   duplex->loop = loop;
   duplex->handler = handler;
   duplex->owner = tr_retain(owner);
@@ -69,45 +69,45 @@ static tr_duplex_t *create(tr_loop_t *loop, const tr_duplex_handler_t *handler, 
   return duplex;
 }
 
-static void start(tr_duplex_t *duplex, const grpc_op *ops, size_t count, tr_event_t *event,
+static void start(tr_bidi_stream_t *duplex, const grpc_op *ops, size_t count, tr_event_t *event,
                   void (*complete)(tr_event_t *, bool)) {
   tr_retain(&duplex->object);
   tr_grpc_start_batch(duplex->call, ops, count, tr_event_tag(event, complete));
 }
 
-void tr_duplex_cancel(tr_duplex_t *duplex) { grpc_call_cancel(duplex->call, NULL); }
+void tr_bidi_stream_cancel(tr_bidi_stream_t *duplex) { grpc_call_cancel(duplex->call, NULL); }
 
-tr_socket_t tr_duplex_socket(const tr_duplex_t *duplex) { return duplex->socket; }
+tr_socket_t tr_bidi_stream_socket(const tr_bidi_stream_t *duplex) { return duplex->socket; }
 
 static void on_read(tr_event_t *event, bool succeeded);
 
-static void read_next(tr_duplex_t *duplex) {
+static void read_next(tr_bidi_stream_t *duplex) {
   const grpc_op op = {.op = GRPC_OP_RECV_MESSAGE, .data.recv_message.recv_message = &duplex->incoming};
   start(duplex, &op, 1, &duplex->read_event, on_read);
 }
 
 static void on_read(tr_event_t *event, bool succeeded) {
-  tr_duplex_t *duplex = TR_CONTAINER_OF(event, tr_duplex_t, read_event);
+  tr_bidi_stream_t *duplex = TR_CONTAINER_OF(event, tr_bidi_stream_t, read_event);
   tr_reader_t message;
   tr_status_t status = tr_grpc_reader(duplex->incoming, &duplex->pieces, &message);
   bool goes_on = succeeded && duplex->incoming && !status && !duplex->is_closed;
   if (goes_on) {
     duplex->handler->received(duplex->owner, message);
-    tr_agenda_run();
+    tr_run_deferred();
   }
   grpc_byte_buffer_destroy(duplex->incoming);
   duplex->incoming = NULL;
   if (goes_on) {
     read_next(duplex);
   } else {
-    tr_duplex_cancel(duplex);
+    tr_bidi_stream_cancel(duplex);
   }
   tr_status_free(status);
   tr_release(&duplex->object);
 }
 
 // If it is not greeted, the other side is about to say why not.
-static bool accepts_answer(tr_duplex_t *duplex) {
+static bool accepts_answer(tr_bidi_stream_t *duplex) {
   if (!tr_str_is(find_header(&duplex->headers, VERSION_KEY), TR_LINK_VERSION)) return false;
   duplex->socket = tr_dial_socket(&duplex->dial);
   tr_status_t status = tr_dial_check_owner(&duplex->dial);
@@ -118,7 +118,7 @@ static bool accepts_answer(tr_duplex_t *duplex) {
 }
 
 static void on_open(tr_event_t *event, bool succeeded) {
-  tr_duplex_t *duplex = TR_CONTAINER_OF(event, tr_duplex_t, open_event);
+  tr_bidi_stream_t *duplex = TR_CONTAINER_OF(event, tr_bidi_stream_t, open_event);
   if (succeeded && !duplex->is_closed && (!duplex->dial.channel || accepts_answer(duplex))) {
     duplex->handler->opened(duplex->owner);
     read_next(duplex);
@@ -127,7 +127,7 @@ static void on_open(tr_event_t *event, bool succeeded) {
 }
 
 static void on_close(tr_event_t *event, TR_UNUSED bool succeeded) {
-  tr_duplex_t *duplex = TR_CONTAINER_OF(event, tr_duplex_t, close_event);
+  tr_bidi_stream_t *duplex = TR_CONTAINER_OF(event, tr_bidi_stream_t, close_event);
   duplex->is_closed = true;
   bool has_reason = duplex->dial.channel && duplex->code != GRPC_STATUS_OK && duplex->code != GRPC_STATUS_CANCELLED;
   // This code would make the other side count as a stock server.
@@ -139,9 +139,9 @@ static void on_close(tr_event_t *event, TR_UNUSED bool succeeded) {
   tr_release(&duplex->object);
 }
 
-tr_duplex_t *tr_duplex_dial(tr_loop_t *loop, const char *address, const char *own_address,
-                            const tr_duplex_handler_t *handler, tr_object_t *owner) {
-  tr_duplex_t *duplex = create(loop, handler, owner);
+tr_bidi_stream_t *tr_bidi_stream_dial(tr_event_loop_t *loop, const char *address, const char *own_address,
+                                      const tr_bidi_stream_handler_t *handler, tr_object_t *owner) {
+  tr_bidi_stream_t *duplex = create(loop, handler, owner);
   if (!duplex) return NULL;
   duplex->dial = tr_dial_open(&loop->dialer, address);
   duplex->call =
@@ -159,14 +159,15 @@ tr_duplex_t *tr_duplex_dial(tr_loop_t *loop, const char *address, const char *ow
   return duplex;
 }
 
-tr_status_t tr_duplex_read_greeting(const tr_incoming_t *incoming, tr_str_t *out_address) {
+tr_status_t tr_bidi_stream_read_greeting(const tr_incoming_t *incoming, tr_str_t *out_address) {
   *out_address = find_header(incoming->headers, ADDRESS_KEY);
   if (tr_str_is(find_header(incoming->headers, VERSION_KEY), TR_LINK_VERSION)) return TR_OK;
   return tr_error(TR_UNIMPLEMENTED, "it speaks only version " TR_LINK_VERSION " of the link");
 }
 
-tr_duplex_t *tr_duplex_accept(const tr_incoming_t *incoming, const tr_duplex_handler_t *handler, tr_object_t *owner) {
-  tr_duplex_t *duplex = create(incoming->loop, handler, owner);
+tr_bidi_stream_t *tr_bidi_stream_accept(const tr_incoming_t *incoming, const tr_bidi_stream_handler_t *handler,
+                                        tr_object_t *owner) {
+  tr_bidi_stream_t *duplex = create(incoming->loop, handler, owner);
   if (!duplex) return NULL;
   duplex->call = incoming->call;
   duplex->socket = tr_accepted_find(incoming->accepted, incoming->call);
@@ -180,20 +181,20 @@ tr_duplex_t *tr_duplex_accept(const tr_incoming_t *incoming, const tr_duplex_han
 }
 
 static void on_written(tr_event_t *event, bool succeeded) {
-  tr_duplex_t *duplex = TR_CONTAINER_OF(event, tr_duplex_t, write_event);
+  tr_bidi_stream_t *duplex = TR_CONTAINER_OF(event, tr_bidi_stream_t, write_event);
   grpc_byte_buffer_destroy(duplex->outgoing);
   if (succeeded) {
     duplex->handler->written(duplex->owner);
   } else {
-    tr_duplex_cancel(duplex);
+    tr_bidi_stream_cancel(duplex);
   }
   tr_release(&duplex->object);
 }
 
-void tr_duplex_write(tr_duplex_t *duplex, tr_rope_t *message) {
+void tr_bidi_stream_write(tr_bidi_stream_t *duplex, tr_rope_t *message) {
   duplex->outgoing = tr_grpc_message(message);
   if (!duplex->outgoing) {
-    tr_duplex_cancel(duplex);
+    tr_bidi_stream_cancel(duplex);
     return;
   }
   const grpc_op op = {.op = GRPC_OP_SEND_MESSAGE, .data.send_message.send_message = duplex->outgoing};

@@ -7,7 +7,7 @@
 
 #define TR_LINK_PATH "/tryst.v1.Link/Connect"
 
-typedef struct tr_duplex tr_duplex_t;
+typedef struct tr_bidi_stream tr_bidi_stream_t;
 
 // All run on the network thread. Only `written` can follow `closed`, which comes exactly once.
 typedef struct {
@@ -15,21 +15,22 @@ typedef struct {
   void (*received)(tr_object_t *owner, tr_reader_t message);
   void (*written)(tr_object_t *owner);
   void (*closed)(tr_object_t *owner, tr_status_t status);  // Consumes `status`.
-} tr_duplex_handler_t;
+} tr_bidi_stream_handler_t;
 
 // The duplex keeps `owner` alive. These give NULL if there is no memory. `own_address` may be NULL.
-tr_duplex_t *tr_duplex_dial(tr_loop_t *loop, const char *address, const char *own_address,
-                            const tr_duplex_handler_t *handler, tr_object_t *owner);
-tr_duplex_t *tr_duplex_accept(const tr_incoming_t *incoming, const tr_duplex_handler_t *handler, tr_object_t *owner);
+tr_bidi_stream_t *tr_bidi_stream_dial(tr_event_loop_t *loop, const char *address, const char *own_address,
+                                      const tr_bidi_stream_handler_t *handler, tr_object_t *owner);
+tr_bidi_stream_t *tr_bidi_stream_accept(const tr_incoming_t *incoming, const tr_bidi_stream_handler_t *handler,
+                                        tr_object_t *owner);
 
 // Checks the version of an incoming stream. The address is empty if the caller has none.
-tr_status_t tr_duplex_read_greeting(const tr_incoming_t *incoming, tr_str_t *out_address);
+tr_status_t tr_bidi_stream_read_greeting(const tr_incoming_t *incoming, tr_str_t *out_address);
 
 // Only once it has been accepted or has opened.
-tr_socket_t tr_duplex_socket(const tr_duplex_t *duplex);
+tr_socket_t tr_bidi_stream_socket(const tr_bidi_stream_t *duplex);
 
 // Consumes the rope. Only after `opened`, and one at a time.
-void tr_duplex_write(tr_duplex_t *duplex, tr_rope_t *message);
+void tr_bidi_stream_write(tr_bidi_stream_t *duplex, tr_rope_t *message);
 
 // `closed` follows, if it has not come yet.
-void tr_duplex_cancel(tr_duplex_t *duplex);
+void tr_bidi_stream_cancel(tr_bidi_stream_t *duplex);

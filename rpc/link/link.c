@@ -21,7 +21,7 @@ static void write_if_idle(tr_link_t *link) {
   link->has_written |= writes;
   tr_unlock(&link->mutex);
   if (writes) tr_count(&link->sent_bytes, tr_rope_size(&message));
-  if (writes) tr_duplex_write((tr_duplex_t *)duplex, &message);
+  if (writes) tr_bidi_stream_write((tr_bidi_stream_t *)duplex, &message);
   tr_release(duplex);
 }
 
@@ -47,7 +47,7 @@ static tr_status_t send_packet(tr_peer_t *peer, tr_packet_t *packet) {
   tr_packet_deinit(packet);
   if (schedules_flush) {
     tr_peer_retain(peer);
-    tr_agenda_add_flush(&link->flush);
+    tr_defer_flush(&link->flush);
   }
   return status;
 }
@@ -72,7 +72,7 @@ void tr_link_break(tr_link_t *link, tr_status_t reason) {
   tr_outbox_t unsent = {0};
   tr_lock(&link->mutex);
   bool is_first = !link->broken;
-  tr_duplex_t *duplex = link->duplex;
+  tr_bidi_stream_t *duplex = link->duplex;
   link->duplex = NULL;
   if (is_first) {
     link->broken =
@@ -90,7 +90,7 @@ void tr_link_break(tr_link_t *link, tr_status_t reason) {
   tr_outbox_deinit(&unsent);
   tr_links_forget(links, link);
   links->receiver.lose(links->receiver.context, &link->peer, link->broken);
-  if (duplex) tr_duplex_cancel(duplex);
+  if (duplex) tr_bidi_stream_cancel(duplex);
   tr_release((tr_object_t *)duplex);
 }
 
@@ -115,7 +115,7 @@ static void on_timer(tr_timer_t *timer) {
   tr_lock(&link->mutex);
   bool is_open = link->is_open;
   bool redials = !link->duplex;
-  tr_socket_t socket = is_open && link->duplex ? tr_duplex_socket(link->duplex) : (tr_socket_t){0};
+  tr_socket_t socket = is_open && link->duplex ? tr_bidi_stream_socket(link->duplex) : (tr_socket_t){0};
   bool is_idle = !link->has_written;
   link->has_written = false;
   set_timer_locked(link,
@@ -189,21 +189,22 @@ static void on_closed(tr_object_t *owner, tr_status_t status) {
   }
 }
 
-static const tr_duplex_handler_t handler = {on_opened, on_received, on_written, on_closed};
+static const tr_bidi_stream_handler_t handler = {on_opened, on_received, on_written, on_closed};
 
 // The callbacks take the lock, so they wait until the duplex is in place.
 void tr_link_dial(tr_link_t *link) {
   tr_links_t *links = link->links;
   tr_lock(&link->mutex);
   if (!link->broken)
-    link->duplex = tr_duplex_dial(links->loop, link->address, links->own_address, &handler, &link->peer.object);
+    link->duplex = tr_bidi_stream_dial(links->loop, link->address, links->own_address, &handler, &link->peer.object);
   set_timer_locked(link, REDIAL_MILLISECONDS * TR_MILLISECOND);
   tr_unlock(&link->mutex);
 }
 
 void tr_link_accept(tr_link_t *link, const tr_incoming_t *incoming) {
   tr_lock(&link->mutex);
-  tr_duplex_t *duplex = link->duplex = link->broken ? NULL : tr_duplex_accept(incoming, &handler, &link->peer.object);
+  tr_bidi_stream_t *duplex = link->duplex =
+      link->broken ? NULL : tr_bidi_stream_accept(incoming, &handler, &link->peer.object);
   link->is_open = true;  // Writes may follow the headers at once.
   set_timer_locked(link, link->links->options.heartbeat_timeout / TR_BEATS_PER_TIMEOUT);
   tr_unlock(&link->mutex);

@@ -8,7 +8,7 @@
 #include "rpc/link/neighbors.h"
 
 struct tr_links {
-  tr_loop_t *loop;
+  tr_event_loop_t *loop;
   tr_device_t *device;
   const char *own_address;
   tr_link_options_t options;
@@ -16,7 +16,7 @@ struct tr_links {
   tr_placer_t placer;
   tr_peer_t self;
   tr_neighbors_t *neighbors;  // NULL unless the process has other tasks.
-  tr_caller_t *caller;
+  tr_async_client_t *caller;
 
   tr_mutex_t mutex;  // Guards the rest, and the links' places in it.
   tr_list_t all;     // Owns them.
@@ -40,9 +40,9 @@ typedef struct {
   tr_counter_t sent_bytes;
   tr_counter_t received_bytes;
 
-  tr_mutex_t mutex;     // Guards the rest.
-  tr_duplex_t *duplex;  // NULL between attempts, and once it is broken.
-  atomic_bool is_open;  // Others may read it without the lock, as a hint.
+  tr_mutex_t mutex;          // Guards the rest.
+  tr_bidi_stream_t *duplex;  // NULL between attempts, and once it is broken.
+  atomic_bool is_open;       // Others may read it without the lock, as a hint.
   bool is_writing;
   bool is_flush_due;
   bool has_written;    // Since the last beat.

@@ -66,7 +66,7 @@ tr_link_options_t tr_links_options(const tr_links_t *links) { return links->opti
 
 void tr_links_set_placer(tr_links_t *links, tr_placer_t placer) { links->placer = placer; }
 
-tr_caller_t *tr_links_caller(tr_links_t *links) { return links->caller; }
+tr_async_client_t *tr_links_async_client(tr_links_t *links) { return links->caller; }
 
 tr_protocol_t tr_links_protocol(tr_links_t *links, const char *address) {
   if (find_in_process(links, address)) return TR_PROTOCOL_LINK;
@@ -74,7 +74,7 @@ tr_protocol_t tr_links_protocol(tr_links_t *links, const char *address) {
   const tr_link_t *link = find_locked(links, address);
   bool is_open = link && link->is_open;
   tr_unlock(&links->mutex);
-  return is_open ? TR_PROTOCOL_LINK : tr_caller_protocol(links->caller, address);
+  return is_open ? TR_PROTOCOL_LINK : tr_async_client_protocol(links->caller, address);
 }
 
 void tr_links_report(tr_links_t *links, tr_report_t *report) {
@@ -88,7 +88,7 @@ void tr_links_report(tr_links_t *links, tr_report_t *report) {
                                              .received_bytes = tr_counted(&link->received_bytes)});
   }
   tr_unlock(&links->mutex);
-  tr_caller_report(links->caller, report);
+  tr_async_client_report(links->caller, report);
 }
 
 static void answer_ping(tr_request_t *request) { tr_request_reply(request, TR_OK, NULL); }
@@ -97,7 +97,7 @@ static void accept_link(void *service, const tr_incoming_t *incoming) {
   tr_links_t *links = service;
   tr_str_t address;
   tr_link_t *link = NULL;
-  tr_status_t status = tr_duplex_read_greeting(incoming, &address);
+  tr_status_t status = tr_bidi_stream_read_greeting(incoming, &address);
   tr_lock(&links->mutex);
   if (!status) status = add_locked(links, address, &link);
   tr_unlock(&links->mutex);
@@ -116,8 +116,9 @@ static tr_status_t send_to_self(tr_peer_t *peer, tr_packet_t *packet) {
   return TR_OK;
 }
 
-tr_status_t tr_links_create(tr_loop_t *loop, tr_listener_t *listener, tr_device_t *device, const char *own_address,
-                            tr_link_options_t options, tr_receiver_t receiver, tr_links_t **out_links) {
+tr_status_t tr_links_create(tr_event_loop_t *loop, tr_listener_t *listener, tr_device_t *device,
+                            const char *own_address, tr_link_options_t options, tr_receiver_t receiver,
+                            tr_links_t **out_links) {
   static const tr_class_t self_type = {"this process", NULL};  // The table never gives up its reference.
   tr_links_t *links = *out_links = TR_NEW(tr_links_t);
   if (!links) return tr_out_of_memory();
@@ -132,7 +133,7 @@ tr_status_t tr_links_create(tr_loop_t *loop, tr_listener_t *listener, tr_device_
   tr_object_init(&links->self.object, &self_type);
   tr_list_init(&links->all);
   TR_TRY(tr_neighbors_create(loop, own_address, device->memory, &links->receiver, &links->placer, &links->neighbors));
-  TR_TRY(tr_caller_create(loop, device->timers, options.heartbeat_timeout, &links->caller));
+  TR_TRY(tr_async_client_create(loop, device->timers, options.heartbeat_timeout, &links->caller));
   TR_TRY(tr_listener_add_method(listener, TR_PING_PATH, answer_ping, NULL, NULL));
   return tr_listener_add_stream(listener, TR_LINK_PATH, accept_link, links);
 }
@@ -152,12 +153,12 @@ void tr_links_close(tr_links_t *links) {
     tr_peer_release(&link->peer);
   }
   tr_status_free(reason);
-  if (links->caller) tr_caller_close(links->caller);
+  if (links->caller) tr_async_client_close(links->caller);
 }
 
 void tr_links_destroy(tr_links_t *links) {
   if (!links) return;
-  tr_caller_destroy(links->caller);
+  tr_async_client_destroy(links->caller);
   tr_neighbors_destroy(links->neighbors);
   tr_table_deinit(&links->by_address);
   tr_free(links);

@@ -26,8 +26,9 @@ typedef struct {
 } tr_receiver_t;
 
 // Adds the link's method to the listener. `own_address` is this task's in the cluster, or NULL; it is borrowed.
-tr_status_t tr_links_create(tr_loop_t *loop, tr_listener_t *listener, tr_device_t *device, const char *own_address,
-                            tr_link_options_t options, tr_receiver_t receiver, tr_links_t **out_links);
+tr_status_t tr_links_create(tr_event_loop_t *loop, tr_listener_t *listener, tr_device_t *device,
+                            const char *own_address, tr_link_options_t options, tr_receiver_t receiver,
+                            tr_links_t **out_links);
 
 // Breaks all links, ends all calls, and refuses new ones.
 void tr_links_close(tr_links_t *links);
@@ -46,9 +47,9 @@ tr_link_options_t tr_links_options(const tr_links_t *links);
 void tr_links_set_placer(tr_links_t *links, tr_placer_t placer);
 
 // For calls to other tasks. It has the links' TLS and heartbeat timeout.
-tr_caller_t *tr_links_caller(tr_links_t *links);
+tr_async_client_t *tr_links_async_client(tr_links_t *links);
 
-// As tr_caller_protocol, but an open link counts too. Never blocks.
+// As tr_async_client_protocol, but an open link counts too. Never blocks.
 tr_protocol_t tr_links_protocol(tr_links_t *links, const char *address);
 
 // Lists the processes that this one is connected to.

@@ -11,7 +11,7 @@ typedef struct {
 } neighbor_t;
 
 struct tr_neighbors {
-  tr_loop_t *loop;
+  tr_event_loop_t *loop;
   tr_memory_t *memory;
   const tr_receiver_t *receiver;
   const tr_placer_t *placer;
@@ -60,7 +60,7 @@ static void deliver_mail(tr_event_t *event, TR_UNUSED bool succeeded) {
   }
   tr_buf_deinit(&neighbors->spare);
   neighbors->spare = (tr_buf_t){.data = batch.data, .capacity = batch.capacity};
-  tr_loop_remove_user(neighbors->loop);
+  tr_event_loop_remove_user(neighbors->loop);
 }
 
 // A handle is bound to a resource of its own task, also inside a variant. So these cross as they would on a link.
@@ -87,7 +87,7 @@ static tr_status_t post_locked(const neighbor_t *to, tr_packet_t *packet) {
   mail->packet.failure = TR_OK;
   tr_tensor_move(&packet->payload, &mail->packet.payload);
   if (packets->size == sizeof *mail) {
-    tr_loop_add_user(receiver->loop);
+    tr_event_loop_add_user(receiver->loop);
     tr_grpc_start_batch(receiver->doorbell, NULL, 0, tr_event_tag(&receiver->rung, deliver_mail));
   }
   return TR_OK;
@@ -111,7 +111,7 @@ static void set_owner(tr_neighbors_t *neighbors, tr_neighbors_t *owner) {
   tr_unlock(&mailbox->mutex);
 }
 
-tr_status_t tr_neighbors_create(tr_loop_t *loop, const char *own_address, tr_memory_t *memory,
+tr_status_t tr_neighbors_create(tr_event_loop_t *loop, const char *own_address, tr_memory_t *memory,
                                 const tr_receiver_t *receiver, const tr_placer_t *placer,
                                 tr_neighbors_t **out_neighbors) {
   static const tr_class_t type = {"neighbor", NULL};  // The table never gives up its reference.

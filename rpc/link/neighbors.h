@@ -8,7 +8,7 @@ typedef struct tr_neighbors tr_neighbors_t;
 
 // Opens the mailbox of `own_address` among the loop's local servers. Gives NULL if that is not one of several there.
 // The receiver and the placer are borrowed.
-tr_status_t tr_neighbors_create(tr_loop_t *loop, const char *own_address, tr_memory_t *memory,
+tr_status_t tr_neighbors_create(tr_event_loop_t *loop, const char *own_address, tr_memory_t *memory,
                                 const tr_receiver_t *receiver, const tr_placer_t *placer,
                                 tr_neighbors_t **out_neighbors);
 

@@ -63,7 +63,7 @@ typedef struct {
     } start;
     struct {
       tr_key_t key;
-      uint64_t wants_receipt;
+      uint64_t wants_ack;
     } tensor;
     struct {
       tr_key_t key;

@@ -6,12 +6,12 @@ typedef struct {
   tr_status_t failure;
 } letter_t;
 
-void tr_post_deinit(tr_post_t *post) {
+void tr_send_queue_deinit(tr_send_queue_t *post) {
   tr_buf_deinit(&post->letters);
   tr_buf_deinit(&post->spare);
 }
 
-void tr_post_send(tr_post_t *post, tr_peer_t *peer, tr_packet_t *packet) {
+void tr_send_queue_send(tr_send_queue_t *post, tr_peer_t *peer, tr_packet_t *packet) {
   letter_t *letter = tr_buf_extend(&post->letters, sizeof *letter);
   if (letter) {
     *letter = (letter_t){.peer = tr_peer_retain(peer), .packet = *packet};
@@ -22,13 +22,13 @@ void tr_post_send(tr_post_t *post, tr_peer_t *peer, tr_packet_t *packet) {
   }
 }
 
-void tr_post_send_status(tr_post_t *post, tr_peer_t *peer, tr_packet_t packet, tr_status_t status) {
+void tr_send_queue_send_status(tr_send_queue_t *post, tr_peer_t *peer, tr_packet_t packet, tr_status_t status) {
   tr_packet_set_status(&packet, status);
-  tr_post_send(post, peer, &packet);
+  tr_send_queue_send(post, peer, &packet);
 }
 
 // Releases the lock meanwhile.
-static void send_letters_locked(tr_post_t *post) {
+static void send_letters_locked(tr_send_queue_t *post) {
   tr_buf_t batch = post->letters;
   post->letters = post->spare;
   post->is_sending = true;
@@ -48,7 +48,7 @@ static void send_letters_locked(tr_post_t *post) {
   post->is_sending = false;
 }
 
-void tr_post_unlock(tr_post_t *post) {
+void tr_send_queue_unlock(tr_send_queue_t *post) {
   tr_work_queue_t own_work = {0};
   for (;;) {
     for (tr_work_t *work; (work = tr_work_pop(&post->work));) tr_work_push(&own_work, work);

@@ -68,7 +68,7 @@ void tr_eager_call_end(tr_eager_call_t *call, tr_status_t status) {
   call->done(call, status);
 }
 
-static void has_run(tr_keyed_call_t *run, tr_status_t status) {
+static void has_run(tr_partition_call_t *run, tr_status_t status) {
   tr_eager_call_end(TR_CONTAINER_OF(run, tr_eager_call_t, run), status);
 }
 
@@ -94,7 +94,7 @@ void tr_eager_call_run(tr_eager_call_t *call, tr_status_t status) {
     return;
   }
   bool has_step = tr_eager_call_is_component(call);
-  call->run = (tr_keyed_call_t){
+  call->run = (tr_partition_call_t){
       .step_id = has_step ? (uint64_t)call->operation->func_step_id : tr_eager_new_id(call->context->eager),
       .cancel = call->cancel,
       .args = call->values,
@@ -102,7 +102,7 @@ void tr_eager_call_run(tr_eager_call_t *call, tr_status_t status) {
       .results = call->results,
       .result_count = routine->result_count,
       .done = has_run};
-  tr_keyed_run(routine->partition, &call->run);
+  tr_partition_run(routine->partition, &call->run);
 }
 
 // What a call turns out to be, besides one of a routine.
@@ -131,13 +131,13 @@ static void received(tr_recv_t *recv, tr_status_t status) {
 }
 
 static void transfer(tr_eager_call_t *call, const tr_node_t *node) {
-  tr_keyed_edge_t edge = tr_keyed_edge_of(node);
+  tr_named_edge_t edge = tr_named_edge_of(node);
   uint64_t step_id = call->context->entry.hash;
   if (tr_node_role(node) == TR_ROLE_SEND) {
-    tr_eager_call_end(call, tr_keyed_send(call->view->session, step_id, &edge, call->values));
+    tr_eager_call_end(call, tr_worker_session_send(call->view->session, step_id, &edge, call->values));
   } else {
     call->recv = (tr_recv_t){.cancel = call->cancel, .done = received};
-    tr_keyed_receive(call->view->session, step_id, &edge, &call->recv);
+    tr_worker_session_recv(call->view->session, step_id, &edge, &call->recv);
   }
 }
 

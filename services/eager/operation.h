@@ -34,7 +34,7 @@ typedef struct tr_eager_call {
   tr_tensor_t *values;   // By operand. For one that is not here, its tr_handle_id_t as a vector.
   tr_tensor_t *results;  // For one that is kept on another task, its dimensions.
   union {
-    tr_keyed_call_t run;
+    tr_partition_call_t run;
     tr_recv_t recv;
   };
 } tr_eager_call_t;

@@ -27,7 +27,7 @@ struct preparation {
   tr_identity_t *identities;  // These two go by task.
   question_t *questions;
   tr_split_t split;
-  tr_program_waiter_t waiter;
+  tr_prepared_graph_waiter_t waiter;
 
   tr_mutex_t mutex;  // Guards these two while answers are awaited.
   int32_t awaited_count;
@@ -71,7 +71,7 @@ static void ask(preparation_t *job, int32_t position, const char *method, const 
       {.address = task->address, .task = task->name, .method = method, .cancel = job->call->cancel, .done = done},
       job,
       position};
-  tr_unary_start_message(tr_links_caller(job->eager->options.links), &question->unary, request_message);
+  tr_unary_start_message(tr_links_async_client(job->eager->options.links), &question->unary, request_message);
 }
 
 static void conclude(tr_work_t *work) {
@@ -94,7 +94,7 @@ static void register_component(preparation_t *job, int32_t index) {
   ask(job, job->split.components.items[index].task, TR_EAGER_PATH("Enqueue"), &request, component_registered);
 }
 
-static void program_registered(tr_program_waiter_t *waiter, tr_status_t status) {
+static void program_registered(tr_prepared_graph_waiter_t *waiter, tr_status_t status) {
   count_answer(TR_CONTAINER_OF(waiter, preparation_t, waiter), status);
 }
 
@@ -131,7 +131,7 @@ static tr_status_t open_program(preparation_t *job) {
   request.target = (char *)tr_worker_session_task(call->view->session)->address;
   TR_TRY(tr_session_open(job->eager->options.master, &request, &routine->session));
   routine->session->resources_of = call->context->entry.hash;
-  tr_program_spec_t spec = {.signature = job->split.signature, .partitions = &job->split.partitions};
+  tr_prepared_graph_spec_t spec = {.signature = job->split.signature, .partitions = &job->split.partitions};
   return tr_callable_create(routine->session, &spec, NULL, &routine->program);
 }
 
@@ -144,7 +144,7 @@ static void register_parts(tr_work_t *work) {
   }
   await_answers(job, 1 + job->split.components.count, conclude);
   job->waiter.ready = program_registered;
-  tr_program_await(job->call->routine->program, &job->waiter);
+  tr_prepared_graph_await(job->call->routine->program, &job->waiter);
   for (int32_t i = 0; i < job->split.components.count; i++) register_component(job, i);
   count_answer(job, TR_OK);
 }
@@ -247,7 +247,8 @@ static tr_status_t outline_and_compile(void *context) {
   if (job->other_tasks.count) return TR_OK;
   tr_graph_make_names_unique(&outline->graph);
   TR_TRY(gather_functions(job));
-  return tr_keyed_compile(call->view->session, &outline->graph, call->routine->functions, &call->routine->partition);
+  return tr_partition_compile(call->view->session, &outline->graph, call->routine->functions,
+                              &call->routine->partition);
 }
 
 static void begin(tr_work_t *work) {

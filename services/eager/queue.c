@@ -52,7 +52,7 @@ static void finish(tr_eager_batch_t *batch, tr_status_t status) {
     tr_unlock(&context->mutex);
   }
   batch->done(batch, status);
-  if (next) tr_agenda_add(&TR_CONTAINER_OF(next, tr_eager_batch_t, place_in_line)->work);
+  if (next) tr_defer(&TR_CONTAINER_OF(next, tr_eager_batch_t, place_in_line)->work);
   tr_release(&batch->object);
 }
 
@@ -102,7 +102,7 @@ static tr_status_t run_item(tr_eager_batch_t *batch, const Tensorflow__Eager__Qu
     case ITEM(REMOVE_FUNCTION): return remove_function(context, item->remove_function->function_name);
     case ITEM(SYNC_REMOTE_EXECUTOR_FOR_STREAM): return take_kept_failure(batch);
     case ITEM(CLEANUP_FUNCTION):
-      tr_keyed_clean_up(context->eager->options.worker, (uint64_t)item->cleanup_function->step_id);
+      tr_worker_clean_up_step(context->eager->options.worker, (uint64_t)item->cleanup_function->step_id);
       return TR_OK;
     default: return tr_error(TR_UNIMPLEMENTED, "the queue has an item of a kind that Tryst does not know");
   }
@@ -114,7 +114,7 @@ static void operation_done(tr_eager_call_t *call, tr_status_t status) {
   tr_outcomes_add(&batch->context->eager->operations, status);
   bool is_kept = status && batch->kept_failure && call->has_no_outputs && !tr_cancel_has_fired(&batch->cancel);
   *(is_kept ? batch->kept_failure : &batch->call_status) = status;
-  tr_agenda_add(&batch->work);
+  tr_defer(&batch->work);
 }
 
 static void start_operation(tr_eager_batch_t *batch, Tensorflow__Eager__Operation *operation,

@@ -7,7 +7,7 @@ static void destroy(tr_object_t *object) {
   tr_release((tr_object_t *)routine->partition);
   tr_functions_close(routine->functions);
   if (routine->session) tr_session_close(routine->session, tr_error(TR_CANCELLED, "the function has been dropped"));
-  tr_program_release(&routine->program);
+  tr_prepared_graph_release(&routine->program);
   tr_session_release(&routine->session);
   tr_release(&routine->view->object);
   tr_arena_deinit(&routine->arena);

@@ -32,7 +32,7 @@ typedef struct tr_routine {
   tr_functions_t *functions;         // Optional: those that the partition calls at run time.
   tr_worker_partition_t *partition;  // If all of it runs on this task. Otherwise:
   tr_session_t *session;             // On this task's master, for this routine alone.
-  tr_program_t *program;             // Its parts on Tryst tasks. The feeds are the operands, and then the op's id.
+  tr_prepared_graph_t *program;      // Its parts on Tryst tasks. The feeds are the operands, and then the op's id.
   TR_VECTOR(tr_component_t) components;
   tr_result_t *results;
 

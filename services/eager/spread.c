@@ -21,7 +21,7 @@ struct spread {
   tr_cancel_t cancel;
   tr_watch_t watch;
   tr_step_t *step;
-  tr_turn_t turn;
+  tr_run_call_t turn;
   stock_run_t *stock_runs;  // By component. They follow the feeds.
   tr_feed_t feeds[];
 };
@@ -61,7 +61,7 @@ static void clean_up(const spread_t *spread, const tr_component_t *component) {
   request.context_id = call->context->entry.hash;
   request.queue = (Tensorflow__Eager__QueueItem *[]){&item};
   request.n_queue = 1;
-  tr_unary_notify(tr_links_caller(call->context->eager->options.links),
+  tr_unary_notify(tr_links_async_client(call->context->eager->options.links),
                   tr_view_task(call->view, component->task)->address, TR_EAGER_PATH("Enqueue"), &request);
 }
 
@@ -91,7 +91,7 @@ static void on_cancel(tr_watch_t *watch) {
   if (tr_try_retain(&spread->object)) end_part(spread, tr_cancel_reason(spread->call->cancel));
 }
 
-static void step_done(tr_turn_t *turn, tr_status_t status, const tr_results_t *results) {
+static void step_done(tr_run_call_t *turn, tr_status_t status, const tr_step_results_t *results) {
   spread_t *spread = TR_CONTAINER_OF(turn, spread_t, turn);
   const tr_routine_t *routine = spread->call->routine;
   for (int32_t i = 0; !status && i < routine->result_count; i++) {
@@ -192,7 +192,7 @@ static void start_component(spread_t *spread, int32_t index) {
   if (status) {
     end_part(spread, status);
   } else {
-    tr_unary_start(tr_links_caller(call->context->eager->options.links), &run->unary, &job.request);
+    tr_unary_start(tr_links_async_client(call->context->eager->options.links), &run->unary, &job.request);
   }
 }
 
@@ -204,14 +204,14 @@ static void start_step(spread_t *spread) {
   }
   spread->feeds[call->operand_count] =
       (tr_feed_t){call->operand_count, tr_tensor_scalar(TR_INT64, &call->operation->id)};
-  spread->turn = (tr_turn_t){.feeds = spread->feeds,
-                             .feed_count = call->operand_count + 1,
-                             .fetch_count = call->routine->program->spec.signature.fetches.count,
-                             .cancel = &spread->cancel,
-                             .deadline = TR_NEVER,
-                             .done = step_done};
+  spread->turn = (tr_run_call_t){.feeds = spread->feeds,
+                                 .feed_count = call->operand_count + 1,
+                                 .fetch_count = call->routine->program->spec.signature.fetches.count,
+                                 .cancel = &spread->cancel,
+                                 .deadline = TR_NEVER,
+                                 .done = step_done};
   tr_retain(&spread->object);
-  tr_step_take_turn(spread->step, &spread->turn);
+  tr_step_run(spread->step, &spread->turn);
 }
 
 void tr_spread_start(tr_eager_call_t *call) {

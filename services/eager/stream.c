@@ -11,11 +11,11 @@ enum {
   MAX_BRIEF_REQUEST = 64 << 10,  // A longer one is not unpacked on the network thread.
 };
 
-// Counted: by its dialog, and by the request in progress.
+// Counted: by its server stream, and by the request in progress.
 typedef struct {
   tr_object_t object;
   tr_eager_t *eager;
-  tr_dialog_t *dialog;
+  tr_server_stream_t *server_stream;
   tr_cancel_t cancel;
   atomic_bool is_held_back;  // Its answers pile up. Whoever clears this reads on.
 
@@ -27,7 +27,7 @@ typedef struct {
 
 static void destroy(tr_object_t *object) {
   stream_t *stream = (stream_t *)object;
-  tr_dialog_release(stream->dialog);
+  tr_server_stream_release(stream->server_stream);
   tr_cancel_deinit(&stream->cancel);
   tr_status_free(stream->kept_failure);
   tr_free(stream);
@@ -35,19 +35,19 @@ static void destroy(tr_object_t *object) {
 
 static void read_on(tr_object_t *owner) {
   stream_t *stream = (stream_t *)owner;
-  if (atomic_exchange(&stream->is_held_back, false)) tr_dialog_read(stream->dialog);
+  if (atomic_exchange(&stream->is_held_back, false)) tr_server_stream_read(stream->server_stream);
 }
 
 static void end_request(stream_t *stream, tr_status_t status) {
-  if (status) tr_dialog_finish(stream->dialog, status);
+  if (status) tr_server_stream_finish(stream->server_stream, status);
   stream->is_held_back = true;
-  if (tr_dialog_backlog(stream->dialog) < MAX_UNSENT_ANSWERS) read_on(&stream->object);
+  if (tr_server_stream_backlog(stream->server_stream) < MAX_UNSENT_ANSWERS) read_on(&stream->object);
   tr_release(&stream->object);
 }
 
 static void answer(tr_eager_batch_t *batch, tr_status_t status) {
   stream_t *stream = batch->owner;
-  if (!status) tr_dialog_write_message(stream->dialog, &batch->response);
+  if (!status) tr_server_stream_write_message(stream->server_stream, &batch->response);
   end_request(stream, status);
 }
 
@@ -93,7 +93,7 @@ static tr_status_t hand_over(stream_t *stream, tr_reader_t request) {
 static void received(tr_object_t *owner, const tr_reader_t *request) {
   stream_t *stream = (stream_t *)owner;
   if (!request) {
-    tr_dialog_finish(stream->dialog, tr_status_clone(stream->kept_failure));
+    tr_server_stream_finish(stream->server_stream, tr_status_clone(stream->kept_failure));
     return;
   }
   tr_retain(owner);
@@ -106,22 +106,22 @@ static void closed(tr_object_t *owner) {
   tr_cancel_fire(&((stream_t *)owner)->cancel, tr_error(TR_CANCELLED, "the client has ended the stream"));
 }
 
-static void open_stream(void *eager, tr_dialog_t *dialog) {
+static void open_stream(void *eager, tr_server_stream_t *server_stream) {
   static const tr_class_t type = {"eager stream", destroy};
-  static const tr_dialog_handler_t handler = {received, read_on, closed};
+  static const tr_server_stream_handler_t handler = {received, read_on, closed};
   stream_t *stream = TR_NEW(stream_t);
   if (!stream) {
-    tr_dialog_finish(dialog, tr_out_of_memory());
+    tr_server_stream_finish(server_stream, tr_out_of_memory());
     return;
   }
   tr_object_init(&stream->object, &type);
   stream->eager = eager;
-  stream->dialog = tr_dialog_retain(dialog);
-  tr_dialog_begin(dialog, &handler, &stream->object);
-  tr_dialog_read(dialog);
+  stream->server_stream = tr_server_stream_retain(server_stream);
+  tr_server_stream_begin(server_stream, &handler, &stream->object);
+  tr_server_stream_read(server_stream);
   tr_release(&stream->object);
 }
 
 tr_status_t tr_eager_add_streaming_method(tr_eager_t *eager, tr_listener_t *listener) {
-  return tr_listener_add_dialog(listener, TR_EAGER_PATH("StreamingEnqueue"), open_stream, eager);
+  return tr_listener_add_server_stream(listener, TR_EAGER_PATH("StreamingEnqueue"), open_stream, eager);
 }

@@ -187,7 +187,7 @@ static tr_status_t open_session(tr_runner_t *runner) {
   tr_job_plan_t *plan = &attempt->plan;
   Tryst__V1__JobSpec *spec = NULL;
   tr_lock(&ticket->jobs->mutex);
-  tr_status_t status = tr_store_read_spec(ticket->jobs->store, ticket->id.text, &attempt->arena, &spec);
+  tr_status_t status = tr_job_store_read_spec(ticket->jobs->store, ticket->id.text, &attempt->arena, &spec);
   tr_attempt_info_t info = {ticket->id.text, ticket->job->restarts, ticket->job->has_used_rendezvous};
   tr_unlock(&ticket->jobs->mutex);
   TR_TRY(status);

@@ -50,8 +50,8 @@ tr_status_t tr_folder_prepare(const tr_folder_t *folder, tr_path_t *out_real_pat
   tr_path_t state;
   TR_TRY(make_path(folder, STATE_FILE, &state));
   TR_REQUIRE(folder->path[0] == '/', "'%s' is not an absolute path", folder->path);
-  TR_AUTO_DRAFT trial = {0};
-  TR_TRY(tr_draft_create(&folder->files, &state, &trial));
+  TR_AUTO_TEMP_FILE trial = {0};
+  TR_TRY(tr_temp_file_create(&folder->files, &state, &trial));
   TR_TRY(refuse_foreign_state(folder, &state));
   return realpath(folder->path, out_real_path->text) ? TR_OK : tr_system_error(errno, "'%s'", folder->path);
 }
@@ -181,11 +181,11 @@ static tr_status_t write_state(const tr_folder_t *folder, const int64_t *steps, 
   TR_TRY(tr_buf_status(&text));
   tr_path_t path;
   TR_TRY(make_path(folder, STATE_FILE, &path));
-  TR_AUTO_DRAFT draft = {0};
-  TR_TRY(tr_draft_create(&folder->files, &path, &draft));
-  TR_TRY(tr_draft_append(&folder->files, &draft, tr_buf_str(&text)));
-  TR_TRY(tr_draft_finish(&folder->files, &draft));
-  return tr_draft_publish(&folder->files, &draft);
+  TR_AUTO_TEMP_FILE draft = {0};
+  TR_TRY(tr_temp_file_create(&folder->files, &path, &draft));
+  TR_TRY(tr_temp_file_append(&folder->files, &draft, tr_buf_str(&text)));
+  TR_TRY(tr_temp_file_finish(&folder->files, &draft));
+  return tr_temp_file_publish(&folder->files, &draft);
 }
 
 static int compare_descending(const void *a, const void *b) {
@@ -216,7 +216,7 @@ tr_status_t tr_folder_prune(const tr_folder_t *folder, int32_t keep) {
   for (int i = listing.count - 1; i >= 0; i--) {  // So that an index goes before its data.
     tr_path_t path;
     TR_TRY(make_path(folder, listing.entries[i]->d_name, &path));
-    if (!is_needed(listing.entries[i], steps, count)) tr_files_tidy(&folder->files, &path);
+    if (!is_needed(listing.entries[i], steps, count)) tr_files_remove(&folder->files, &path);
   }
   return TR_OK;
 }

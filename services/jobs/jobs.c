@@ -22,7 +22,7 @@ tr_status_t tr_jobs_enter_locked(tr_jobs_t *jobs) {
   if (jobs->is_stopping) return tr_error(TR_UNAVAILABLE, "the master is stopping");
   if (jobs->store) return TR_OK;
   size_t cache_size = tr_memory_limit(tr_jobs_device(jobs)->memory) / STORE_CACHES_PER_BUDGET;
-  return tr_store_open(jobs->options.state_folder, cache_size, &jobs->store);
+  return tr_job_store_open(jobs->options.state_folder, cache_size, &jobs->store);
 }
 
 tr_status_t tr_jobs_create(tr_jobs_options_t options, tr_master_t *master, tr_listener_t *listener,
@@ -65,7 +65,7 @@ void tr_jobs_destroy(tr_jobs_t *jobs) {
     tr_release(&TR_CONTAINER_OF(entry, tr_ticket_t, entry)->object);
   }
   tr_table_deinit(&jobs->tickets);
-  tr_store_close(jobs->store);
+  tr_job_store_close(jobs->store);
   tr_free(jobs);
 }
 
@@ -82,7 +82,7 @@ tr_ticket_t *tr_jobs_find_ticket_locked(tr_jobs_t *jobs, const char *id) {
 
 tr_status_t tr_jobs_read_locked(tr_jobs_t *jobs, const char *id, tr_arena_t *arena, Tryst__V1__Job **out_job) {
   tr_ticket_t *ticket = tr_jobs_find_ticket_locked(jobs, id);
-  return ticket ? tr_ticket_read(ticket, arena, out_job) : tr_store_read(jobs->store, id, arena, out_job);
+  return ticket ? tr_ticket_read(ticket, arena, out_job) : tr_job_store_read(jobs->store, id, arena, out_job);
 }
 
 static tr_status_t list_locked(tr_jobs_t *jobs, const Tryst__V1__ListJobsRequest *request, int64_t number,
@@ -93,7 +93,7 @@ static tr_status_t list_locked(tr_jobs_t *jobs, const Tryst__V1__ListJobsRequest
   for (size_t bytes = 0;;) {
     int64_t last_listed = number;
     Tryst__V1__Job *job;
-    TR_TRY(tr_store_read_earlier(jobs->store, request->state, &number, arena, &job));
+    TR_TRY(tr_job_store_read_earlier(jobs->store, request->state, &number, arena, &job));
     if (!job) return TR_OK;
     if (response->n_job == page_size || bytes > FULL_PAGE_BYTES) {
       response->next_page_token = tr_arena_printf(arena, "%lld", (long long)last_listed);

@@ -143,7 +143,7 @@ static tr_status_t resolve_outputs(planner_t *planner, bool are_reports, tr_name
 // A program that is still to be made.
 typedef struct {
   tr_signature_t signature;
-  tr_program_t **slot;  // Optional: where the plan keeps it, besides in its list.
+  tr_prepared_graph_t **slot;  // Optional: where the plan keeps it, besides in its list.
 } order_t;
 
 typedef TR_VECTOR(order_t) orders_t;
@@ -158,13 +158,14 @@ static tr_status_t order_program(planner_t *planner, tr_job_phase_t phase, tr_na
   if (planner->needs_footprint) TR_TRY(tr_footprint_add(&plan->footprint, plan->session, &signature, phase));
   if (phase == TR_PHASE_STEP && plan->spec->checkpoint)
     TR_TRY(tr_provenance_add_run(&plan->provenance, plan->spec, plan->session, &signature, plan->feeds));
-  tr_program_t **slots[] = {[TR_PHASE_INIT] = NULL, [TR_PHASE_STEP] = &plan->step, [TR_PHASE_FETCH] = &plan->fetch};
+  tr_prepared_graph_t **slots[] = {
+      [TR_PHASE_INIT] = NULL, [TR_PHASE_STEP] = &plan->step, [TR_PHASE_FETCH] = &plan->fetch};
   TR_PUSH(&plan->arena, orders, (order_t){signature, slots[phase]});
   return TR_OK;
 }
 
 // Adds a node with this op on each home of the job's transfers, and a program that runs them.
-static tr_status_t order_at_homes(planner_t *planner, const char *op, bool was_open, tr_program_t **slot,
+static tr_status_t order_at_homes(planner_t *planner, const char *op, bool was_open, tr_prepared_graph_t **slot,
                                   orders_t *orders) {
   tr_job_plan_t *plan = planner->plan;
   const tr_cluster_t *cluster = plan->session->placement.cluster;
@@ -214,8 +215,9 @@ static tr_status_t add_programs(planner_t *planner) {
   for (int32_t i = 0; i < orders.count; i++) {
     const order_t *order = &orders.items[i];
     TR_PUSH(&plan->arena, &plan->programs, NULL);
-    tr_program_t **program = &plan->programs.items[i];
-    TR_TRY(tr_program_find_or_create(plan->session, &(tr_program_spec_t){.signature = order->signature}, program));
+    tr_prepared_graph_t **program = &plan->programs.items[i];
+    TR_TRY(tr_prepared_graph_find_or_create(plan->session, &(tr_prepared_graph_spec_t){.signature = order->signature},
+                                            program));
     if (order->slot) *order->slot = *program;
   }
   return TR_OK;
@@ -253,7 +255,7 @@ tr_status_t tr_job_plan_init(tr_job_plan_t *plan, tr_master_t *master, tr_attemp
 
 void tr_job_plan_deinit(tr_job_plan_t *plan) {
   if (plan->session) tr_session_close(plan->session, tr_error(TR_CANCELLED, "the job has ended"));
-  for (int32_t i = 0; i < plan->programs.count; i++) tr_program_release(&plan->programs.items[i]);
+  for (int32_t i = 0; i < plan->programs.count; i++) tr_prepared_graph_release(&plan->programs.items[i]);
   for (int32_t i = 0; i < plan->feed_names.count; i++) tr_tensor_release(&plan->feeds[i]);
   tr_session_release(&plan->session);
   tr_footprint_deinit(&plan->footprint);

@@ -13,11 +13,11 @@ typedef struct {
   tr_session_t *session;
   tr_names_t feed_names;
   tr_tensor_t *feeds;
-  TR_VECTOR(tr_program_t *) programs;  // One for each init node, and then those of the following that exist.
-  tr_program_t *step;
-  tr_program_t *fetch;
-  tr_program_t *open;  // Only if the job uses the global rendezvous: what it runs at the homes, first and last.
-  tr_program_t *commit;
+  TR_VECTOR(tr_prepared_graph_t *) programs;  // One for each init node, and then those of the following that exist.
+  tr_prepared_graph_t *step;
+  tr_prepared_graph_t *fetch;
+  tr_prepared_graph_t *open;  // Only if the job uses the global rendezvous: what it runs at the homes, first and last.
+  tr_prepared_graph_t *commit;
   tr_footprint_t footprint;        // Only then, or with checkpoints.
   tr_saved_variables_t variables;  // The rest only with checkpoints.
   tr_provenance_t provenance;

@@ -7,8 +7,8 @@
 #define MAX_PAUSE (10 * TR_SECOND)
 
 static const char *own_name(const tr_jobs_t *jobs) {
-  const tr_roster_t *roster = &jobs->master->roster;
-  return roster->own_task < 0 ? "master" : tr_roster_task(roster, roster->own_task)->name;
+  const tr_cluster_view_t *roster = &jobs->master->roster;
+  return roster->own_task < 0 ? "master" : tr_cluster_view_task(roster, roster->own_task)->name;
 }
 
 // Consumes `status`.
@@ -32,7 +32,7 @@ static tr_status_t store_locked(tr_ticket_t *ticket) {
   TR_AUTO_ARENA arena = {0};
   Tryst__V1__Job *job = NULL;
   TR_TRY(tr_ticket_read(ticket, &arena, &job));
-  return tr_job_has_ended(job) ? TR_OK : tr_store_update(ticket->jobs->store, job, NULL);
+  return tr_job_has_ended(job) ? TR_OK : tr_job_store_update(ticket->jobs->store, job, NULL);
 }
 
 // A job goes on if its progress cannot be stored: the worst that can follow is that it does some work twice.
@@ -65,7 +65,7 @@ tr_status_t tr_queue_delete_locked(tr_jobs_t *jobs, const char *id) {
   TR_TRY(tr_jobs_read_locked(jobs, id, &arena, &job));
   if (!tr_job_has_ended(job))
     return tr_error(TR_FAILED_PRECONDITION, "job %s is %s: cancel it first", id, tr_job_state_name(job->state));
-  TR_TRY(tr_store_remove(jobs->store, id));
+  TR_TRY(tr_job_store_remove(jobs->store, id));
   recount(jobs, job->state, 0);
   tr_ticket_t *ticket = tr_jobs_find_ticket_locked(jobs, id);
   if (ticket) drop_ticket_locked(ticket);
@@ -99,7 +99,7 @@ static tr_status_t end_locked(tr_ticket_t *ticket, tr_job_state_t state, tr_stat
   TR_AUTO_ARENA arena = {0};
   Tryst__V1__Job *job = NULL;
   TR_TRY(describe_end(ticket, state, error, results, &arena, &job));
-  tr_status_t storing = tr_store_update(jobs->store, job, results);
+  tr_status_t storing = tr_job_store_update(jobs->store, job, results);
   if (storing && state == TR_JOB_STATE(SUCCEEDED)) return storing;
   recount(jobs, ticket->job->state, state);
   tr_list_unlink(&ticket->place_in_queue);
@@ -237,7 +237,7 @@ tr_status_t tr_queue_add_locked(tr_jobs_t *jobs, const Tryst__V1__Job *job, cons
                                 const Tryst__V1__JobSpec *spec) {
   TR_AUTO_TICKET *ticket = NULL;
   TR_TRY(tr_ticket_create(jobs, job, &ticket));
-  TR_TRY(tr_store_add(jobs->store, job, request_id, spec));
+  TR_TRY(tr_job_store_add(jobs->store, job, request_id, spec));
   recount(jobs, 0, job->state);
   enlist_locked(ticket);
   start_next_locked(jobs);
@@ -248,13 +248,13 @@ tr_status_t tr_queue_add_locked(tr_jobs_t *jobs, const Tryst__V1__Job *job, cons
 tr_status_t tr_queue_recover_locked(tr_jobs_t *jobs) {
   for (int state = TR_JOB_STATE(QUEUED); state < TR_JOB_STATE_COUNT; state++) {
     int64_t count = 0;
-    TR_TRY(tr_store_count(jobs->store, state, &count));
+    TR_TRY(tr_job_store_count(jobs->store, state, &count));
     jobs->counts[state] = count;
   }
   for (int64_t number = 0;;) {
     TR_AUTO_ARENA arena = {0};
     Tryst__V1__Job *job;
-    TR_TRY(tr_store_read_later_unfinished(jobs->store, &number, &arena, &job));
+    TR_TRY(tr_job_store_read_later_unfinished(jobs->store, &number, &arena, &job));
     if (!job) break;
     TR_AUTO_TICKET *ticket = NULL;
     TR_TRY(tr_ticket_create(jobs, job, &ticket));

@@ -22,7 +22,7 @@ void tr_queue_keep_progress(tr_ticket_t *ticket);
 // For attempts: stores that the job has begun to use the global rendezvous.
 tr_status_t tr_queue_note_rendezvous(tr_ticket_t *ticket);
 
-// For attempts, each of which ends with this. Consumes `status`. With OK, `results` is as for tr_store_update.
+// For attempts, each of which ends with this. Consumes `status`. With OK, `results` is as for tr_job_store_update.
 void tr_queue_end_attempt(tr_ticket_t *ticket, tr_status_t status, const Tryst__V1__Job *results);
 
 // Whether the error says that a task was missing, or has restarted.

@@ -112,7 +112,7 @@ static tr_status_t keep_fetches(tr_runner_t *runner, const tr_tensor_t *fetches)
   return TR_OK;
 }
 
-static void on_turn_done(tr_turn_t *turn, tr_status_t status, const tr_results_t *results) {
+static void on_turn_done(tr_run_call_t *turn, tr_status_t status, const tr_step_results_t *results) {
   tr_runner_t *runner = TR_CONTAINER_OF(turn, tr_runner_t, turn);
   runner->status = status ? status : keep_fetches(runner, results->fetches);
   if (!runner->is_brief) {
@@ -121,11 +121,11 @@ static void on_turn_done(tr_turn_t *turn, tr_status_t status, const tr_results_t
     hand_over(&runner->work);
   } else {
     runner->work = (tr_work_t){.run = proceed, .hand_over = hand_over};
-    tr_agenda_add(&runner->work);
+    tr_defer(&runner->work);
   }
 }
 
-static tr_status_t run(tr_runner_t *runner, tr_program_t *program, const tr_tensor_t *feeds, tr_stage_fn *stage,
+static tr_status_t run(tr_runner_t *runner, tr_prepared_graph_t *program, const tr_tensor_t *feeds, tr_stage_fn *stage,
                        bool is_brief) {
   const tr_signature_t *signature = &program->spec.signature;
   release_tensors(runner);
@@ -139,21 +139,22 @@ static tr_status_t run(tr_runner_t *runner, tr_program_t *program, const tr_tens
   TR_TRY(tr_step_create(program, &step));
   runner->stage = stage;
   runner->is_brief = is_brief;
-  runner->turn = (tr_turn_t){.feeds = (tr_feed_t *)runner->feeds.data,
-                             .feed_count = signature->feeds.count,
-                             .fetch_count = signature->fetches.count,
-                             .cancel = runner->cancel,
-                             .deadline = runner->deadline,
-                             .done = on_turn_done};
-  tr_step_take_turn(step, &runner->turn);
+  runner->turn = (tr_run_call_t){.feeds = (tr_feed_t *)runner->feeds.data,
+                                 .feed_count = signature->feeds.count,
+                                 .fetch_count = signature->fetches.count,
+                                 .cancel = runner->cancel,
+                                 .deadline = runner->deadline,
+                                 .done = on_turn_done};
+  tr_step_run(step, &runner->turn);
   return TR_OK;
 }
 
-tr_status_t tr_runner_run(tr_runner_t *runner, tr_program_t *program, const tr_tensor_t *feeds, tr_stage_fn *stage) {
+tr_status_t tr_runner_run(tr_runner_t *runner, tr_prepared_graph_t *program, const tr_tensor_t *feeds,
+                          tr_stage_fn *stage) {
   return run(runner, program, feeds, stage, false);
 }
 
-tr_status_t tr_runner_run_briefly(tr_runner_t *runner, tr_program_t *program, const tr_tensor_t *feeds,
+tr_status_t tr_runner_run_briefly(tr_runner_t *runner, tr_prepared_graph_t *program, const tr_tensor_t *feeds,
                                   tr_stage_fn *stage) {
   return run(runner, program, feeds, stage, true);
 }

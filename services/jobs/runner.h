@@ -22,7 +22,7 @@ struct tr_runner {
   bool is_brief;
   int64_t slice_end;
   tr_work_t work;
-  tr_turn_t turn;
+  tr_run_call_t turn;
   tr_timer_t timer;
   tr_watch_t watch;
   atomic_int pause_events;
@@ -38,8 +38,9 @@ void tr_runner_pause(tr_runner_t *runner, int64_t duration, tr_stage_fn *stage);
 
 // Runs the program with a value for each of its feeds, and goes on with `stage`. After the first, that is on a
 // blocking stream. After the second it is on any thread, so the stage must be brief.
-tr_status_t tr_runner_run(tr_runner_t *runner, tr_program_t *program, const tr_tensor_t *feeds, tr_stage_fn *stage);
-tr_status_t tr_runner_run_briefly(tr_runner_t *runner, tr_program_t *program, const tr_tensor_t *feeds,
+tr_status_t tr_runner_run(tr_runner_t *runner, tr_prepared_graph_t *program, const tr_tensor_t *feeds,
+                          tr_stage_fn *stage);
+tr_status_t tr_runner_run_briefly(tr_runner_t *runner, tr_prepared_graph_t *program, const tr_tensor_t *feeds,
                                   tr_stage_fn *stage);
 
 // Hands the tensors that the last run has fetched to the caller, who gives them to tr_fetched_deinit.

@@ -49,8 +49,9 @@ static tr_status_t run(tr_saver_t *saver, tr_signature_t signature, const tr_ten
     tr_runner_continue(&saver->runner, next);
     return TR_OK;
   }
-  TR_AUTO_PROGRAM *program = NULL;
-  TR_TRY(tr_program_find_or_create(saver->plan->session, &(tr_program_spec_t){.signature = signature}, &program));
+  TR_AUTO_PREPARED_GRAPH *program = NULL;
+  TR_TRY(tr_prepared_graph_find_or_create(saver->plan->session, &(tr_prepared_graph_spec_t){.signature = signature},
+                                          &program));
   return tr_runner_run(&saver->runner, program, feeds, next);
 }
 

@@ -16,7 +16,7 @@ static tr_status_t get_locked(tr_jobs_t *jobs, const void *message, tr_arena_t *
   TR_TRY((request->with_history ? tr_jobs_read_locked : read_briefly_locked)(jobs, request->id, arena, out_job));
   if (!request->with_tensors || (*out_job)->state != TR_JOB_STATE(SUCCEEDED)) return TR_OK;
   Tryst__V1__Job *results;
-  TR_TRY(tr_store_read_results(jobs->store, request->id, arena, &results));
+  TR_TRY(tr_job_store_read_results(jobs->store, request->id, arena, &results));
   (*out_job)->result = results->result;
   (*out_job)->n_result = results->n_result;
   return TR_OK;
@@ -80,5 +80,5 @@ tr_status_t tr_jobs_add_service(tr_jobs_t *jobs, tr_listener_t *listener) {
   jobs->service = jobs->master->service;
   jobs->service.owner = jobs;
   TR_TRY(tr_service_add_methods(&jobs->service, listener, methods));
-  return tr_listener_add_dialog(listener, TR_JOBS_METHOD("Watch"), tr_serve_watch, jobs);
+  return tr_listener_add_server_stream(listener, TR_JOBS_METHOD("Watch"), tr_serve_watch, jobs);
 }

@@ -6,4 +6,4 @@
 tr_status_t tr_jobs_add_service(tr_jobs_t *jobs, tr_listener_t *listener);
 
 tr_status_t tr_serve_submit(void *jobs, tr_request_t *request);
-void tr_serve_watch(void *jobs, tr_dialog_t *dialog);
+void tr_serve_watch(void *jobs, tr_server_stream_t *server_stream);

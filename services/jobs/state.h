@@ -16,8 +16,8 @@ struct tr_jobs {
   // Guards the rest, and every change of a job's state. It is held while the disk is waited for, and so never on the
   // network thread or a host stream. It is taken before a ticket's.
   tr_mutex_t mutex;
-  tr_store_t *store;   // Without a state folder, NULL until the first call.
-  tr_table_t tickets;  // Of the jobs whose end is not in the store, by the hash of their id. It owns them.
+  tr_job_store_t *store;  // Without a state folder, NULL until the first call.
+  tr_table_t tickets;     // Of the jobs whose end is not in the store, by the hash of their id. It owns them.
   tr_list_t queue;
   int64_t attempt_count;  // That of a job which has just been cancelled may still be winding down.
   tr_condition_t attempt_ended;

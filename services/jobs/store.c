@@ -19,13 +19,13 @@ static const char *const upgrades[] = {
     "CREATE TABLE results (id TEXT PRIMARY KEY REFERENCES jobs (id) ON DELETE CASCADE, results BLOB NOT NULL);",
 };
 
-struct tr_store {
+struct tr_job_store {
   sqlite3 *database;
   tr_path_t path;  // Empty for a temporary database.
   tr_file_t lock;
 };
 
-static tr_status_t check(const tr_store_t *store, int result) {
+static tr_status_t check(const tr_job_store_t *store, int result) {
   tr_code_t code = TR_INTERNAL;
   switch (result) {
     case SQLITE_OK:
@@ -45,12 +45,12 @@ static tr_status_t check(const tr_store_t *store, int result) {
   return tr_error(code, "the master's temporary file for jobs: %s; delete jobs, or set --state-dir or $TMPDIR", reason);
 }
 
-static tr_status_t execute(tr_store_t *store, const char *statements) {
+static tr_status_t execute(tr_job_store_t *store, const char *statements) {
   return check(store, sqlite3_exec(store->database, statements, NULL, NULL, NULL));
 }
 
 // Consumes `status`, and commits if it is OK.
-static tr_status_t end_transaction(tr_store_t *store, tr_status_t status) {
+static tr_status_t end_transaction(tr_job_store_t *store, tr_status_t status) {
   if (!status) status = execute(store, "COMMIT");
   if (status) tr_status_free(execute(store, "ROLLBACK"));
   return status;
@@ -91,7 +91,7 @@ static int bind_parameter(const query_t *query, int index, const parameters_t *p
 }
 
 // Runs a statement up to its first row.
-static tr_status_t run_query(tr_store_t *store, const char *sql, parameters_t parameters, query_t *query) {
+static tr_status_t run_query(tr_job_store_t *store, const char *sql, parameters_t parameters, query_t *query) {
   if (parameters.message) tr_message_pack(parameters.message, &query->message);
   TR_TRY(tr_buf_status(&query->message));
   TR_TRY(check(store, sqlite3_prepare_v2(store->database, sql, -1, &query->statement, NULL)));
@@ -102,26 +102,26 @@ static tr_status_t run_query(tr_store_t *store, const char *sql, parameters_t pa
   return check(store, result);
 }
 
-static tr_status_t change(tr_store_t *store, const char *sql, parameters_t parameters) {
+static tr_status_t change(tr_job_store_t *store, const char *sql, parameters_t parameters) {
   AUTO_QUERY query = {0};
   return run_query(store, sql, parameters, &query);
 }
 
-static tr_status_t read_integer(tr_store_t *store, const char *sql, parameters_t parameters, int64_t *out_value) {
+static tr_status_t read_integer(tr_job_store_t *store, const char *sql, parameters_t parameters, int64_t *out_value) {
   AUTO_QUERY query = {0};
   TR_TRY(run_query(store, sql, parameters, &query));
   *out_value = sqlite3_column_int64(query.statement, 0);
   return TR_OK;
 }
 
-static tr_status_t unpack_first_column(const tr_store_t *store, const query_t *query,
+static tr_status_t unpack_first_column(const tr_job_store_t *store, const query_t *query,
                                        const ProtobufCMessageDescriptor *type, tr_arena_t *arena, void *out_message) {
   const char *data = sqlite3_column_blob(query->statement, 0);
   tr_str_t bytes = {data ? data : "", (size_t)sqlite3_column_bytes(query->statement, 0)};
   return tr_status_annotate(tr_message_unpack(type, bytes, arena, out_message), "'%s'", store->path.text);
 }
 
-static tr_status_t read_message(tr_store_t *store, const char *sql, const char *id,
+static tr_status_t read_message(tr_job_store_t *store, const char *sql, const char *id,
                                 const ProtobufCMessageDescriptor *type, tr_arena_t *arena, void *out_message) {
   AUTO_QUERY query = {0};
   TR_TRY(run_query(store, sql, (parameters_t){.id = id}, &query));
@@ -130,7 +130,7 @@ static tr_status_t read_message(tr_store_t *store, const char *sql, const char *
 }
 
 // Nothing is written to a file that is not ours to change.
-static tr_status_t read_version(tr_store_t *store, int64_t *out_version) {
+static tr_status_t read_version(tr_job_store_t *store, int64_t *out_version) {
   int64_t application = 0;
   int64_t table_count = 0;
   TR_TRY(read_integer(store, "PRAGMA application_id", (parameters_t){0}, &application));
@@ -144,7 +144,7 @@ static tr_status_t read_version(tr_store_t *store, int64_t *out_version) {
                   store->path.text, (long long)*out_version, TR_COUNT_OF(upgrades));
 }
 
-static tr_status_t upgrade(tr_store_t *store, int64_t version) {
+static tr_status_t upgrade(tr_job_store_t *store, int64_t version) {
   TR_AUTO_BUF sql = {0};
   tr_buf_printf(&sql, "BEGIN IMMEDIATE; %s PRAGMA application_id = %d; PRAGMA user_version = %lld", upgrades[version],
                 APPLICATION_ID, (long long)version + 1);
@@ -152,14 +152,14 @@ static tr_status_t upgrade(tr_store_t *store, int64_t version) {
   return end_transaction(store, execute(store, sql.data));
 }
 
-static tr_status_t set_cache_size(tr_store_t *store, size_t size) {
+static tr_status_t set_cache_size(tr_job_store_t *store, size_t size) {
   TR_AUTO_BUF sql = {0};
   tr_buf_printf(&sql, "PRAGMA cache_size = -%zu", TR_MIN(size >> 10, INT32_MAX));  // A negative size is in KiB.
   TR_TRY(tr_buf_status(&sql));
   return execute(store, sql.data);
 }
 
-static tr_status_t set_up(tr_store_t *store, const char *folder, size_t cache_size) {
+static tr_status_t set_up(tr_job_store_t *store, const char *folder, size_t cache_size) {
   if (folder) TR_TRY(tr_path_make(tr_str(folder), "/jobs.db", &store->path));
   if (folder) TR_TRY(tr_folder_lock(&(tr_files_t){0}, folder, "master", &store->lock));
   TR_TRY(check(store, sqlite3_open(store->path.text, &store->database)));
@@ -173,23 +173,23 @@ static tr_status_t set_up(tr_store_t *store, const char *folder, size_t cache_si
   return folder ? TR_OK : set_cache_size(store, cache_size);
 }
 
-tr_status_t tr_store_open(const char *folder, size_t cache_size, tr_store_t **out_store) {
-  tr_store_t *store = TR_NEW(tr_store_t);
+tr_status_t tr_job_store_open(const char *folder, size_t cache_size, tr_job_store_t **out_store) {
+  tr_job_store_t *store = TR_NEW(tr_job_store_t);
   tr_status_t status = store ? set_up(store, folder, cache_size) : tr_out_of_memory();
-  if (status) tr_store_close(store);
+  if (status) tr_job_store_close(store);
   *out_store = status ? NULL : store;
   return status;
 }
 
-void tr_store_close(tr_store_t *store) {
+void tr_job_store_close(tr_job_store_t *store) {
   if (!store) return;
   sqlite3_close(store->database);
   tr_file_close(&store->lock);
   tr_free(store);
 }
 
-tr_status_t tr_store_add(tr_store_t *store, const Tryst__V1__Job *job, const char *request_id,
-                         const Tryst__V1__JobSpec *spec) {
+tr_status_t tr_job_store_add(tr_job_store_t *store, const Tryst__V1__Job *job, const char *request_id,
+                             const Tryst__V1__JobSpec *spec) {
   TR_TRY(execute(store, "BEGIN IMMEDIATE"));
   tr_status_t status = change(
       store, "INSERT INTO jobs (id, request_id, state, job) VALUES (:id, nullif(:request_id, ''), :state, :message)",
@@ -199,7 +199,7 @@ tr_status_t tr_store_add(tr_store_t *store, const Tryst__V1__Job *job, const cha
   return end_transaction(store, status);
 }
 
-tr_status_t tr_store_update(tr_store_t *store, const Tryst__V1__Job *job, const Tryst__V1__Job *results) {
+tr_status_t tr_job_store_update(tr_job_store_t *store, const Tryst__V1__Job *job, const Tryst__V1__Job *results) {
   TR_TRY(execute(store, "BEGIN IMMEDIATE"));
   tr_status_t status = change(store, "UPDATE jobs SET state = :state, job = :message WHERE id = :id",
                               (parameters_t){job->id, .state = job->state, .message = job});
@@ -210,31 +210,33 @@ tr_status_t tr_store_update(tr_store_t *store, const Tryst__V1__Job *job, const 
   return end_transaction(store, status);
 }
 
-tr_status_t tr_store_remove(tr_store_t *store, const char *id) {
+tr_status_t tr_job_store_remove(tr_job_store_t *store, const char *id) {
   return change(store, "DELETE FROM jobs WHERE id = :id", (parameters_t){.id = id});
 }
 
-tr_status_t tr_store_read(tr_store_t *store, const char *id, tr_arena_t *arena, Tryst__V1__Job **out_job) {
+tr_status_t tr_job_store_read(tr_job_store_t *store, const char *id, tr_arena_t *arena, Tryst__V1__Job **out_job) {
   return read_message(store, "SELECT job FROM jobs WHERE id = :id", id, &tryst__v1__job__descriptor, arena, out_job);
 }
 
-tr_status_t tr_store_read_spec(tr_store_t *store, const char *id, tr_arena_t *arena, Tryst__V1__JobSpec **out_spec) {
+tr_status_t tr_job_store_read_spec(tr_job_store_t *store, const char *id, tr_arena_t *arena,
+                                   Tryst__V1__JobSpec **out_spec) {
   return read_message(store, "SELECT spec FROM specs WHERE id = :id", id, &tryst__v1__job_spec__descriptor, arena,
                       out_spec);
 }
 
-tr_status_t tr_store_read_results(tr_store_t *store, const char *id, tr_arena_t *arena, Tryst__V1__Job **out_results) {
+tr_status_t tr_job_store_read_results(tr_job_store_t *store, const char *id, tr_arena_t *arena,
+                                      Tryst__V1__Job **out_results) {
   return read_message(store, "SELECT results FROM results WHERE id = :id", id, &tryst__v1__job__descriptor, arena,
                       out_results);
 }
 
-tr_status_t tr_store_read_by_request(tr_store_t *store, const char *request_id, tr_arena_t *arena,
-                                     Tryst__V1__Job **out_job) {
+tr_status_t tr_job_store_read_by_request(tr_job_store_t *store, const char *request_id, tr_arena_t *arena,
+                                         Tryst__V1__Job **out_job) {
   return read_message(store, "SELECT job FROM jobs WHERE request_id = :id", request_id, &tryst__v1__job__descriptor,
                       arena, out_job);
 }
 
-static tr_status_t read_next(tr_store_t *store, const char *sql, tr_job_state_t state, int64_t *number,
+static tr_status_t read_next(tr_job_store_t *store, const char *sql, tr_job_state_t state, int64_t *number,
                              tr_arena_t *arena, Tryst__V1__Job **out_job) {
   *out_job = NULL;
   AUTO_QUERY query = {0};
@@ -244,23 +246,23 @@ static tr_status_t read_next(tr_store_t *store, const char *sql, tr_job_state_t 
   return unpack_first_column(store, &query, &tryst__v1__job__descriptor, arena, out_job);
 }
 
-tr_status_t tr_store_read_earlier(tr_store_t *store, tr_job_state_t state, int64_t *number, tr_arena_t *arena,
-                                  Tryst__V1__Job **out_job) {
+tr_status_t tr_job_store_read_earlier(tr_job_store_t *store, tr_job_state_t state, int64_t *number, tr_arena_t *arena,
+                                      Tryst__V1__Job **out_job) {
   const char *sql =
       state ? "SELECT job, number FROM jobs WHERE state = :state AND number < :number ORDER BY number DESC LIMIT 1"
             : "SELECT job, number FROM jobs WHERE number < :number ORDER BY number DESC LIMIT 1";
   return read_next(store, sql, state, number, arena, out_job);
 }
 
-tr_status_t tr_store_read_later_unfinished(tr_store_t *store, int64_t *number, tr_arena_t *arena,
-                                           Tryst__V1__Job **out_job) {
+tr_status_t tr_job_store_read_later_unfinished(tr_job_store_t *store, int64_t *number, tr_arena_t *arena,
+                                               Tryst__V1__Job **out_job) {
   return read_next(store,
                    "SELECT job, number FROM jobs NOT INDEXED WHERE state < :state AND number > :number"
                    " ORDER BY number LIMIT 1",
                    TR_JOB_STATE(SUCCEEDED), number, arena, out_job);
 }
 
-tr_status_t tr_store_count(tr_store_t *store, tr_job_state_t state, int64_t *out_count) {
+tr_status_t tr_job_store_count(tr_job_store_t *store, tr_job_state_t state, int64_t *out_count) {
   return read_integer(store, "SELECT count(*) FROM jobs WHERE state = :state", (parameters_t){.state = state},
                       out_count);
 }

@@ -3,34 +3,36 @@
 
 #include "services/jobs/jobs.h"
 
-typedef struct tr_store tr_store_t;
+typedef struct tr_job_store tr_job_store_t;
 
 // Refuses a folder that another process has open, or that a newer release has written. If `folder` is NULL, the store
 // keeps up to `cache_size` bytes in memory and the rest in a temporary file, which has no name and ends with it.
-tr_status_t tr_store_open(const char *folder, size_t cache_size, tr_store_t **out_store);
-void tr_store_close(tr_store_t *store);
+tr_status_t tr_job_store_open(const char *folder, size_t cache_size, tr_job_store_t **out_store);
+void tr_job_store_close(tr_job_store_t *store);
 
 // `request_id` may be empty.
-tr_status_t tr_store_add(tr_store_t *store, const Tryst__V1__Job *job, const char *request_id,
-                         const Tryst__V1__JobSpec *spec);
+tr_status_t tr_job_store_add(tr_job_store_t *store, const Tryst__V1__Job *job, const char *request_id,
+                             const Tryst__V1__JobSpec *spec);
 
 // A job that has ended loses its spec. `results` is NULL, or a job that has nothing but results with their tensors.
-tr_status_t tr_store_update(tr_store_t *store, const Tryst__V1__Job *job, const Tryst__V1__Job *results);
+tr_status_t tr_job_store_update(tr_job_store_t *store, const Tryst__V1__Job *job, const Tryst__V1__Job *results);
 
-tr_status_t tr_store_remove(tr_store_t *store, const char *id);
+tr_status_t tr_job_store_remove(tr_job_store_t *store, const char *id);
 
 // What these read lives in `arena`. NOT_FOUND if there is none.
-tr_status_t tr_store_read(tr_store_t *store, const char *id, tr_arena_t *arena, Tryst__V1__Job **out_job);
-tr_status_t tr_store_read_spec(tr_store_t *store, const char *id, tr_arena_t *arena, Tryst__V1__JobSpec **out_spec);
-tr_status_t tr_store_read_results(tr_store_t *store, const char *id, tr_arena_t *arena, Tryst__V1__Job **out_results);
-tr_status_t tr_store_read_by_request(tr_store_t *store, const char *request_id, tr_arena_t *arena,
-                                     Tryst__V1__Job **out_job);
+tr_status_t tr_job_store_read(tr_job_store_t *store, const char *id, tr_arena_t *arena, Tryst__V1__Job **out_job);
+tr_status_t tr_job_store_read_spec(tr_job_store_t *store, const char *id, tr_arena_t *arena,
+                                   Tryst__V1__JobSpec **out_spec);
+tr_status_t tr_job_store_read_results(tr_job_store_t *store, const char *id, tr_arena_t *arena,
+                                      Tryst__V1__Job **out_results);
+tr_status_t tr_job_store_read_by_request(tr_job_store_t *store, const char *request_id, tr_arena_t *arena,
+                                         Tryst__V1__Job **out_job);
 
 // Jobs are numbered in the order of their submission. These walk over them: each gives the job next to `*number`, or
 // NULL, and moves `*number` there. A `state` of zero stands for any.
-tr_status_t tr_store_read_earlier(tr_store_t *store, tr_job_state_t state, int64_t *number, tr_arena_t *arena,
-                                  Tryst__V1__Job **out_job);
-tr_status_t tr_store_read_later_unfinished(tr_store_t *store, int64_t *number, tr_arena_t *arena,
-                                           Tryst__V1__Job **out_job);
+tr_status_t tr_job_store_read_earlier(tr_job_store_t *store, tr_job_state_t state, int64_t *number, tr_arena_t *arena,
+                                      Tryst__V1__Job **out_job);
+tr_status_t tr_job_store_read_later_unfinished(tr_job_store_t *store, int64_t *number, tr_arena_t *arena,
+                                               Tryst__V1__Job **out_job);
 
-tr_status_t tr_store_count(tr_store_t *store, tr_job_state_t state, int64_t *out_count);
+tr_status_t tr_job_store_count(tr_job_store_t *store, tr_job_state_t state, int64_t *out_count);

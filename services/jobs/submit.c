@@ -15,7 +15,7 @@ typedef struct {
   Tryst__V1__Job *job;
   tr_job_plan_t plan;
   int32_t awaited_count;
-  tr_program_waiter_t waiter;
+  tr_prepared_graph_waiter_t waiter;
   tr_work_t work;
   tr_status_t status;
 } submission_t;
@@ -26,7 +26,7 @@ static tr_status_t find_earlier_locked(submission_t *submission, Tryst__V1__Job 
   TR_TRY(tr_jobs_enter_locked(jobs));
   Tryst__V1__Job *stored;
   tr_status_t status =
-      tr_store_read_by_request(jobs->store, submission->message->request_id, &submission->arena, &stored);
+      tr_job_store_read_by_request(jobs->store, submission->message->request_id, &submission->arena, &stored);
   if (!status) return tr_jobs_read_locked(jobs, stored->id, &submission->arena, out_job);
   if (tr_status_code(status) != TR_NOT_FOUND) return status;
   tr_status_free(status);
@@ -81,7 +81,7 @@ static void answer(submission_t *submission) {
 static void await_next_program(tr_work_t *work);
 
 // A task that is missing is no fault of the job, which has its retries for that.
-static void on_program_ready(tr_program_waiter_t *waiter, tr_status_t status) {
+static void on_program_ready(tr_prepared_graph_waiter_t *waiter, tr_status_t status) {
   submission_t *submission = TR_CONTAINER_OF(waiter, submission_t, waiter);
   if (tr_is_passing_fault(status)) {
     tr_status_free(status);
@@ -98,8 +98,8 @@ static void await_next_program(tr_work_t *work) {
     answer(submission);
     return;
   }
-  submission->waiter = (tr_program_waiter_t){.ready = on_program_ready};
-  tr_program_await(submission->plan.programs.items[submission->awaited_count++], &submission->waiter);
+  submission->waiter = (tr_prepared_graph_waiter_t){.ready = on_program_ready};
+  tr_prepared_graph_await(submission->plan.programs.items[submission->awaited_count++], &submission->waiter);
 }
 
 static tr_status_t describe_job(void *context) {

@@ -44,16 +44,16 @@ void tr_job_drop_history(Tryst__V1__Job *job) {
 
 static void tell_locked(tr_ticket_t *ticket, tr_watcher_t *watcher) {
   bool has_ended = tr_job_has_ended(ticket->job);
-  watcher->is_behind = !has_ended && tr_dialog_backlog(watcher->dialog);
+  watcher->is_behind = !has_ended && tr_server_stream_backlog(watcher->server_stream);
   if (watcher->is_behind) return;
   TR_AUTO_ARENA arena = {0};
   Tryst__V1__Job *job = NULL;
   tr_status_t status = tr_message_copy(ticket->job, &arena, &job);
   if (!status) {
     tr_job_drop_history(job);
-    tr_dialog_write_message(watcher->dialog, job);
+    tr_server_stream_write_message(watcher->server_stream, job);
   }
-  if (status || has_ended) tr_dialog_finish(watcher->dialog, status);
+  if (status || has_ended) tr_server_stream_finish(watcher->server_stream, status);
 }
 
 static void tell_all_locked(tr_ticket_t *ticket) {
@@ -88,7 +88,7 @@ void tr_ticket_catch_up(tr_ticket_t *ticket, tr_watcher_t *watcher) {
 void tr_ticket_dismiss_watchers(tr_ticket_t *ticket, tr_status_t reason) {
   tr_lock(&ticket->mutex);
   TR_LIST_FOR_EACH (link, &ticket->watchers)
-    tr_dialog_finish(TR_CONTAINER_OF(link, tr_watcher_t, link)->dialog, tr_status_clone(reason));
+    tr_server_stream_finish(TR_CONTAINER_OF(link, tr_watcher_t, link)->server_stream, tr_status_clone(reason));
   tr_unlock(&ticket->mutex);
 }
 

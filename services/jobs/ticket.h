@@ -67,16 +67,16 @@ void tr_ticket_end(tr_ticket_t *ticket, Tryst__V1__Job *final, tr_arena_t *arena
 
 // One Watch call. The caller keeps it alive until tr_ticket_unwatch.
 typedef struct {
-  tr_dialog_t *dialog;
+  tr_server_stream_t *server_stream;
   tr_list_t link;  // These two are private.
   bool is_behind;
 } tr_watcher_t;
 
-// Writes the job to the dialog now and whenever there is news, and finishes the dialog when the job ends.
+// Writes the job to the server stream now and whenever there is news, and finishes the server stream when the job ends.
 void tr_ticket_watch(tr_ticket_t *ticket, tr_watcher_t *watcher);
 void tr_ticket_unwatch(tr_ticket_t *ticket, tr_watcher_t *watcher);
 
-// For when the dialog has drained: a watcher gets no news while an earlier message is waiting to leave.
+// For when the server stream has drained: a watcher gets no news while an earlier message is waiting to leave.
 void tr_ticket_catch_up(tr_ticket_t *ticket, tr_watcher_t *watcher);
 
 void tr_ticket_tell_watchers(tr_ticket_t *ticket);

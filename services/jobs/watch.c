@@ -1,4 +1,4 @@
-// The Watch call. It lives as long as its dialog is open, or the job is being looked up.
+// The Watch call. It lives as long as its server stream is open, or the job is being looked up.
 #include "base/alloc.h"
 #include "services/jobs/service.h"
 
@@ -18,7 +18,7 @@ static void destroy(tr_object_t *object) {
   call_t *call = (call_t *)object;
   TR_AUTO_TICKET *ticket = call->ticket;
   if (ticket) tr_ticket_unwatch(ticket, &call->watcher);
-  tr_dialog_release(call->watcher.dialog);
+  tr_server_stream_release(call->watcher.server_stream);
   tr_arena_deinit(&call->arena);
   tr_free(call);
 }
@@ -32,10 +32,10 @@ static tr_status_t join_locked(call_t *call) {
     return TR_OK;
   }
   Tryst__V1__Job *job;
-  TR_TRY(tr_store_read(call->jobs->store, call->request->id, &call->arena, &job));
+  TR_TRY(tr_job_store_read(call->jobs->store, call->request->id, &call->arena, &job));
   tr_job_drop_history(job);
-  tr_dialog_write_message(call->watcher.dialog, job);
-  tr_dialog_finish(call->watcher.dialog, TR_OK);
+  tr_server_stream_write_message(call->watcher.server_stream, job);
+  tr_server_stream_finish(call->watcher.server_stream, TR_OK);
   return TR_OK;
 }
 
@@ -44,7 +44,7 @@ static void look_up(tr_work_t *work) {
   tr_lock(&call->jobs->mutex);
   tr_status_t status = join_locked(call);
   tr_unlock(&call->jobs->mutex);
-  if (status) tr_dialog_finish(call->watcher.dialog, tr_status_make_printable(status));
+  if (status) tr_server_stream_finish(call->watcher.server_stream, tr_status_make_printable(status));
   tr_release(&call->object);
 }
 
@@ -57,7 +57,7 @@ static void on_received(tr_object_t *owner, const tr_reader_t *message) {
   call_t *call = (call_t *)owner;
   tr_status_t status = read_request(call, message);
   if (status) {
-    tr_dialog_finish(call->watcher.dialog, status);
+    tr_server_stream_finish(call->watcher.server_stream, status);
     return;
   }
   tr_retain(owner);
@@ -72,18 +72,18 @@ static void on_drained(tr_object_t *owner) {
 
 static void on_closed(TR_UNUSED tr_object_t *owner) {}
 
-void tr_serve_watch(void *jobs, tr_dialog_t *dialog) {
+void tr_serve_watch(void *jobs, tr_server_stream_t *server_stream) {
   static const tr_class_t type = {"watch", destroy};
-  static const tr_dialog_handler_t handler = {on_received, on_drained, on_closed};
+  static const tr_server_stream_handler_t handler = {on_received, on_drained, on_closed};
   call_t *call = TR_NEW(call_t);
   if (!call) {
-    tr_dialog_finish(dialog, tr_out_of_memory());
+    tr_server_stream_finish(server_stream, tr_out_of_memory());
     return;
   }
   tr_object_init(&call->object, &type);
   call->jobs = jobs;
-  call->watcher.dialog = tr_dialog_retain(dialog);
-  tr_dialog_begin(dialog, &handler, &call->object);
-  tr_dialog_read(dialog);
+  call->watcher.server_stream = tr_server_stream_retain(server_stream);
+  tr_server_stream_begin(server_stream, &handler, &call->object);
+  tr_server_stream_read(server_stream);
   tr_release(&call->object);
 }

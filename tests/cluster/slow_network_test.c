@@ -39,7 +39,7 @@ static void swap(tr_request_t *request) {
 }
 
 static struct {
-  tr_loop_t *loop;
+  tr_event_loop_t *loop;
   tr_listener_t *listener;
   test_relay_t *relay;
   const char *address;
@@ -47,7 +47,7 @@ static struct {
 
 static int start_server(TR_UNUSED void **state) {
   tr_listener_options_t options = {.address = test_free_address(), .silence_timeout = TIMEOUT};
-  assert_ok(tr_loop_create(NULL, &server.loop));
+  assert_ok(tr_event_loop_create(NULL, &server.loop));
   assert_ok(tr_listener_create_with_options(server.loop, options, &server.listener));
   assert_ok(tr_listener_add_method(server.listener, METHOD, swap, NULL, NULL));
   tr_listener_start(server.listener);
@@ -60,9 +60,9 @@ static int start_server(TR_UNUSED void **state) {
 static int stop_server(void **state) {
   test_relay_stop(server.relay);
   tr_listener_stop(server.listener);
-  tr_loop_drain(server.loop);
+  tr_event_loop_drain(server.loop);
   tr_listener_destroy(server.listener);
-  tr_loop_destroy(server.loop);
+  tr_event_loop_destroy(server.loop);
   return test_clean_up_processes(state);
 }
 
@@ -95,21 +95,21 @@ static void end_call(tr_unary_t *unary, tr_status_t status, tr_reader_t response
 }
 
 static tr_status_t call_as_a_task(const char *address, size_t size, size_t *out_size) {
-  tr_loop_t *loop;
+  tr_event_loop_t *loop;
   tr_timers_t *timers;
-  tr_caller_t *caller;
-  assert_ok(tr_loop_create(NULL, &loop));
+  tr_async_client_t *caller;
+  assert_ok(tr_event_loop_create(NULL, &loop));
   assert_ok(tr_timers_create(&timers));
-  assert_ok(tr_caller_create(loop, timers, TIMEOUT, &caller));
+  assert_ok(tr_async_client_create(loop, timers, TIMEOUT, &caller));
   unary_call_t call = {.unary = {address, .method = METHOD, .deadline = tr_now() + PATIENCE, .done = end_call}};
   sem_init(&call.ended, false, 0);
   tr_rope_t request = message_of(size);
   tr_unary_start(caller, &call.unary, &request);
   sem_wait(&call.ended);
-  tr_caller_close(caller);
-  tr_loop_destroy(loop);
+  tr_async_client_close(caller);
+  tr_event_loop_destroy(loop);
   tr_timers_destroy(timers);
-  tr_caller_destroy(caller);
+  tr_async_client_destroy(caller);
   *out_size = call.size;
   return call.status;
 }

@@ -16,8 +16,8 @@
 
 typedef struct {
   test_cluster_t cluster;
-  tr_loop_t *loop;
-  tr_caller_t *caller;
+  tr_event_loop_t *loop;
+  tr_async_client_t *caller;
   tr_arena_t arena;
   uint64_t incarnations[2];  // Of the ps tasks.
   bool is_sessionless;
@@ -78,8 +78,8 @@ static void open_session(int task, const char *handle, uint64_t master_incarnati
 
 static void begin(const char *const *flags) {
   scene = (scene_t){.cluster = test_cluster_plan()};
-  assert_ok(tr_loop_create(NULL, &scene.loop));
-  assert_ok(tr_caller_create(scene.loop, NULL, 0, &scene.caller));
+  assert_ok(tr_event_loop_create(NULL, &scene.loop));
+  assert_ok(tr_async_client_create(scene.loop, NULL, 0, &scene.caller));
   for (int task = TEST_PS_0; task <= TEST_PS_1; task++) {
     test_cluster_start_task(&scene.cluster, task, flags);
     scene.incarnations[task] = incarnation_of(task);
@@ -88,9 +88,9 @@ static void begin(const char *const *flags) {
 }
 
 static int end(void **state) {
-  tr_caller_close(scene.caller);
-  tr_loop_destroy(scene.loop);
-  tr_caller_destroy(scene.caller);
+  tr_async_client_close(scene.caller);
+  tr_event_loop_destroy(scene.loop);
+  tr_async_client_destroy(scene.caller);
   tr_arena_deinit(&scene.arena);
   return clean_up_faults(state);
 }

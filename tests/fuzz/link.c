@@ -83,7 +83,7 @@ static tr_status_t read_frames(tr_str_t input) {
 }
 
 static tr_packet_t tensor_packet(uint64_t id, uint64_t edge) {
-  return (tr_packet_t){TR_PACKET_TENSOR, id, .tensor = {.key.edge = edge, .wants_receipt = edge},
+  return (tr_packet_t){TR_PACKET_TENSOR, id, .tensor = {.key.edge = edge, .wants_ack = edge},
                        .payload = tr_tensor_scalar(TR_INT32, &(int32_t){7})};
 }
 
@@ -135,7 +135,7 @@ static tr_status_t register_and_run(tr_str_t input) {
   tr_status_t status = begin(request);
   for (uint64_t edge = 0; edge < 2; edge++) {
     tr_packet_t packet = tensor_packet(first_id, edge);
-    packet.tensor.wants_receipt = false;
+    packet.tensor.wants_ack = false;
     test_mock_master_send(master, &packet);
   }
   tr_packet_t start = {TR_PACKET_START, first_id, .start = {first_id, FUZZ_CALL_TIME}};

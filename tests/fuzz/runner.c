@@ -39,7 +39,7 @@ typedef struct {
   tr_graph_t graph;
   tr_index_t names;
   bool *is_needed;  // By node.
-  tr_optimizer_t optimizer;
+  tr_optimizer_options_t optimizer;
   tr_kernel_cache_t stateful_kernels;
   tr_plan_options_t options;
 } session_t;
@@ -118,7 +118,7 @@ static tr_status_t run(step_t *step, int64_t timeout) {
                                       .rendezvous = &step->rendezvous,
                                       .results = step->results,
                                       .result_count = step->result_count});
-  tr_agenda_run();
+  tr_run_deferred();
   test_gate_wait(&step->has_finished);
   tr_timer_stop(device->timers, &step->timer);
   tr_cancel_unwatch(&step->cancel, &step->watch);
@@ -165,7 +165,7 @@ static tr_status_t run_steps(session_t *session, int64_t timeout, tr_tensor_t *o
 
 // Input pipelines wind down in the background.
 static void await_background(tr_device_t *device) {
-  tr_agenda_run();
+  tr_run_deferred();
   tr_lock(&device->mutex);
   while (device->background_count) tr_wait(&device->background_ended, &device->mutex);
   tr_unlock(&device->mutex);
@@ -188,13 +188,13 @@ tr_status_t fuzz_run_graph(const Tensorflow__GraphDef *def, int64_t timeout, tr_
   fuzz_require(tr_functions_create(fuzz_ops(), &session.optimizer, options, &functions));
   options->functions = functions;
 
-  tr_agenda_open(TR_AGENDA_BRIEF);
+  tr_thread_set_kind(TR_THREAD_NETWORK);
   tr_status_t status = run_steps(&session, timeout, out_result);
   tr_kernel_cache_deinit(&session.stateful_kernels);
   tr_functions_close(functions);
   tr_resources_destroy(options->resources);
   await_background(device);
-  tr_agenda_open(TR_AGENDA_NONE);
+  tr_thread_set_kind(TR_THREAD_OTHER);
   tr_arena_deinit(&session.arena);
   return status;
 }

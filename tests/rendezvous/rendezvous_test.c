@@ -42,11 +42,11 @@ static void receive(tr_rendezvous_t *rendezvous, receiver_t *receiver, tr_key_t 
   tr_rendezvous_recv(rendezvous, &receiver->recv);
 }
 
-static tr_code_t send_number(tr_rendezvous_t *rendezvous, tr_parcel_t parcel, int32_t number) {
-  tr_status_t status = tr_tensor_create_zeros(NULL, TR_INT32, TR_SHAPE(ELEMENTS), &parcel.value);
+static tr_code_t send_number(tr_rendezvous_t *rendezvous, tr_tensor_message_t message, int32_t number) {
+  tr_status_t status = tr_tensor_create_zeros(NULL, TR_INT32, TR_SHAPE(ELEMENTS), &message.value);
   if (!status) {
-    *(int32_t *)tr_tensor_data(&parcel.value) = number;
-    status = tr_rendezvous_send(rendezvous, TR_ROUTE_LOCAL, &parcel);
+    *(int32_t *)tr_tensor_data(&message.value) = number;
+    status = tr_rendezvous_send(rendezvous, TR_ROUTE_LOCAL, &message);
   }
   tr_code_t code = tr_status_code(status);
   tr_status_free(status);
@@ -61,7 +61,7 @@ static void pass_deadline(tr_timer_t *timer) {
 
 static void act(scene_t *scene, event_t event) {
   switch (event) {
-    case SEND: scene->send_code = send_number(&scene->rendezvous, (tr_parcel_t){.key = key}, 7); break;
+    case SEND: scene->send_code = send_number(&scene->rendezvous, (tr_tensor_message_t){.key = key}, 7); break;
     case RECEIVE: receive(&scene->rendezvous, &scene->receiver, key, &scene->cancel); break;
     case CANCEL: tr_cancel_fire(&scene->cancel, tr_error(TR_CANCELLED, "unwanted")); break;
     case ABORT: tr_rendezvous_abort(&scene->rendezvous, tr_error(TR_ABORTED, "failed")); break;
@@ -168,7 +168,8 @@ static void each_key_is_first_in_first_out_past_a_cancelled_receive(TR_UNUSED vo
   receive(&scene.rendezvous, &receivers[1], key, NULL);
   receive(&scene.rendezvous, &receivers[2], (tr_key_t){2, 1, 3}, NULL);  // It has the same hash.
   act(&scene, CANCEL);
-  for (int32_t number = 1; number <= 3; number++) send_number(&scene.rendezvous, (tr_parcel_t){.key = key}, number);
+  for (int32_t number = 1; number <= 3; number++)
+    send_number(&scene.rendezvous, (tr_tensor_message_t){.key = key}, number);
   receive(&scene.rendezvous, &receivers[3], key, NULL);
   assert_int_equal(receivers[1].number, 1);
   assert_int_equal(receivers[2].done_count, 0);
@@ -180,25 +181,25 @@ static void each_key_is_first_in_first_out_past_a_cancelled_receive(TR_UNUSED vo
 
 static void a_dead_tensor_arrives_as_such(TR_UNUSED void **state) {
   scene_t scene = {0};
-  assert_ok(tr_rendezvous_send(&scene.rendezvous, TR_ROUTE_LOCAL, &(tr_parcel_t){.key = key}));
+  assert_ok(tr_rendezvous_send(&scene.rendezvous, TR_ROUTE_LOCAL, &(tr_tensor_message_t){.key = key}));
   act(&scene, RECEIVE);
   assert_int_equal(scene.receiver.code, TR_CODE_OK);
   assert_int_equal(scene.receiver.number, -1);
   clear(&scene);
 }
 
-static void a_receipt_goes_out_only_when_the_tensor_is_received(TR_UNUSED void **state) {
+static void a_ack_goes_out_only_when_the_tensor_is_received(TR_UNUSED void **state) {
   scene_t scene = {0};
   receiver_t sender = {0};
-  send_number(&scene.rendezvous, (tr_parcel_t){.key = key, .wants_receipt = true}, 7);
-  receive(&scene.rendezvous, &sender, tr_receipt_key(key), NULL);
+  send_number(&scene.rendezvous, (tr_tensor_message_t){.key = key, .wants_ack = true}, 7);
+  receive(&scene.rendezvous, &sender, tr_ack_key(key), NULL);
   assert_int_equal(sender.done_count, 0);
   act(&scene, RECEIVE);
   assert_int_equal(sender.done_count, 1);
   clear(&scene);
 }
 
-static void one_tensor_in_each_window_asks_for_a_receipt(TR_UNUSED void **state) {
+static void one_tensor_in_each_window_asks_for_a_ack(TR_UNUSED void **state) {
   TR_AUTO_TENSOR quarter = {0};
   assert_ok(tr_tensor_create(NULL, TR_UINT8, TR_SHAPE(TR_CREDIT_WINDOW / 4), &quarter));
   size_t spent = 0;
@@ -211,8 +212,8 @@ int main(void) {
       leak_checked_test(a_receive_ends_once_when_all_events_race),
       leak_checked_test(each_key_is_first_in_first_out_past_a_cancelled_receive),
       leak_checked_test(a_dead_tensor_arrives_as_such),
-      leak_checked_test(a_receipt_goes_out_only_when_the_tensor_is_received),
-      leak_checked_test(one_tensor_in_each_window_asks_for_a_receipt),
+      leak_checked_test(a_ack_goes_out_only_when_the_tensor_is_received),
+      leak_checked_test(one_tensor_in_each_window_asks_for_a_ack),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -10,7 +10,7 @@
 
 struct test_mock_master {
   tr_device_t *device;
-  tr_loop_t *loop;
+  tr_event_loop_t *loop;
   tr_listener_t *listener;
   tr_links_t *links;
   tr_peer_t *task;
@@ -39,7 +39,7 @@ static void ignore_loss(TR_UNUSED void *context, TR_UNUSED tr_peer_t *peer, TR_U
 
 static tr_status_t connect_to(test_mock_master_t *master, const char *address) {
   TR_TRY(tr_device_create((tr_device_options_t){.stream_count = 1}, &master->device));
-  TR_TRY(tr_loop_create(NULL, &master->loop));
+  TR_TRY(tr_event_loop_create(NULL, &master->loop));
   TR_TRY(tr_listener_create(master->loop, "127.0.0.1:0", NULL, &master->listener));
   TR_TRY(tr_links_create(master->loop, master->listener, master->device, NULL,
                          (tr_link_options_t){.connect_timeout = PATIENCE},
@@ -58,9 +58,9 @@ void test_mock_master_destroy(test_mock_master_t *master) {
   tr_peer_release(master->task);
   tr_links_close(master->links);
   tr_listener_stop(master->listener);
-  tr_loop_drain(master->loop);
+  tr_event_loop_drain(master->loop);
   tr_listener_destroy(master->listener);
-  tr_loop_destroy(master->loop);
+  tr_event_loop_destroy(master->loop);
   tr_device_drain(master->device);
   tr_links_destroy(master->links);
   tr_device_destroy(master->device);

@@ -21,9 +21,9 @@ static void an_abort_that_overtakes_its_start_keeps_the_step_from_starting(TR_UN
   tr_worker_options_t options = {.task = &task};
   tr_worker_t *worker;
   assert_ok(tr_device_create((tr_device_options_t){.stream_count = 1}, &options.device));
-  tr_loop_t *loop;
+  tr_event_loop_t *loop;
   tr_listener_t *listener;
-  assert_ok(tr_loop_create(NULL, &loop));
+  assert_ok(tr_event_loop_create(NULL, &loop));
   assert_ok(tr_listener_create(loop, "127.0.0.1:0", NULL, &listener));
   assert_ok(tr_links_create(loop, listener, options.device, NULL, (tr_link_options_t){0}, (tr_receiver_t){0},
                             &options.links));
@@ -41,9 +41,9 @@ static void an_abort_that_overtakes_its_start_keeps_the_step_from_starting(TR_UN
   tr_links_close(options.links);
   tr_listener_stop(listener);
   tr_worker_stop(worker);
-  tr_loop_drain(loop);
+  tr_event_loop_drain(loop);
   tr_listener_destroy(listener);
-  tr_loop_destroy(loop);
+  tr_event_loop_destroy(loop);
   tr_device_drain(options.device);
   tr_worker_destroy(worker);
   tr_links_destroy(options.links);

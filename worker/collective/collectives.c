@@ -11,7 +11,7 @@ static tr_status_t send_to_self(tr_peer_t *peer, tr_packet_t *packet) {
 }
 
 // The loss of any other packet is made up for by the news that the link has broken.
-static void bounce(tr_post_t *post, tr_packet_kind_t kind, uint64_t id, tr_status_t status) {
+static void bounce(tr_send_queue_t *post, tr_packet_kind_t kind, uint64_t id, tr_status_t status) {
   tr_part_t *part = kind == TR_PACKET_OFFER ? tr_part_find(TR_CONTAINER_OF(post, tr_hub_t, post), id) : NULL;
   if (part && tr_status_code(status) != TR_UNAVAILABLE) {
     tr_part_end(part, status, TR_TELL_GROUP);
@@ -22,10 +22,10 @@ static void bounce(tr_post_t *post, tr_packet_kind_t kind, uint64_t id, tr_statu
 
 static bool place(void *context, tr_packet_t *packet, tr_dtype_t dtype, int64_t count) {
   tr_hub_t *hub = context;
-  tr_post_lock(&hub->post);
+  tr_send_queue_lock(&hub->post);
   const tr_part_t *part = tr_part_find(hub, packet->id);
   bool is_placed = part && part->state == TR_PART_RUNNING && tr_ring_place(&part->ring, packet, dtype, count);
-  tr_post_unlock(&hub->post);
+  tr_send_queue_unlock(&hub->post);
   return is_placed;
 }
 
@@ -56,13 +56,13 @@ void tr_collectives_destroy(tr_collectives_t *collectives) {
   tr_table_deinit(&hub->meetings);
   tr_table_deinit(&hub->places);
   tr_table_deinit(&hub->groups);
-  tr_post_deinit(&hub->post);
+  tr_send_queue_deinit(&hub->post);
   tr_free(hub);
 }
 
 void tr_collectives_receive(tr_collectives_t *collectives, tr_peer_t *from, tr_packet_t *packet) {
   tr_hub_t *hub = hub_of(collectives);
-  tr_post_lock(&hub->post);
+  tr_send_queue_lock(&hub->post);
   if (from->is_lost) {
     // Nothing may come to depend on this link, since its loss may have been dealt with already.
   } else if (packet->kind == TR_PACKET_SEEK || packet->kind == TR_PACKET_OMEN) {
@@ -72,49 +72,49 @@ void tr_collectives_receive(tr_collectives_t *collectives, tr_peer_t *from, tr_p
   } else {
     tr_part_receive(tr_part_find(hub, packet->id), packet);
   }
-  tr_post_unlock(&hub->post);
+  tr_send_queue_unlock(&hub->post);
 }
 
 void tr_collectives_lose(tr_collectives_t *collectives, tr_peer_t *peer, tr_status_t reason) {
   tr_hub_t *hub = hub_of(collectives);
-  tr_post_lock(&hub->post);
+  tr_send_queue_lock(&hub->post);
   tr_parts_lose_peer(hub, peer, reason);
   tr_groups_lose_peer(hub, peer, reason);
   tr_meetings_lose_peer(hub, peer, reason);
-  tr_post_unlock(&hub->post);
+  tr_send_queue_unlock(&hub->post);
 }
 
 void tr_collectives_let_down(const tr_services_t *services, const tr_context_t *step, int32_t group_key) {
   tr_hub_t *hub = hub_of(services->collectives);
-  tr_post_lock(&hub->post);
+  tr_send_queue_lock(&hub->post);
   tr_groups_let_down(hub, services, step, group_key);
-  tr_post_unlock(&hub->post);
+  tr_send_queue_unlock(&hub->post);
 }
 
 void tr_collectives_leave(const tr_services_t *services, tr_status_t reason) {
   tr_hub_t *hub = hub_of(services->collectives);
-  tr_post_lock(&hub->post);
+  tr_send_queue_lock(&hub->post);
   tr_groups_forget_session(hub, services, reason);
   if (services->owner.id) tr_places_release(hub, services->owner.id);
-  tr_post_unlock(&hub->post);
+  tr_send_queue_unlock(&hub->post);
 }
 
 void tr_collectives_reset(tr_collectives_t *collectives) {
   tr_hub_t *hub = hub_of(collectives);
-  tr_post_lock(&hub->post);
+  tr_send_queue_lock(&hub->post);
   tr_groups_forget_idle(hub, 0);
   tr_places_release(hub, 0);
-  tr_post_unlock(&hub->post);
+  tr_send_queue_unlock(&hub->post);
 }
 
 void tr_collectives_report(tr_collectives_t *collectives, tr_report_t *report) {
   tr_hub_t *hub = hub_of(collectives);
   size_t waiting = 0;
-  tr_post_lock(&hub->post);
+  tr_send_queue_lock(&hub->post);
   TR_LIST_FOR_EACH (group, &hub->busy_groups) {
     TR_LIST_FOR_EACH (part, &TR_CONTAINER_OF(group, tr_group_t, place)->parts) waiting++;
   }
-  tr_post_unlock(&hub->post);
+  tr_send_queue_unlock(&hub->post);
   tr_report_gauge(report,
                   (tr_metric_t){.name = "tryst_collectives_in_progress", .help = "Collectives that this task is in."},
                   (double)waiting);

@@ -57,18 +57,18 @@ static tr_group_t *find_or_add(tr_hub_t *hub, int32_t key) {
 }
 
 // Sends the packet, which it consumes, to the other members; or while they are not known, to all who may be.
-static void tell_all(tr_hub_t *hub, const tr_roster_t *roster, const tr_services_t *services, tr_packet_t *packet) {
-  bool is_known = tr_roster_is_complete(roster);
+static void tell_all(tr_hub_t *hub, const tr_members_t *roster, const tr_services_t *services, tr_packet_t *packet) {
+  bool is_known = tr_members_is_complete(roster);
   for (int32_t i = 0; i < (is_known ? roster->size : services->cluster->tasks.count); i++) {
     if (i == (is_known ? roster->rank : services->task)) continue;
-    tr_peer_t *peer = is_known ? tr_peer_retain(tr_roster_at(roster, i)->peer) : NULL;
+    tr_peer_t *peer = is_known ? tr_peer_retain(tr_members_at(roster, i)->peer) : NULL;
     const char *address = is_known ? NULL : services->cluster->tasks.items[i].address;
     if (address && tr_links_protocol(hub->links, address) != TR_PROTOCOL_TENSORFLOW)
       tr_status_free(tr_links_find(hub->links, address, false, &peer));
     if (!peer) continue;
     tr_packet_t copy = *packet;
     tr_tensor_share(&packet->payload, &copy.payload);
-    tr_post_send(&hub->post, peer, &copy);
+    tr_send_queue_send(&hub->post, peer, &copy);
     tr_peer_release(peer);
   }
   tr_packet_deinit(packet);
@@ -77,7 +77,7 @@ static void tell_all(tr_hub_t *hub, const tr_roster_t *roster, const tr_services
 static tr_packet_t make_seek(const tr_group_t *group, bool is_answer) {
   tr_packet_t packet = {
       .kind = TR_PACKET_SEEK, .id = (uint32_t)group->key, .seek = {(uint64_t)group->roster->size, is_answer}};
-  tr_packet_set_text(&packet, tr_str(tr_roster_own_name(group->roster)));
+  tr_packet_set_text(&packet, tr_str(tr_members_own_name(group->roster)));
   return packet;
 }
 
@@ -131,23 +131,23 @@ static void seek_again(tr_hub_t *hub, tr_group_t *group, int64_t now) {
 static void on_tick(tr_timer_t *timer);
 
 static void tick_if_needed(tr_hub_t *hub, const tr_group_t *group) {
-  if (!is_idle(group) && (group->omen.status || !tr_roster_is_complete(group->roster)))
+  if (!is_idle(group) && (group->omen.status || !tr_members_is_complete(group->roster)))
     tr_timer_start(hub->device->timers, &hub->tick, tr_now() + TICK, on_tick);
 }
 
 static void on_tick(tr_timer_t *timer) {
   tr_hub_t *hub = TR_CONTAINER_OF(timer, tr_hub_t, tick);
-  tr_post_lock(&hub->post);
+  tr_send_queue_lock(&hub->post);
   int64_t now = tr_now();
   TR_LIST_FOR_EACH (link, &hub->busy_groups) {
     tr_group_t *group = TR_CONTAINER_OF(link, tr_group_t, place);
     if (group->omen.status && group->omen.time <= now - GRACE)
       end_let_down(group, tr_status_clone(group->omen.status), now - GRACE);
-    if (!is_idle(group) && !tr_roster_is_complete(group->roster) && group->seek_time <= now)
+    if (!is_idle(group) && !tr_members_is_complete(group->roster) && group->seek_time <= now)
       seek_again(hub, group, now);
     tick_if_needed(hub, group);
   }
-  tr_post_unlock(&hub->post);
+  tr_send_queue_unlock(&hub->post);
 }
 
 static tr_status_t wake(tr_hub_t *hub, tr_group_t *group, const tr_part_t *part) {
@@ -158,7 +158,7 @@ static tr_status_t wake(tr_hub_t *hub, tr_group_t *group, const tr_part_t *part)
     drop_omen(group);
   if (!group->roster || group->roster->size != size || !is_same_session || group->owes_return) {
     drop_roster(group);
-    if (!(group->roster = tr_roster_create(size, tr_services_own_task(services)->name, &hub->self)))
+    if (!(group->roster = tr_members_create(size, tr_services_own_task(services)->name, &hub->self)))
       return tr_out_of_memory();
     group->session = services->session;
     group->viable_time = part->start_time;
@@ -232,7 +232,7 @@ void tr_group_leave(tr_part_t *part, bool tells_others) {
   }
   if (!is_idle(group)) return;
   if (part->status) drop_omen(group);  // This task has had its share.
-  if (!tr_roster_is_complete(group->roster)) drop_roster(group);
+  if (!tr_members_is_complete(group->roster)) drop_roster(group);
   tr_list_unlink(&group->place);
   tr_list_append(&hub->idle_groups, &group->place);
   hub->idle_group_count++;
@@ -252,8 +252,8 @@ void tr_groups_let_down(tr_hub_t *hub, const tr_services_t *services, const tr_c
 
 // Consumes `status`.
 static void receive_omen(tr_hub_t *hub, tr_group_t *group, tr_peer_t *culprit, tr_status_t status) {
-  bool is_member = tr_roster_find_peer(group->roster, culprit) >= 0;
-  bool is_formed = tr_roster_is_complete(group->roster);
+  bool is_member = tr_members_find_peer(group->roster, culprit) >= 0;
+  bool is_formed = tr_members_is_complete(group->roster);
   if (is_member && !is_formed) {
     end_let_down(group, status, TR_NEVER);
   } else if ((is_idle(group) && is_recent(group->failed_time)) || (is_formed && !is_member)) {
@@ -269,22 +269,22 @@ static void receive_omen(tr_hub_t *hub, tr_group_t *group, tr_peer_t *culprit, t
 }
 
 static tr_status_t check_seeker(const tr_group_t *group, tr_str_t name, uint64_t size) {
-  const tr_roster_t *roster = group->roster;
+  const tr_members_t *roster = group->roster;
   TR_AUTO_BUF names = {0};
   TR_REQUIRE(size == (uint64_t)roster->size,
              "the members of collective group %d disagree on group_size: %s has %d, but %.*s has %d", group->key,
-             tr_roster_own_name(roster), roster->size, TR_STR_ARGS(name), (int32_t)size);
-  TR_REQUIRE(!tr_roster_is_complete(roster) || tr_roster_find_name(roster, name) >= 0,
+             tr_members_own_name(roster), roster->size, TR_STR_ARGS(name), (int32_t)size);
+  TR_REQUIRE(!tr_members_is_complete(roster) || tr_members_find_name(roster, name) >= 0,
              "collective group %d has a group_size of %d and consists of %s, so %.*s cannot join it", group->key,
-             roster->size, tr_roster_describe(roster, &names), TR_STR_ARGS(name));
+             roster->size, tr_members_describe(roster, &names), TR_STR_ARGS(name));
   return TR_OK;
 }
 
 static void welcome(tr_group_t *group, tr_peer_t *from, tr_str_t name) {
-  if (tr_roster_find_name(group->roster, name) >= 0) return;
-  tr_status_t status = tr_roster_add(group->roster, name, from);
+  if (tr_members_find_name(group->roster, name) >= 0) return;
+  tr_status_t status = tr_members_add(group->roster, name, from);
   if (status) end_waiting(group, status, TR_TELL_GROUP);
-  if (status || !tr_roster_is_complete(group->roster)) return;
+  if (status || !tr_members_is_complete(group->roster)) return;
   drop_omen(group);
   TR_LIST_FOR_EACH (link, &group->parts) tr_part_offer(part_of(link));
 }
@@ -296,7 +296,7 @@ static void receive_seek(tr_hub_t *hub, tr_group_t *group, tr_peer_t *from, cons
   tr_status_t refusal = check_seeker(group, name, packet->seek.size);
   // The seeker is either too late for a group that it does not fit, or the first of a new one with this key.
   if (refusal && is_recent(group->used_time))
-    tr_post_send_status(&hub->post, from, (tr_packet_t){.kind = TR_PACKET_OMEN, .id = packet->id}, refusal);
+    tr_send_queue_send_status(&hub->post, from, (tr_packet_t){.kind = TR_PACKET_OMEN, .id = packet->id}, refusal);
   if (is_idle(group)) {
     tr_status_free(refusal);
     drop_roster(group);
@@ -304,7 +304,7 @@ static void receive_seek(tr_hub_t *hub, tr_group_t *group, tr_peer_t *from, cons
   }
   if (!packet->seek.is_answer) {
     tr_packet_t answer = make_seek(group, true);
-    tr_post_send(&hub->post, from, &answer);
+    tr_send_queue_send(&hub->post, from, &answer);
   }
   if (refusal) {
     end_waiting(group, refusal, TR_TELL_GROUP);
@@ -328,9 +328,9 @@ void tr_groups_receive(tr_hub_t *hub, tr_peer_t *from, const tr_packet_t *packet
 void tr_groups_lose_peer(tr_hub_t *hub, tr_peer_t *peer, tr_status_t reason) {
   TR_LIST_FOR_EACH (link, &hub->idle_groups) {
     tr_group_t *group = TR_CONTAINER_OF(link, tr_group_t, place);
-    int32_t rank = tr_roster_find_peer(group->roster, peer);
+    int32_t rank = tr_members_find_peer(group->roster, peer);
     if (rank < 0) continue;
-    receive_omen(hub, group, peer, tr_blame_member(tr_roster_at(group->roster, rank)->name, group->key, reason));
+    receive_omen(hub, group, peer, tr_blame_member(tr_members_at(group->roster, rank)->name, group->key, reason));
     drop_roster(group);
   }
 }

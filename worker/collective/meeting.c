@@ -85,8 +85,8 @@ static tr_status_t check_terms(const meeting_t *meeting, const tr_part_t *own, i
     TR_AUTO_BUF ours = {0};
     TR_AUTO_BUF theirs = {0};
     TR_REQUIRE(agree(meeting->seats, seat), "the members of group %d disagree on instance %d: %s has %s, but %s has %s",
-               collective->group_key, collective->instance_key, tr_roster_own_name(own->roster),
-               describe(meeting->seats, &ours), tr_roster_at(own->roster, rank)->name, describe(seat, &theirs));
+               collective->group_key, collective->instance_key, tr_members_own_name(own->roster),
+               describe(meeting->seats, &ours), tr_members_at(own->roster, rank)->name, describe(seat, &theirs));
     if (seat->terms.kind != TR_BROADCAST_SEND) continue;
     *out_root = rank;
     senders++;
@@ -108,7 +108,7 @@ static tr_status_t check_partners(const meeting_t *meeting, const tr_part_t *own
     return tr_error(TR_FAILED_PRECONDITION,
                     "the job on %s began collective group %d with other members: one of them has ended or started "
                     "again, and what has taken its place is not in step",
-                    tr_roster_at(own->roster, rank)->name, own->collective.group_key);
+                    tr_members_at(own->roster, rank)->name, own->collective.group_key);
   }
   return TR_OK;
 }
@@ -153,7 +153,7 @@ static void adjourn(tr_hub_t *hub, meeting_t *meeting, tr_packet_t *answer) {
     tr_packet_t packet = *answer;
     packet.id = seat->ticket;
     tr_tensor_share(&answer->payload, &packet.payload);
-    tr_post_send(&hub->post, seat->peer, &packet);
+    tr_send_queue_send(&hub->post, seat->peer, &packet);
     tr_peer_release(seat->peer);
     tr_tensor_release(&seat->payload);
   }
@@ -225,7 +225,7 @@ static void receive_offer(tr_hub_t *hub, tr_peer_t *from, tr_packet_t *offer) {
   meeting_t *meeting = NULL;
   tr_status_t status = find_room(hub, from, offer, &meeting);
   if (status) {
-    tr_post_send_status(&hub->post, from, (tr_packet_t){.kind = TR_PACKET_OUTCOME, .id = offer->id}, status);
+    tr_send_queue_send_status(&hub->post, from, (tr_packet_t){.kind = TR_PACKET_OUTCOME, .id = offer->id}, status);
     tr_status_free(status);
     return;
   }

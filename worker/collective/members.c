@@ -3,22 +3,22 @@
 #include "base/alloc.h"
 
 static void destroy(tr_object_t *object) {
-  tr_roster_t *roster = (tr_roster_t *)object;
-  for (int32_t rank = 0; rank < tr_roster_count(roster); rank++) {
-    tr_free(tr_roster_at(roster, rank)->name);
-    tr_peer_release(tr_roster_at(roster, rank)->peer);
+  tr_members_t *roster = (tr_members_t *)object;
+  for (int32_t rank = 0; rank < tr_members_count(roster); rank++) {
+    tr_free(tr_members_at(roster, rank)->name);
+    tr_peer_release(tr_members_at(roster, rank)->peer);
   }
   tr_buf_deinit(&roster->members);
   tr_free(roster);
 }
 
-tr_roster_t *tr_roster_create(int32_t size, const char *own_name, tr_peer_t *self) {
+tr_members_t *tr_members_create(int32_t size, const char *own_name, tr_peer_t *self) {
   static const tr_class_t type = {"roster", destroy};
-  tr_roster_t *roster = TR_NEW(tr_roster_t);
+  tr_members_t *roster = TR_NEW(tr_members_t);
   if (!roster) return NULL;
   tr_object_init(&roster->object, &type);
   roster->size = size;
-  tr_status_t status = tr_roster_add(roster, tr_str(own_name), self);
+  tr_status_t status = tr_members_add(roster, tr_str(own_name), self);
   roster->rank = 0;
   if (!status) return roster;
   tr_status_free(status);
@@ -35,40 +35,40 @@ static bool comes_before(const char *a, const char *b) {
   return (unsigned char)a[same] < (unsigned char)b[same];
 }
 
-tr_status_t tr_roster_add(tr_roster_t *roster, tr_str_t name, tr_peer_t *peer) {
-  int32_t rank = tr_roster_count(roster);
+tr_status_t tr_members_add(tr_members_t *roster, tr_str_t name, tr_peer_t *peer) {
+  int32_t rank = tr_members_count(roster);
   char *copy = tr_strndup(name.data, name.size);
-  if (!copy || !tr_buf_extend(&roster->members, sizeof(tr_roster_member_t))) {
+  if (!copy || !tr_buf_extend(&roster->members, sizeof(tr_group_member_t))) {
     tr_free(copy);
     return tr_out_of_memory();
   }
-  tr_roster_member_t *members = (tr_roster_member_t *)roster->members.data;
+  tr_group_member_t *members = (tr_group_member_t *)roster->members.data;
   for (; rank > 0 && comes_before(copy, members[rank - 1].name); rank--) members[rank] = members[rank - 1];
-  members[rank] = (tr_roster_member_t){copy, tr_peer_retain(peer)};
+  members[rank] = (tr_group_member_t){copy, tr_peer_retain(peer)};
   roster->rank += rank <= roster->rank;
   roster->digest += tr_str_hash(name);
   return TR_OK;
 }
 
-int32_t tr_roster_find_name(const tr_roster_t *roster, tr_str_t name) {
-  for (int32_t rank = 0; roster && rank < tr_roster_count(roster); rank++) {
-    if (tr_str_is(name, tr_roster_at(roster, rank)->name)) return rank;
+int32_t tr_members_find_name(const tr_members_t *roster, tr_str_t name) {
+  for (int32_t rank = 0; roster && rank < tr_members_count(roster); rank++) {
+    if (tr_str_is(name, tr_members_at(roster, rank)->name)) return rank;
   }
   return -1;
 }
 
-int32_t tr_roster_find_peer(const tr_roster_t *roster, const tr_peer_t *peer) {
-  for (int32_t rank = 0; roster && rank < tr_roster_count(roster); rank++) {
-    if (tr_is_same_task(tr_roster_at(roster, rank)->peer, peer)) return rank;
+int32_t tr_members_find_peer(const tr_members_t *roster, const tr_peer_t *peer) {
+  for (int32_t rank = 0; roster && rank < tr_members_count(roster); rank++) {
+    if (tr_is_same_task(tr_members_at(roster, rank)->peer, peer)) return rank;
   }
   return -1;
 }
 
-const char *tr_roster_describe(const tr_roster_t *roster, tr_buf_t *storage) {
+const char *tr_members_describe(const tr_members_t *roster, tr_buf_t *storage) {
   enum { MAX_LISTED = 8 };
-  int32_t count = tr_roster_count(roster);
+  int32_t count = tr_members_count(roster);
   for (int32_t rank = 0; rank < TR_MIN(count, MAX_LISTED); rank++)
-    tr_buf_printf(storage, "%s%s", rank ? ", " : "", tr_roster_at(roster, rank)->name);
+    tr_buf_printf(storage, "%s%s", rank ? ", " : "", tr_members_at(roster, rank)->name);
   if (count > MAX_LISTED) tr_buf_printf(storage, " and %d more", count - MAX_LISTED);
   return storage->failed ? "others" : storage->data;
 }

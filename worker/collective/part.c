@@ -60,15 +60,16 @@ static bool has_ended(const tr_part_t *part) { return !part->group; }
 
 // Tells the host, or with the members' tickets each of them.
 static void tell_meeting(const tr_part_t *part) {
-  const tr_roster_t *roster = part->roster;
-  tr_status_t status = tr_blame_member(tr_roster_own_name(roster), part->collective.group_key, part->status);
+  const tr_members_t *roster = part->roster;
+  tr_status_t status = tr_blame_member(tr_members_own_name(roster), part->collective.group_key, part->status);
   if (!tr_tensor_is_set(&part->tickets)) {
     tr_packet_t packet = {.kind = TR_PACKET_RETRACT, .id = part->entry.hash, .retract.meeting = part->meeting};
-    tr_post_send_status(&part->hub->post, tr_roster_at(roster, 0)->peer, packet, status);
+    tr_send_queue_send_status(&part->hub->post, tr_members_at(roster, 0)->peer, packet, status);
   }
   for (int32_t rank = 0; tr_tensor_is_set(&part->tickets) && rank < roster->size; rank++) {
     tr_packet_t packet = {.kind = TR_PACKET_OUTCOME, .id = (uint64_t)tr_tensor_int(&part->tickets, rank)};
-    if (rank != roster->rank) tr_post_send_status(&part->hub->post, tr_roster_at(roster, rank)->peer, packet, status);
+    if (rank != roster->rank)
+      tr_send_queue_send_status(&part->hub->post, tr_members_at(roster, rank)->peer, packet, status);
   }
   tr_status_free(status);
 }
@@ -82,7 +83,7 @@ void tr_part_end(tr_part_t *part, tr_status_t status, tr_telling_t telling) {
   bool tells_meeting = telling != TR_TELL_NOBODY && part->roster;
   if (tells_meeting) tell_meeting(part);
   tr_group_leave(part, telling == TR_TELL_GROUP && !part->collective.is_within_step);
-  if (!part->visitors) tr_post_defer(&part->hub->post, &part->delivery);
+  if (!part->visitors) tr_send_queue_defer(&part->hub->post, &part->delivery);
   // The host may have let the ring begin meanwhile, and its answer then says whom else to tell.
   if (!tells_meeting || part->state != TR_PART_OFFERED) unlist(part);
 }
@@ -100,7 +101,7 @@ static void keep_partners(const tr_part_t *part, uint64_t partners) {
 
 void tr_part_offer(tr_part_t *part) {
   const tr_collective_t *collective = &part->collective;
-  tr_roster_t *roster = part->group->roster;
+  tr_members_t *roster = part->group->roster;
   // Within one step, nothing that an earlier step has left behind can be mistaken for a member.
   uint64_t identity[] = {roster->digest, (uint64_t)collective->group_key, (uint64_t)collective->instance_key,
                          part->iteration, collective->is_within_step ? part->call->context->step_id : 0};
@@ -116,25 +117,25 @@ void tr_part_offer(tr_part_t *part) {
     tr_part_end(part, status, TR_TELL_GROUP);
   } else {
     part->state = TR_PART_OFFERED;
-    part->roster = (tr_roster_t *)tr_retain(&roster->object);
-    tr_post_send(&part->hub->post, tr_roster_at(roster, 0)->peer, &packet);
+    part->roster = (tr_members_t *)tr_retain(&roster->object);
+    tr_send_queue_send(&part->hub->post, tr_members_at(roster, 0)->peer, &packet);
   }
 }
 
 // Consumes `status`.
 static void end_visit(tr_part_t *part, int64_t visits, tr_status_t status) {
   if (tr_status_code(status) == TR_UNAVAILABLE) {
-    const char *next = tr_roster_at(part->roster, (part->roster->rank + 1) % part->roster->size)->name;
+    const char *next = tr_members_at(part->roster, (part->roster->rank + 1) % part->roster->size)->name;
     status = tr_status_annotate(status, "cannot reach %s", next);
   }
   part->visits_left -= visits;
   if (status || part->visits_left <= 0) tr_part_end(part, status, status ? TR_TELL_GROUP : TR_TELL_NOBODY);
-  if (--part->visitors == 0 && has_ended(part)) tr_post_defer(&part->hub->post, &part->delivery);
+  if (--part->visitors == 0 && has_ended(part)) tr_send_queue_defer(&part->hub->post, &part->delivery);
 }
 
 static void open_ring(tr_work_t *work) {
   tr_part_t *part = TR_CONTAINER_OF(work, tr_part_t, opening);
-  tr_post_t *post = &part->hub->post;
+  tr_send_queue_t *post = &part->hub->post;
   int64_t visits = 0;
   tr_status_t status = tr_ring_start(&part->ring, &visits);
   size_t count;
@@ -143,13 +144,13 @@ static void open_ring(tr_work_t *work) {
     status = tr_ring_receive(&part->ring, &chunks[i], &visits);
     tr_packet_deinit(&chunks[i]);
   }
-  tr_post_lock(post);
+  tr_send_queue_lock(post);
   end_visit(part, visits, status);
-  tr_post_unlock(post);
+  tr_send_queue_unlock(post);
 }
 
 static void receive_go(tr_part_t *part, tr_packet_t *packet) {
-  const tr_roster_t *roster = part->roster;
+  const tr_members_t *roster = part->roster;
   bool fits = !part->is_small && packet->payload.dtype == TR_UINT64 && packet->payload.count == roster->size &&
               packet->go.root < (uint64_t)roster->size;
   if (fits) tr_tensor_move(&packet->payload, &part->tickets);
@@ -164,20 +165,20 @@ static void receive_go(tr_part_t *part, tr_packet_t *packet) {
     keep_partners(part, packet->go.partners);
     part->state = TR_PART_RUNNING;
     part->visits_left = tr_ring_open(&part->ring, roster->rank, (int32_t)packet->go.root,
-                                     tr_roster_at(roster, next)->peer, (uint64_t)tr_tensor_int(&part->tickets, next));
+                                     tr_members_at(roster, next)->peer, (uint64_t)tr_tensor_int(&part->tickets, next));
     part->visitors++;
-    tr_post_defer(&part->hub->post, &part->opening);
+    tr_send_queue_defer(&part->hub->post, &part->opening);
   }
 }
 
 // Releases the lock meanwhile.
 static void receive_chunk(tr_part_t *part, tr_packet_t *packet) {
   part->visitors++;
-  tr_post_unlock(&part->hub->post);
+  tr_send_queue_unlock(&part->hub->post);
   int64_t visits = 0;
   tr_status_t status = tr_ring_receive(&part->ring, packet, &visits);
   tr_tensor_release(&packet->payload);  // It may be a view of the output, whose consumer is to be its only owner.
-  tr_post_lock(&part->hub->post);
+  tr_send_queue_lock(&part->hub->post);
   end_visit(part, visits, status);
 }
 
@@ -224,10 +225,10 @@ void tr_parts_lose_peer(tr_hub_t *hub, const tr_peer_t *peer, tr_status_t reason
   for (tr_entry_t *entry = tr_table_next(&hub->parts, NULL), *next; entry; entry = next) {
     next = tr_table_next(&hub->parts, entry);
     tr_part_t *part = (tr_part_t *)tr_retain(&TR_CONTAINER_OF(entry, tr_part_t, entry)->object);
-    const tr_roster_t *roster = part->roster ? part->roster : part->group->roster;
-    int32_t rank = tr_roster_find_peer(roster, peer);
+    const tr_members_t *roster = part->roster ? part->roster : part->group->roster;
+    int32_t rank = tr_members_find_peer(roster, peer);
     if (rank >= 0) {
-      tr_part_end(part, tr_blame_member(tr_roster_at(roster, rank)->name, part->collective.group_key, reason),
+      tr_part_end(part, tr_blame_member(tr_members_at(roster, rank)->name, part->collective.group_key, reason),
                   TR_TELL_MEETING);
     }
     if (rank == 0) unlist(part);  // The host will not answer.
@@ -237,29 +238,29 @@ void tr_parts_lose_peer(tr_hub_t *hub, const tr_peer_t *peer, tr_status_t reason
 
 static void on_cancel(tr_watch_t *watch) {
   tr_part_t *part = TR_CONTAINER_OF(watch, tr_part_t, watch);
-  tr_post_t *post = &part->hub->post;
-  tr_post_lock(post);
+  tr_send_queue_t *post = &part->hub->post;
+  tr_send_queue_lock(post);
   tr_part_end(part, tr_cancel_reason(part->call->context->cancel), TR_TELL_GROUP);
-  tr_post_unlock(post);
+  tr_send_queue_unlock(post);
 }
 
 static tr_status_t timeout_error(const tr_part_t *part) {
   const tr_collective_t *collective = &part->collective;
-  const tr_roster_t *roster = part->group->roster;
+  const tr_members_t *roster = part->group->roster;
   TR_AUTO_BUF names = {0};
   return tr_error(TR_DEADLINE_EXCEEDED,
                   "Collective has timed out after %g s in instance %d of group %d, which is of size %d and %s %s",
                   tr_seconds(collective->timeout), collective->instance_key, collective->group_key,
-                  collective->group_size, tr_roster_is_complete(roster) ? "consists of" : "so far has only",
-                  tr_roster_describe(roster, &names));
+                  collective->group_size, tr_members_is_complete(roster) ? "consists of" : "so far has only",
+                  tr_members_describe(roster, &names));
 }
 
 static void on_timeout(tr_timer_t *timer) {
   tr_part_t *part = TR_CONTAINER_OF(timer, tr_part_t, timeout);
-  tr_post_t *post = &part->hub->post;
-  tr_post_lock(post);
+  tr_send_queue_t *post = &part->hub->post;
+  tr_send_queue_lock(post);
   if (!has_ended(part)) tr_part_end(part, timeout_error(part), TR_TELL_GROUP);
-  tr_post_unlock(post);
+  tr_send_queue_unlock(post);
 }
 
 // Consumes `status`, which says whether the part has what it needs.
@@ -268,7 +269,7 @@ static void enter(tr_part_t *part, tr_status_t status) {
   tr_cancel_t *cancel = part->call->context->cancel;
   if ((part->status = tr_group_join(part))) {
     tr_status_free(status);
-    tr_post_defer(&hub->post, &part->delivery);
+    tr_send_queue_defer(&hub->post, &part->delivery);
     return;
   }
   part->is_listed = true;
@@ -281,7 +282,7 @@ static void enter(tr_part_t *part, tr_status_t status) {
   }
   if (part->collective.timeout)
     tr_timer_start(hub->device->timers, &part->timeout, part->start_time + part->collective.timeout, on_timeout);
-  if (tr_roster_is_complete(part->group->roster)) tr_part_offer(part);
+  if (tr_members_is_complete(part->group->roster)) tr_part_offer(part);
 }
 
 void tr_part_run(tr_collectives_t *collectives, tr_call_t *call, const tr_collective_t *collective,
@@ -312,7 +313,7 @@ void tr_part_run(tr_collectives_t *collectives, tr_call_t *call, const tr_collec
   } else {
     status = tr_ring_init(&part->ring, tr_call_memory(call), collective, value);
   }
-  tr_post_lock(&hub->post);
+  tr_send_queue_lock(&hub->post);
   enter(part, status);
-  tr_post_unlock(&hub->post);
+  tr_send_queue_unlock(&hub->post);
 }

@@ -11,11 +11,11 @@ typedef struct {
   const tr_task_t *silent;
 } census_t;
 
-static census_t take_census(tr_hub_t *hub, const tr_roster_t *roster, const tr_services_t *services) {
+static census_t take_census(tr_hub_t *hub, const tr_members_t *roster, const tr_services_t *services) {
   const tr_cluster_t *cluster = services->cluster;
   census_t census = {0};
   for (const tr_task_t *task = cluster->tasks.items; task < cluster->tasks.items + cluster->tasks.count; task++) {
-    bool has_joined = tr_roster_find_name(roster, tr_str(task->name)) >= 0;
+    bool has_joined = tr_members_find_name(roster, tr_str(task->name)) >= 0;
     bool is_in_job = strcmp(task->job, tr_services_own_task(services)->job) == 0;
     tr_protocol_t protocol = has_joined ? TR_PROTOCOL_LINK : tr_links_protocol(hub->links, task->address);
     if (protocol == TR_PROTOCOL_TENSORFLOW) {
@@ -28,7 +28,7 @@ static census_t take_census(tr_hub_t *hub, const tr_roster_t *roster, const tr_s
     census.reachable += protocol == TR_PROTOCOL_LINK;
     if (protocol == TR_PROTOCOL_LINK) continue;
     census.silent = task;
-    tr_unary_notify(tr_links_caller(hub->links), task->address, TR_PING_PATH, NULL);
+    tr_unary_notify(tr_links_async_client(hub->links), task->address, TR_PING_PATH, NULL);
   }
   return census;
 }
@@ -49,7 +49,7 @@ tr_status_t tr_group_check_prospects(tr_group_t *group, const tr_part_t *oldest,
     return tr_error(
         TR_FAILED_PRECONDITION,
         "collective group %d has %d of its %d members, and %s is a stock TensorFlow server, which cannot be one",
-        group->key, tr_roster_count(group->roster), size, census.stock->name);
+        group->key, tr_members_count(group->roster), size, census.stock->name);
   }
   if (census.reachable >= size) group->viable_time = now;
   if (!census.silent || now - group->viable_time < patience) return TR_OK;

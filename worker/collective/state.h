@@ -15,7 +15,7 @@ typedef struct {
   tr_outcomes_t outcomes;
   tr_counter_t bytes;
 
-  tr_post_t post;
+  tr_send_queue_t post;
   uint64_t next_ticket;
   tr_table_t parts;     // By ticket.
   tr_table_t meetings;  // That this task hosts.
@@ -40,9 +40,9 @@ typedef struct {
   tr_entry_t entry;
   tr_list_t place;
   int32_t key;
-  uint64_t session;     // That last formed it.
-  tr_roster_t *roster;  // NULL only while it is idle.
-  tr_list_t parts;      // That have not ended.
+  uint64_t session;      // That last formed it.
+  tr_members_t *roster;  // NULL only while it is idle.
+  tr_list_t parts;       // That have not ended.
   int64_t used_time;
   uint64_t shared_session;  // The last that has met other steps here without being isolated. Zero once it has closed.
   int64_t shared_time;
@@ -85,7 +85,7 @@ typedef struct {
   tr_work_t delivery;
 
   // From the offer on.
-  tr_roster_t *roster;
+  tr_members_t *roster;
   uint64_t meeting;
 
   // A small one uses only the ring's input and output.

@@ -25,10 +25,10 @@ static tr_status_t try_write(const tr_files_t *files, const char *name, bool pub
   tr_path_t path;
   TR_TRY(tr_path_make(tr_str(name), "", &path));
   if (publishes) return tr_file_write_all(files, &path, tr_str("new"));
-  TR_AUTO_DRAFT draft = {0};
-  TR_TRY(tr_draft_create(files, &path, &draft));
-  TR_TRY(tr_draft_append(files, &draft, tr_str("new")));
-  return tr_draft_finish(files, &draft);
+  TR_AUTO_TEMP_FILE draft = {0};
+  TR_TRY(tr_temp_file_create(files, &path, &draft));
+  TR_TRY(tr_temp_file_append(files, &draft, tr_str("new")));
+  return tr_temp_file_finish(files, &draft);
 }
 
 static void assert_holds(const char *path, const char *text) {
@@ -79,7 +79,7 @@ static void no_path_leaves_the_allowed_folders(TR_UNUSED void **state) {
     assert_fails(try_write(&files, outside[i], true), TR_PERMISSION_DENIED, outside[i]);
     assert_fails(try_append(&files, outside[i]), TR_PERMISSION_DENIED, outside[i]);
   }
-  tr_files_tidy(&files, &(tr_path_t){"inner/file"});
+  tr_files_remove(&files, &(tr_path_t){"inner/file"});
   assert_holds("inner/file", "old");
   assert_int_equal(test_count_files("inner/*"), 1);
 
@@ -114,8 +114,8 @@ static void a_private_file_stays_private(TR_UNUSED void **state) {
 
 static void a_write_removes_the_drafts_of_the_dead_and_no_other_file(TR_UNUSED void **state) {
   const tr_files_t files = {0};
-  TR_AUTO_DRAFT live = {0};
-  assert_ok(tr_draft_create(&files, &(tr_path_t){"file"}, &live));
+  TR_AUTO_TEMP_FILE live = {0};
+  assert_ok(tr_temp_file_create(&files, &(tr_path_t){"file"}, &live));
   const char *names[] = {"file.draft-0123456789abcdef", "file.draft-2", "other.draft-0123456789abcdef"};
   for (size_t i = 0; i < TR_COUNT_OF(names); i++) test_write_file(names[i], tr_str("old"));
   assert_ok(try_write(&files, "file", true));

@@ -168,7 +168,7 @@ static void batch_that_finds_no_memory_takes_nothing(TR_UNUSED void **state) {
   rig_deinit(&rig);
 }
 
-static void pass_to_call(tr_request_t *request, tr_status_t status) {
+static void pass_to_call(tr_waiting_op_t *request, tr_status_t status) {
   if (!status) tr_tuple_unpack(((tr_dequeue_t *)request)->taken, request->call->outputs);
   request->call->done(request->call, status);
 }

@@ -29,9 +29,9 @@ static void *keep_calling(void *context) {
 }
 
 static void stop_amid_calls(void) {
-  tr_loop_t *loop;
+  tr_event_loop_t *loop;
   tr_listener_t *listener;
-  assert_ok(tr_loop_create(NULL, &loop));
+  assert_ok(tr_event_loop_create(NULL, &loop));
   assert_ok(tr_listener_create(loop, "127.0.0.1:0", NULL, &listener));
   assert_ok(tr_listener_add_method(listener, METHOD, answer, NULL, NULL));
   tr_listener_start(listener);
@@ -47,9 +47,9 @@ static void stop_amid_calls(void) {
   void *failures[CALLERS];
   for (int i = 0; i < CALLERS; i++) pthread_join(callers[i], &failures[i]);
   tr_channel_destroy(crowd.channel);
-  tr_loop_drain(loop);
+  tr_event_loop_drain(loop);
   tr_listener_destroy(listener);
-  tr_loop_destroy(loop);
+  tr_event_loop_destroy(loop);
   for (int i = 0; i < CALLERS; i++) assert_fails(failures[i], TR_UNAVAILABLE, "");
 }
 

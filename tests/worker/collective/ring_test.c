@@ -132,10 +132,10 @@ static void ranks_go_by_job_and_then_by_number(TR_UNUSED void **state) {
                                       "/job:w2/replica:0/task:0"};
   enum { COUNT = TR_COUNT_OF(names) };
   for (int32_t own = 0; own < COUNT; own++) {
-    tr_roster_t *roster = tr_roster_create(COUNT, names[own], NULL);
-    for (int32_t i = 1; i < COUNT; i++) assert_ok(tr_roster_add(roster, tr_str(names[(own + 2 * i) % COUNT]), NULL));
+    tr_members_t *roster = tr_members_create(COUNT, names[own], NULL);
+    for (int32_t i = 1; i < COUNT; i++) assert_ok(tr_members_add(roster, tr_str(names[(own + 2 * i) % COUNT]), NULL));
     assert_int_equal(roster->rank, own);
-    for (int32_t rank = 0; rank < COUNT; rank++) assert_string_equal(tr_roster_at(roster, rank)->name, names[rank]);
+    for (int32_t rank = 0; rank < COUNT; rank++) assert_string_equal(tr_members_at(roster, rank)->name, names[rank]);
     tr_release(&roster->object);
   }
 }

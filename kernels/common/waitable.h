@@ -6,36 +6,36 @@
 #include "executor/kernel.h"
 
 // Requests in the first two lines are served in order. Each in the last goes ahead as soon as it can.
-typedef enum { TR_PRODUCERS, TR_CONSUMERS, TR_UNORDERED, TR_LINE_COUNT } tr_line_t;
+typedef enum { TR_PRODUCERS, TR_CONSUMERS, TR_UNORDERED, TR_LINE_COUNT } tr_wait_line_t;
 
 typedef struct {
   tr_object_t object;
   tr_mutex_t mutex;  // Guards the lines, and the state of the resource.
   tr_list_t lines[TR_LINE_COUNT];
-} tr_monitor_t;
+} tr_waitable_t;
 
-typedef enum { TR_BLOCKED, TR_ADVANCED, TR_FINISHED } tr_progress_t;
+typedef enum { TR_BLOCKED, TR_ADVANCED, TR_FINISHED } tr_attempt_result_t;
 
-typedef struct tr_request tr_request_t;
+typedef struct tr_waiting_op tr_waiting_op_t;
 
 typedef struct {
   // Checks the inputs, and sets the request's `monitor` and `line`.
-  tr_status_t (*prepare)(tr_request_t *request);
+  tr_status_t (*prepare)(tr_waiting_op_t *request);
   // Under the lock. TR_ADVANCED means that the request still waits, but may have unblocked others.
-  tr_progress_t (*attempt)(tr_request_t *request);
+  tr_attempt_result_t (*attempt)(tr_waiting_op_t *request);
   // Optional, under the lock: undoes what the attempts of a cancelled request did.
-  void (*withdraw)(tr_request_t *request);
+  void (*withdraw)(tr_waiting_op_t *request);
   // Optional, with no lock held: the rest of the work of a request that has succeeded.
-  tr_status_t (*conclude)(tr_request_t *request);
-} tr_request_kind_t;
+  tr_status_t (*conclude)(tr_waiting_op_t *request);
+} tr_waiting_op_kind_t;
 
 // The first member of a kernel's scratch space, which starts zeroed.
-struct tr_request {
-  const tr_request_kind_t *kind;
+struct tr_waiting_op {
+  const tr_waiting_op_kind_t *kind;
   tr_call_t *call;
-  tr_monitor_t *monitor;  // A counted reference, which is released when the request ends.
-  tr_line_t line;
-  void (*done)(tr_request_t *request, tr_status_t status);  // Optional; stands in for the call's `done`.
+  tr_waitable_t *monitor;  // A counted reference, which is released when the request ends.
+  tr_wait_line_t line;
+  void (*done)(tr_waiting_op_t *request, tr_status_t status);  // Optional; stands in for the call's `done`.
 
   // Private to the monitor.
   tr_status_t status;
@@ -45,19 +45,19 @@ struct tr_request {
   bool is_watched;
 };
 
-void tr_monitor_init(tr_monitor_t *monitor, const tr_class_t *type);
+void tr_waitable_init(tr_waitable_t *monitor, const tr_class_t *type);
 
 // Unlocks the monitor after a change, and completes the requests that the change lets through. Hold no other lock.
-void tr_monitor_settle_and_unlock(tr_monitor_t *monitor);
+void tr_waitable_wake_and_unlock(tr_waitable_t *monitor);
 
-// The `start` of a kernel whose `data` is a tr_request_kind_t.
-void tr_request_start(tr_call_t *call);
+// The `start` of a kernel whose `data` is a tr_waiting_op_kind_t.
+void tr_waiting_op_start(tr_call_t *call);
 
 // For a request whose public fields are set already. Its `done` runs once, perhaps before this returns.
-void tr_request_submit(tr_request_t *request);
+void tr_waiting_op_submit(tr_waiting_op_t *request);
 
 // For `attempt` to return: the request ends with `status`, which this consumes.
-static inline tr_progress_t tr_request_finish(tr_request_t *request, tr_status_t status) {
+static inline tr_attempt_result_t tr_waiting_op_finish(tr_waiting_op_t *request, tr_status_t status) {
   request->status = status;
   return TR_FINISHED;
 }
