@@ -174,8 +174,8 @@ void tr_fan_out_receive_reply(tr_master_t *master, const tr_packet_t *packet) {
   tr_unlock(&master->mutex);
   tr_question_t *question = is_on_link ? take(master, packet->id) : NULL;
   if (!question) return;
-  question->incarnation = packet->reply.incarnation;
-  question->memory_limit = packet->reply.memory_limit;
+  question->incarnation = TR_FIELDS(reply, packet)->incarnation;
+  question->memory_limit = TR_FIELDS(reply, packet)->memory_limit;
   settle(question, tr_packet_status(packet));
 }
 

@@ -30,7 +30,7 @@ static void *retain_if_on_both_ends(tr_entry_t *entry, void *context) {
   int ends = 0;
   for (int32_t i = 0; step->program->session->entry.hash == packet->id && i < step->member_count; i++) {
     uint64_t task = (uint64_t)step->program->shares.items[i].task;
-    ends += task == packet->lost.reporter || task == packet->lost.task;
+    ends += task == TR_FIELDS(lost, packet)->reporter || task == TR_FIELDS(lost, packet)->task;
   }
   return !step->failure && ends == 2 ? tr_step_retain(step) : NULL;
 }
@@ -39,10 +39,10 @@ static void fail_for_link(void *item, void *context) {
   TR_AUTO_STEP *step = item;
   const tr_packet_t *packet = context;
   const tr_cluster_view_t *roster = &step->program->session->roster;
-  const tr_task_t *task = tr_cluster_view_task(roster, (int32_t)packet->lost.task);
+  const tr_task_t *task = tr_cluster_view_task(roster, (int32_t)TR_FIELDS(lost, packet)->task);
   tr_step_fail(step, tr_error(TR_UNAVAILABLE, "%s cannot reach %s at %s: %.*s",
-                              tr_cluster_view_task(roster, (int32_t)packet->lost.reporter)->name, task->name,
-                              task->address, TR_STR_ARGS(tr_packet_bytes(packet))));
+                              tr_cluster_view_task(roster, (int32_t)TR_FIELDS(lost, packet)->reporter)->name,
+                              task->name, task->address, TR_STR_ARGS(tr_packet_bytes(packet))));
 }
 
 void tr_steps_lose_link_between_tasks(tr_master_t *master, const tr_packet_t *packet) {

@@ -23,6 +23,29 @@ static tr_master_limits_t with_defaults(tr_master_limits_t limits) {
   return limits;
 }
 
+static void receive(void *master, tr_peer_t *from, tr_packet_t *packet) {
+  switch (packet->kind) {
+    case TR_PACKET_REPLY: tr_fan_out_receive_reply(master, packet); break;
+    case TR_PACKET_FETCH: tr_step_receive_fetch(master, packet); break;
+    case TR_PACKET_FINISH: tr_step_receive_finish(master, from, packet); break;
+    case TR_PACKET_AWAITED: tr_step_receive_awaited(master, from, packet); break;
+    case TR_PACKET_LOST: tr_steps_lose_link_between_tasks(master, packet); break;
+    default: break;
+  }
+}
+
+static void lose(void *master, tr_peer_t *peer, tr_status_t reason) {
+  tr_steps_lose_peer(master, peer, reason);
+  tr_fan_outs_lose_peer(master, peer, reason);
+  if (!peer->is_stock) tr_master_claim_later(master, peer->address);
+}
+
+static const tr_packet_handler_t handlers[] = {
+    {TR_PACKET_REPLY, .receive = receive},  {TR_PACKET_FETCH, .receive = receive},
+    {TR_PACKET_FINISH, .receive = receive}, {TR_PACKET_AWAITED, .receive = receive},
+    {TR_PACKET_LOST, .receive = receive},   {0},
+};
+
 tr_status_t tr_master_create(const tr_master_options_t *options, tr_listener_t *listener, tr_master_t **out_master) {
   tr_master_t *master = *out_master = TR_NEW(tr_master_t);
   if (!master) return tr_out_of_memory();
@@ -31,6 +54,7 @@ tr_status_t tr_master_create(const tr_master_options_t *options, tr_listener_t *
   master->roster = (tr_cluster_view_t){options->cluster_spec, options->cluster, options->own_task, false};
   master->request_ids.capacity = REMEMBERED_REQUESTS;
   master->next_id = tr_random_id();
+  tr_dispatcher_add(tr_links_dispatcher(options->links), (tr_receiver_t){master, handlers, lose});
   tr_master_sweep_later(master);
   return tr_master_add_service(master, listener);
 }
@@ -49,23 +73,6 @@ tr_status_t tr_master_blame_link(const tr_task_t *task, const tr_peer_t *link, t
   tr_status_free(status);
   return tr_error(TR_ABORTED, "%s at %s has restarted as a stock server, and has lost this session", task->name,
                   task->address);
-}
-
-void tr_master_receive(tr_master_t *master, tr_peer_t *from, tr_packet_t *packet) {
-  switch (packet->kind) {
-    case TR_PACKET_REPLY: tr_fan_out_receive_reply(master, packet); break;
-    case TR_PACKET_FETCH: tr_step_receive_fetch(master, packet); break;
-    case TR_PACKET_FINISH: tr_step_receive_finish(master, from, packet); break;
-    case TR_PACKET_AWAITED: tr_step_receive_awaited(master, from, packet); break;
-    case TR_PACKET_LOST: tr_steps_lose_link_between_tasks(master, packet); break;
-    default: break;
-  }
-}
-
-void tr_master_lose(tr_master_t *master, tr_peer_t *peer, tr_status_t reason) {
-  tr_steps_lose_peer(master, peer, reason);
-  tr_fan_outs_lose_peer(master, peer, reason);
-  if (!peer->is_stock) tr_master_claim_later(master, peer->address);
 }
 
 void tr_master_stop(tr_master_t *master) {

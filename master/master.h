@@ -2,6 +2,7 @@
 // Thread-safe.
 #pragma once
 
+#include "device/device.h"
 #include "graph/cluster.h"
 #include "graph/op.h"
 #include "rpc/link/links.h"
@@ -30,10 +31,6 @@ typedef struct {
 
 // Adds the service's methods to the listener.
 tr_status_t tr_master_create(const tr_master_options_t *options, tr_listener_t *listener, tr_master_t **out_master);
-
-// As in tr_receiver_t.
-void tr_master_receive(tr_master_t *master, tr_peer_t *from, tr_packet_t *packet);
-void tr_master_lose(tr_master_t *master, tr_peer_t *peer, tr_status_t reason);
 
 // Lists its live steps, and counts those that have ended.
 void tr_master_report(tr_master_t *master, tr_report_t *report);

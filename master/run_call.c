@@ -52,10 +52,10 @@ static tr_status_t send_starts(const tr_step_t *step, const tr_run_call_t *turn)
   tr_tracing_t tracing = turn->is_traced ? TR_TRACE_ALL : step->is_sampled ? TR_TRACE_SAMPLE : TR_TRACE_NOTHING;
   uint64_t timeout = has_deadline ? (uint64_t)TR_MAX(turn->deadline - tr_now(), 1) : 0;
   for (int32_t i = 0; i < step->member_count; i++) {
-    TR_TRY(
-        send_to(step, i,
-                &(tr_packet_t){
-                    .kind = TR_PACKET_START, .id = tr_step_id(step), .start = {step->program->id, timeout, tracing}}));
+    TR_TRY(send_to(step, i,
+                   &(tr_packet_t){.kind = TR_PACKET_START,
+                                  .id = tr_step_id(step),
+                                  .fields = TR_MAKE_FIELDS(start, step->program->id, timeout, tracing)}));
   }
   return TR_OK;
 }
@@ -70,7 +70,10 @@ static tr_status_t send_feeds(const tr_step_t *step, tr_run_call_t *turn) {
     const tr_ints_t *wanted = &step->program->shares.items[member].feeds;
     for (const int32_t *index = wanted->items; index < wanted->items + wanted->count; index++) {
       if (!values[*index]) continue;
-      tr_packet_t packet = {.kind = TR_PACKET_TENSOR, .id = tr_step_id(step), .tensor.key.edge = (uint64_t)*index};
+      tr_packet_t packet = {.kind = TR_PACKET_TENSOR,
+                            .may_be_overtaken = true,
+                            .id = tr_step_id(step),
+                            .fields = TR_MAKE_FIELDS(tensor, .key.edge = (uint64_t)*index)};
       tr_tensor_share(values[*index], &packet.payload);
       TR_TRY(send_to(step, member, &packet));
     }

@@ -6,6 +6,7 @@
 #include "master/master.h"
 #include "master/record.h"
 #include "rpc/grpc/service.h"
+#include "worker/packets.h"
 
 struct tr_master {
   tr_master_options_t options;

@@ -238,7 +238,7 @@ void tr_step_run(tr_step_t *step, tr_run_call_t *turn) {
 void tr_step_receive_fetch(tr_master_t *master, tr_packet_t *packet) {
   tr_lock(&master->mutex);
   TR_AUTO_STEP *step = tr_step_find_locked(master, packet->id);
-  uint64_t index = packet->tensor.key.edge;
+  uint64_t index = TR_FIELDS(tensor, packet)->key.edge;
   bool is_expected =
       step && index < (uint64_t)signature_of(step)->fetches.count && !tr_tensor_is_set(&step->fetches[index]);
   if (is_expected && tr_tensor_is_set(&packet->payload)) {

@@ -54,7 +54,7 @@ static void destroy(tr_object_t *object) {
 
 // Consumes the packet.
 static void tell_master(member_t *member, tr_packet_t *packet) {
-  tr_master_receive(member->program->session->master, &member->peer, packet);
+  tr_dispatch(tr_links_dispatcher(member->program->session->master->options.links), &member->peer, packet);
   tr_packet_deinit(packet);
 }
 
@@ -73,8 +73,9 @@ static tr_status_t pass_fetch_on(void *context, tr_reader_t field) {
   TR_TRY(tr_wire_split_named_tensor(field, &arena, &key, &value));
   const char *number = strrchr(key, '_');
   TR_REQUIRE(number, "it has sent '%.200s', which was not asked for", key);
-  tr_packet_t packet = {
-      .kind = TR_PACKET_FETCH, .id = member->step_id, .tensor.key.edge = strtoull(number + 1, NULL, 10)};
+  tr_packet_t packet = {.kind = TR_PACKET_FETCH,
+                        .id = member->step_id,
+                        .fields = TR_MAKE_FIELDS(tensor, .key.edge = strtoull(number + 1, NULL, 10))};
   packet.failure =
       tr_wire_read_tensor(member->program->session->master->options.device->memory, value, &packet.payload);
   tell_master(member, &packet);
@@ -205,10 +206,10 @@ static tr_status_t take_packet(tr_peer_t *peer, tr_packet_t *packet) {
   tr_lock(&member->mutex);
   if (packet->kind == TR_PACKET_START && member->phase == NEW) {
     member->phase = STARTED;
-    member->is_traced = packet->start.is_traced == TR_TRACE_ALL;  // A stock task cannot keep a trace short.
+    member->is_traced = TR_FIELDS(start, packet)->is_traced == TR_TRACE_ALL;  // A stock task cannot keep a trace short.
   } else if (packet->kind == TR_PACKET_TENSOR) {
-    status = tr_wire_write_tensor(&member->feeds, REQUEST_SEND, member->share->feed_keys[packet->tensor.key.edge],
-                                  &packet->payload);
+    status = tr_wire_write_tensor(&member->feeds, REQUEST_SEND,
+                                  member->share->feed_keys[TR_FIELDS(tensor, packet)->key.edge], &packet->payload);
     member->missing_feed_count -= !status;
   }
   advance_and_unlock(member);

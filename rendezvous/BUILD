@@ -8,6 +8,7 @@ cc_library(
     deps = [
         "//graph:node",
         "//monitor",
+        "//rpc/link",
         "//tensor",
     ],
 )

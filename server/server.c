@@ -124,30 +124,23 @@ int tr_server_port(const tr_server_t *server) { return tr_listener_port(server->
 
 const char *tr_server_address(const tr_server_t *server) { return server->address; }
 
-static void receive(void *context, tr_peer_t *from, tr_packet_t *packet) {
-  tr_server_t *server = context;
-  if (tr_packet_is_for_master(packet)) {
-    tr_master_receive(server->master, from, packet);
-  } else if (server->worker) {
-    tr_worker_receive(server->worker, from, packet);
-  } else if (packet->kind == TR_PACKET_REQUEST) {
-    tr_packet_t reply = {.kind = TR_PACKET_REPLY, .id = packet->id};
-    tr_status_t refusal = tr_error(TR_FAILED_PRECONDITION, "the process at its address is a master without a device");
-    tr_packet_set_status(&reply, refusal);
-    tr_status_free(refusal);
-    tr_peer_notify(from, &reply);
-  }
+static void refuse_request(TR_UNUSED void *context, tr_peer_t *from, tr_packet_t *packet) {
+  tr_packet_t reply = {.kind = TR_PACKET_REPLY, .id = packet->id};
+  tr_status_t refusal = tr_error(TR_FAILED_PRECONDITION, "the process at its address is a master without a device");
+  tr_packet_set_status(&reply, refusal);
+  tr_status_free(refusal);
+  tr_peer_notify(from, &reply);
 }
 
-static void lose(void *context, tr_peer_t *peer, tr_status_t reason) {
+static const tr_packet_handler_t handlers_without_worker[] = {{TR_PACKET_REQUEST, .receive = refuse_request}, {0}};
+
+static void log_loss(void *context, tr_peer_t *peer, tr_status_t reason) {
   tr_server_t *server = context;
   // A peer that stops in good order is lost too. If this costs a step, that is the warning.
   if (!peer->is_stock && tr_health_is_serving(&server->health)) {
     tr_log(TR_INFO, server->name, "lost the link to %s: %s", *peer->address ? peer->address : "a master",
            tr_status_message(reason));
   }
-  tr_master_lose(server->master, peer, reason);
-  if (server->worker) tr_worker_lose(server->worker, peer, reason);
 }
 
 static void describe(void *context, tr_report_t *report) {
@@ -204,8 +197,8 @@ tr_status_t tr_server_start(tr_server_t *server, const char *cluster_spec, const
   TR_TRY(tr_ops_add_eager_kernels(&server->ops));
   for (int i = 0; i < TR_MAX_PLUGINS && server->options.plugins[i]; i++)
     TR_TRY(tr_ops_add_plugin(&server->ops, server->options.plugins[i]));
-  TR_TRY(tr_links_create(server->loop, server->listener, server->device, own ? own->address : NULL,
-                         server->options.links, (tr_receiver_t){server, receive, lose}, &server->links));
+  TR_TRY(tr_links_create(server->loop, server->listener, server->device->timers, server->device->memory,
+                         own ? own->address : NULL, server->options.links, &server->links));
   tr_worker_options_t worker = {own,
                                 &server->ops,
                                 server->device,
@@ -229,6 +222,8 @@ tr_status_t tr_server_start(tr_server_t *server, const char *cluster_spec, const
   if (own) TR_TRY(tr_eager_create(&eager, server->listener, &server->eager));
   TR_TRY(tr_jobs_create(server->options.jobs, server->master, server->listener, &server->jobs));
   TR_TRY(add_monitoring(server, own));
+  tr_dispatcher_add(tr_links_dispatcher(server->links),
+                    (tr_receiver_t){server, own ? NULL : handlers_without_worker, log_loss});
   tr_listener_start(server->listener);
   if (server->options.http) TR_TRY(start_http(server));
   tr_log(TR_INFO, server->name, "serving on %s", server->address);

@@ -2,6 +2,7 @@ load("//tools:layers.bzl", "visible_from")
 
 PUBLIC_HEADERS = [
     "keyed.h",
+    "packets.h",
     "session.h",
     "worker.h",
 ]

@@ -61,8 +61,9 @@ static void report_cost(tr_peers_t *peers, tr_route_t route, uint64_t edge, int6
   tr_status_free(tr_links_find(partition->session->worker->options.links, tr_partition_route(partition, route)->address,
                                false, &sender));
   if (sender)
-    tr_peer_notify(
-        sender, &(tr_packet_t){.kind = TR_PACKET_COST, .id = partition->entry.hash, .cost = {edge, (uint64_t)nanos}});
+    tr_peer_notify(sender, &(tr_packet_t){.kind = TR_PACKET_COST,
+                                          .id = partition->entry.hash,
+                                          .fields = TR_MAKE_FIELDS(cost, edge, (uint64_t)nanos)});
   tr_peer_release(sender);
 }
 

@@ -117,13 +117,14 @@ static tr_status_t take_order(tr_worker_t *worker, tr_peer_t *from, const tr_pac
   static const tr_class_t type = {"order", destroy};
   TR_AUTO_PULL_TABLE *depot = NULL;
   TR_REQUIRE(packet->payload.dtype == TR_UINT64 && packet->payload.count == 1, "the pull names no incarnation");
-  TR_TRY(tr_pull_table_open_for_pull(worker, packet->pull.step, *(const uint64_t *)tr_tensor_data(&packet->payload),
-                                     &depot));
+  TR_TRY(tr_pull_table_open_for_pull(worker, TR_FIELDS(pull, packet)->step,
+                                     *(const uint64_t *)tr_tensor_data(&packet->payload), &depot));
   link_order_t *order = tr_alloc(sizeof *order);
   if (!order) return tr_out_of_memory();
-  *order = (link_order_t){.recv = {packet->pull.key, TR_ROUTE_LOCAL, &order->withdrawal, .done = answer_on_link},
-                          .depot = (tr_pull_table_t *)tr_retain(&depot->object),
-                          .peer = tr_peer_retain(from)};
+  *order =
+      (link_order_t){.recv = {TR_FIELDS(pull, packet)->key, TR_ROUTE_LOCAL, &order->withdrawal, .done = answer_on_link},
+                     .depot = (tr_pull_table_t *)tr_retain(&depot->object),
+                     .peer = tr_peer_retain(from)};
   tr_object_init(&order->object, &type);
   tr_lock(&worker->mutex);
   tr_table_insert(&worker->orders, &order->entry, packet->id);

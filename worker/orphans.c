@@ -92,10 +92,11 @@ void tr_worker_report_lost_link(tr_worker_t *worker, const char *address, tr_sta
                              ? tr_buf_extend(&reports, sizeof *report)
                              : NULL;
       if (!report) continue;
-      *report = (report_t){tr_peer_retain(session->master),
-                           {.kind = TR_PACKET_LOST,
-                            .id = entry->hash,
-                            .lost = {.reporter = (uint64_t)session->task, .task = (uint64_t)task}}};
+      *report =
+          (report_t){tr_peer_retain(session->master),
+                     {.kind = TR_PACKET_LOST,
+                      .id = entry->hash,
+                      .fields = TR_MAKE_FIELDS(lost, .reporter = (uint64_t)session->task, .task = (uint64_t)task)}};
     }
   }
   tr_unlock(&worker->mutex);

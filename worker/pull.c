@@ -102,7 +102,7 @@ static void pull_by_link(pull_t *pull, tr_peer_t *peer, const tr_pull_source_t *
   tr_cancel_t *cancel = pull->recv->cancel;
   pull->peer = tr_peer_retain(peer);
   tr_packet_t packet = {.kind = TR_PACKET_PULL,
-                        .pull = {pull->recv->key, step_id},
+                        .fields = TR_MAKE_FIELDS(pull, pull->recv->key, step_id),
                         .payload = tr_tensor_scalar(TR_UINT64, &source->incarnation)};
   tr_lock(&worker->mutex);
   uint64_t id = packet.id = worker->next_pull_id++;

@@ -149,7 +149,8 @@ static step_t *find_for_packet(tr_worker_t *worker, uint64_t id) {
 void tr_worker_deliver_tensor(tr_worker_t *worker, tr_packet_t *packet) {
   step_t *step = find_for_packet(worker, packet->id);
   if (!step) return;
-  tr_tensor_message_t message = {.key = packet->tensor.key, .wants_ack = packet->tensor.wants_ack};
+  tr_tensor_message_t message = {.key = TR_FIELDS(tensor, packet)->key,
+                                 .wants_ack = TR_FIELDS(tensor, packet)->wants_ack};
   tr_tensor_move(&packet->payload, &message.value);
   tr_status_t status = packet->failure ? tr_status_clone(packet->failure)
                                        : tr_rendezvous_send(&step->rendezvous, TR_ROUTE_LOCAL, &message);
@@ -217,7 +218,10 @@ static tr_status_t push(tr_transport_t *transport, tr_route_t route, tr_tensor_m
     message->wants_ack = true;  // No clean-up call comes, so the step keeps its depot until all has been pulled.
     return tr_rendezvous_send(&step->depot->rendezvous, TR_ROUTE_LOCAL, message);
   }
-  tr_packet_t packet = {.kind = TR_PACKET_TENSOR, .id = step->entry.hash, .tensor = {message->key, message->wants_ack}};
+  tr_packet_t packet = {.kind = TR_PACKET_TENSOR,
+                        .may_be_overtaken = true,
+                        .id = step->entry.hash,
+                        .fields = TR_MAKE_FIELDS(tensor, message->key, message->wants_ack)};
   tr_tensor_move(&message->value, &packet.payload);
   if (route != TR_ROUTE_CLIENT)
     return blame_link(tr_partition_route(step->partition, route),
@@ -270,17 +274,17 @@ static tr_status_t run(step_t *step, const tr_packet_t *packet) {
     const tr_task_t *task = tr_partition_route(partition, route);
     TR_TRY(blame_link(task, tr_links_find(options->links, task->address, false, &step->peers[route])));
   }
-  if (packet->start.timeout_nanos) {
-    int64_t deadline = tr_deadline_after((int64_t)TR_MIN(packet->start.timeout_nanos, INT64_MAX), 1);
+  if (TR_FIELDS(start, packet)->timeout_nanos) {
+    int64_t deadline = tr_deadline_after((int64_t)TR_MIN(TR_FIELDS(start, packet)->timeout_nanos, INT64_MAX), 1);
     tr_timer_start(options->device->timers, &step->timer, deadline, on_deadline);
   }
   if (partition->pulled_edges.size) TR_TRY(tr_pull_table_open(step->worker, packet->id, NULL, &step->depot));
   tr_worker_session_equip(partition->session, &step->context);
-  step->trace.is_sample = packet->start.is_traced == TR_TRACE_SAMPLE;
+  step->trace.is_sample = TR_FIELDS(start, packet)->is_traced == TR_TRACE_SAMPLE;
   tr_plan_run(partition->plan, &(tr_run_t){.context = &step->context,
                                            .rendezvous = &step->rendezvous,
                                            .awaited = &step->awaited,
-                                           .trace = packet->start.is_traced ? &step->trace : NULL});
+                                           .trace = TR_FIELDS(start, packet)->is_traced ? &step->trace : NULL});
   return TR_OK;
 }
 
@@ -292,7 +296,7 @@ void tr_worker_start_step(tr_worker_t *worker, tr_peer_t *master, const tr_packe
   if (!status && step->master) status = tr_error(TR_ABORTED, "the step has already started");
   if (!status) {
     step->master = tr_peer_retain(master);
-    step->partition = tr_worker_find_partition_locked(worker, packet->start.partition);
+    step->partition = tr_worker_find_partition_locked(worker, TR_FIELDS(start, packet)->partition);
     if (step->partition) former_master = tr_worker_session_touch_locked(step->partition->session, master);
   }
   tr_unlock(&worker->mutex);

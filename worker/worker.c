@@ -7,21 +7,6 @@
 
 enum { REMEMBERED_STEPS = 1 << 14, REMEMBERED_REQUESTS = 10000, DEFAULT_ORPHAN_SECONDS = 120 };
 
-tr_status_t tr_worker_create(const tr_worker_options_t *options, tr_worker_t **out_worker) {
-  tr_worker_t *worker = *out_worker = TR_NEW(tr_worker_t);
-  if (!worker) return tr_out_of_memory();
-  worker->options = *options;
-  if (!options->orphan_timeout) worker->options.orphan_timeout = DEFAULT_ORPHAN_SECONDS * TR_SECOND;
-  worker->incarnation = tr_random_id();
-  worker->failed_steps.capacity = REMEMBERED_STEPS;
-  worker->request_ids.capacity = REMEMBERED_REQUESTS;
-  tr_list_init(&worker->keyed_runs);
-  tr_worker_sweep_later(worker);
-  TR_TRY(tr_collectives_create(options->device, options->links, &worker->collectives));
-  TR_TRY(tr_global_rendezvous_create(options->device, options->links, &worker->global_rendezvous));
-  return tr_resources_create(options->task->device, options->task->job, &worker->resources);
-}
-
 uint64_t tr_worker_incarnation(const tr_worker_t *worker) { return worker->incarnation; }
 
 tr_status_t tr_worker_claim_request_id(tr_worker_t *worker, int64_t id) {
@@ -150,10 +135,10 @@ static tr_status_t serve_request(request_t *request) {
 }
 
 static void reply(tr_worker_t *worker, tr_peer_t *master, uint64_t id, tr_status_t status) {
-  tr_packet_t packet = {
-      .kind = TR_PACKET_REPLY,
-      .id = id,
-      .reply = {.incarnation = worker->incarnation, .memory_limit = tr_memory_limit(worker->options.device->memory)}};
+  tr_packet_t packet = {.kind = TR_PACKET_REPLY,
+                        .id = id,
+                        .fields = TR_MAKE_FIELDS(reply, .incarnation = worker->incarnation,
+                                                 .memory_limit = tr_memory_limit(worker->options.device->memory))};
   tr_packet_set_status(&packet, status);
   tr_status_free(status);
   tr_peer_notify(master, &packet);
@@ -188,11 +173,12 @@ static void note_remote_cost(tr_worker_t *worker, const tr_packet_t *packet) {
   tr_lock(&worker->mutex);
   tr_worker_partition_t *partition = tr_worker_find_partition_locked(worker, packet->id);
   tr_unlock(&worker->mutex);
-  if (partition) tr_plan_set_remote_cost(partition->plan, packet->cost.edge, (int64_t)packet->cost.nanos);
+  if (partition)
+    tr_plan_set_remote_cost(partition->plan, TR_FIELDS(cost, packet)->edge, (int64_t)TR_FIELDS(cost, packet)->nanos);
   tr_release((tr_object_t *)partition);
 }
 
-void tr_worker_receive(tr_worker_t *worker, tr_peer_t *from, tr_packet_t *packet) {
+static void receive(void *worker, tr_peer_t *from, tr_packet_t *packet) {
   switch (packet->kind) {
     case TR_PACKET_REQUEST: queue_request(worker, from, packet); break;
     case TR_PACKET_START: tr_worker_start_step(worker, from, packet); break;
@@ -204,22 +190,49 @@ void tr_worker_receive(tr_worker_t *worker, tr_peer_t *from, tr_packet_t *packet
     case TR_PACKET_PULL: tr_orders_receive(worker, from, packet); break;
     case TR_PACKET_WITHDRAW: tr_orders_withdraw(worker, from, packet); break;
     case TR_PACKET_PULLED: tr_pulls_receive_answer(worker, packet); break;
-    default:
-      if (tr_packet_is_collective(packet)) {
-        tr_collectives_receive(worker->collectives, from, packet);
-      } else if (tr_packet_is_for_global_rendezvous(packet)) {
-        tr_global_rendezvous_receive(worker->global_rendezvous, from, packet);
-      }
-      break;
+    default: break;
   }
 }
 
-void tr_worker_lose(tr_worker_t *worker, tr_peer_t *peer, tr_status_t reason) {
+static void lose(void *worker, tr_peer_t *peer, tr_status_t reason) {
   tr_worker_fail_steps(worker, peer, reason);
   tr_worker_lose_jobs(worker, peer, reason);
   tr_pulls_lose_peer(worker, peer, reason);
   tr_orders_lose_peer(worker, peer);
-  tr_collectives_lose(worker->collectives, peer, reason);
-  tr_global_rendezvous_lose(worker->global_rendezvous, peer, reason);
+}
+
+static void report_loss(void *worker, tr_peer_t *peer, tr_status_t reason) {
   if (!peer->is_stock) tr_worker_report_lost_link(worker, peer->address, reason);
+}
+
+static const tr_packet_handler_t handlers[] = {
+    {TR_PACKET_REQUEST, .receive = receive},
+    {TR_PACKET_START, .receive = receive},
+    {TR_PACKET_TENSOR, .receive = receive},
+    {TR_PACKET_ABORT, .receive = receive},
+    {TR_PACKET_PROBE, .receive = receive},
+    {TR_PACKET_LEAVE, .receive = receive},
+    {TR_PACKET_COST, .receive = receive},
+    {TR_PACKET_PULL, .receive = receive},
+    {TR_PACKET_WITHDRAW, .receive = receive},
+    {TR_PACKET_PULLED, .receive = receive},
+    {0},
+};
+
+tr_status_t tr_worker_create(const tr_worker_options_t *options, tr_worker_t **out_worker) {
+  tr_worker_t *worker = *out_worker = TR_NEW(tr_worker_t);
+  if (!worker) return tr_out_of_memory();
+  worker->options = *options;
+  if (!options->orphan_timeout) worker->options.orphan_timeout = DEFAULT_ORPHAN_SECONDS * TR_SECOND;
+  worker->incarnation = tr_random_id();
+  worker->failed_steps.capacity = REMEMBERED_STEPS;
+  worker->request_ids.capacity = REMEMBERED_REQUESTS;
+  tr_list_init(&worker->keyed_runs);
+  tr_worker_sweep_later(worker);
+  tr_dispatcher_t *dispatcher = tr_links_dispatcher(options->links);
+  tr_dispatcher_add(dispatcher, (tr_receiver_t){worker, NULL, report_loss});
+  TR_TRY(tr_collectives_create(options->device, options->links, &worker->collectives));
+  TR_TRY(tr_global_rendezvous_create(options->device, options->links, &worker->global_rendezvous));
+  tr_dispatcher_add(dispatcher, (tr_receiver_t){worker, handlers, lose});
+  return tr_resources_create(options->task->device, options->task->job, &worker->resources);
 }

@@ -1,10 +1,12 @@
 // The part of a task that runs partitions for masters. Thread-safe.
 #pragma once
 
+#include "device/device.h"
 #include "executor/policy.h"
 #include "graph/cluster.h"
 #include "graph/op.h"
 #include "rpc/link/links.h"
+#include "worker/packets.h"
 
 typedef struct tr_worker tr_worker_t;
 
@@ -27,10 +29,6 @@ tr_status_t tr_worker_add_service(tr_worker_t *worker, tr_listener_t *listener);
 
 // Of this task's device. It changes with each start of the process.
 uint64_t tr_worker_incarnation(const tr_worker_t *worker);
-
-// As in tr_receiver_t.
-void tr_worker_receive(tr_worker_t *worker, tr_peer_t *from, tr_packet_t *packet);
-void tr_worker_lose(tr_worker_t *worker, tr_peer_t *peer, tr_status_t reason);
 
 // Says what its steps are waiting for.
 void tr_worker_report(tr_worker_t *worker, tr_report_t *report);

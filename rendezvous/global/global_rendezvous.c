@@ -75,6 +75,33 @@ void tr_global_rendezvous_leave(const tr_services_t *services) {
   tr_station_unlock(station);
 }
 
+static void receive(void *context, tr_peer_t *from, tr_packet_t *packet) {
+  tr_station_t *station = context;
+  tr_send_queue_lock(&station->post);
+  if (packet->kind == TR_PACKET_ANSWER) {
+    tr_global_waiters_receive_answer(station, from, packet);
+  } else if (!from->is_lost) {
+    tr_guests_receive(station, from, packet);
+  }
+  tr_station_unlock(station);
+}
+
+static void lose(void *context, tr_peer_t *peer, tr_status_t reason) {
+  tr_station_t *station = context;
+  tr_send_queue_lock(&station->post);
+  tr_global_waiters_lose_peer(station, peer, reason);
+  tr_guests_lose_peer(station, peer);
+  tr_station_unlock(station);
+}
+
+static const tr_packet_handler_t handlers[] = {
+    {TR_PACKET_VISIT, .receive = receive},
+    {TR_PACKET_DEPOSIT, .receive = receive},
+    {TR_PACKET_SETTLE, .receive = receive},
+    {TR_PACKET_ANSWER, .receive = receive},
+    {0},
+};
+
 tr_status_t tr_global_rendezvous_create(tr_device_t *device, tr_links_t *links,
                                         tr_global_rendezvous_t **out_rendezvous) {
   *out_rendezvous = NULL;
@@ -90,6 +117,7 @@ tr_status_t tr_global_rendezvous_create(tr_device_t *device, tr_links_t *links,
                             .known_jobs.capacity = REMEMBERED_JOBS,
                             .unrepeatable_jobs.capacity = REMEMBERED_JOBS};
   tr_store_init(&station->store);
+  tr_dispatcher_add(tr_links_dispatcher(links), (tr_receiver_t){station, handlers, lose});
   *out_rendezvous = &station->service;
   return TR_OK;
 }
@@ -106,25 +134,6 @@ void tr_global_rendezvous_destroy(tr_global_rendezvous_t *rendezvous) {
   tr_recent_deinit(&station->unrepeatable_jobs);
   tr_send_queue_deinit(&station->post);
   tr_free(station);
-}
-
-void tr_global_rendezvous_receive(tr_global_rendezvous_t *rendezvous, tr_peer_t *from, tr_packet_t *packet) {
-  tr_station_t *station = station_of(rendezvous);
-  tr_send_queue_lock(&station->post);
-  if (packet->kind == TR_PACKET_ANSWER) {
-    tr_global_waiters_receive_answer(station, from, packet);
-  } else if (!from->is_lost) {
-    tr_guests_receive(station, from, packet);
-  }
-  tr_station_unlock(station);
-}
-
-void tr_global_rendezvous_lose(tr_global_rendezvous_t *rendezvous, tr_peer_t *peer, tr_status_t reason) {
-  tr_station_t *station = station_of(rendezvous);
-  tr_send_queue_lock(&station->post);
-  tr_global_waiters_lose_peer(station, peer, reason);
-  tr_guests_lose_peer(station, peer);
-  tr_station_unlock(station);
 }
 
 void tr_global_rendezvous_clear(tr_global_rendezvous_t *rendezvous, tr_status_t reason) {

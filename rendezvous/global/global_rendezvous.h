@@ -17,10 +17,6 @@ tr_status_t tr_global_rendezvous_add_service(tr_global_rendezvous_t *rendezvous,
 // Once no step runs, no packet or call can arrive and the device is drained.
 void tr_global_rendezvous_destroy(tr_global_rendezvous_t *rendezvous);
 
-// As in tr_receiver_t.
-void tr_global_rendezvous_receive(tr_global_rendezvous_t *rendezvous, tr_peer_t *from, tr_packet_t *packet);
-void tr_global_rendezvous_lose(tr_global_rendezvous_t *rendezvous, tr_peer_t *peer, tr_status_t reason);
-
 // The session's owner has left. If it is a job, this withdraws what it has parked here and not committed.
 void tr_global_rendezvous_leave(const tr_services_t *services);
 

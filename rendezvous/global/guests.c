@@ -37,7 +37,9 @@ static void refuse(tr_station_t *station, tr_peer_t *peer, uint64_t ticket, tr_s
 static void answer(tr_station_t *station, tr_customer_t *customer, tr_status_t status) {
   guest_t *guest = TR_CONTAINER_OF(customer, guest_t, customer);
   bool has_loan = !status && customer->party.borrows;
-  tr_packet_t packet = {.kind = TR_PACKET_ANSWER, .id = guest->entry.hash, .answer.serial = customer->party.serial};
+  tr_packet_t packet = {.kind = TR_PACKET_ANSWER,
+                        .id = guest->entry.hash,
+                        .fields = TR_MAKE_FIELDS(answer, .serial = customer->party.serial)};
   tr_packet_set_status(&packet, status);
   tr_status_free(status);
   if (has_loan) tr_tensor_move(&customer->party.value, &packet.payload);
@@ -48,19 +50,22 @@ static void answer(tr_station_t *station, tr_customer_t *customer, tr_status_t s
 static tr_status_t admit(tr_station_t *station, tr_peer_t *from, const tr_packet_t *packet) {
   TR_TRY(tr_status_clone(packet->failure));
   tr_str_t name = tr_packet_bytes(packet);
-  TR_REQUIRE(name.size <= TR_MAX_STORE_NAME_SIZE && packet->visit.dtype < TR_DTYPE_COUNT, "the request is malformed");
-  bool is_receive = packet->visit.is_receive;
+  TR_REQUIRE(name.size <= TR_MAX_STORE_NAME_SIZE && TR_FIELDS(visit, packet)->dtype < TR_DTYPE_COUNT,
+             "the request is malformed");
+  bool is_receive = TR_FIELDS(visit, packet)->is_receive;
   tr_store_owner_t *owner = NULL;  // That of a send is looked up when its tensor has come.
-  if (is_receive) TR_TRY(tr_account_find(station, packet->visit.job, packet->visit.attempt, &owner));
+  if (is_receive)
+    TR_TRY(tr_account_find(station, TR_FIELDS(visit, packet)->job, TR_FIELDS(visit, packet)->attempt, &owner));
   guest_t *guest = tr_alloc(sizeof *guest + name.size);
   if (!guest) return tr_out_of_memory();
-  *guest =
-      (guest_t){.customer = {{.dtype = (tr_dtype_t)packet->visit.dtype, .borrows = is_receive, .owner = owner}, answer},
-                .peer = tr_peer_retain(from),
-                .job = packet->visit.job,
-                .attempt = packet->visit.attempt,
-                .awaits_tensor = !is_receive,
-                .name_size = name.size};
+  *guest = (guest_t){
+      .customer = {{.dtype = (tr_dtype_t)TR_FIELDS(visit, packet)->dtype, .borrows = is_receive, .owner = owner},
+                   answer},
+      .peer = tr_peer_retain(from),
+      .job = TR_FIELDS(visit, packet)->job,
+      .attempt = TR_FIELDS(visit, packet)->attempt,
+      .awaits_tensor = !is_receive,
+      .name_size = name.size};
   memcpy(guest->name, name.data, name.size);
   tr_table_insert(&station->guests, &guest->entry, packet->id);
   if (is_receive) tr_store_receive(&station->store, name, &guest->customer.party);
@@ -88,7 +93,7 @@ void tr_guests_receive(tr_station_t *station, tr_peer_t *from, tr_packet_t *pack
     tr_status_t status = admit(station, from, packet);
     if (status) refuse(station, from, packet->id, status);
   } else if (entry && packet->kind == TR_PACKET_SETTLE) {
-    send_off(station, guest_of(entry), packet->settle.is_taken);
+    send_off(station, guest_of(entry), TR_FIELDS(settle, packet)->is_taken);
   } else if (entry && packet->kind == TR_PACKET_DEPOSIT && guest_of(entry)->awaits_tensor) {
     deposit(station, guest_of(entry), packet);
   }

@@ -3,6 +3,7 @@
 
 #include "base/recent.h"
 #include "rendezvous/global/global_rendezvous.h"
+#include "rendezvous/global/packets.h"
 #include "rendezvous/global/store.h"
 #include "rpc/grpc/service.h"
 #include "rpc/link/send_queue.h"

@@ -23,7 +23,8 @@ static void end(tr_station_t *station, tr_customer_t *customer, tr_status_t stat
   tr_send_queue_defer(&station->post, &waiter->delivery);
   if (!waiter->peer) return;
   tr_table_remove(&station->away, &waiter->entry);
-  tr_packet_t packet = {.kind = TR_PACKET_SETTLE, .id = waiter->entry.hash, .settle.is_taken = !status};
+  tr_packet_t packet = {
+      .kind = TR_PACKET_SETTLE, .id = waiter->entry.hash, .fields = TR_MAKE_FIELDS(settle, .is_taken = !status)};
   if (status || waiter->is_receive) tr_send_queue_send(&station->post, waiter->peer, &packet);
 }
 
@@ -55,9 +56,10 @@ static tr_status_t visit(waiter_t *waiter) {
   tr_party_t *party = &waiter->customer.party;
   uint64_t ticket = station->next_ticket++;
   tr_table_insert(&station->away, &waiter->entry, ticket);
-  tr_packet_t packet = {.kind = TR_PACKET_VISIT,
-                        .id = ticket,
-                        .visit = {waiter->is_receive, party->dtype, waiter->owner->job, waiter->owner->id}};
+  tr_packet_t packet = {
+      .kind = TR_PACKET_VISIT,
+      .id = ticket,
+      .fields = TR_MAKE_FIELDS(visit, waiter->is_receive, party->dtype, waiter->owner->job, waiter->owner->id)};
   tr_packet_set_text(&packet, waiter->name);
   if (!tr_tensor_is_set(&packet.payload)) return tr_out_of_memory();
   tr_send_queue_send(&station->post, waiter->peer, &packet);
@@ -115,13 +117,14 @@ static tr_status_t take_answer(waiter_t *waiter, tr_packet_t *packet) {
   TR_TRY(tr_cancel_reason(party->cancel));
   if (packet->payload.dtype != party->dtype) return tr_error(TR_INTERNAL, "the answer has the wrong dtype");
   tr_tensor_move(&packet->payload, &party->value);
-  tr_recent_add(&waiter->station->taken, packet->answer.serial);
+  tr_recent_add(&waiter->station->taken, TR_FIELDS(answer, packet)->serial);
   return TR_OK;
 }
 
 // A link broke before the home heard that this task had taken the tensor. It hears that now, and is asked for the next.
 static tr_status_t decline_repeat(waiter_t *waiter) {
-  tr_packet_t packet = {.kind = TR_PACKET_SETTLE, .id = waiter->entry.hash, .settle.is_taken = true};
+  tr_packet_t packet = {
+      .kind = TR_PACKET_SETTLE, .id = waiter->entry.hash, .fields = TR_MAKE_FIELDS(settle, .is_taken = true)};
   tr_send_queue_send(&waiter->station->post, waiter->peer, &packet);
   tr_table_remove(&waiter->station->away, &waiter->entry);
   return visit(waiter);
@@ -131,7 +134,8 @@ static tr_status_t decline_repeat(waiter_t *waiter) {
 void tr_global_waiters_receive_answer(tr_station_t *station, const tr_peer_t *from, tr_packet_t *packet) {
   waiter_t *waiter = find_away(station, packet->id);
   if (!waiter || waiter->peer != from) return;
-  bool is_repeat = waiter->is_receive && !packet->code && tr_recent_has(&station->taken, packet->answer.serial);
+  bool is_repeat =
+      waiter->is_receive && !packet->code && tr_recent_has(&station->taken, TR_FIELDS(answer, packet)->serial);
   tr_status_t status = is_repeat ? decline_repeat(waiter) : take_answer(waiter, packet);
   if (status || !is_repeat) end(station, &waiter->customer, status);
 }

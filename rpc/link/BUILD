@@ -15,8 +15,6 @@ cc_library(
     ),
     visibility = visible_from("rpc/link"),
     deps = [
-        "//device",
-        "//rendezvous",
         "//rpc/grpc",
         "//rpc/grpc:for_link",
     ],

@@ -64,7 +64,7 @@ static void write_header(tr_buf_t *buf, const tr_packet_t *packet, record_type_t
   const tr_tensor_t *payload = &packet->payload;
   uint16_t rank = tr_tensor_is_set(payload) ? (uint16_t)payload->rank : 0;
   head_t head = {type, packet->kind, payload->dtype, rank, content_size, packet->id, {0}};
-  memcpy(head.words, packet->words, sizeof head.words);
+  memcpy(head.words, packet->fields.words, sizeof head.words);
   char *space = tr_buf_extend(buf, sizeof head + rank * sizeof(int64_t));
   if (!space) return;
   memcpy(space, &head, sizeof head);
@@ -86,7 +86,7 @@ static void write_content(tr_rope_t *rope, const tr_tensor_t *content, size_t of
 
 tr_status_t tr_outbox_add(tr_outbox_t *outbox, const tr_packet_t *packet, const tr_tensor_t *content) {
   size_t size = tr_tensor_bytes(content);
-  bool is_crowding = packet->kind == TR_PACKET_TENSOR && size && tr_rope_size(&outbox->express) > MAX_EXPRESS_BACKLOG;
+  bool is_crowding = packet->may_be_overtaken && size && tr_rope_size(&outbox->express) > MAX_EXPRESS_BACKLOG;
   if (size <= MAX_EXPRESS_CONTENT && !is_crowding) {
     make_usual_room(outbox);
     write_header(&outbox->express.own, packet, WHOLE_RECORD, size);
@@ -129,12 +129,11 @@ void tr_inbox_deinit(tr_inbox_t *inbox) {
 // Makes room for the payload. A lack of it is the packet's failure, and not the link's.
 static bool read_header(const tr_inbox_t *inbox, const head_t *head, tr_reader_t *message, tr_packet_t *packet) {
   *packet = (tr_packet_t){.kind = head->kind, .id = head->id};
-  memcpy(packet->words, head->words, sizeof head->words);
+  memcpy(packet->fields.words, head->words, sizeof head->words);
   if (!head->dtype) return !head->rank && !head->size;
   int64_t dims[TR_MAX_RANK];
   if (head->rank > TR_MAX_RANK || !tr_reader_read(message, dims, head->rank * sizeof *dims)) return false;
-  const tr_placer_t *placer = packet->kind == TR_PACKET_CHUNK && head->rank == 1 ? inbox->placer : NULL;
-  if (!placer || !placer->place || !placer->place(placer->context, packet, head->dtype, dims[0]))
+  if (head->rank != 1 || !inbox->dispatcher || !tr_dispatch_place(inbox->dispatcher, packet, head->dtype, dims[0]))
     packet->failure = tr_tensor_create(inbox->memory, head->dtype, (tr_shape_t){head->rank, dims}, &packet->payload);
   return packet->failure || tr_dtype_in(head->dtype, TR_OBJECTS) || tr_tensor_bytes(&packet->payload) == head->size;
 }
@@ -202,7 +201,7 @@ static bool read_chunk(reading_t *reading, uint64_t size) {
 static bool read_record(reading_t *reading) {
   head_t head;
   if (!tr_reader_read(&reading->message, &head, sizeof head)) return false;
-  if (head.kind >= TR_PACKET_KIND_COUNT || head.dtype >= TR_DTYPE_COUNT || head.size > INT64_MAX) return false;
+  if (head.kind >= TR_MAX_PACKET_KINDS || head.dtype >= TR_DTYPE_COUNT || head.size > INT64_MAX) return false;
   switch (head.type) {
     case WHOLE_RECORD: return read_whole(reading, &head);
     case BULK_RECORD: return begin_bulk(reading, &head);

@@ -8,7 +8,7 @@
 #pragma once
 
 #include "base/rope.h"
-#include "rpc/link/packet.h"
+#include "rpc/link/dispatch.h"
 
 // Start from a zeroed one.
 typedef struct {
@@ -36,7 +36,7 @@ tr_rope_t tr_outbox_take(tr_outbox_t *outbox);
 // Start from a zeroed one, with `memory` set.
 typedef struct {
   tr_memory_t *memory;
-  const tr_placer_t *placer;  // Optional.
+  const tr_dispatcher_t *dispatcher;  // Optional. It may say where a payload goes.
   tr_packet_t bulk;
   tr_tensor_t bulk_content;  // Where the chunks go. Empty if they are dropped.
   uint64_t bulk_received;

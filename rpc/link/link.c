@@ -61,8 +61,8 @@ tr_link_t *tr_link_create(tr_links_t *links, tr_str_t address) {
   link->peer.send = send_packet;
   link->links = links;
   link->flush.run = flush;
-  link->inbox.memory = links->device->memory;
-  link->inbox.placer = &links->placer;
+  link->inbox.memory = links->memory;
+  link->inbox.dispatcher = &links->dispatcher;
   link->created_time = tr_now();
   return link;
 }
@@ -86,10 +86,10 @@ void tr_link_break(tr_link_t *link, tr_status_t reason) {
   tr_status_free(reason);
   if (!is_first) return;
   link->peer.is_lost = true;
-  tr_timer_stop(links->device->timers, &link->timer);
+  tr_timer_stop(links->timers, &link->timer);
   tr_outbox_deinit(&unsent);
   tr_links_forget(links, link);
-  links->receiver.lose(links->receiver.context, &link->peer, link->broken);
+  tr_dispatch_loss(&links->dispatcher, &link->peer, link->broken);
   if (duplex) tr_bidi_stream_cancel(duplex);
   tr_release((tr_object_t *)duplex);
 }
@@ -98,7 +98,7 @@ static void on_timer(tr_timer_t *timer);
 
 // The table's reference keeps the link alive while its timer is pending.
 static void set_timer_locked(tr_link_t *link, int64_t delay) {
-  if (!link->broken) tr_timer_start(link->links->device->timers, &link->timer, tr_deadline_after(delay, 1), on_timer);
+  if (!link->broken) tr_timer_start(link->links->timers, &link->timer, tr_deadline_after(delay, 1), on_timer);
 }
 
 // Any byte is a sign of life, since a whole message may take longer than the timeout. Acknowledgements are not: the
@@ -146,8 +146,7 @@ static void on_opened(tr_object_t *owner) {
 
 static void deliver(void *context, tr_packet_t *packet) {
   tr_link_t *link = context;
-  const tr_receiver_t *receiver = &link->links->receiver;
-  if (packet->kind != TR_PACKET_HEARTBEAT) receiver->receive(receiver->context, &link->peer, packet);
+  tr_dispatch(&link->links->dispatcher, &link->peer, packet);
 }
 
 static void on_received(tr_object_t *owner, tr_reader_t message) {

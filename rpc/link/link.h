@@ -1,6 +1,7 @@
 // One link, and the table that all of a task's links share.
 #pragma once
 
+#include "base/table.h"
 #include "monitor/tally.h"
 #include "rpc/link/bidi_stream.h"
 #include "rpc/link/framing.h"
@@ -9,11 +10,11 @@
 
 struct tr_links {
   tr_event_loop_t *loop;
-  tr_device_t *device;
+  tr_timers_t *timers;
+  tr_memory_t *memory;
   const char *own_address;
   tr_link_options_t options;
-  tr_receiver_t receiver;
-  tr_placer_t placer;
+  tr_dispatcher_t dispatcher;
   tr_peer_t self;
   tr_neighbors_t *neighbors;  // NULL unless the process has other tasks.
   tr_async_client_t *caller;

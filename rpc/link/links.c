@@ -64,7 +64,7 @@ tr_status_t tr_links_find(tr_links_t *links, const char *address, bool is_patien
 
 tr_link_options_t tr_links_options(const tr_links_t *links) { return links->options; }
 
-void tr_links_set_placer(tr_links_t *links, tr_placer_t placer) { links->placer = placer; }
+tr_dispatcher_t *tr_links_dispatcher(tr_links_t *links) { return &links->dispatcher; }
 
 tr_async_client_t *tr_links_async_client(tr_links_t *links) { return links->caller; }
 
@@ -110,30 +110,28 @@ static void accept_link(void *service, const tr_incoming_t *incoming) {
 }
 
 static tr_status_t send_to_self(tr_peer_t *peer, tr_packet_t *packet) {
-  const tr_receiver_t *receiver = &TR_CONTAINER_OF(peer, tr_links_t, self)->receiver;
-  receiver->receive(receiver->context, peer, packet);
+  tr_dispatch(&TR_CONTAINER_OF(peer, tr_links_t, self)->dispatcher, peer, packet);
   tr_packet_deinit(packet);
   return TR_OK;
 }
 
-tr_status_t tr_links_create(tr_event_loop_t *loop, tr_listener_t *listener, tr_device_t *device,
-                            const char *own_address, tr_link_options_t options, tr_receiver_t receiver,
-                            tr_links_t **out_links) {
+tr_status_t tr_links_create(tr_event_loop_t *loop, tr_listener_t *listener, tr_timers_t *timers, tr_memory_t *memory,
+                            const char *own_address, tr_link_options_t options, tr_links_t **out_links) {
   static const tr_class_t self_type = {"this process", NULL};  // The table never gives up its reference.
   tr_links_t *links = *out_links = TR_NEW(tr_links_t);
   if (!links) return tr_out_of_memory();
   if (!options.connect_timeout) options.connect_timeout = DEFAULT_CONNECT_SECONDS * TR_SECOND;
   if (!options.heartbeat_timeout) options.heartbeat_timeout = TR_DEFAULT_HEARTBEAT_SECONDS * TR_SECOND;
   *links = (tr_links_t){.loop = loop,
-                        .device = device,
+                        .timers = timers,
+                        .memory = memory,
                         .own_address = own_address,
                         .options = options,
-                        .receiver = receiver,
                         .self = {.address = own_address, .send = send_to_self}};
   tr_object_init(&links->self.object, &self_type);
   tr_list_init(&links->all);
-  TR_TRY(tr_neighbors_create(loop, own_address, device->memory, &links->receiver, &links->placer, &links->neighbors));
-  TR_TRY(tr_async_client_create(loop, device->timers, options.heartbeat_timeout, &links->caller));
+  TR_TRY(tr_neighbors_create(loop, own_address, memory, &links->dispatcher, &links->neighbors));
+  TR_TRY(tr_async_client_create(loop, timers, options.heartbeat_timeout, &links->caller));
   TR_TRY(tr_listener_add_method(listener, TR_PING_PATH, answer_ping, NULL, NULL));
   return tr_listener_add_stream(listener, TR_LINK_PATH, accept_link, links);
 }

@@ -2,10 +2,10 @@
 // link replays nothing; the next use makes a new one. Thread-safe.
 #pragma once
 
-#include "device/device.h"
+#include "base/timer.h"
 #include "rpc/grpc/listener.h"
 #include "rpc/grpc/unary.h"
-#include "rpc/link/packet.h"
+#include "rpc/link/dispatch.h"
 
 typedef struct tr_links tr_links_t;
 
@@ -17,18 +17,9 @@ typedef struct {
   int64_t heartbeat_timeout;  // How long a link may be silent.
 } tr_link_options_t;
 
-typedef struct {
-  void *context;
-  // May take the payload. On the network thread, or for this process on the sender's.
-  void (*receive)(void *context, tr_peer_t *from, tr_packet_t *packet);
-  // Once for each link that breaks or never opens. Sending to the peer fails from before this call on.
-  void (*lose)(void *context, tr_peer_t *peer, tr_status_t borrowed_reason);
-} tr_receiver_t;
-
 // Adds the link's method to the listener. `own_address` is this task's in the cluster, or NULL; it is borrowed.
-tr_status_t tr_links_create(tr_event_loop_t *loop, tr_listener_t *listener, tr_device_t *device,
-                            const char *own_address, tr_link_options_t options, tr_receiver_t receiver,
-                            tr_links_t **out_links);
+tr_status_t tr_links_create(tr_event_loop_t *loop, tr_listener_t *listener, tr_timers_t *timers, tr_memory_t *memory,
+                            const char *own_address, tr_link_options_t options, tr_links_t **out_links);
 
 // Breaks all links, ends all calls, and refuses new ones.
 void tr_links_close(tr_links_t *links);
@@ -43,8 +34,8 @@ tr_status_t tr_links_find(tr_links_t *links, const char *address, bool is_patien
 // With the defaults filled in.
 tr_link_options_t tr_links_options(const tr_links_t *links);
 
-// Before the first link opens.
-void tr_links_set_placer(tr_links_t *links, tr_placer_t placer);
+// Where modules register their packets, before the first link opens.
+tr_dispatcher_t *tr_links_dispatcher(tr_links_t *links);
 
 // For calls to other tasks. It has the links' TLS and heartbeat timeout.
 tr_async_client_t *tr_links_async_client(tr_links_t *links);

@@ -13,8 +13,7 @@ typedef struct {
 struct tr_neighbors {
   tr_event_loop_t *loop;
   tr_memory_t *memory;
-  const tr_receiver_t *receiver;
-  const tr_placer_t *placer;
+  const tr_dispatcher_t *dispatcher;
   grpc_call *doorbell;  // It goes nowhere. An empty batch on it is how the C API posts an event to a queue.
   tr_event_t rung;
   tr_buf_t spare;  // For the network thread. It is empty, and takes the place of the mailbox's packets.
@@ -30,13 +29,11 @@ typedef struct {
 
 static mail_t *end_of(const tr_buf_t *mail) { return (mail_t *)mail->data + mail->size / sizeof(mail_t); }
 
-// A collective reduces in the buffer that arrives, and may want it in a place of its own.
-static void copy_for_collective(const tr_neighbors_t *neighbors, tr_packet_t *packet) {
+// Gives a handler that writes to the payload elements of its own, in the place that it chooses if it does.
+static void copy_payload(const tr_neighbors_t *neighbors, tr_packet_t *packet) {
   TR_AUTO_TENSOR sent;
   tr_tensor_move(&packet->payload, &sent);
-  const tr_placer_t *placer = neighbors->placer;
-  if (packet->kind == TR_PACKET_CHUNK && placer->place &&
-      placer->place(placer->context, packet, sent.dtype, sent.count)) {
+  if (sent.rank == 1 && tr_dispatch_place(neighbors->dispatcher, packet, sent.dtype, sent.count)) {
     memcpy(tr_tensor_data(&packet->payload), tr_tensor_data(&sent), tr_tensor_bytes(&sent));
   } else {
     packet->failure = tr_tensor_clone(neighbors->memory, &sent, &packet->payload);
@@ -54,8 +51,9 @@ static void deliver_mail(tr_event_t *event, TR_UNUSED bool succeeded) {
   for (mail_t *mail = (mail_t *)batch.data; mail != end_of(&batch); mail++) {
     tr_packet_t *packet = &mail->packet;
     tr_peer_t *sender = &neighbors->items[mail->sender].peer;
-    if (tr_packet_is_collective(packet) && tr_tensor_is_set(&packet->payload)) copy_for_collective(neighbors, packet);
-    if (!sender->is_lost) neighbors->receiver->receive(neighbors->receiver->context, sender, packet);
+    const tr_packet_handler_t *handler = neighbors->dispatcher->kinds[packet->kind].handler;
+    if (handler && handler->writes_payload && tr_tensor_is_set(&packet->payload)) copy_payload(neighbors, packet);
+    if (!sender->is_lost) tr_dispatch(neighbors->dispatcher, sender, packet);
     tr_packet_deinit(packet);
   }
   tr_buf_deinit(&neighbors->spare);
@@ -112,8 +110,7 @@ static void set_owner(tr_neighbors_t *neighbors, tr_neighbors_t *owner) {
 }
 
 tr_status_t tr_neighbors_create(tr_event_loop_t *loop, const char *own_address, tr_memory_t *memory,
-                                const tr_receiver_t *receiver, const tr_placer_t *placer,
-                                tr_neighbors_t **out_neighbors) {
+                                const tr_dispatcher_t *dispatcher, tr_neighbors_t **out_neighbors) {
   static const tr_class_t type = {"neighbor", NULL};  // The table never gives up its reference.
   *out_neighbors = NULL;
   tr_local_server_t *servers = loop->dialer.local_servers;
@@ -123,8 +120,7 @@ tr_status_t tr_neighbors_create(tr_event_loop_t *loop, const char *own_address, 
   if (count < 2) return TR_OK;
   tr_neighbors_t *neighbors = *out_neighbors = tr_alloc_array(1, sizeof *neighbors + count * sizeof(neighbor_t));
   if (!neighbors) return tr_out_of_memory();
-  *neighbors =
-      (tr_neighbors_t){loop, memory, receiver, placer, .own_position = (size_t)(own - servers), .count = count};
+  *neighbors = (tr_neighbors_t){loop, memory, dispatcher, .own_position = (size_t)(own - servers), .count = count};
   for (size_t i = 0; i < count; i++) {
     neighbors->items[i] =
         (neighbor_t){{.address = servers[i].address, .send = send_packet}, neighbors, &servers[i].mailbox};
@@ -152,7 +148,7 @@ void tr_neighbors_close(tr_neighbors_t *neighbors, tr_status_t reason) {
   for (size_t i = 0; i < neighbors->count; i++) {
     tr_peer_t *peer = &neighbors->items[i].peer;
     peer->is_lost = true;
-    if (i != neighbors->own_position) neighbors->receiver->lose(neighbors->receiver->context, peer, reason);
+    if (i != neighbors->own_position) tr_dispatch_loss(neighbors->dispatcher, peer, reason);
   }
 }
 

@@ -7,10 +7,9 @@
 typedef struct tr_neighbors tr_neighbors_t;
 
 // Opens the mailbox of `own_address` among the loop's local servers. Gives NULL if that is not one of several there.
-// The receiver and the placer are borrowed.
+// The dispatcher is borrowed.
 tr_status_t tr_neighbors_create(tr_event_loop_t *loop, const char *own_address, tr_memory_t *memory,
-                                const tr_receiver_t *receiver, const tr_placer_t *placer,
-                                tr_neighbors_t **out_neighbors);
+                                const tr_dispatcher_t *dispatcher, tr_neighbors_t **out_neighbors);
 
 // Borrowed. NULL if no task of this process has that address.
 tr_peer_t *tr_neighbors_find(tr_neighbors_t *neighbors, const char *address);

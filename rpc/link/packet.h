@@ -1,184 +1,82 @@
-// What Tryst processes say to each other. One message of a link holds any number of packets.
+// Packets are what Tryst processes send to each other over a link. One message of a link holds any number of them.
+//
+// This layer only carries packets. Each protocol above it declares its kinds and their fields in a `packets.h` of its
+// own, and registers a handler for each kind (rpc/link/dispatch.h).
 #pragma once
 
-#include "rendezvous/rendezvous.h"
+#include "base/str.h"
+#include "tensor/tensor.h"
 
-// The numbers are on the wire. `id` is a step's, unless it says otherwise.
-typedef enum {
-  TR_PACKET_HEARTBEAT = 0,
+// The number is on the wire, and no two protocols may use the same one.
+typedef uint16_t tr_packet_kind_t;
+enum { TR_PACKET_HEARTBEAT = 0, TR_MAX_PACKET_KINDS = 64 };
 
-  // To a task.
-  TR_PACKET_REQUEST = 1,  // `id` is the request's. The payload is a tryst.v1.TaskRequest.
-  TR_PACKET_START = 2,
-  TR_PACKET_TENSOR = 3,  // A feed, or a tensor from another task. No payload means dead.
-  TR_PACKET_ABORT = 4,   // Carries a status.
-  TR_PACKET_COST = 5,    // `id` is a partition's.
-  TR_PACKET_PROBE = 6,   // Asks what the step is waiting for.
-
-  // To a master.
-  TR_PACKET_REPLY = 7,     // `id` is the request's. Carries a status.
-  TR_PACKET_FETCH = 8,     // The key's edge is the fetch's number.
-  TR_PACKET_FINISH = 9,    // Carries a status; or if that is OK, any trace as a tensorflow.DeviceStepStats.
-  TR_PACKET_LOST = 10,     // `id` is a session's. The link between two tasks has broken. Carries a status.
-  TR_PACKET_AWAITED = 11,  // Answers a probe. The payload is text.
-
-  // Between tasks, for an edge that is pulled. `id` is the pull's.
-  TR_PACKET_PULL = 12,  // The payload is the incarnation that the sender should have, as a uint64.
-  TR_PACKET_WITHDRAW = 13,
-  TR_PACKET_PULLED = 14,  // Carries a status; or if that is OK, the tensor. No payload means dead.
-
-  // Between the members of a collective group. `id` is the group's key in the first two, and then a member's ticket.
-  TR_PACKET_SEEK = 15,     // The payload is the sender's name.
-  TR_PACKET_OMEN = 16,     // The sender has failed. Carries a status.
-  TR_PACKET_OFFER = 17,    // To the host. The payload is a small tensor, or the dimensions of a large one.
-  TR_PACKET_RETRACT = 18,  // To the host. Carries a status.
-  TR_PACKET_OUTCOME = 19,  // Carries a status; or if that is OK, a small result.
-  TR_PACKET_GO = 20,       // From the host. The payload is the members' tickets.
-  TR_PACKET_CHUNK = 21,
-
-  // Between a send or a receive and another task's global rendezvous. `id` is the visitor's ticket.
-  TR_PACKET_VISIT = 22,    // The payload is the name.
-  TR_PACKET_DEPOSIT = 23,  // Follows the visit of a send, with its tensor.
-  TR_PACKET_SETTLE = 24,   // Ends a visit, and any loan.
-  TR_PACKET_ANSWER = 25,   // To the visitor. Carries a status; or if that is OK, for a receive the tensor on loan.
-
-  // To a task. `id` is an isolated session's, which is ending. Unlike the request that closes it, this takes effect
-  // before any later packet: the session gives up its places in groups, and a job's parked tensors are withdrawn.
-  TR_PACKET_LEAVE = 26,
-  TR_PACKET_KIND_COUNT,
-} tr_packet_kind_t;
-
+// The fixed fields of a packet, as they are on the wire. Its kind says what they mean.
 enum { TR_PACKET_WORDS = 4 };
+typedef struct {
+  uint64_t words[TR_PACKET_WORDS];
+} tr_packet_fields_t;
 
 typedef struct {
   tr_packet_kind_t kind;
-  uint64_t id;
+  uint64_t id;  // Of what the packet is about, such as a step.
   union {
-    uint64_t words[TR_PACKET_WORDS];
-    uint64_t code;  // Of a status, whose message is the payload. It is the first word of each struct that has one.
-    struct {
-      uint64_t partition;
-      uint64_t timeout_nanos;  // Zero for none.
-      uint64_t is_traced;      // A tr_tracing_t.
-    } start;
-    struct {
-      tr_key_t key;
-      uint64_t wants_ack;
-    } tensor;
-    struct {
-      tr_key_t key;
-      uint64_t step;
-    } pull;
-    struct {
-      uint64_t edge;
-      uint64_t nanos;
-    } cost;
-    struct {
-      uint64_t code;
-      uint64_t incarnation;
-      uint64_t memory_limit;
-    } reply;
-    struct {
-      uint64_t code;
-      uint64_t reporter;  // Positions in the session's cluster.
-      uint64_t task;
-    } lost;
-    struct {
-      uint64_t size;
-      uint64_t is_answer;
-    } seek;
-    struct {
-      uint64_t meeting;
-      uint32_t size;
-      uint32_t rank;
-      uint64_t terms;
-      uint32_t owner;     // A digest of the member's job or isolated session, or zero.
-      uint32_t partners;  // Unless it is zero: the digest of all members' owners that this one insists on.
-    } offer;
-    struct {
-      uint64_t code;
-      uint64_t partners;
-    } outcome;
-    struct {
-      uint64_t code;
-      uint64_t meeting;
-    } retract;
-    struct {
-      uint64_t root;
-      uint64_t partners;
-    } go;
-    struct {
-      uint64_t index;
-      uint64_t hop;
-    } chunk;
-    struct {
-      uint64_t is_receive;
-      uint64_t dtype;
-      uint64_t job;  // As in the visitor's tr_owner_t.
-      uint64_t attempt;
-    } visit;
-    struct {
-      uint64_t code;
-      uint64_t serial;  // Of the tensor on loan.
-    } answer;
-    struct {
-      uint64_t is_taken;
-    } settle;
+    tr_packet_fields_t fields;
+    uint64_t code;  // In a kind that carries a status, the first field is the status's code.
   };
   tr_tensor_t payload;
-  tr_status_t failure;  // Only on arrival: why the payload could not be taken in.
+  tr_status_t failure;    // Only on arrival: why the payload could not be taken in.
+  bool may_be_overtaken;  // Only for sending: on a busy link, later packets may pass this one even if it is small.
 } tr_packet_t;
 
-static inline bool tr_packet_is_for_master(const tr_packet_t *packet) {
-  return packet->kind >= TR_PACKET_REPLY && packet->kind <= TR_PACKET_AWAITED;
-}
+// Declares the fields of a kind: `typedef struct TR_PACKET_FIELDS { uint64_t partition; } tr_start_fields_t;`
+#define TR_PACKET_FIELDS __attribute__((may_alias))
 
-static inline bool tr_packet_is_collective(const tr_packet_t *packet) {
-  return packet->kind >= TR_PACKET_SEEK && packet->kind <= TR_PACKET_CHUNK;
-}
+// Reads or writes a packet's fields: `TR_FIELDS(start, packet)->partition`
+#define TR_FIELDS(name, packet) ((tr_##name##_fields_t *)(packet)->fields.words)
 
-static inline bool tr_packet_is_for_global_rendezvous(const tr_packet_t *packet) {
-  return packet->kind >= TR_PACKET_VISIT && packet->kind <= TR_PACKET_ANSWER;
-}
-
-// Lets a chunk arrive where it belongs. `place` is called before the payload is read, and may set that to a view of
-// `count` elements; it returns whether it has.
-typedef struct {
-  void *context;
-  bool (*place)(void *context, tr_packet_t *chunk, tr_dtype_t dtype, int64_t count);
-} tr_placer_t;
+// Initializes them, with zeros in the unused bytes: `.fields = TR_MAKE_FIELDS(start, .partition = id)`
+#define TR_MAKE_FIELDS(name, ...)                                              \
+  ((union {                                                                    \
+     struct {                                                                  \
+       tr_##name##_fields_t used;                                              \
+       char unused[sizeof(tr_packet_fields_t) - sizeof(tr_##name##_fields_t)]; \
+     } typed;                                                                  \
+     tr_packet_fields_t raw;                                                   \
+   }){.typed.used = {__VA_ARGS__}}                                             \
+       .raw)
 
 void tr_packet_deinit(tr_packet_t *packet);
 
 // Makes the payload the encoding of a protobuf-c message.
 tr_status_t tr_packet_set_message(tr_packet_t *packet, tr_memory_t *memory, const void *message);
 
-// Without memory, the payload stays empty.
+// Makes the payload a copy of `text`. If there is no memory, the payload stays empty.
 void tr_packet_set_text(tr_packet_t *packet, tr_str_t text);
 
-// Borrows `status`. Without memory for its message, the code goes alone.
+// Makes the packet carry `status`, which is borrowed. The payload of a failure is its message, its origin's task and
+// its origin's node, with a zero byte between them. If there is no memory for that, only the code is sent.
 void tr_packet_set_status(tr_packet_t *packet, tr_status_t status);
 
-// The status that the packet carries, or else its failure.
+// A copy of the status that the packet carries. If that is OK, a copy of the packet's `failure`.
 tr_status_t tr_packet_status(const tr_packet_t *packet);
 
-// A payload of plain bytes; empty for any other.
+// The payload, if it consists of plain bytes. Otherwise the result is empty.
 tr_str_t tr_packet_bytes(const tr_packet_t *packet);
 
-// Another process, or this one. Counted.
+// The other end of a link: another process, or this one. Counted.
 typedef struct tr_peer {
   tr_object_t object;
-  const char *address;   // Empty for a master that dialled in and is in no cluster.
-  atomic_bool is_lost;   // Its link has broken. It guards nothing.
-  atomic_bool is_stock;  // That is because the other side has no link, like TensorFlow's server. It is set first.
-
-  // Consumes the packet. Never blocks, but this process handles a packet before this returns, so hold no lock. Large
-  // payloads travel in a lane of their own, and other packets may overtake them.
+  const char *address;   // Empty for a master that dialled in and belongs to no cluster.
+  atomic_bool is_lost;   // The link has broken. This flag guards no other data.
+  atomic_bool is_stock;  // The link failed because the other side is TensorFlow's server. Set before `is_lost`.
+  // Consumes the packet, and never blocks. Hold no lock: if the peer is this process, the packet is handled before the
+  // call returns. A large payload is sent in chunks, and later packets may overtake it.
   tr_status_t (*send)(struct tr_peer *peer, tr_packet_t *packet);
 } tr_peer_t;
 
 static inline tr_peer_t *tr_peer_retain(tr_peer_t *peer) { return (tr_peer_t *)tr_retain((tr_object_t *)peer); }
 static inline void tr_peer_release(tr_peer_t *peer) { tr_release((tr_object_t *)peer); }
 
-// For packets whose loss is made up for by the news that the link has broken.
+// Sends a packet and ignores a failure. Use it where the news that the link has broken makes up for the packet.
 static inline void tr_peer_notify(tr_peer_t *peer, tr_packet_t *packet) { tr_status_free(peer->send(peer, packet)); }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/buf.h"
+#include "base/sync.h"
 #include "base/work.h"
 #include "rpc/link/packet.h"
 

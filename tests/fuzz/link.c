@@ -64,7 +64,7 @@ static void forward(TR_UNUSED void *context, tr_packet_t *packet) {
   tr_packet_t copy = *packet;
   tr_tensor_move(&packet->payload, &copy.payload);
   copy.id = packet->kind == TR_PACKET_REQUEST ? 0 : first_id + packet->id % IDS_PER_INPUT;
-  if (packet->kind == TR_PACKET_START) copy.start.partition += first_id;
+  if (packet->kind == TR_PACKET_START) TR_FIELDS(start, &copy)->partition += first_id;
   test_mock_master_send(master, &copy);
 }
 
@@ -83,7 +83,7 @@ static tr_status_t read_frames(tr_str_t input) {
 }
 
 static tr_packet_t tensor_packet(uint64_t id, uint64_t edge) {
-  return (tr_packet_t){TR_PACKET_TENSOR, id, .tensor = {.key.edge = edge, .wants_ack = edge},
+  return (tr_packet_t){TR_PACKET_TENSOR, id, .fields = TR_MAKE_FIELDS(tensor, .key.edge = edge, .wants_ack = edge),
                        .payload = tr_tensor_scalar(TR_INT32, &(int32_t){7})};
 }
 
@@ -97,9 +97,10 @@ static void add_packet(tr_outbox_t *outbox, tr_packet_t packet) {
 static void seed_frames(fuzz_seeds_t *seeds) {
   TR_CLEANUP(tr_outbox_deinit) tr_outbox_t outbox = {0};
   add_packet(&outbox, tensor_packet(0, 1));
-  add_packet(&outbox, (tr_packet_t){TR_PACKET_START, .start = {.timeout_nanos = TR_SECOND, .is_traced = true}});
+  add_packet(&outbox, (tr_packet_t){TR_PACKET_START,
+                                    .fields = TR_MAKE_FIELDS(start, .timeout_nanos = TR_SECOND, .is_traced = true)});
   add_packet(&outbox, tensor_packet(0, 0));
-  for (tr_packet_kind_t kind = TR_PACKET_HEARTBEAT; kind < TR_PACKET_KIND_COUNT; kind++) {
+  for (tr_packet_kind_t kind = TR_PACKET_HEARTBEAT; kind <= TR_PACKET_LEAVE; kind++) {
     tr_packet_t packet = {kind, .id = 1};
     if (kind % 2) fuzz_require(tr_tensor_of_string(tr_str("text"), &packet.payload));
     add_packet(&outbox, packet);
@@ -135,10 +136,10 @@ static tr_status_t register_and_run(tr_str_t input) {
   tr_status_t status = begin(request);
   for (uint64_t edge = 0; edge < 2; edge++) {
     tr_packet_t packet = tensor_packet(first_id, edge);
-    packet.tensor.wants_ack = false;
+    TR_FIELDS(tensor, &packet)->wants_ack = false;
     test_mock_master_send(master, &packet);
   }
-  tr_packet_t start = {TR_PACKET_START, first_id, .start = {first_id, FUZZ_CALL_TIME}};
+  tr_packet_t start = {TR_PACKET_START, first_id, .fields = TR_MAKE_FIELDS(start, first_id, FUZZ_CALL_TIME)};
   tr_status_keep_first(&status, test_mock_master_exchange(master, &start));
   end();
   return status;

@@ -43,5 +43,5 @@ cc_library(
     hdrs = ["mock_master.h"],
     copts = ["-O0"],
     visibility = ["//tests:__subpackages__"],
-    deps = ["//rpc/link"],
+    deps = ["//worker"],
 )

@@ -9,7 +9,8 @@
 #define PATIENCE (60 * TR_SECOND)
 
 struct test_mock_master {
-  tr_device_t *device;
+  tr_timers_t *timers;
+  tr_memory_t *memory;
   tr_event_loop_t *loop;
   tr_listener_t *listener;
   tr_links_t *links;
@@ -35,15 +36,19 @@ static void receive(void *context, TR_UNUSED tr_peer_t *from, tr_packet_t *packe
   tr_unlock(&master->mutex);
 }
 
-static void ignore_loss(TR_UNUSED void *context, TR_UNUSED tr_peer_t *peer, TR_UNUSED tr_status_t reason) {}
+static const tr_packet_handler_t handlers[] = {{TR_PACKET_REPLY, .receive = receive},
+                                               {TR_PACKET_FINISH, .receive = receive},
+                                               {TR_PACKET_AWAITED, .receive = receive},
+                                               {0}};
 
 static tr_status_t connect_to(test_mock_master_t *master, const char *address) {
-  TR_TRY(tr_device_create((tr_device_options_t){.stream_count = 1}, &master->device));
+  TR_TRY(tr_timers_create(&master->timers));
+  TR_TRY(tr_memory_create(SIZE_MAX / 2, &master->memory));
   TR_TRY(tr_event_loop_create(NULL, &master->loop));
   TR_TRY(tr_listener_create(master->loop, "127.0.0.1:0", NULL, &master->listener));
-  TR_TRY(tr_links_create(master->loop, master->listener, master->device, NULL,
-                         (tr_link_options_t){.connect_timeout = PATIENCE},
-                         (tr_receiver_t){master, receive, ignore_loss}, &master->links));
+  TR_TRY(tr_links_create(master->loop, master->listener, master->timers, master->memory, NULL,
+                         (tr_link_options_t){.connect_timeout = PATIENCE}, &master->links));
+  tr_dispatcher_add(tr_links_dispatcher(master->links), (tr_receiver_t){master, handlers, NULL});
   tr_listener_start(master->listener);
   return tr_links_find(master->links, address, true, &master->task);
 }
@@ -61,9 +66,9 @@ void test_mock_master_destroy(test_mock_master_t *master) {
   tr_event_loop_drain(master->loop);
   tr_listener_destroy(master->listener);
   tr_event_loop_destroy(master->loop);
-  tr_device_drain(master->device);
+  tr_timers_destroy(master->timers);
   tr_links_destroy(master->links);
-  tr_device_destroy(master->device);
+  tr_memory_release(master->memory);
   free(master);
 }
 

@@ -3,6 +3,7 @@
 
 #include "proto/link.pb-c.h"
 #include "rpc/link/packet.h"
+#include "worker/packets.h"
 
 typedef struct test_mock_master test_mock_master_t;
 

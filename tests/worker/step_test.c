@@ -25,17 +25,17 @@ static void an_abort_that_overtakes_its_start_keeps_the_step_from_starting(TR_UN
   tr_listener_t *listener;
   assert_ok(tr_event_loop_create(NULL, &loop));
   assert_ok(tr_listener_create(loop, "127.0.0.1:0", NULL, &listener));
-  assert_ok(tr_links_create(loop, listener, options.device, NULL, (tr_link_options_t){0}, (tr_receiver_t){0},
-                            &options.links));
+  assert_ok(tr_links_create(loop, listener, options.device->timers, options.device->memory, NULL,
+                            (tr_link_options_t){0}, &options.links));
   tr_listener_start(listener);
   assert_ok(tr_worker_create(&options, &worker));
 
-  tr_worker_receive(worker, &master.peer, &(tr_packet_t){.kind = TR_PACKET_ABORT, .id = 1});
-  tr_worker_receive(worker, &master.peer, &(tr_packet_t){.kind = TR_PACKET_TENSOR, .id = 1});
-  tr_worker_receive(worker, &master.peer, &(tr_packet_t){.kind = TR_PACKET_START, .id = 1});
+  tr_dispatch(tr_links_dispatcher(options.links), &master.peer, &(tr_packet_t){.kind = TR_PACKET_ABORT, .id = 1});
+  tr_dispatch(tr_links_dispatcher(options.links), &master.peer, &(tr_packet_t){.kind = TR_PACKET_TENSOR, .id = 1});
+  tr_dispatch(tr_links_dispatcher(options.links), &master.peer, &(tr_packet_t){.kind = TR_PACKET_START, .id = 1});
   assert_fails(master.verdict, TR_ABORTED, "already ended");
   // Another step gets as far as looking for its partition.
-  tr_worker_receive(worker, &master.peer, &(tr_packet_t){.kind = TR_PACKET_START, .id = 2});
+  tr_dispatch(tr_links_dispatcher(options.links), &master.peer, &(tr_packet_t){.kind = TR_PACKET_START, .id = 2});
   assert_fails(master.verdict, TR_ABORTED, "lost this session");
 
   tr_links_close(options.links);

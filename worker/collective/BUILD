@@ -21,7 +21,7 @@ cc_library(
 cc_library(
     name = "internals",
     testonly = True,
-    hdrs = ["ring.h", "members.h"],
+    hdrs = ["members.h", "packets.h", "ring.h"],
     visibility = ["//tests/worker/collective:__pkg__"],
     deps = [":collective"],
 )

@@ -4,8 +4,32 @@
 
 static tr_hub_t *hub_of(tr_collectives_t *collectives) { return TR_CONTAINER_OF(collectives, tr_hub_t, service); }
 
+static void receive(void *context, tr_peer_t *from, tr_packet_t *packet) {
+  tr_hub_t *hub = context;
+  tr_send_queue_lock(&hub->post);
+  if (from->is_lost) {
+    // Nothing may come to depend on this link, since its loss may have been dealt with already.
+  } else if (packet->kind == TR_PACKET_SEEK || packet->kind == TR_PACKET_OMEN) {
+    tr_groups_receive(hub, from, packet);
+  } else if (packet->kind == TR_PACKET_OFFER || packet->kind == TR_PACKET_RETRACT) {
+    tr_meetings_receive(hub, from, packet);
+  } else {
+    tr_part_receive(tr_part_find(hub, packet->id), packet);
+  }
+  tr_send_queue_unlock(&hub->post);
+}
+
+static void lose(void *context, tr_peer_t *peer, tr_status_t reason) {
+  tr_hub_t *hub = context;
+  tr_send_queue_lock(&hub->post);
+  tr_parts_lose_peer(hub, peer, reason);
+  tr_groups_lose_peer(hub, peer, reason);
+  tr_meetings_lose_peer(hub, peer, reason);
+  tr_send_queue_unlock(&hub->post);
+}
+
 static tr_status_t send_to_self(tr_peer_t *peer, tr_packet_t *packet) {
-  tr_collectives_receive(&TR_CONTAINER_OF(peer, tr_hub_t, self)->service, peer, packet);
+  receive(TR_CONTAINER_OF(peer, tr_hub_t, self), peer, packet);
   tr_packet_deinit(packet);
   return TR_OK;
 }
@@ -29,6 +53,17 @@ static bool place(void *context, tr_packet_t *packet, tr_dtype_t dtype, int64_t 
   return is_placed;
 }
 
+static const tr_packet_handler_t handlers[] = {
+    {TR_PACKET_SEEK, .receive = receive},
+    {TR_PACKET_OMEN, .receive = receive},
+    {TR_PACKET_OFFER, .receive = receive, .writes_payload = true},
+    {TR_PACKET_RETRACT, .receive = receive},
+    {TR_PACKET_OUTCOME, .receive = receive, .writes_payload = true},
+    {TR_PACKET_GO, .receive = receive},
+    {TR_PACKET_CHUNK, .receive = receive, .place = place, .writes_payload = true},
+    {0},
+};
+
 tr_status_t tr_collectives_create(tr_device_t *device, tr_links_t *links, tr_collectives_t **out_collectives) {
   static const tr_class_t self_type = {"this member", NULL};  // The hub never gives up its reference.
   *out_collectives = NULL;
@@ -43,7 +78,7 @@ tr_status_t tr_collectives_create(tr_device_t *device, tr_links_t *links, tr_col
   tr_object_init(&hub->self.object, &self_type);
   tr_list_init(&hub->busy_groups);
   tr_list_init(&hub->idle_groups);
-  tr_links_set_placer(links, (tr_placer_t){hub, place});
+  tr_dispatcher_add(tr_links_dispatcher(links), (tr_receiver_t){hub, handlers, lose});
   *out_collectives = &hub->service;
   return TR_OK;
 }
@@ -58,30 +93,6 @@ void tr_collectives_destroy(tr_collectives_t *collectives) {
   tr_table_deinit(&hub->groups);
   tr_send_queue_deinit(&hub->post);
   tr_free(hub);
-}
-
-void tr_collectives_receive(tr_collectives_t *collectives, tr_peer_t *from, tr_packet_t *packet) {
-  tr_hub_t *hub = hub_of(collectives);
-  tr_send_queue_lock(&hub->post);
-  if (from->is_lost) {
-    // Nothing may come to depend on this link, since its loss may have been dealt with already.
-  } else if (packet->kind == TR_PACKET_SEEK || packet->kind == TR_PACKET_OMEN) {
-    tr_groups_receive(hub, from, packet);
-  } else if (packet->kind == TR_PACKET_OFFER || packet->kind == TR_PACKET_RETRACT) {
-    tr_meetings_receive(hub, from, packet);
-  } else {
-    tr_part_receive(tr_part_find(hub, packet->id), packet);
-  }
-  tr_send_queue_unlock(&hub->post);
-}
-
-void tr_collectives_lose(tr_collectives_t *collectives, tr_peer_t *peer, tr_status_t reason) {
-  tr_hub_t *hub = hub_of(collectives);
-  tr_send_queue_lock(&hub->post);
-  tr_parts_lose_peer(hub, peer, reason);
-  tr_groups_lose_peer(hub, peer, reason);
-  tr_meetings_lose_peer(hub, peer, reason);
-  tr_send_queue_unlock(&hub->post);
 }
 
 void tr_collectives_let_down(const tr_services_t *services, const tr_context_t *step, int32_t group_key) {

@@ -11,10 +11,6 @@ tr_status_t tr_collectives_create(tr_device_t *device, tr_links_t *links, tr_col
 // Once no step runs, no packet can arrive and the device is drained.
 void tr_collectives_destroy(tr_collectives_t *collectives);
 
-// As in tr_receiver_t.
-void tr_collectives_receive(tr_collectives_t *collectives, tr_peer_t *from, tr_packet_t *packet);
-void tr_collectives_lose(tr_collectives_t *collectives, tr_peer_t *peer, tr_status_t reason);
-
 // Tells a group's other members that a step has failed which was to take part in it.
 void tr_collectives_let_down(const tr_services_t *services, const tr_context_t *step, int32_t group_key);
 

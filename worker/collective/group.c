@@ -75,8 +75,9 @@ static void tell_all(tr_hub_t *hub, const tr_members_t *roster, const tr_service
 }
 
 static tr_packet_t make_seek(const tr_group_t *group, bool is_answer) {
-  tr_packet_t packet = {
-      .kind = TR_PACKET_SEEK, .id = (uint32_t)group->key, .seek = {(uint64_t)group->roster->size, is_answer}};
+  tr_packet_t packet = {.kind = TR_PACKET_SEEK,
+                        .id = (uint32_t)group->key,
+                        .fields = TR_MAKE_FIELDS(seek, (uint64_t)group->roster->size, is_answer)};
   tr_packet_set_text(&packet, tr_str(tr_members_own_name(group->roster)));
   return packet;
 }
@@ -292,8 +293,8 @@ static void welcome(tr_group_t *group, tr_peer_t *from, tr_str_t name) {
 static void receive_seek(tr_hub_t *hub, tr_group_t *group, tr_peer_t *from, const tr_packet_t *packet) {
   tr_str_t name = tr_packet_bytes(packet);
   if (group->omen.status && tr_is_same_task(group->omen.culprit, from)) drop_omen(group);
-  if (!group->roster || !name.size || (is_idle(group) && packet->seek.is_answer)) return;
-  tr_status_t refusal = check_seeker(group, name, packet->seek.size);
+  if (!group->roster || !name.size || (is_idle(group) && TR_FIELDS(seek, packet)->is_answer)) return;
+  tr_status_t refusal = check_seeker(group, name, TR_FIELDS(seek, packet)->size);
   // The seeker is either too late for a group that it does not fit, or the first of a new one with this key.
   if (refusal && is_recent(group->used_time))
     tr_send_queue_send_status(&hub->post, from, (tr_packet_t){.kind = TR_PACKET_OMEN, .id = packet->id}, refusal);
@@ -302,7 +303,7 @@ static void receive_seek(tr_hub_t *hub, tr_group_t *group, tr_peer_t *from, cons
     drop_roster(group);
     return;
   }
-  if (!packet->seek.is_answer) {
+  if (!TR_FIELDS(seek, packet)->is_answer) {
     tr_packet_t answer = make_seek(group, true);
     tr_send_queue_send(&hub->post, from, &answer);
   }

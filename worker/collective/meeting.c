@@ -44,7 +44,7 @@ tr_status_t tr_offer_describe(const tr_part_t *part, tr_packet_t *packet) {
   terms.merge = reducer ? (uint8_t)reducer->merge : 0;
   terms.divides = reducer && reducer->divides;
   terms.has_value = part->is_small && part->collective.kind != TR_BROADCAST_RECEIVE;
-  packet->offer.terms = terms.word;
+  TR_FIELDS(offer, packet)->terms = terms.word;
   if (terms.has_value) {
     tr_tensor_share(input, &packet->payload);
     return TR_OK;
@@ -178,8 +178,9 @@ static void conclude(tr_hub_t *hub, meeting_t *meeting) {
   uint32_t partners = 0;
   tr_status_t status = check_partners(meeting, own, &partners);
   if (!status) status = check_terms(meeting, own, &root);
-  tr_packet_t answer = own->is_small ? (tr_packet_t){.kind = TR_PACKET_OUTCOME, .outcome.partners = partners}
-                                     : (tr_packet_t){.kind = TR_PACKET_GO, .go = {(uint64_t)root, partners}};
+  tr_packet_t answer =
+      own->is_small ? (tr_packet_t){.kind = TR_PACKET_OUTCOME, .fields = TR_MAKE_FIELDS(outcome, .partners = partners)}
+                    : (tr_packet_t){.kind = TR_PACKET_GO, .fields = TR_MAKE_FIELDS(go, (uint64_t)root, partners)};
   if (!status)
     status = own->is_small ? compute(meeting, own, root, &answer.payload) : list_tickets(meeting, &answer.payload);
   if (status) {
@@ -193,11 +194,11 @@ static meeting_t *meeting_of(const tr_entry_t *entry) { return TR_CONTAINER_OF(e
 
 // The oldest with this seat free, or else a new one.
 static tr_status_t find_room(tr_hub_t *hub, const tr_peer_t *from, const tr_packet_t *offer, meeting_t **out_meeting) {
-  uint64_t size = offer->offer.size;
-  uint64_t rank = offer->offer.rank;
+  uint64_t size = TR_FIELDS(offer, offer)->size;
+  uint64_t rank = TR_FIELDS(offer, offer)->rank;
   TR_REQUIRE(size <= MAX_GROUP_SIZE, "a group can have at most %d members", MAX_GROUP_SIZE);
   TR_REQUIRE(rank < size && (rank == 0) == (from == &hub->self), "the offer has the wrong rank");
-  for (tr_entry_t *entry = tr_table_find(&hub->meetings, offer->offer.meeting); entry;
+  for (tr_entry_t *entry = tr_table_find(&hub->meetings, TR_FIELDS(offer, offer)->meeting); entry;
        entry = tr_table_find_next(entry)) {
     meeting_t *meeting = meeting_of(entry);
     if ((uint64_t)meeting->size != size || meeting->seats[rank].peer) continue;
@@ -208,7 +209,7 @@ static tr_status_t find_room(tr_hub_t *hub, const tr_peer_t *from, const tr_pack
   if (!meeting) return tr_out_of_memory();
   meeting->number = hub->next_ticket++;
   meeting->size = (int32_t)size;
-  tr_table_insert(&hub->meetings, &meeting->entry, offer->offer.meeting);
+  tr_table_insert(&hub->meetings, &meeting->entry, TR_FIELDS(offer, offer)->meeting);
   return TR_OK;
 }
 
@@ -229,19 +230,19 @@ static void receive_offer(tr_hub_t *hub, tr_peer_t *from, tr_packet_t *offer) {
     tr_status_free(status);
     return;
   }
-  seat_t *seat = &meeting->seats[offer->offer.rank];
+  seat_t *seat = &meeting->seats[TR_FIELDS(offer, offer)->rank];
   *seat = (seat_t){.peer = tr_peer_retain(from),
                    .ticket = offer->id,
-                   .owner = offer->offer.owner,
-                   .partners = offer->offer.partners,
-                   .terms.word = offer->offer.terms};
+                   .owner = TR_FIELDS(offer, offer)->owner,
+                   .partners = TR_FIELDS(offer, offer)->partners,
+                   .terms.word = TR_FIELDS(offer, offer)->terms};
   tr_tensor_move(&offer->payload, &seat->payload);
   tr_status_keep_first(&meeting->failure, check_payload(offer, seat));
   if (++meeting->taken == meeting->size) conclude(hub, meeting);
 }
 
 static void receive_withdrawal(tr_hub_t *hub, const tr_peer_t *from, const tr_packet_t *packet) {
-  for (tr_entry_t *entry = tr_table_find(&hub->meetings, packet->retract.meeting); entry;
+  for (tr_entry_t *entry = tr_table_find(&hub->meetings, TR_FIELDS(retract, packet)->meeting); entry;
        entry = tr_table_find_next(entry)) {
     meeting_t *meeting = meeting_of(entry);
     for (int32_t rank = 0; packet->code && rank < meeting->size; rank++) {

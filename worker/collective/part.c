@@ -63,7 +63,8 @@ static void tell_meeting(const tr_part_t *part) {
   const tr_members_t *roster = part->roster;
   tr_status_t status = tr_blame_member(tr_members_own_name(roster), part->collective.group_key, part->status);
   if (!tr_tensor_is_set(&part->tickets)) {
-    tr_packet_t packet = {.kind = TR_PACKET_RETRACT, .id = part->entry.hash, .retract.meeting = part->meeting};
+    tr_packet_t packet = {
+        .kind = TR_PACKET_RETRACT, .id = part->entry.hash, .fields = TR_MAKE_FIELDS(retract, .meeting = part->meeting)};
     tr_send_queue_send_status(&part->hub->post, tr_members_at(roster, 0)->peer, packet, status);
   }
   for (int32_t rank = 0; tr_tensor_is_set(&part->tickets) && rank < roster->size; rank++) {
@@ -108,10 +109,10 @@ void tr_part_offer(tr_part_t *part) {
   part->meeting = tr_str_hash((tr_str_t){(const char *)identity, sizeof identity});
   tr_packet_t packet = {.kind = TR_PACKET_OFFER,
                         .id = part->entry.hash,
-                        .offer = {part->meeting, (uint32_t)roster->size, (uint32_t)roster->rank}};
+                        .fields = TR_MAKE_FIELDS(offer, part->meeting, (uint32_t)roster->size, (uint32_t)roster->rank)};
   const tr_place_t *place = place_of_job(part);
-  packet.offer.owner = (uint32_t)part->call->context->services->owner.id;
-  packet.offer.partners = place ? place->partners : 0;
+  TR_FIELDS(offer, &packet)->owner = (uint32_t)part->call->context->services->owner.id;
+  TR_FIELDS(offer, &packet)->partners = place ? place->partners : 0;
   tr_status_t status = tr_offer_describe(part, &packet);
   if (status) {
     tr_part_end(part, status, TR_TELL_GROUP);
@@ -152,7 +153,7 @@ static void open_ring(tr_work_t *work) {
 static void receive_go(tr_part_t *part, tr_packet_t *packet) {
   const tr_members_t *roster = part->roster;
   bool fits = !part->is_small && packet->payload.dtype == TR_UINT64 && packet->payload.count == roster->size &&
-              packet->go.root < (uint64_t)roster->size;
+              TR_FIELDS(go, packet)->root < (uint64_t)roster->size;
   if (fits) tr_tensor_move(&packet->payload, &part->tickets);
   if (has_ended(part)) {
     if (fits) tell_meeting(part);
@@ -162,9 +163,9 @@ static void receive_go(tr_part_t *part, tr_packet_t *packet) {
     tr_part_end(part, status ? status : tr_error(TR_INTERNAL, "the host's answer does not fit"), TR_TELL_NOBODY);
   } else {
     int32_t next = (roster->rank + 1) % roster->size;
-    keep_partners(part, packet->go.partners);
+    keep_partners(part, TR_FIELDS(go, packet)->partners);
     part->state = TR_PART_RUNNING;
-    part->visits_left = tr_ring_open(&part->ring, roster->rank, (int32_t)packet->go.root,
+    part->visits_left = tr_ring_open(&part->ring, roster->rank, (int32_t)TR_FIELDS(go, packet)->root,
                                      tr_members_at(roster, next)->peer, (uint64_t)tr_tensor_int(&part->tickets, next));
     part->visitors++;
     tr_send_queue_defer(&part->hub->post, &part->opening);
@@ -198,7 +199,7 @@ static tr_status_t take_result(tr_part_t *part, tr_packet_t *packet) {
   int64_t blocks = part->collective.kind == TR_ALL_GATHER ? part->collective.group_size : 1;
   if (!part->is_small || packet->payload.dtype != input->dtype || packet->payload.count != blocks * input->count)
     return tr_error(TR_INTERNAL, "the host's result does not fit");
-  keep_partners(part, packet->outcome.partners);
+  keep_partners(part, TR_FIELDS(outcome, packet)->partners);
   tr_tensor_move(&packet->payload, &part->ring.output);
   return TR_OK;
 }

@@ -76,8 +76,9 @@ int64_t tr_ring_open(tr_ring_t *ring, int32_t rank, int32_t root, tr_peer_t *nex
 
 // Consumes `elements`.
 static tr_status_t pass_on(const tr_ring_t *ring, span_t span, int64_t hop, tr_tensor_t *elements) {
-  tr_packet_t packet = {
-      .kind = TR_PACKET_CHUNK, .id = ring->next_ticket, .chunk = {(uint64_t)span.index, (uint64_t)hop + 1}};
+  tr_packet_t packet = {.kind = TR_PACKET_CHUNK,
+                        .id = ring->next_ticket,
+                        .fields = TR_MAKE_FIELDS(chunk, (uint64_t)span.index, (uint64_t)hop + 1)};
   tr_tensor_move(elements, &packet.payload);
   return ring->next->send(ring->next, &packet);
 }
@@ -116,16 +117,17 @@ tr_status_t tr_ring_start(const tr_ring_t *ring, int64_t *visits) {
 
 static bool is_expected(const tr_ring_t *ring, const tr_packet_t *chunk, tr_dtype_t dtype, int64_t count,
                         span_t *out_span) {
-  if (chunk->chunk.index >= (uint64_t)ring->chunk_count) return false;
-  *out_span = locate(ring, (int64_t)chunk->chunk.index);
-  uint64_t hop = chunk->chunk.hop;
+  if (TR_FIELDS(chunk, chunk)->index >= (uint64_t)ring->chunk_count) return false;
+  *out_span = locate(ring, (int64_t)TR_FIELDS(chunk, chunk)->index);
+  uint64_t hop = TR_FIELDS(chunk, chunk)->hop;
   return hop > 0 && hop <= (uint64_t)last_hop(ring) && (int64_t)hop % ring->size == out_span->distance &&
          dtype == ring->output.dtype && count == out_span->length;
 }
 
 bool tr_ring_place(const tr_ring_t *ring, tr_packet_t *chunk, tr_dtype_t dtype, int64_t count) {
   span_t span;
-  if (!is_expected(ring, chunk, dtype, count, &span) || is_partial(ring, (int64_t)chunk->chunk.hop)) return false;
+  if (!is_expected(ring, chunk, dtype, count, &span) || is_partial(ring, (int64_t)TR_FIELDS(chunk, chunk)->hop))
+    return false;
   chunk->failure = tr_tensor_view(&ring->output, span.in_output, TR_SHAPE(count), &chunk->payload);
   return true;
 }
@@ -146,7 +148,7 @@ tr_status_t tr_ring_receive(const tr_ring_t *ring, tr_packet_t *chunk, int64_t *
   if (!is_expected(ring, chunk, chunk->payload.dtype, chunk->payload.count, &span))
     return tr_error(TR_INTERNAL, "the previous member has sent a chunk that does not fit");
   ++*visits;
-  int64_t hop = (int64_t)chunk->chunk.hop;
+  int64_t hop = (int64_t)TR_FIELDS(chunk, chunk)->hop;
   if (is_partial(ring, hop)) return contribute(ring, span, hop, &chunk->payload);
   store(ring, span, tr_tensor_data(&chunk->payload));
   TR_TRY(pass_on_output(ring, span, hop));

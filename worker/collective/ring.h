@@ -10,6 +10,7 @@
 
 #include "executor/services.h"
 #include "rpc/link/packet.h"
+#include "worker/collective/packets.h"
 
 typedef struct {
   tr_collective_kind_t kind;

@@ -19,7 +19,8 @@ static void clear(wire_t *wire) {
 }
 
 static void post(wire_t *wire, uint64_t id, const tr_tensor_t *payload) {
-  tr_packet_t packet = {.kind = TR_PACKET_TENSOR, .id = id, .tensor.key = {1, UINT64_MAX, 3}, .payload = *payload};
+  tr_packet_t packet = {
+      .kind = 3, .id = id, .fields = {{1, UINT64_MAX, 3}}, .payload = *payload, .may_be_overtaken = true};
   TR_AUTO_TENSOR content = {0};
   assert_ok(tr_outbox_prepare(NULL, &packet, &content));
   assert_ok(tr_outbox_add(&wire->outbox, &packet, &content));
@@ -68,7 +69,7 @@ static void a_small_packet_overtakes_bulk_which_arrives_whole(TR_UNUSED void **s
 
   assert_int_equal(wire.arrived_count, 3);
   assert_int_equal(wire.arrived[0].id, 3);
-  assert_int_equal(wire.arrived[0].tensor.key.frame, UINT64_MAX);
+  assert_int_equal(wire.arrived[0].fields.words[1], UINT64_MAX);
   assert_false(tr_tensor_is_set(&wire.arrived[0].payload));
   assert_true(tr_shape_equal(tr_tensor_shape(&wire.arrived[1].payload), tr_tensor_shape(&large)));
   assert_memory_equal(tr_tensor_data(&wire.arrived[1].payload), tr_tensor_data(&large), LARGE);

@@ -114,8 +114,8 @@ static void a_chunk_that_does_not_fit_is_an_error(TR_UNUSED void **state) {
   tr_packet_t *packets = (tr_packet_t *)group.in_transit.data;
   for (int fault = 0; fault < 3; fault++) {
     tr_packet_t packet = packets[0];
-    packet.chunk.index += fault == 0 ? 2 : 0;
-    packet.chunk.hop += fault == 1 ? 2 : 0;
+    TR_FIELDS(chunk, &packet)->index += fault == 0 ? 2 : 0;
+    TR_FIELDS(chunk, &packet)->hop += fault == 1 ? 2 : 0;
     packet.payload.count -= fault == 2;
     assert_fails(tr_ring_receive(&group.rings[1], &packet, group.visits), TR_INTERNAL, "does not fit");
   }
