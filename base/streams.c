@@ -137,11 +137,22 @@ tr_status_t tr_streams_create(tr_streams_options_t options, tr_streams_t **out_s
   return TR_OK;
 }
 
+static void drain_locked(tr_streams_t *streams) {
+  streams->is_draining = true;
+  while (streams->idle_count < streams->count) tr_wait(&streams->progress, &streams->mutex);
+  streams->is_draining = false;
+}
+
+void tr_streams_drain(tr_streams_t *streams) {
+  tr_lock(&streams->mutex);
+  drain_locked(streams);
+  tr_unlock(&streams->mutex);
+}
+
 void tr_streams_destroy(tr_streams_t *streams) {
   if (!streams) return;
   tr_lock(&streams->mutex);
-  streams->is_draining = true;
-  while (streams->idle_count < streams->count) tr_wait(&streams->progress, &streams->mutex);
+  drain_locked(streams);
   streams->is_stopping = true;
   tr_unlock(&streams->mutex);
   for (int i = 0; i < streams->count; i++) {

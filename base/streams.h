@@ -17,7 +17,11 @@ typedef struct {
 
 tr_status_t tr_streams_create(tr_streams_options_t options, tr_streams_t **out_streams);
 
-// Runs all the work that was submitted, and all that this submits in turn, before it returns.
+// Waits until all the work that was submitted has run, including the work that it submits. One thread at a time may
+// call this, and it must not be one of these streams.
+void tr_streams_drain(tr_streams_t *streams);
+
+// Drains them first.
 void tr_streams_destroy(tr_streams_t *streams);
 
 int tr_streams_count(const tr_streams_t *streams);

@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "device/cgroup.h"
 
-enum { BLOCKING_STREAM_COUNT = 4, TRIM_PERIOD_SECONDS = 5 };
+enum { TRIM_PERIOD_SECONDS = 5 };
 
 static int usable_cores(tr_cgroup_limits_t limits) {
   cpu_set_t allowed;
@@ -25,18 +25,16 @@ static tr_status_t start(tr_device_t *device, tr_device_options_t options) {
   tr_cgroup_limits_t limits = tr_cgroup_limits("/proc/self/cgroup", "/sys/fs/cgroup");
   TR_TRY(tr_isa_choose(options.max_isa, &device->isa));
   TR_TRY(tr_memory_create(options.memory_limit ? options.memory_limit : usable_memory(limits), &device->memory));
-  TR_TRY(tr_timers_create(&device->timers));
   tr_streams_options_t compute = {.name = "tryst-stream",
                                   .count = options.stream_count ? options.stream_count : usable_cores(limits)};
-  TR_TRY(tr_streams_create(compute, &device->streams));
-  tr_streams_options_t blocking = {.name = "tryst-blocking", .count = BLOCKING_STREAM_COUNT};
-  return tr_streams_create(blocking, &device->blocking_streams);
+  return tr_streams_create(compute, &device->streams);
 }
 
-tr_status_t tr_device_create(tr_device_options_t options, tr_device_t **out_device) {
+tr_status_t tr_device_create(const tr_env_t *env, tr_device_options_t options, tr_device_t **out_device) {
   *out_device = NULL;
   tr_device_t *device = TR_NEW(tr_device_t);
   if (!device) return tr_out_of_memory();
+  device->env = env;
   tr_status_t status = start(device, options);
   if (status) {
     tr_device_destroy(device);
@@ -59,15 +57,15 @@ void tr_device_end_background(tr_device_t *device) {
 }
 
 void tr_device_drain(tr_device_t *device) {
+  if (!device->streams) return;
   tr_cancel_fire(&device->stopping, tr_error(TR_UNAVAILABLE, "the task is stopping"));
   tr_lock(&device->mutex);
   while (device->background_count) tr_wait(&device->background_ended, &device->mutex);
   tr_unlock(&device->mutex);
-  tr_streams_destroy(device->blocking_streams);
+  tr_streams_drain(device->env->blocking_streams);
   tr_streams_destroy(device->streams);
-  tr_timers_destroy(device->timers);
-  device->blocking_streams = device->streams = NULL;
-  device->timers = NULL;
+  device->streams = NULL;
+  tr_timer_stop(device->env->timers, &device->trim_timer);
 }
 
 void tr_device_destroy(tr_device_t *device) {
@@ -84,5 +82,5 @@ static void trim(tr_timer_t *timer) {
 }
 
 void tr_device_trim_later(tr_device_t *device) {
-  tr_timer_start(device->timers, &device->trim_timer, tr_deadline_after(TRIM_PERIOD_SECONDS, TR_SECOND), trim);
+  tr_timer_start(device->env->timers, &device->trim_timer, tr_deadline_after(TRIM_PERIOD_SECONDS, TR_SECOND), trim);
 }

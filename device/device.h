@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/cancel.h"
+#include "base/env.h"
 #include "base/streams.h"
-#include "base/timer.h"
 #include "device/isa.h"
 #include "tensor/memory.h"
 
@@ -18,10 +18,9 @@ typedef struct {
 } tr_device_options_t;
 
 typedef struct {
-  tr_streams_t *streams;
-  tr_streams_t *blocking_streams;  // For work that waits on files, or is long and no part of a step.
+  const tr_env_t *env;
+  tr_streams_t *streams;  // They run kernels.
   tr_memory_t *memory;
-  tr_timers_t *timers;
   tr_isa_t isa;
   const char *const *allowed_folders;
   tr_timer_t trim_timer;
@@ -32,9 +31,11 @@ typedef struct {
   tr_condition_t background_ended;
 } tr_device_t;
 
-tr_status_t tr_device_create(tr_device_options_t options, tr_device_t **out_device);
+// The device borrows `env` until it is drained.
+tr_status_t tr_device_create(const tr_env_t *env, tr_device_options_t options, tr_device_t **out_device);
 
-// Lets all threads finish what they are doing, and drops the pending timers. No step may be running or start later.
+// Waits for its background work and for the blocking streams, and ends its own streams.
+// No step may be running or start later.
 void tr_device_drain(tr_device_t *device);
 
 // Drains first.

@@ -91,7 +91,7 @@ static void launch(tr_work_t *work) {
     tr_context_release(&run->context, run_plan(run));
   } else {
     work->run = compile_and_run;
-    tr_streams_submit(run->context.device->blocking_streams, work);
+    tr_streams_submit(run->context.device->env->blocking_streams, work);
   }
 }
 

@@ -96,7 +96,7 @@ static void run_as_node_task(tr_execution_t *execution, tr_cell_t *cell, const t
   node_task->call.done = tr_node_task_done;
   if (def->flags & TR_KERNEL_BLOCKING) {
     node_task->work.run = run_blocking;
-    tr_streams_submit(execution->plan->options.device->blocking_streams, &node_task->work);
+    tr_streams_submit(execution->plan->options.device->env->blocking_streams, &node_task->work);
   } else {
     start_kernel(node_task);
   }

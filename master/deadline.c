@@ -36,7 +36,7 @@ static void give_up(tr_timer_t *timer) {
 static void probe(tr_timer_t *timer) {
   tr_run_call_t *turn = TR_CONTAINER_OF(timer, tr_run_call_t, timer);
   TR_AUTO_STEP *step = tr_step_retain(turn->step);
-  tr_timer_start(step->master->options.device->timers, timer, turn->answer_time, give_up);
+  tr_timer_start(step->master->options.device->env->timers, timer, turn->answer_time, give_up);
   tr_lock(&step->master->mutex);
   int32_t member_count = step->member_count;
   tr_unlock(&step->master->mutex);
@@ -47,7 +47,8 @@ static void probe(tr_timer_t *timer) {
 void tr_run_call_watch_deadline(tr_run_call_t *turn) {
   turn->answer_time = tr_answer_time(turn->deadline);
   turn->timer = (tr_timer_t){0};
-  tr_timer_start(turn->step->master->options.device->timers, &turn->timer, tr_answer_time(turn->answer_time), probe);
+  tr_timer_start(turn->step->master->options.device->env->timers, &turn->timer, tr_answer_time(turn->answer_time),
+                 probe);
 }
 
 void tr_step_receive_awaited(tr_master_t *master, const tr_peer_t *from, tr_packet_t *packet) {

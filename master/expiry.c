@@ -27,7 +27,7 @@ static void sweep(tr_timer_t *timer) {
 }
 
 void tr_master_sweep_later(tr_master_t *master) {
-  tr_timer_start(master->options.device->timers, &master->sweep_timer,
+  tr_timer_start(master->options.device->env->timers, &master->sweep_timer,
                  tr_deadline_after(master->options.limits.session_timeout / SWEEPS_PER_TIMEOUT, 1), sweep);
 }
 
@@ -92,7 +92,7 @@ void tr_master_claim_later(tr_master_t *master, const char *address) {
     }
   }
   if (is_needed && !master->is_stopping) {
-    tr_timer_start(master->options.device->timers, &master->claim_timer,
+    tr_timer_start(master->options.device->env->timers, &master->claim_timer,
                    tr_deadline_after(CLAIM_DELAY_MILLISECONDS, TR_MILLISECOND), claim_from_lost_tasks);
   }
   tr_unlock(&master->mutex);

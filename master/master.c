@@ -79,8 +79,8 @@ void tr_master_stop(tr_master_t *master) {
   tr_lock(&master->mutex);
   master->is_stopping = true;
   tr_unlock(&master->mutex);
-  tr_timer_stop(master->options.device->timers, &master->sweep_timer);
-  tr_timer_stop(master->options.device->timers, &master->claim_timer);
+  tr_timer_stop(master->options.device->env->timers, &master->sweep_timer);
+  tr_timer_stop(master->options.device->env->timers, &master->claim_timer);
   tr_sessions_close_all(master, tr_error(TR_UNAVAILABLE, "the master is stopping"));
 }
 

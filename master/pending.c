@@ -34,11 +34,11 @@ void tr_pending_begin(tr_pending_t *pending, tr_master_t *master, tr_request_t *
   if (!tr_cancel_watch(&request->cancel, &pending->watch, on_cancel)) {
     on_cancel(&pending->watch);
   } else if (deadline != TR_NEVER) {
-    tr_timer_start(master->options.device->timers, &pending->timer, tr_answer_time(deadline), on_deadline);
+    tr_timer_start(master->options.device->env->timers, &pending->timer, tr_answer_time(deadline), on_deadline);
   }
 }
 
 tr_request_t *tr_pending_end(tr_pending_t *pending) {
-  tr_timer_stop(pending->master->options.device->timers, &pending->timer);
+  tr_timer_stop(pending->master->options.device->env->timers, &pending->timer);
   return take(pending);
 }

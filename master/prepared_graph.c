@@ -82,7 +82,7 @@ static tr_status_t add_locked(tr_session_t *session, const tr_prepared_graph_spe
   tr_retain(&program->object);  // For the table,
   tr_retain(&program->object);  // and for the preparation.
   program->preparation.run = prepare;
-  tr_streams_submit(session->master->options.device->blocking_streams, &program->preparation);
+  tr_streams_submit(session->master->options.device->env->blocking_streams, &program->preparation);
   return TR_OK;
 }
 

@@ -24,7 +24,7 @@ static void go_on(tr_prepared_graph_t *program, tr_status_t status, void (*next)
     fail(program, status);
   } else {
     program->preparation.run = next;
-    tr_streams_submit(program->session->master->options.device->blocking_streams, &program->preparation);
+    tr_streams_submit(program->session->master->options.device->env->blocking_streams, &program->preparation);
   }
 }
 

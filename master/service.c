@@ -6,7 +6,8 @@
 
 static void explain_deadline(void *owner, tr_request_t *request) {
   const tr_master_t *master = owner;
-  tr_request_explain_deadline(request, master->options.device->timers, "the master to read, check and place the graph");
+  tr_request_explain_deadline(request, master->options.device->env->timers,
+                              "the master to read, check and place the graph");
 }
 
 static tr_status_t create_session(void *master, tr_request_t *request) {
@@ -117,6 +118,6 @@ tr_status_t tr_master_add_service(tr_master_t *master, tr_listener_t *listener) 
       {0},
   };
   master->service =
-      (tr_service_t){master, master->options.device->blocking_streams, master->options.limits.max_request_size};
+      (tr_service_t){master, master->options.device->env->blocking_streams, master->options.limits.max_request_size};
   return tr_service_add_methods(&master->service, listener, methods);
 }

@@ -112,7 +112,7 @@ static void unlock_and_end_due_turns(tr_step_t *step) {
   TR_LIST_FOR_EACH (link, &due) {
     tr_run_call_t *turn = TR_CONTAINER_OF(link, tr_run_call_t, link);
     tr_cancel_unwatch(turn->cancel, &turn->watch);
-    if (turn->deadline != TR_NEVER) tr_timer_stop(step->master->options.device->timers, &turn->timer);
+    if (turn->deadline != TR_NEVER) tr_timer_stop(step->master->options.device->env->timers, &turn->timer);
     bool has_traces = turn->is_traced && turn->is_last && !failure;
     turn->done(turn, tr_status_clone(failure),
                &(tr_step_results_t){step->fetches, has_traces ? step->traces : NULL, step->program});

@@ -21,6 +21,7 @@ enum { ADDRESS_SIZE = 300, SAMPLE_SECONDS = 10 };
 struct tr_server {
   tr_server_options_t options;
   tr_ops_t ops;
+  tr_env_t env;
   tr_device_t *device;
   tr_users_t *users;  // NULL if no rule needs them.
   tr_event_loop_t *loop;
@@ -93,7 +94,8 @@ static bool needs_users(const tr_server_options_t *options) {
 static tr_status_t bind_port(tr_server_t *server) {
   const tr_server_options_t *options = &server->options;
   if (needs_users(options)) TR_TRY(tr_users_create(options->allowed_users, &server->users));
-  TR_TRY(tr_device_create(options->device, &server->device));
+  TR_TRY(tr_env_init(&server->env));
+  TR_TRY(tr_device_create(&server->env, options->device, &server->device));
   if (options->owns_process) take_over_process(server);
   tr_dialer_t dialer = {options->tls, options->tls ? NULL : server->users, options->local_servers};
   TR_TRY(tr_event_loop_create(&dialer, &server->loop));
@@ -197,7 +199,7 @@ tr_status_t tr_server_start(tr_server_t *server, const char *cluster_spec, const
   TR_TRY(tr_ops_add_eager_kernels(&server->ops));
   for (int i = 0; i < TR_MAX_PLUGINS && server->options.plugins[i]; i++)
     TR_TRY(tr_ops_add_plugin(&server->ops, server->options.plugins[i]));
-  TR_TRY(tr_links_create(server->loop, server->listener, server->device->timers, server->device->memory,
+  TR_TRY(tr_links_create(server->loop, server->listener, server->env.timers, server->device->memory,
                          own ? own->address : NULL, server->options.links, &server->links));
   tr_worker_options_t worker = {own,
                                 &server->ops,
@@ -253,6 +255,7 @@ void tr_server_destroy(tr_server_t *server) {
   tr_listener_destroy(server->listener);
   tr_event_loop_destroy(server->loop);
   if (server->device) tr_device_drain(server->device);
+  tr_env_deinit(&server->env);
   tr_monitor_destroy(server->monitor);
   tr_eager_destroy(server->eager);
   tr_jobs_destroy(server->jobs);

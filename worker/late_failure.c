@@ -37,7 +37,7 @@ static void hold(tr_worker_t *worker, answer_t answer, int64_t delay) {
   answer_t *held = TR_NEW(answer_t);
   if (held) {
     *held = answer;
-    tr_timer_start(worker->options.device->timers, &held->timer, tr_now() + delay, on_due);
+    tr_timer_start(worker->options.device->env->timers, &held->timer, tr_now() + delay, on_due);
   } else {
     send_answer(&answer);
   }

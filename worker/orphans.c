@@ -65,13 +65,13 @@ static void sweep(tr_work_t *work) {
 static void on_sweep_timer(tr_timer_t *timer) {
   tr_worker_t *worker = TR_CONTAINER_OF(timer, tr_worker_t, sweep_timer);
   tr_status_t status = tr_worker_begin_work(worker);
-  if (!status) tr_streams_submit(worker->options.device->blocking_streams, &worker->sweep);
+  if (!status) tr_streams_submit(worker->options.device->env->blocking_streams, &worker->sweep);
   tr_status_free(status);
 }
 
 void tr_worker_sweep_later(tr_worker_t *worker) {
   worker->sweep.run = sweep;
-  tr_timer_start(worker->options.device->timers, &worker->sweep_timer,
+  tr_timer_start(worker->options.device->env->timers, &worker->sweep_timer,
                  tr_deadline_after(worker->options.orphan_timeout / SWEEPS_PER_TIMEOUT, 1), on_sweep_timer);
 }
 

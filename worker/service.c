@@ -146,6 +146,7 @@ tr_status_t tr_worker_add_service(tr_worker_t *worker, tr_listener_t *listener) 
       {0},
   };
   TR_TRY(tr_global_rendezvous_add_service(worker->global_rendezvous, listener, worker->options.max_request_size));
-  worker->service = (tr_service_t){worker, worker->options.device->blocking_streams, worker->options.max_request_size};
+  worker->service =
+      (tr_service_t){worker, worker->options.device->env->blocking_streams, worker->options.max_request_size};
   return tr_service_add_methods(&worker->service, listener, methods);
 }

@@ -63,7 +63,7 @@ static void on_cancel(tr_watch_t *watch) {
 
 static void retire(step_t *step) {
   tr_worker_t *worker = step->worker;
-  tr_timer_stop(worker->options.device->timers, &step->timer);
+  tr_timer_stop(worker->options.device->env->timers, &step->timer);
   tr_lock(&worker->mutex);
   tr_table_remove(&worker->steps, &step->entry);
   if (tr_cancel_has_fired(&step->cancel)) tr_recent_add(&worker->failed_steps, step->entry.hash);
@@ -129,8 +129,8 @@ static tr_status_t find_or_add_locked(tr_worker_t *worker, uint64_t id, bool is_
     tr_cancel_watch(&step->cancel, &step->watch, on_cancel);
     tr_table_insert(&worker->steps, &step->entry, id);
     if (!is_starting)
-      tr_timer_start(worker->options.device->timers, &step->timer, tr_deadline_after(worker->options.orphan_timeout, 1),
-                     on_expiry);
+      tr_timer_start(worker->options.device->env->timers, &step->timer,
+                     tr_deadline_after(worker->options.orphan_timeout, 1), on_expiry);
   }
   *out_step = (step_t *)tr_retain(&step->object);
   return TR_OK;
@@ -276,7 +276,7 @@ static tr_status_t run(step_t *step, const tr_packet_t *packet) {
   }
   if (TR_FIELDS(start, packet)->timeout_nanos) {
     int64_t deadline = tr_deadline_after((int64_t)TR_MIN(TR_FIELDS(start, packet)->timeout_nanos, INT64_MAX), 1);
-    tr_timer_start(options->device->timers, &step->timer, deadline, on_deadline);
+    tr_timer_start(options->device->env->timers, &step->timer, deadline, on_deadline);
   }
   if (partition->pulled_edges.size) TR_TRY(tr_pull_table_open(step->worker, packet->id, NULL, &step->depot));
   tr_worker_session_equip(partition->session, &step->context);
@@ -305,7 +305,7 @@ void tr_worker_start_step(tr_worker_t *worker, tr_peer_t *master, const tr_packe
     report(master, packet->id, status);
     tr_status_free(status);
   } else {
-    tr_timer_stop(worker->options.device->timers, &step->timer);
+    tr_timer_stop(worker->options.device->env->timers, &step->timer);
     step->transport = (tr_transport_t){push, pull};
     step->context = (tr_context_t){.step_id = packet->id,
                                    .device = worker->options.device,

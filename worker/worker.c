@@ -166,7 +166,7 @@ static void queue_request(tr_worker_t *worker, tr_peer_t *master, tr_packet_t *p
   *request =
       (request_t){.work.run = run_request, .worker = worker, .master = tr_peer_retain(master), .packet.id = packet->id};
   tr_tensor_move(&packet->payload, &request->packet.payload);
-  tr_streams_submit(worker->options.device->blocking_streams, &request->work);
+  tr_streams_submit(worker->options.device->env->blocking_streams, &request->work);
 }
 
 static void note_remote_cost(tr_worker_t *worker, const tr_packet_t *packet) {

@@ -148,7 +148,7 @@ static tr_next_t next_record(tr_iterator_t *iterator) {
   if (failure) return tr_next_failure(failure);
   if (!reader->input && reader->files_opened == filenames_of(reader->dataset)->count) return TR_END;
   tr_job_begin(&reader->job, iterator->pipeline);
-  tr_streams_submit(tr_iterator_device(iterator)->blocking_streams, &reader->work);
+  tr_streams_submit(tr_iterator_device(iterator)->env->blocking_streams, &reader->work);
   return TR_PENDING;
 }
 

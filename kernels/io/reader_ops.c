@@ -82,7 +82,7 @@ static void end_turn(turn_t *turn, tr_status_t status) {
 }
 
 static void go_on(turn_t *turn) {
-  tr_streams_submit(turn->request.call->context->device->blocking_streams, &turn->work);
+  tr_streams_submit(turn->request.call->context->device->env->blocking_streams, &turn->work);
 }
 
 static void on_dequeued(tr_waiting_op_t *request, tr_status_t status) {

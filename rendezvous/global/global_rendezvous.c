@@ -20,7 +20,7 @@ static void review(tr_timer_t *timer) {
 
 void tr_station_unlock(tr_station_t *station) {
   if (tr_store_holds_senders(&station->store))
-    tr_timer_start(station->device->timers, &station->review_timer, tr_now() + REVIEW_INTERVAL, review);
+    tr_timer_start(station->device->env->timers, &station->review_timer, tr_now() + REVIEW_INTERVAL, review);
   tr_send_queue_unlock(&station->post);
 }
 

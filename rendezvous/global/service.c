@@ -79,6 +79,6 @@ tr_status_t tr_global_rendezvous_add_service(tr_global_rendezvous_t *rendezvous,
       {0},
   };
   tr_station_t *station = TR_CONTAINER_OF(rendezvous, tr_station_t, service);
-  station->methods = (tr_service_t){station, station->device->blocking_streams, max_request_size};
+  station->methods = (tr_service_t){station, station->device->env->blocking_streams, max_request_size};
   return tr_service_add_methods(&station->methods, listener, methods);
 }

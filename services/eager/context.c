@@ -104,7 +104,7 @@ uint64_t tr_eager_context_view_id(tr_eager_context_t *context) {
 static void destroy(tr_object_t *object) {
   tr_eager_context_t *context = (tr_eager_context_t *)object;
   tr_eager_t *eager = context->eager;
-  tr_timer_stop(eager->options.device->timers, &context->timer);
+  tr_timer_stop(eager->options.device->env->timers, &context->timer);
   tr_definitions_clear(&context->definitions);
   tr_table_deinit(&context->routines);
   tr_status_free(context->line.failure);
@@ -173,10 +173,10 @@ static void check_age(tr_timer_t *timer) {
   int64_t idle_time = tr_now() - atomic_load_explicit(&context->last_use_time, memory_order_relaxed);
   if (tr_cancel_has_fired(&context->closing)) return;
   if (idle_time < context->lifetime) {
-    tr_timer_start(device->timers, timer, tr_deadline_after(context->lifetime - idle_time, 1), check_age);
+    tr_timer_start(device->env->timers, timer, tr_deadline_after(context->lifetime - idle_time, 1), check_age);
   } else if (tr_try_retain(&context->object)) {
     context->expiry.run = expire;
-    tr_streams_submit(device->blocking_streams, &context->expiry);
+    tr_streams_submit(device->env->blocking_streams, &context->expiry);
   }
 }
 
@@ -244,7 +244,8 @@ tr_status_t tr_eager_context_create(tr_eager_t *eager, const Tensorflow__Eager__
   if (status) {
     tr_eager_context_close(context, tr_status_clone(status));
   } else if (context->lifetime != TR_NEVER) {
-    tr_timer_start(eager->options.device->timers, &context->timer, tr_deadline_after(context->lifetime, 1), check_age);
+    tr_timer_start(eager->options.device->env->timers, &context->timer, tr_deadline_after(context->lifetime, 1),
+                   check_age);
   }
   return status;
 }

@@ -9,7 +9,7 @@ tr_status_t tr_eager_create(const tr_eager_options_t *options, tr_listener_t *li
   eager->options = *options;
   eager->limits = options->master->options.limits;
   eager->service = (tr_service_t){.owner = eager,
-                                  .blocking_streams = options->device->blocking_streams,
+                                  .blocking_streams = options->device->env->blocking_streams,
                                   .max_request_size = eager->limits.max_request_size};
   eager->next_id = tr_random_id();
   TR_TRY(tr_eager_add_unary_methods(eager, listener));

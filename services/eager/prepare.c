@@ -60,7 +60,7 @@ static void count_answer(preparation_t *job, tr_status_t status) {
   tr_unlock(&job->mutex);
   if (!is_last) return;
   job->work.run = job->next_stage;
-  tr_streams_submit(job->eager->options.device->blocking_streams, &job->work);
+  tr_streams_submit(job->eager->options.device->env->blocking_streams, &job->work);
 }
 
 static void ask(preparation_t *job, int32_t position, const char *method, const void *request_message,
@@ -274,6 +274,6 @@ void tr_routine_prepare(tr_eager_call_t *call) {
   job->outline = (tr_outline_t){
       .call = call, .graph = {.arena = &job->arena, .ops = eager->options.ops, .library = &job->library.library}};
   job->work.run = begin;
-  tr_streams_submit(call->serial ? eager->options.device->blocking_streams : eager->options.device->streams,
+  tr_streams_submit(call->serial ? eager->options.device->env->blocking_streams : eager->options.device->streams,
                     &job->work);
 }

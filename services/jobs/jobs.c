@@ -49,7 +49,7 @@ void tr_jobs_stop(tr_jobs_t *jobs) {
   jobs->is_stopping = true;
   for (tr_entry_t *entry = NULL; (entry = tr_table_next(&jobs->tickets, entry));) {
     tr_ticket_t *ticket = TR_CONTAINER_OF(entry, tr_ticket_t, entry);
-    tr_timer_stop(tr_jobs_device(jobs)->timers, &ticket->deadline_timer);
+    tr_timer_stop(tr_jobs_device(jobs)->env->timers, &ticket->deadline_timer);
     tr_ticket_dismiss_watchers(ticket, reason);
     tr_cancel_fire(&ticket->cancel, tr_status_clone(reason));
   }

@@ -103,7 +103,7 @@ static tr_status_t end_locked(tr_ticket_t *ticket, tr_job_state_t state, tr_stat
   if (storing && state == TR_JOB_STATE(SUCCEEDED)) return storing;
   recount(jobs, ticket->job->state, state);
   tr_list_unlink(&ticket->place_in_queue);
-  tr_timer_stop(tr_jobs_device(jobs)->timers, &ticket->deadline_timer);
+  tr_timer_stop(tr_jobs_device(jobs)->env->timers, &ticket->deadline_timer);
   tr_ticket_end(ticket, job, &arena);
   if (state != TR_JOB_STATE(FAILED)) log_state(ticket);
   if (!storing) drop_ticket_locked(ticket);
@@ -222,7 +222,7 @@ static void expire(tr_work_t *work) {
 static void on_deadline(tr_timer_t *timer) {
   tr_ticket_t *ticket = tr_ticket_retain(TR_CONTAINER_OF(timer, tr_ticket_t, deadline_timer));
   ticket->expiry.run = expire;
-  tr_streams_submit(tr_jobs_device(ticket->jobs)->blocking_streams, &ticket->expiry);
+  tr_streams_submit(tr_jobs_device(ticket->jobs)->env->blocking_streams, &ticket->expiry);
 }
 
 static void enlist_locked(tr_ticket_t *ticket) {
@@ -230,7 +230,7 @@ static void enlist_locked(tr_ticket_t *ticket) {
   tr_table_insert(&jobs->tickets, &tr_ticket_retain(ticket)->entry, tr_str_hash(tr_str(ticket->id.text)));
   tr_list_append(&jobs->queue, &ticket->place_in_queue);
   if (ticket->deadline != TR_NEVER)
-    tr_timer_start(tr_jobs_device(jobs)->timers, &ticket->deadline_timer, ticket->deadline, on_deadline);
+    tr_timer_start(tr_jobs_device(jobs)->env->timers, &ticket->deadline_timer, ticket->deadline, on_deadline);
 }
 
 tr_status_t tr_queue_add_locked(tr_jobs_t *jobs, const Tryst__V1__Job *job, const char *request_id,

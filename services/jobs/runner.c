@@ -38,7 +38,7 @@ static void submit(tr_runner_t *runner, tr_streams_t *streams) {
 
 static void go_to_blocking_stream(tr_runner_t *runner) {
   runner->is_brief = false;
-  submit(runner, runner->master->options.device->blocking_streams);
+  submit(runner, runner->master->options.device->env->blocking_streams);
 }
 
 static void proceed(tr_work_t *work) {
@@ -63,7 +63,7 @@ void tr_runner_continue(tr_runner_t *runner, tr_stage_fn *stage) {
 
 static void wake(tr_work_t *work) {
   tr_runner_t *runner = TR_CONTAINER_OF(work, tr_runner_t, work);
-  tr_timer_stop(runner->master->options.device->timers, &runner->timer);
+  tr_timer_stop(runner->master->options.device->env->timers, &runner->timer);
   tr_cancel_unwatch(runner->cancel, &runner->watch);
   proceed(work);
 }
@@ -73,7 +73,8 @@ enum { PAUSE_IS_SET_UP = 1, PAUSE_IS_OVER = 2 };
 
 static void note_pause(tr_runner_t *runner, int event) {
   int before = atomic_fetch_or(&runner->pause_events, event);
-  if (before && !(before & event)) tr_streams_submit(runner->master->options.device->blocking_streams, &runner->work);
+  if (before && !(before & event))
+    tr_streams_submit(runner->master->options.device->env->blocking_streams, &runner->work);
 }
 
 static void on_timer(tr_timer_t *timer) { note_pause(TR_CONTAINER_OF(timer, tr_runner_t, timer), PAUSE_IS_OVER); }
@@ -85,7 +86,7 @@ void tr_runner_pause(tr_runner_t *runner, int64_t duration, tr_stage_fn *stage) 
   runner->work.run = wake;
   runner->pause_events = 0;
   if (!tr_cancel_watch(runner->cancel, &runner->watch, on_cancel)) note_pause(runner, PAUSE_IS_OVER);
-  tr_timer_start(runner->master->options.device->timers, &runner->timer, tr_deadline_after(duration, 1), on_timer);
+  tr_timer_start(runner->master->options.device->env->timers, &runner->timer, tr_deadline_after(duration, 1), on_timer);
   note_pause(runner, PAUSE_IS_SET_UP);
 }
 

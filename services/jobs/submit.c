@@ -89,7 +89,7 @@ static void on_program_ready(tr_prepared_graph_waiter_t *waiter, tr_status_t sta
     submission->status = status;
   }
   submission->work.run = await_next_program;
-  tr_streams_submit(tr_jobs_device(submission->jobs)->blocking_streams, &submission->work);
+  tr_streams_submit(tr_jobs_device(submission->jobs)->env->blocking_streams, &submission->work);
 }
 
 static void await_next_program(tr_work_t *work) {

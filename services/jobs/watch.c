@@ -62,7 +62,7 @@ static void on_received(tr_object_t *owner, const tr_reader_t *message) {
   }
   tr_retain(owner);
   call->lookup.run = look_up;
-  tr_streams_submit(tr_jobs_device(call->jobs)->blocking_streams, &call->lookup);
+  tr_streams_submit(tr_jobs_device(call->jobs)->env->blocking_streams, &call->lookup);
 }
 
 static void on_drained(tr_object_t *owner) {

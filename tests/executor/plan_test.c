@@ -7,6 +7,8 @@
 #include "tests/support/graphs.h"
 #include "tests/support/support.h"
 
+static tr_env_t env;
+
 typedef struct {
   tr_context_t context;
   tr_cancel_t cancel;
@@ -102,7 +104,8 @@ static int set_up(void **state) {
   static bench_t bench;
   test_track_allocations(state);
   bench = (bench_t){.graph = {.arena = &bench.arena, .ops = &bench.ops}, .peers = {route_anywhere, keep_reported_cost}};
-  assert_ok(tr_device_create((tr_device_options_t){.stream_count = 3}, &bench.device));
+  assert_ok(tr_env_init(&env));
+  assert_ok(tr_device_create(&env, (tr_device_options_t){.stream_count = 3}, &bench.device));
   assert_ok(tr_ops_add_builtins(&bench.ops));
   assert_ok(tr_ops_add_kernels(&bench.ops, kernels));
   *state = &bench;
@@ -114,6 +117,7 @@ static int tear_down(void **state) {
   tr_device_drain(bench->device);
   tr_plan_destroy(bench->plan);
   tr_device_destroy(bench->device);
+  tr_env_deinit(&env);
   tr_kernel_cache_deinit(&bench->cache);
   tr_arena_deinit(&bench->arena);
   tr_ops_deinit(&bench->ops);

@@ -28,7 +28,10 @@ const tr_ops_t *fuzz_ops(void) {
 
 static tr_device_t *shared_device(void) {
   static tr_device_t *device;
-  if (!device) fuzz_require(tr_device_create(fuzz_device_options(), &device));
+  static tr_env_t env;
+  if (device) return device;
+  fuzz_require(tr_env_init(&env));
+  fuzz_require(tr_device_create(&env, fuzz_device_options(), &device));
   return device;
 }
 
@@ -113,14 +116,14 @@ static tr_status_t run(step_t *step, int64_t timeout) {
                                  .fail = fail,
                                  .finish = finish};
   tr_cancel_watch(&step->cancel, &step->watch, on_cancel);
-  tr_timer_start(device->timers, &step->timer, tr_now() + timeout, on_timeout);
+  tr_timer_start(device->env->timers, &step->timer, tr_now() + timeout, on_timeout);
   tr_plan_run(step->plan, &(tr_run_t){.context = &step->context,
                                       .rendezvous = &step->rendezvous,
                                       .results = step->results,
                                       .result_count = step->result_count});
   tr_run_deferred();
   test_gate_wait(&step->has_finished);
-  tr_timer_stop(device->timers, &step->timer);
+  tr_timer_stop(device->env->timers, &step->timer);
   tr_cancel_unwatch(&step->cancel, &step->watch);
   return tr_cancel_reason(&step->cancel);
 }

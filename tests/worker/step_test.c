@@ -2,6 +2,8 @@
 #include "tests/support/support.h"
 #include "worker/worker.h"
 
+static tr_env_t env;
+
 typedef struct {
   tr_peer_t peer;
   tr_status_t verdict;  // Of the last step that finished.
@@ -20,12 +22,13 @@ static void an_abort_that_overtakes_its_start_keeps_the_step_from_starting(TR_UN
   tr_task_t task = {.job = "ps", .name = "ps:0", .device = "ps:0/cpu", .address = "127.0.0.1:1"};
   tr_worker_options_t options = {.task = &task};
   tr_worker_t *worker;
-  assert_ok(tr_device_create((tr_device_options_t){.stream_count = 1}, &options.device));
+  assert_ok(tr_env_init(&env));
+  assert_ok(tr_device_create(&env, (tr_device_options_t){.stream_count = 1}, &options.device));
   tr_event_loop_t *loop;
   tr_listener_t *listener;
   assert_ok(tr_event_loop_create(NULL, &loop));
   assert_ok(tr_listener_create(loop, "127.0.0.1:0", NULL, &listener));
-  assert_ok(tr_links_create(loop, listener, options.device->timers, options.device->memory, NULL,
+  assert_ok(tr_links_create(loop, listener, options.device->env->timers, options.device->memory, NULL,
                             (tr_link_options_t){0}, &options.links));
   tr_listener_start(listener);
   assert_ok(tr_worker_create(&options, &worker));
@@ -48,6 +51,7 @@ static void an_abort_that_overtakes_its_start_keeps_the_step_from_starting(TR_UN
   tr_worker_destroy(worker);
   tr_links_destroy(options.links);
   tr_device_destroy(options.device);
+  tr_env_deinit(&env);
 }
 
 int main(void) {

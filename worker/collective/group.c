@@ -133,7 +133,7 @@ static void on_tick(tr_timer_t *timer);
 
 static void tick_if_needed(tr_hub_t *hub, const tr_group_t *group) {
   if (!is_idle(group) && (group->omen.status || !tr_members_is_complete(group->roster)))
-    tr_timer_start(hub->device->timers, &hub->tick, tr_now() + TICK, on_tick);
+    tr_timer_start(hub->device->env->timers, &hub->tick, tr_now() + TICK, on_tick);
 }
 
 static void on_tick(tr_timer_t *timer) {

@@ -44,7 +44,7 @@ static void deliver(tr_work_t *work) {
   tr_part_t *part = TR_CONTAINER_OF(work, tr_part_t, delivery);
   tr_call_t *call = part->call;
   tr_cancel_unwatch(call->context->cancel, &part->watch);
-  if (part->collective.timeout) tr_timer_stop(part->hub->device->timers, &part->timeout);
+  if (part->collective.timeout) tr_timer_stop(part->hub->device->env->timers, &part->timeout);
   tr_status_t status = tr_status_clone(part->status);
   tr_outcomes_add(&part->hub->outcomes, status);
   if (!status) {
@@ -282,7 +282,7 @@ static void enter(tr_part_t *part, tr_status_t status) {
     return;
   }
   if (part->collective.timeout)
-    tr_timer_start(hub->device->timers, &part->timeout, part->start_time + part->collective.timeout, on_timeout);
+    tr_timer_start(hub->device->env->timers, &part->timeout, part->start_time + part->collective.timeout, on_timeout);
   if (tr_members_is_complete(part->group->roster)) tr_part_offer(part);
 }
 

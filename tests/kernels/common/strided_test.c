@@ -3,6 +3,8 @@
 #include "tensor/elements.h"
 #include "tests/support/support.h"
 
+static tr_env_t env;
+
 enum { RANK = 4, MOST_ELEMENTS = 150000 };
 
 // A box in a source tensor. Its axes are those of the source in any order, each stepped through in some way.
@@ -65,7 +67,8 @@ static void check_against_indexing(const selection_t *selection, const tr_tensor
 static void a_box_copy_equals_indexing_each_element(TR_UNUSED void **state) {
   static const tr_dtype_t dtypes[] = {TR_UINT8, TR_HALF, TR_FLOAT, TR_FLOAT, TR_INT64, TR_COMPLEX128, TR_STRING};
   tr_context_t context = {.max_shard_threads = 3};
-  assert_ok(tr_device_create((tr_device_options_t){.stream_count = 2}, &context.device));
+  assert_ok(tr_env_init(&env));
+  assert_ok(tr_device_create(&env, (tr_device_options_t){.stream_count = 2}, &context.device));
   tr_call_t call = {.context = &context};
   uint64_t random = 1;
   for (size_t i = 0; i < 500; i++) {
@@ -79,6 +82,7 @@ static void a_box_copy_equals_indexing_each_element(TR_UNUSED void **state) {
     check_against_indexing(&selection, &source, &copy);
   }
   tr_device_destroy(context.device);
+  tr_env_deinit(&env);
 }
 
 static void a_transpose_that_moves_nothing_shares_the_elements(TR_UNUSED void **state) {

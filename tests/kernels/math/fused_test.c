@@ -3,6 +3,8 @@
 #include "kernels/math/family.h"
 #include "tests/support/support.h"
 
+static tr_env_t env;
+
 enum { MAX_INPUTS = 7000, MAX_INSTRUCTIONS = 20000 };
 
 typedef struct {
@@ -20,7 +22,8 @@ static program_t *program_create(tr_dtype_t dtype) {
   program_t *program = TR_NEW(program_t);
   program->dtype = dtype;
   program->context.max_shard_threads = 3;
-  assert_ok(tr_device_create((tr_device_options_t){.stream_count = 3}, &program->context.device));
+  assert_ok(tr_env_init(&env));
+  assert_ok(tr_device_create(&env, (tr_device_options_t){.stream_count = 3}, &program->context.device));
   return program;
 }
 
@@ -33,6 +36,7 @@ static void program_clear(program_t *program) {
 static void program_destroy(program_t *program) {
   program_clear(program);
   tr_device_destroy(program->context.device);
+  tr_env_deinit(&env);
   tr_free(program);
 }
 

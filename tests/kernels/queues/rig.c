@@ -3,6 +3,8 @@
 #include "base/alloc.h"
 #include "kernels/queues/family.h"
 
+static tr_env_t env;
+
 static void record(tr_call_t *call, tr_status_t status) {
   run_t *run = TR_CONTAINER_OF(call, run_t, call);
   run->code = tr_status_code(status);
@@ -67,7 +69,9 @@ void run_deinit(run_t *run) {
 void rig_init(rig_t *rig, const char *queue_op, int64_t capacity, size_t memory_limit) {
   *rig = (rig_t){.capacity = capacity};
   assert_ok(tr_ops_add_kernels(&rig->ops, tr_queue_kernels));
-  assert_ok(tr_device_create((tr_device_options_t){.stream_count = 1, .memory_limit = memory_limit}, &rig->device));
+  assert_ok(tr_env_init(&env));
+  assert_ok(
+      tr_device_create(&env, (tr_device_options_t){.stream_count = 1, .memory_limit = memory_limit}, &rig->device));
   assert_ok(tr_resources_create("/device:CPU:0", "localhost", &rig->resources));
   run_t run = {0};
   run_start(rig, &run, queue_op, (tr_tensor_t){0});
@@ -80,6 +84,7 @@ void rig_deinit(rig_t *rig) {
   tr_resources_destroy(rig->resources);
   assert_int_equal(tr_memory_in_use(rig->device->memory), 0);
   tr_device_destroy(rig->device);
+  tr_env_deinit(&env);
   tr_ops_deinit(&rig->ops);
 }
 
