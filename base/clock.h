@@ -4,6 +4,8 @@
 #include <stdint.h>
 #include <time.h>
 
+#include "base/macros.h"
+
 #define TR_MICROSECOND INT64_C(1000)
 #define TR_MILLISECOND INT64_C(1000000)
 #define TR_SECOND INT64_C(1000000000)
@@ -15,7 +17,14 @@ static inline int64_t tr_read_clock(clockid_t clock) {
   return now.tv_sec * TR_SECOND + now.tv_nsec;
 }
 
-static inline int64_t tr_now(void) { return tr_read_clock(CLOCK_MONOTONIC); }
+// NULL unless a test has replaced the monotonic clock. Set it only while Tryst has no threads.
+extern int64_t (*tr_clock_replacement)(void);
+
+// The monotonic time, on which all deadlines and timers are based.
+static inline int64_t tr_now(void) {
+  return TR_UNLIKELY(tr_clock_replacement) ? tr_clock_replacement() : tr_read_clock(CLOCK_MONOTONIC);
+}
+
 static inline int64_t tr_wall_time(void) { return tr_read_clock(CLOCK_REALTIME); }
 
 // The monotonic time that lies `count` times `unit` ahead, or TR_NEVER if that is out of range.

@@ -132,3 +132,15 @@ bool tr_timer_stop(tr_timers_t *timers, tr_timer_t *timer) {
   tr_unlock(&timers->mutex);
   return was_pending;
 }
+
+int64_t tr_timers_catch_up(tr_timers_t *timers) {
+  tr_lock(&timers->mutex);
+  tr_signal(&timers->changed);
+  while (timers->running || (timers->earliest && timers->earliest->deadline <= tr_now())) {
+    // The wait is bounded, because a due timer that another thread stops wakes nobody.
+    tr_wait_until(&timers->fired, &timers->mutex, tr_read_clock(CLOCK_MONOTONIC) + TR_MILLISECOND);
+  }
+  int64_t next = timers->earliest ? timers->earliest->deadline : TR_NEVER;
+  tr_unlock(&timers->mutex);
+  return next;
+}

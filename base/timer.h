@@ -27,3 +27,7 @@ bool tr_timer_start(tr_timers_t *timers, tr_timer_t *timer, int64_t deadline, vo
 // Returns whether the timer was pending. Afterwards `fire` is not running on another thread, so hold no lock that
 // it takes.
 bool tr_timer_stop(tr_timers_t *timers, tr_timer_t *timer);
+
+// Makes the timer thread read the clock again, and waits until it has fired every timer that is due. Returns the
+// deadline of the next timer, or TR_NEVER. Call it after moving a replaced clock (base/clock.h).
+int64_t tr_timers_catch_up(tr_timers_t *timers);

@@ -1,8 +1,12 @@
 cc_library(
     name = "support",
     testonly = True,
-    srcs = ["support.c"],
+    srcs = [
+        "fake_clock.c",
+        "support.c",
+    ],
     hdrs = [
+        "fake_clock.h",
         "gate.h",
         "support.h",
     ],
