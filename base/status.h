@@ -43,6 +43,20 @@ TR_FAILS TR_PRINTF(2, 3) tr_status_t tr_system_error(int error_number, const cha
 TR_PRINTF(2, 3) tr_status_t tr_status_annotate(tr_status_t status, const char *format, ...);
 TR_PRINTF(2, 3) tr_status_t tr_status_append(tr_status_t status, const char *format, ...);
 
+// Where a failure was caused. Code that acts on the cause reads these fields, and never the message. A field is NULL if
+// it is not known. Annotating, appending to and cloning a status keep its origin.
+typedef struct {
+  const char *task;  // Such as "/job:ps/replica:0/task:1".
+  const char *node;
+} tr_origin_t;
+
+// Consumes `status`, and lets OK through. Copies those fields of `origin` that the status does not have yet, so the
+// code that is closest to the cause decides. The message stays as it is.
+tr_status_t tr_status_blame(tr_status_t status, tr_origin_t origin);
+
+// The strings are borrowed from the status.
+tr_origin_t tr_status_origin(tr_status_t status);
+
 tr_status_t tr_status_clone(tr_status_t status);
 void tr_status_free(tr_status_t status);
 tr_code_t tr_status_code(tr_status_t status);

@@ -29,5 +29,6 @@ const tr_attr_t *tr_node_optional_attr(const tr_node_t *node, const char *name, 
 }
 
 tr_status_t tr_node_blame(const char *node_name, tr_status_t status) {
-  return tr_status_append(status, "\n\t [[{{node %s}}]]", node_name);
+  status = tr_status_append(status, "\n\t [[{{node %s}}]]", node_name);
+  return tr_status_blame(status, (tr_origin_t){.node = node_name});
 }

@@ -79,5 +79,5 @@ const tr_attr_t *tr_node_optional_attr(const tr_node_t *node, const char *name, 
 // same value share a stream.
 #define TR_INSTANCE_ATTR "_instance"
 
-// Consumes `status`, and marks it as this node's in the way that TensorFlow's clients read.
+// Consumes `status`, and makes this node its origin. It also adds the tag by which TensorFlow's clients find the node.
 tr_status_t tr_node_blame(const char *node_name, tr_status_t status);

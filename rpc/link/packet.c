@@ -22,17 +22,43 @@ void tr_packet_set_text(tr_packet_t *packet, tr_str_t text) {
 
 void tr_packet_set_status(tr_packet_t *packet, tr_status_t status) {
   packet->code = tr_status_code(status);
-  if (status) tr_packet_set_text(packet, tr_str(tr_status_message(status)));
+  if (!status) return;
+  tr_origin_t origin = tr_status_origin(status);
+  TR_AUTO_BUF text = {0};
+  tr_buf_printf(&text, "%s%c%s%c%s", tr_status_message(status), 0, origin.task ? origin.task : "", 0,
+                origin.node ? origin.node : "");
+  if (!text.failed) tr_packet_set_text(packet, tr_buf_str(&text));
+}
+
+// Takes the text up to the next zero byte off the front of `rest`.
+static tr_str_t take_text(tr_str_t *rest) {
+  tr_str_t text = {rest->data, strnlen(rest->data, rest->size)};
+  size_t taken = TR_MIN(text.size + 1, rest->size);
+  *rest = (tr_str_t){rest->data + taken, rest->size - taken};
+  return text;
+}
+
+static tr_status_t read_origin(tr_status_t status, tr_str_t rest) {
+  tr_str_t task = take_text(&rest);
+  tr_str_t node = take_text(&rest);
+  TR_AUTO_BUF names = {0};
+  tr_buf_printf(&names, "%.*s%c%.*s", (int)TR_MIN(task.size, INT16_MAX), task.data, 0,
+                (int)TR_MIN(node.size, INT16_MAX), node.data);
+  if (names.failed) return status;
+  const char *node_name = names.data + strlen(names.data) + 1;
+  return tr_status_blame(status, (tr_origin_t){task.size ? names.data : NULL, node.size ? node_name : NULL});
 }
 
 tr_status_t tr_packet_status(const tr_packet_t *packet) {
   if (!packet->code) return tr_status_clone(packet->failure);
-  tr_str_t message = tr_packet_bytes(packet);
+  tr_str_t rest = tr_packet_bytes(packet);
+  tr_str_t message = take_text(&rest);
   // In two parts, each within what one call may format, so that a long message keeps the node's name at its end.
   size_t head = message.size / 2;
   tr_status_t status =
       tr_error((tr_code_t)TR_MIN(packet->code, UINT8_MAX), "%.*s", (int)TR_MIN(head, INT16_MAX), message.data);
-  return tr_status_append(status, "%.*s", (int)TR_MIN(message.size - head, INT16_MAX), message.data + head);
+  status = tr_status_append(status, "%.*s", (int)TR_MIN(message.size - head, INT16_MAX), message.data + head);
+  return read_origin(status, rest);
 }
 
 tr_str_t tr_packet_bytes(const tr_packet_t *packet) {
