@@ -1,10 +1,9 @@
 // The public header as Tryst's own code sees it. The build makes its tryst_status_t the same type as tr_status_t.
 #pragma once
 
-#include <locale.h>
-
 #include "base/buf.h"
 #include "base/clock.h"
+#include "base/locale.h"
 #include "tryst/tryst.h"
 
 // For calls that only tidy up, so that a server that does not answer cannot keep a program from ending.
@@ -36,13 +35,6 @@ static inline tr_status_t tr_text_of_buf(tr_buf_t *text, char **out_text) {
   *text = (tr_buf_t){0};
   return TR_OK;
 }
-
-// Until the end of the scope, this thread reads and writes numbers with a point, whatever locale the program has set.
-// glibc's "C" locale is static, so there is nothing to fail or to free.
-#define TR_USE_PLAIN_LOCALE               \
-  TR_UNUSED TR_CLEANUP(tr_restore_locale) \
-  locale_t former_locale_ = uselocale(newlocale(LC_ALL_MASK, "C", NULL))
-static inline void tr_restore_locale(locale_t *locale) { uselocale(*locale); }
 
 // TR_AUTO(step) *step = NULL; declares a pointer whose object is destroyed when it leaves scope.
 #define TR_AUTO(noun) TR_CLEANUP(tr_auto_##noun) tryst_##noun##_t

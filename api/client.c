@@ -1,9 +1,9 @@
 #include "api/client.h"
 
 #include "api/graph.h"
-#include "api/server_flags.h"
 #include "base/alloc.h"
 #include "graph/cluster.h"
+#include "server/server_flags.h"
 
 static const tr_flag_t embedding_flags[] = {
     {"task", "JOB:INDEX", "a task to start whether or not the graph names it", TR_FLAG_REPEATS},

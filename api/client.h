@@ -2,10 +2,10 @@
 #pragma once
 
 #include "api/api.h"
-#include "api/embedded.h"
-#include "api/security.h"
 #include "rpc/grpc/channel.h"
 #include "rpc/grpc/unary.h"
+#include "server/embedded.h"
+#include "server/security.h"
 
 struct tryst_client {
   tr_arena_t arena;

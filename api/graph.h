@@ -2,9 +2,9 @@
 #pragma once
 
 #include "api/api.h"
-#include "api/flags.h"
 #include "graph/library.h"
 #include "graph/node.h"
+#include "server/flags.h"
 #include "tensor/shape.h"
 
 // The names of the nodes that loading a model adds start with this.

@@ -3,11 +3,11 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "api/security.h"
 #include "base/buf.h"
 #include "cli/command.h"
 #include "cli/membership.h"
 #include "rpc/grpc/authority.h"
+#include "server/security.h"
 
 enum { HOUR = 3600, DAY = 24 * HOUR, DEFAULT_DAYS = 365, MAX_DAYS = 36500 };
 

@@ -1,7 +1,7 @@
 // A command of `tryst`, and how its command line is read.
 #pragma once
 
-#include "api/flags.h"
+#include "server/flags.h"
 
 typedef struct {
   const char *name;

@@ -10,12 +10,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "api/security.h"
 #include "base/buf.h"
 #include "base/clock.h"
 #include "cli/serve.h"
 #include "cli/signals.h"
 #include "monitor/log.h"
+#include "server/security.h"
 
 enum { MAX_TASKS_PER_JOB = 64 };
 #define STOP_PATIENCE (5 * TR_SECOND)

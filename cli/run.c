@@ -4,7 +4,6 @@
 #include "api/array.h"
 #include "api/files.h"
 #include "api/graph.h"
-#include "api/security.h"
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/sync.h"
@@ -12,6 +11,7 @@
 #include "cli/progress.h"
 #include "cli/serve.h"
 #include "cli/signals.h"
+#include "server/security.h"
 
 typedef struct {
   const tr_arguments_t *arguments;

@@ -1,8 +1,8 @@
 // What schedulers tell a process, through its environment, about its cluster and its place in it.
 #pragma once
 
-#include "api/flags.h"
 #include "graph/cluster.h"
+#include "server/flags.h"
 
 // Start from a zeroed one.
 typedef struct {

@@ -4,11 +4,11 @@
 #include <signal.h>
 #include <stdio.h>
 
-#include "api/security.h"
 #include "base/clock.h"
 #include "cli/membership.h"
 #include "cli/signals.h"
 #include "monitor/log.h"
+#include "server/security.h"
 
 enum { DEFAULT_STOP_MILLISECONDS = 1500 };
 

@@ -1,8 +1,8 @@
 // What the commands that start servers share.
 #pragma once
 
-#include "api/server_flags.h"
 #include "cli/command.h"
+#include "server/server_flags.h"
 
 // Prints "grpc://HOST:PORT" as a line of standard output, with the port that the server really has.
 void tr_print_target(const tr_server_t *server);

@@ -10,7 +10,11 @@ genrule(
 
 HEADERS = [
     "address.h",
+    "embedded.h",
+    "flags.h",
+    "security.h",
     "server.h",
+    "server_flags.h",
 ]
 
 cc_library(

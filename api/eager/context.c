@@ -2,9 +2,9 @@
 
 #include "api/eager/chore.h"
 #include "api/eager/tasks.h"
-#include "api/embedded.h"
-#include "api/server_flags.h"
 #include "base/alloc.h"
+#include "server/embedded.h"
+#include "server/server_flags.h"
 
 #define LOCAL_JOB "localhost"
 

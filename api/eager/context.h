@@ -3,10 +3,10 @@
 #pragma once
 
 #include "api/graph.h"
-#include "api/security.h"
 #include "base/work.h"
 #include "graph/cluster.h"
 #include "rpc/grpc/unary.h"
+#include "server/security.h"
 
 // What happens to an input that is on another device. These two are in the order of their options' values.
 typedef enum { TR_COPY_NEVER, TR_COPY_AND_WARN, TR_COPY_SILENTLY, TR_COPY_ONLY_INT32 } tr_copying_t;

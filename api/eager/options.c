@@ -1,5 +1,5 @@
 #include "api/eager/context.h"
-#include "api/server_flags.h"
+#include "server/server_flags.h"
 
 enum { DEFAULT_LIFETIME_SECONDS = 600 };
 

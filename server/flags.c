@@ -1,11 +1,11 @@
-#include "api/flags.h"
+#include "server/flags.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
-#include "api/api.h"
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/locale.h"
 #include "graph/cluster.h"
 
 void tr_arguments_deinit(tr_arguments_t *arguments) { tr_free(arguments->given); }

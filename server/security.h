@@ -1,10 +1,10 @@
 // The flags that say who may talk to a process, and which files its ops may use.
 #pragma once
 
-#include "api/flags.h"
 #include "base/arena.h"
 #include "graph/cluster.h"
 #include "server/address.h"
+#include "server/flags.h"
 #include "server/server.h"
 
 extern const tr_flag_t tr_tls_flags[];

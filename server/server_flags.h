@@ -1,7 +1,7 @@
 // The settings of a task, whether it is a process or embedded in one.
 #pragma once
 
-#include "api/flags.h"
+#include "server/flags.h"
 #include "server/server.h"
 
 extern const tr_flag_t tr_server_flags[];

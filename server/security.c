@@ -1,4 +1,4 @@
-#include "api/security.h"
+#include "server/security.h"
 
 #include <errno.h>
 #include <limits.h>

@@ -1,4 +1,4 @@
-#include "api/server_flags.h"
+#include "server/server_flags.h"
 
 #include "base/clock.h"
 #include "monitor/log.h"

@@ -1,9 +1,9 @@
-#include "api/embedded.h"
+#include "server/embedded.h"
 
 #include <stdio.h>
 
-#include "api/api.h"
 #include "base/buf.h"
+#include "base/locale.h"
 #include "graph/cluster.h"
 
 typedef struct {
