@@ -42,8 +42,12 @@ void tr_unary_start_message(tr_async_client_t *caller, tr_unary_t *call, const v
 // Makes a call whose outcome does not matter.
 void tr_unary_notify(tr_async_client_t *caller, const char *address, const char *method, const void *request_message);
 
-// Consumes `status`, and adds the line by which TensorFlow's clients tell which task has failed.
+// Consumes `status`, and lets OK through. Makes the call's task the origin, unless the status has one, and adds the
+// line by which TensorFlow's clients tell which task has failed. Does nothing if the call has no `task`.
 tr_status_t tr_unary_blame(const tr_unary_t *call, tr_status_t status);
+
+// Calls tr_unary_blame, unless the status has been through it already, on this task or on another.
+tr_status_t tr_unary_blame_once(const tr_unary_t *call, tr_status_t status);
 
 #define TR_WORKER_PATH(method) "/tensorflow.WorkerService/" method
 

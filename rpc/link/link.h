@@ -16,6 +16,7 @@ struct tr_links {
   tr_link_options_t options;
   tr_dispatcher_t dispatcher;
   tr_peer_t self;
+  tr_buf_t added_peers;       // Of tr_peer_t *.
   tr_neighbors_t *neighbors;  // NULL unless the process has other tasks.
   tr_async_client_t *caller;
 

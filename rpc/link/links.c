@@ -41,9 +41,24 @@ void tr_links_forget(tr_links_t *links, tr_link_t *link) {
   tr_peer_release(&link->peer);
 }
 
+static tr_peer_t **find_added(const tr_links_t *links, const char *address) {
+  tr_peer_t **peers = (tr_peer_t **)links->added_peers.data;
+  for (size_t i = 0; i < links->added_peers.size / sizeof *peers; i++) {
+    if (strcmp(peers[i]->address, address) == 0) return &peers[i];
+  }
+  return NULL;
+}
+
+tr_status_t tr_links_add_peer(tr_links_t *links, tr_peer_t *peer) {
+  tr_peer_t **slot = find_added(links, peer->address);
+  if (!slot && !(slot = tr_buf_extend(&links->added_peers, sizeof *slot))) return tr_out_of_memory();
+  *slot = peer;
+  return TR_OK;
+}
+
 static tr_peer_t *find_in_process(tr_links_t *links, const char *address) {
-  bool is_own = links->own_address && strcmp(address, links->own_address) == 0;
-  return is_own ? &links->self : tr_neighbors_find(links->neighbors, address);
+  tr_peer_t **added = find_added(links, address);
+  return added ? *added : tr_neighbors_find(links->neighbors, address);
 }
 
 tr_status_t tr_links_find(tr_links_t *links, const char *address, bool is_patient, tr_peer_t **out_peer) {
@@ -130,8 +145,10 @@ tr_status_t tr_links_create(tr_event_loop_t *loop, tr_listener_t *listener, tr_t
                         .self = {.address = own_address, .send = send_to_self}};
   tr_object_init(&links->self.object, &self_type);
   tr_list_init(&links->all);
+  if (own_address) TR_TRY(tr_links_add_peer(links, &links->self));
   TR_TRY(tr_neighbors_create(loop, own_address, memory, &links->dispatcher, &links->neighbors));
   TR_TRY(tr_async_client_create(loop, timers, options.heartbeat_timeout, &links->caller));
+  if (!listener) return TR_OK;
   TR_TRY(tr_listener_add_method(listener, TR_PING_PATH, answer_ping, NULL, NULL));
   return tr_listener_add_stream(listener, TR_LINK_PATH, accept_link, links);
 }
@@ -159,5 +176,6 @@ void tr_links_destroy(tr_links_t *links) {
   tr_async_client_destroy(links->caller);
   tr_neighbors_destroy(links->neighbors);
   tr_table_deinit(&links->by_address);
+  tr_buf_deinit(&links->added_peers);
   tr_free(links);
 }

@@ -17,7 +17,8 @@ typedef struct {
   int64_t heartbeat_timeout;  // How long a link may be silent.
 } tr_link_options_t;
 
-// Adds the link's method to the listener. `own_address` is this task's in the cluster, or NULL; it is borrowed.
+// Adds the link's method to the listener, unless that is NULL.
+// `own_address` is this task's in the cluster, or NULL; it is borrowed.
 tr_status_t tr_links_create(tr_event_loop_t *loop, tr_listener_t *listener, tr_timers_t *timers, tr_memory_t *memory,
                             const char *own_address, tr_link_options_t options, tr_links_t **out_links);
 
@@ -30,6 +31,12 @@ void tr_links_destroy(tr_links_t *links);
 // Gives a new reference. Packets wait until the link is open. If nothing listens at the address, the link breaks at
 // once, unless somebody `is_patient`.
 tr_status_t tr_links_find(tr_links_t *links, const char *address, bool is_patient, tr_peer_t **out_peer);
+
+// Makes `peer` the way to its address: tr_links_find returns it and dials nothing. It replaces a peer that was added
+// for that address before. This task's own address is served this way, and so is a fake peer in a test. The peer is
+// borrowed until the links are destroyed, and whoever owns it dispatches its packets and its loss. No other thread may
+// be using the links during this call.
+tr_status_t tr_links_add_peer(tr_links_t *links, tr_peer_t *peer);
 
 // With the defaults filled in.
 tr_link_options_t tr_links_options(const tr_links_t *links);
