@@ -54,7 +54,9 @@ static tr_question_t *take(tr_master_t *master, uint64_t id) {
 
 static void settle(tr_question_t *question, tr_status_t status) {
   question->has_succeeded = !status;
-  count_down(question->inquiry, tr_status_annotate(status, "on %s", task_of(question)->name));
+  const char *task = task_of(question)->name;
+  count_down(question->inquiry,
+             tr_status_blame(tr_status_annotate(status, "on %s", task), (tr_origin_t){.task = task}));
 }
 
 static void on_response(tr_unary_t *call, tr_status_t status, tr_reader_t response) {

@@ -40,9 +40,10 @@ static void fail_for_link(void *item, void *context) {
   const tr_packet_t *packet = context;
   const tr_cluster_view_t *roster = &step->program->session->roster;
   const tr_task_t *task = tr_cluster_view_task(roster, (int32_t)TR_FIELDS(lost, packet)->task);
-  tr_step_fail(step, tr_error(TR_UNAVAILABLE, "%s cannot reach %s at %s: %.*s",
-                              tr_cluster_view_task(roster, (int32_t)TR_FIELDS(lost, packet)->reporter)->name,
-                              task->name, task->address, TR_STR_ARGS(tr_packet_bytes(packet))));
+  tr_status_t status = tr_error(TR_UNAVAILABLE, "%s cannot reach %s at %s: %.*s",
+                                tr_cluster_view_task(roster, (int32_t)TR_FIELDS(lost, packet)->reporter)->name,
+                                task->name, task->address, TR_STR_ARGS(tr_packet_bytes(packet)));
+  tr_step_fail(step, tr_status_blame(status, (tr_origin_t){.task = task->name}));
 }
 
 void tr_steps_lose_link_between_tasks(tr_master_t *master, const tr_packet_t *packet) {

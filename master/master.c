@@ -1,4 +1,5 @@
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -68,11 +69,14 @@ tr_status_t tr_master_claim_request_id(tr_master_t *master, int64_t id) {
 }
 
 tr_status_t tr_master_blame_link(const tr_task_t *task, const tr_peer_t *link, tr_status_t status) {
-  if (tr_status_code(status) != TR_UNAVAILABLE) return status;
-  if (!link || !link->is_stock) return tr_status_annotate(status, "cannot reach %s at %s", task->name, task->address);
-  tr_status_free(status);
-  return tr_error(TR_ABORTED, "%s at %s has restarted as a stock server, and has lost this session", task->name,
-                  task->address);
+  if (tr_status_code(status) == TR_UNAVAILABLE && link && link->is_stock) {
+    tr_status_free(status);
+    status = tr_error(TR_ABORTED, "%s at %s has restarted as a stock server, and has lost this session", task->name,
+                      task->address);
+  } else if (tr_status_code(status) == TR_UNAVAILABLE) {
+    status = tr_status_annotate(status, "cannot reach %s at %s", task->name, task->address);
+  }
+  return tr_status_blame(status, (tr_origin_t){.task = task->name});
 }
 
 void tr_master_stop(tr_master_t *master) {
@@ -92,4 +96,31 @@ void tr_master_destroy(tr_master_t *master) {
   tr_recent_deinit(&master->request_ids);
   tr_record_deinit(&master->record);
   tr_free(master);
+}
+
+tr_master_limits_t tr_master_limits(const tr_master_t *master) { return master->options.limits; }
+
+const tr_task_t *tr_master_own_task(const tr_master_t *master) {
+  return master->roster.own_task < 0 ? NULL : tr_cluster_view_task(&master->roster, master->roster.own_task);
+}
+
+tr_status_t tr_master_open_session(tr_master_t *master, const Tensorflow__CreateSessionRequest *request,
+                                   tr_session_options_t options, tr_session_t **out_session) {
+  TR_TRY(tr_session_open_with_id(master, request, options.id ? options.id : tr_random_id(), out_session));
+  (*out_session)->resources_of = options.resources_of;
+  if (options.job) snprintf((*out_session)->job, sizeof(*out_session)->job, "%s", options.job);
+  return TR_OK;
+}
+
+void tr_master_close_session(TR_UNUSED tr_master_t *master, tr_session_t *session, tr_status_t reason) {
+  tr_session_close(session, reason);
+}
+
+tr_status_t tr_master_prepare_graph(TR_UNUSED tr_master_t *master, tr_session_t *session,
+                                    const tr_prepared_graph_spec_t *spec, tr_prepared_graph_t **out_prepared) {
+  return tr_prepared_graph_find_or_create(session, spec, out_prepared);
+}
+
+tr_status_t tr_master_create_step(TR_UNUSED tr_master_t *master, tr_prepared_graph_t *prepared, tr_step_t **out_step) {
+  return tr_step_create(prepared, out_step);
 }

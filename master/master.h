@@ -5,9 +5,14 @@
 #include "device/device.h"
 #include "graph/cluster.h"
 #include "graph/op.h"
+#include "proto/master.pb-c.h"
 #include "rpc/link/links.h"
 
 typedef struct tr_master tr_master_t;
+typedef struct tr_session tr_session_t;
+typedef struct tr_prepared_graph tr_prepared_graph_t;
+typedef struct tr_prepared_graph_spec tr_prepared_graph_spec_t;
+typedef struct tr_step tr_step_t;
 
 // Zeros give the defaults.
 typedef struct {
@@ -31,6 +36,35 @@ typedef struct {
 
 // Adds the service's methods to the listener.
 tr_status_t tr_master_create(const tr_master_options_t *options, tr_listener_t *listener, tr_master_t **out_master);
+
+// Returns the limits, with the defaults filled in.
+tr_master_limits_t tr_master_limits(const tr_master_t *master);
+
+// Returns NULL if the master is no task of the cluster.
+const tr_task_t *tr_master_own_task(const tr_master_t *master);
+
+// Zeros give the defaults.
+typedef struct {
+  uint64_t id;            // Default: a random one.
+  uint64_t resources_of;  // The id of another session, whose resources this one uses on the tasks.
+  const char *job;        // The id of the job that the session runs. It is copied.
+} tr_session_options_t;
+
+// Opens a session for this process's own use, and gives a new reference. Such a session does not expire, and neither
+// Reset nor tr_master_stop closes it. This may take long.
+tr_status_t tr_master_open_session(tr_master_t *master, const Tensorflow__CreateSessionRequest *request,
+                                   tr_session_options_t options, tr_session_t **out_session);
+
+// Consumes `reason`, with which the session's running steps fail. Closing a closed session does nothing.
+void tr_master_close_session(tr_master_t *master, tr_session_t *session, tr_status_t reason);
+
+// Finds the prepared graph in the session's cache, or starts to prepare it. Release `*out_prepared` whatever the
+// result.
+tr_status_t tr_master_prepare_graph(tr_master_t *master, tr_session_t *session, const tr_prepared_graph_spec_t *spec,
+                                    tr_prepared_graph_t **out_prepared);
+
+// Creates a step for tr_step_run. The graph need not be ready yet. Release `*out_step` whatever the result.
+tr_status_t tr_master_create_step(tr_master_t *master, tr_prepared_graph_t *prepared, tr_step_t **out_step);
 
 // Lists its live steps, and counts those that have ended.
 void tr_master_report(tr_master_t *master, tr_report_t *report);

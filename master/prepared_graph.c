@@ -181,3 +181,7 @@ void tr_prepared_graph_settle(tr_prepared_graph_t *program, tr_status_t status) 
   }
   tr_release(&program->object);
 }
+
+const tr_signature_t *tr_prepared_graph_signature(const tr_prepared_graph_t *prepared) {
+  return &prepared->spec.signature;
+}

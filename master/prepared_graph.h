@@ -12,7 +12,7 @@ typedef struct {
   struct tr_stock_share *stock;  // If the task is a stock one.
 } tr_share_t;
 
-typedef struct {
+typedef struct tr_prepared_graph_spec {
   tr_signature_t signature;
   bool is_partial;    // It may be fed and fetched in instalments.
   bool keeps_graphs;  // Its steps return the partitions.
@@ -27,7 +27,7 @@ typedef struct tr_prepared_graph_waiter {
   void (*ready)(struct tr_prepared_graph_waiter *waiter, tr_status_t status);  // Consumes `status`.
 } tr_prepared_graph_waiter_t;
 
-typedef struct {
+typedef struct tr_prepared_graph {
   tr_object_t object;
   tr_session_t *session;
   uint64_t id;
@@ -77,3 +77,5 @@ void tr_prepared_graph_prepare(tr_prepared_graph_t *program);
 
 // Consumes `status` and the preparation's reference.
 void tr_prepared_graph_settle(tr_prepared_graph_t *program, tr_status_t status);
+
+const tr_signature_t *tr_prepared_graph_signature(const tr_prepared_graph_t *prepared);

@@ -283,3 +283,9 @@ void tr_sessions_close_all(tr_master_t *master, tr_status_t reason) {
   tr_unlock(&master->mutex);
   tr_status_free(reason);
 }
+
+const tr_placement_t *tr_session_placement(const tr_session_t *session) { return &session->placement; }
+
+const tr_graph_t *tr_session_graph(const tr_session_t *session) { return &session->graph; }
+
+int32_t tr_session_find_node(const tr_session_t *session, tr_str_t name) { return tr_index_get(&session->names, name); }

@@ -15,7 +15,7 @@ typedef struct {
   bool is_lost;  // Its link has broken since the session was last claimed there.
 } tr_attendance_t;
 
-typedef struct {
+typedef struct tr_session {
   tr_object_t object;
   tr_entry_t entry;
   tr_master_t *master;
@@ -86,3 +86,11 @@ static inline void tr_session_release(tr_session_t **session) { tr_release((tr_o
 // These consume `reason`, with which the running steps end. The second spares held sessions.
 void tr_session_close(tr_session_t *session, tr_status_t reason);
 void tr_sessions_close_all(tr_master_t *master, tr_status_t reason);
+
+const tr_placement_t *tr_session_placement(const tr_session_t *session);
+
+// Returns the session's whole graph. It must not be growing while the caller reads it.
+const tr_graph_t *tr_session_graph(const tr_session_t *session);
+
+// Returns the id of the node with this name, or -1. The session's graph must not be growing.
+int32_t tr_session_find_node(const tr_session_t *session, tr_str_t name);

@@ -277,7 +277,7 @@ void tr_step_receive_finish(tr_master_t *master, const tr_peer_t *from, tr_packe
   }
   tr_unlock(&master->mutex);
   if (member >= 0 && status) {
-    tr_step_fail(step, status);
+    tr_step_fail(step, tr_status_blame(status, (tr_origin_t){.task = tr_step_task(step, member)->name}));
   } else {
     tr_status_free(status);
   }
