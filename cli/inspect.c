@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "api/describe.h"
-#include "cli/job.h"
+#include "cli/job_inputs.h"
 
 static tr_status_t inspect(const tr_arguments_t *arguments) {
   TR_AUTO(graph) *graph = NULL;

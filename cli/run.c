@@ -7,7 +7,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/sync.h"
-#include "cli/job.h"
+#include "cli/job_inputs.h"
 #include "cli/progress.h"
 #include "cli/serve.h"
 #include "cli/signals.h"
@@ -15,7 +15,7 @@
 
 typedef struct {
   const tr_arguments_t *arguments;
-  const tr_job_order_t *job;
+  const tr_job_inputs_t *job;
   const char *trace_path;  // Optional.
   tryst_client_t *client;
   int64_t deadline;
@@ -110,7 +110,7 @@ static tr_status_t run_steps(const run_t *run, const stage_t *stages) {
 
 // Everything is planned before anything runs, so that a mistake in a name costs no time and changes no variable.
 static tr_status_t run_stages(const run_t *run, stage_t *stages) {
-  const tr_job_order_t *job = run->job;
+  const tr_job_inputs_t *job = run->job;
   stage_t *inits = &stages[FIRST_INIT_STAGE];
   for (size_t i = 0; job->init_nodes[i]; i++)
     TR_TRY(prepare(run, "init", NULL, TRYST_LIST(job->init_nodes[i]), &inits[i]));
@@ -203,8 +203,8 @@ static tr_status_t run_graph(const tr_arguments_t *arguments) {
   TR_TRY(check_flags_apply(arguments, target));
   const char *trace_path = tr_flag(arguments, "trace");
   if (trace_path) TR_TRY(tr_status_annotate(tr_check_writable(trace_path), "--trace"));
-  TR_CLEANUP(tr_job_order_deinit) tr_job_order_t job = {0};
-  TR_TRY(tr_job_order_from_flags(arguments, !target, &job));
+  TR_CLEANUP(tr_job_inputs_deinit) tr_job_inputs_t job = {0};
+  TR_TRY(tr_job_inputs_from_flags(arguments, !target, &job));
   const char **options;
   TR_TRY(tr_arguments_to_options(arguments, TR_FLAG_TABLES(tr_tls_flags, tr_server_flags), &job.arena, &options));
   run_t run = {

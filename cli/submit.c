@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "api/graph.h"
-#include "cli/job.h"
+#include "cli/job_inputs.h"
 #include "cli/jobs.h"
 #include "monitor/text.h"
 
@@ -11,11 +11,11 @@ enum { PATIENCE_MILLISECONDS = 600000 };  // The master plans the whole job befo
 
 typedef struct {
   const tr_arguments_t *arguments;
-  tr_job_order_t order;
+  tr_job_inputs_t order;
   TR_VECTOR(const char *) options;
 } submission_t;
 
-static void deinit_submission(submission_t *submission) { tr_job_order_deinit(&submission->order); }
+static void deinit_submission(submission_t *submission) { tr_job_inputs_deinit(&submission->order); }
 
 // The feeds have been read, and files for the results are for `tryst wait`.
 static tr_status_t list_options(void *context) {
@@ -44,8 +44,8 @@ static tr_status_t submit(const tr_arguments_t *arguments) {
   TR_AUTO(client) *client = NULL;
   TR_TRY(tr_connect_from_flags(arguments, &client));
   TR_CLEANUP(deinit_submission) submission_t submission = {.arguments = arguments};
-  tr_job_order_t *order = &submission.order;
-  TR_TRY(tr_job_order_from_flags(arguments, false, order));
+  tr_job_inputs_t *order = &submission.order;
+  TR_TRY(tr_job_inputs_from_flags(arguments, false, order));
   TR_TRY(tr_arena_guard(&order->arena, list_options, &submission));
   TR_AUTO(job) *job = NULL;
   TR_TRY(tr_blame_target(client, tryst_job_submit(client, order->graph, order->feeds, order->feed_values,

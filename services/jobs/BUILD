@@ -12,7 +12,6 @@ cc_library(
     hdrs = ["jobs.h"],
     visibility = visible_from("services/jobs"),
     deps = [
-        "//services/eager",
         "//io/checkpoint",
         "//kernels/exchange:home",
         "//master",

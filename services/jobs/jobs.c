@@ -48,9 +48,9 @@ void tr_jobs_stop(tr_jobs_t *jobs) {
   tr_lock(&jobs->mutex);
   jobs->is_stopping = true;
   for (tr_entry_t *entry = NULL; (entry = tr_table_next(&jobs->tickets, entry));) {
-    tr_ticket_t *ticket = TR_CONTAINER_OF(entry, tr_ticket_t, entry);
+    tr_live_job_t *ticket = TR_CONTAINER_OF(entry, tr_live_job_t, entry);
     tr_timer_stop(tr_jobs_device(jobs)->env->timers, &ticket->deadline_timer);
-    tr_ticket_dismiss_watchers(ticket, reason);
+    tr_live_job_dismiss_watchers(ticket, reason);
     tr_cancel_fire(&ticket->cancel, tr_status_clone(reason));
   }
   while (jobs->attempt_count) tr_wait(&jobs->attempt_ended, &jobs->mutex);
@@ -62,7 +62,7 @@ void tr_jobs_destroy(tr_jobs_t *jobs) {
   if (!jobs) return;
   for (tr_entry_t *entry = tr_table_next(&jobs->tickets, NULL), *next; entry; entry = next) {
     next = tr_table_next(&jobs->tickets, entry);
-    tr_release(&TR_CONTAINER_OF(entry, tr_ticket_t, entry)->object);
+    tr_release(&TR_CONTAINER_OF(entry, tr_live_job_t, entry)->object);
   }
   tr_table_deinit(&jobs->tickets);
   tr_job_store_close(jobs->store);
@@ -73,16 +73,16 @@ void tr_jobs_count(tr_jobs_t *jobs, int64_t out_counts[TR_JOB_STATE_COUNT]) {
   for (int state = 0; state < TR_JOB_STATE_COUNT; state++) out_counts[state] = jobs->counts[state];
 }
 
-tr_ticket_t *tr_jobs_find_ticket_locked(tr_jobs_t *jobs, const char *id) {
+tr_live_job_t *tr_jobs_find_ticket_locked(tr_jobs_t *jobs, const char *id) {
   tr_entry_t *entry = tr_table_find(&jobs->tickets, tr_str_hash(tr_str(id)));
-  while (entry && strcmp(TR_CONTAINER_OF(entry, tr_ticket_t, entry)->id.text, id) != 0)
+  while (entry && strcmp(TR_CONTAINER_OF(entry, tr_live_job_t, entry)->id.text, id) != 0)
     entry = tr_table_find_next(entry);
-  return entry ? TR_CONTAINER_OF(entry, tr_ticket_t, entry) : NULL;
+  return entry ? TR_CONTAINER_OF(entry, tr_live_job_t, entry) : NULL;
 }
 
 tr_status_t tr_jobs_read_locked(tr_jobs_t *jobs, const char *id, tr_arena_t *arena, Tryst__V1__Job **out_job) {
-  tr_ticket_t *ticket = tr_jobs_find_ticket_locked(jobs, id);
-  return ticket ? tr_ticket_read(ticket, arena, out_job) : tr_job_store_read(jobs->store, id, arena, out_job);
+  tr_live_job_t *ticket = tr_jobs_find_ticket_locked(jobs, id);
+  return ticket ? tr_live_job_read(ticket, arena, out_job) : tr_job_store_read(jobs->store, id, arena, out_job);
 }
 
 static tr_status_t list_locked(tr_jobs_t *jobs, const Tryst__V1__ListJobsRequest *request, int64_t number,
@@ -99,8 +99,8 @@ static tr_status_t list_locked(tr_jobs_t *jobs, const Tryst__V1__ListJobsRequest
       response->next_page_token = tr_arena_printf(arena, "%lld", (long long)last_listed);
       return response->next_page_token ? TR_OK : tr_out_of_memory();
     }
-    tr_ticket_t *ticket = tr_jobs_find_ticket_locked(jobs, job->id);
-    if (ticket) TR_TRY(tr_ticket_read(ticket, arena, &job));
+    tr_live_job_t *ticket = tr_jobs_find_ticket_locked(jobs, job->id);
+    if (ticket) TR_TRY(tr_live_job_read(ticket, arena, &job));
     if (!request->with_history) tr_job_drop_history(job);
     bytes += protobuf_c_message_get_packed_size(&job->base);
     response->job[response->n_job++] = job;

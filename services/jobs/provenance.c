@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "graph/graph_def.h"
-#include "services/eager/canonical.h"
+#include "proto/canonical.h"
 #include "services/jobs/effects.h"
 #include "services/jobs/variables.h"
 #include "tensor/elements.h"
@@ -23,7 +23,7 @@ static uint64_t combine(uint64_t first, uint64_t second) {
 
 static tr_status_t add_fingerprint(void *message, uint64_t *sum) {
   TR_AUTO_BUF bytes = {0};
-  tr_message_pack_canonically(message, &bytes);
+  tr_message_pack_canonical(message, &bytes);
   *sum += fingerprint(tr_buf_str(&bytes));
   return tr_buf_status(&bytes);
 }

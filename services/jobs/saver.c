@@ -7,12 +7,12 @@ enum { MAX_BATCH_BYTES = 256 << 20, BATCHES_PER_BUDGET = 4 };
 typedef const tr_saved_variable_t *variable_t;
 
 void tr_saver_deinit(tr_saver_t *saver) {
-  tr_runner_deinit(&saver->runner);
+  tr_chain_deinit(&saver->runner);
   tr_bundle_close(saver->reader);
   tr_buf_deinit(&saver->pending);
 }
 
-static tr_saver_t *saver_of(tr_runner_t *runner) { return TR_CONTAINER_OF(runner, tr_saver_t, runner); }
+static tr_saver_t *saver_of(tr_chain_t *runner) { return TR_CONTAINER_OF(runner, tr_saver_t, runner); }
 static size_t pending_count(const tr_saver_t *saver) { return saver->pending.size / sizeof(variable_t); }
 static const variable_t *batch_of(const tr_saver_t *saver) {
   return (variable_t *)saver->pending.data + saver->batch_start;
@@ -46,29 +46,29 @@ static int32_t take_batch(tr_saver_t *saver) {
 // The session keeps the program for the next save.
 static tr_status_t run(tr_saver_t *saver, tr_signature_t signature, const tr_tensor_t *feeds, tr_stage_fn *next) {
   if (!signature.fetches.count && !signature.targets.count) {
-    tr_runner_continue(&saver->runner, next);
+    tr_chain_continue(&saver->runner, next);
     return TR_OK;
   }
   TR_AUTO_PREPARED_GRAPH *program = NULL;
   TR_TRY(tr_prepared_graph_find_or_create(saver->plan->session, &(tr_prepared_graph_spec_t){.signature = signature},
                                           &program));
-  return tr_runner_run(&saver->runner, program, feeds, next);
+  return tr_chain_run(&saver->runner, program, feeds, next);
 }
 
 static tr_status_t fetch_batch(tr_saver_t *saver);
 
-static tr_status_t write_batch(tr_runner_t *runner) {
+static tr_status_t write_batch(tr_chain_t *runner) {
   tr_saver_t *saver = saver_of(runner);
-  const tr_job_plan_t *plan = saver->plan;
+  const tr_job_session_t *plan = saver->plan;
   int count = (int)(saver->batch_end - saver->batch_start);
-  TR_AUTO_FREE tr_bundle_item_t *items = tr_alloc_array((size_t)count + TR_RECORD_COUNT, sizeof *items);
+  TR_AUTO_FREE tr_bundle_item_t *items = tr_alloc_array((size_t)count + TR_CHECKPOINT_METADATA_COUNT, sizeof *items);
   if (!items) return tr_out_of_memory();
   for (int i = 0; i < count; i++)
-    items[i] = (tr_bundle_item_t){.name = tr_str(batch_of(saver)[i]->name), .tensor = &tr_runner_fetched(runner)[i]};
+    items[i] = (tr_bundle_item_t){.name = tr_str(batch_of(saver)[i]->name), .tensor = &tr_chain_fetched(runner)[i]};
   bool is_last = saver->batch_end == pending_count(saver);
-  TR_TRY(tr_folder_write(&plan->folder, saver->step, saver->part++, is_last, items, count));
+  TR_TRY(tr_checkpoint_folder_write(&plan->folder, saver->step, saver->part++, is_last, items, count));
   if (!is_last) return fetch_batch(saver);
-  TR_TRY(tr_folder_prune(&plan->folder, plan->spec->checkpoint->keep));
+  TR_TRY(tr_checkpoint_folder_prune(&plan->folder, plan->spec->checkpoint->keep));
   return saver->then(runner);
 }
 
@@ -80,8 +80,8 @@ static tr_status_t fetch_batch(tr_saver_t *saver) {
   return run(saver, (tr_signature_t){.fetches = {names, count}}, NULL, write_batch);
 }
 
-static tr_status_t fetch_first_batch(tr_runner_t *runner) {
-  TR_TRY(choose_variables(saver_of(runner), tr_runner_fetched(runner)));
+static tr_status_t fetch_first_batch(tr_chain_t *runner) {
+  TR_TRY(choose_variables(saver_of(runner), tr_chain_fetched(runner)));
   return fetch_batch(saver_of(runner));
 }
 
@@ -118,7 +118,7 @@ static tr_status_t load(tr_bundle_reader_t *reader, variable_t variable, loaded_
   return TR_OK;
 }
 
-static tr_status_t assign_batch(tr_runner_t *runner) {
+static tr_status_t assign_batch(tr_chain_t *runner) {
   tr_saver_t *saver = saver_of(runner);
   int32_t count = take_batch(saver);
   if (!count) {

@@ -2,13 +2,13 @@
 // the tasks need no access to the folder, and the master no room for the whole model.
 #pragma once
 
-#include "services/jobs/plan.h"
-#include "services/jobs/runner.h"
+#include "services/jobs/chain.h"
+#include "services/jobs/job_session.h"
 
 // Start from a zeroed one, with `plan` and the runner set up.
 typedef struct {
-  tr_runner_t runner;
-  const tr_job_plan_t *plan;
+  tr_chain_t runner;
+  const tr_job_session_t *plan;
 
   tr_stage_fn *then;  // The rest is private.
   int64_t step;

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "master/state.h"
+#include "services/jobs/live_job.h"
 #include "services/jobs/store.h"
-#include "services/jobs/ticket.h"
 
 enum { TR_MAX_UNFINISHED_JOBS = 10000 };
 
@@ -30,7 +30,7 @@ static inline tr_device_t *tr_jobs_device(const tr_jobs_t *jobs) { return jobs->
 tr_status_t tr_jobs_enter_locked(tr_jobs_t *jobs);
 
 // Borrowed, or NULL.
-tr_ticket_t *tr_jobs_find_ticket_locked(tr_jobs_t *jobs, const char *id);
+tr_live_job_t *tr_jobs_find_ticket_locked(tr_jobs_t *jobs, const char *id);
 
 // The job as it is now, with its history. The message lives in `arena`.
 tr_status_t tr_jobs_read_locked(tr_jobs_t *jobs, const char *id, tr_arena_t *arena, Tryst__V1__Job **out_job);

@@ -3,7 +3,7 @@
 #include <sqlite3.h>
 
 #include "base/alloc.h"
-#include "services/jobs/lock.h"
+#include "services/jobs/folder_lock.h"
 
 enum {
   APPLICATION_ID = 0x54727973,  // "Trys"

@@ -3,7 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/random.h"
-#include "services/jobs/plan.h"
+#include "services/jobs/job_session.h"
 #include "services/jobs/queue.h"
 #include "services/jobs/service.h"
 
@@ -13,7 +13,7 @@ typedef struct {
   tr_arena_t arena;
   Tryst__V1__SubmitJobRequest *message;
   Tryst__V1__Job *job;
-  tr_job_plan_t plan;
+  tr_job_session_t plan;
   int32_t awaited_count;
   tr_prepared_graph_waiter_t waiter;
   tr_work_t work;
@@ -35,7 +35,7 @@ static tr_status_t find_earlier_locked(submission_t *submission, Tryst__V1__Job 
 
 static tr_status_t check_owner_locked(tr_jobs_t *jobs, const char *folder) {
   for (tr_entry_t *entry = NULL; *folder && (entry = tr_table_next(&jobs->tickets, entry));) {
-    const Tryst__V1__Job *other = TR_CONTAINER_OF(entry, tr_ticket_t, entry)->job;
+    const Tryst__V1__Job *other = TR_CONTAINER_OF(entry, tr_live_job_t, entry)->job;
     if (!tr_job_has_ended(other) && strcmp(other->checkpoint_folder, folder) == 0)
       return tr_error(TR_FAILED_PRECONDITION, "job %s is using '%s'", other->id, folder);
   }
@@ -67,7 +67,7 @@ static tr_status_t accept_locked(submission_t *submission, Tryst__V1__Job **out_
 }
 
 static void answer(submission_t *submission) {
-  tr_job_plan_deinit(&submission->plan);
+  tr_job_session_deinit(&submission->plan);
   Tryst__V1__Job *job = NULL;
   tr_lock(&submission->jobs->mutex);
   tr_status_t status = accept_locked(submission, &job);
@@ -83,7 +83,7 @@ static void await_next_program(tr_work_t *work);
 // A task that is missing is no fault of the job, which has its retries for that.
 static void on_program_ready(tr_prepared_graph_waiter_t *waiter, tr_status_t status) {
   submission_t *submission = TR_CONTAINER_OF(waiter, submission_t, waiter);
-  if (tr_is_passing_fault(status)) {
+  if (tr_is_transient_error(status)) {
     tr_status_free(status);
   } else {
     submission->status = status;
@@ -127,7 +127,7 @@ static tr_status_t describe_job(void *context) {
 
 static tr_status_t check_folder(submission_t *submission) {
   tr_path_t real;
-  TR_TRY(tr_folder_prepare(&submission->plan.folder, &real));
+  TR_TRY(tr_checkpoint_folder_prepare(&submission->plan.folder, &real));
   TR_TRY(tr_job_check_text("its real path", real.text));
   char *path = tr_arena_strdup(&submission->arena, tr_str(real.text));
   if (!path) return tr_out_of_memory();
@@ -137,7 +137,7 @@ static tr_status_t check_folder(submission_t *submission) {
   tr_unlock(&submission->jobs->mutex);
   int64_t step;
   tr_bundle_reader_t *reader = NULL;
-  if (!status) status = tr_job_plan_find_start(&submission->plan, &step, &reader);
+  if (!status) status = tr_job_session_find_start(&submission->plan, &step, &reader);
   tr_bundle_close(reader);
   return status;
 }
@@ -157,8 +157,8 @@ static tr_status_t begin(submission_t *submission) {
   if (earlier) return tr_error(TR_ABORTED, "job %s, which had this request_id, has just been deleted", earlier->id);
   TR_TRY(tr_job_spec_complete(message->spec));
   TR_TRY(tr_arena_guard(&submission->arena, describe_job, submission));
-  TR_TRY(tr_job_plan_init(&submission->plan, submission->jobs->master,
-                          (tr_attempt_info_t){submission->job->id, .number = TR_ONLY_A_CHECK}, message->spec));
+  TR_TRY(tr_job_session_init(&submission->plan, submission->jobs->master,
+                             (tr_attempt_info_t){submission->job->id, .number = TR_ONLY_A_CHECK}, message->spec));
   return message->spec->checkpoint ? tr_status_annotate(check_folder(submission), "checkpoint") : TR_OK;
 }
 

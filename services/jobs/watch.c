@@ -11,13 +11,13 @@ typedef struct {
   tr_work_t lookup;
   tr_arena_t arena;
   Tryst__V1__WatchJobRequest *request;
-  _Atomic(tr_ticket_t *) ticket;  // Set once, before the first write.
+  _Atomic(tr_live_job_t *) ticket;  // Set once, before the first write.
 } call_t;
 
 static void destroy(tr_object_t *object) {
   call_t *call = (call_t *)object;
-  TR_AUTO_TICKET *ticket = call->ticket;
-  if (ticket) tr_ticket_unwatch(ticket, &call->watcher);
+  TR_AUTO_LIVE_JOB *ticket = call->ticket;
+  if (ticket) tr_live_job_unwatch(ticket, &call->watcher);
   tr_server_stream_release(call->watcher.server_stream);
   tr_arena_deinit(&call->arena);
   tr_free(call);
@@ -25,10 +25,10 @@ static void destroy(tr_object_t *object) {
 
 static tr_status_t join_locked(call_t *call) {
   TR_TRY(tr_jobs_enter_locked(call->jobs));
-  tr_ticket_t *ticket = tr_jobs_find_ticket_locked(call->jobs, call->request->id);
+  tr_live_job_t *ticket = tr_jobs_find_ticket_locked(call->jobs, call->request->id);
   if (ticket) {
-    call->ticket = tr_ticket_retain(ticket);
-    tr_ticket_watch(ticket, &call->watcher);
+    call->ticket = tr_live_job_retain(ticket);
+    tr_live_job_watch(ticket, &call->watcher);
     return TR_OK;
   }
   Tryst__V1__Job *job;
@@ -67,7 +67,7 @@ static void on_received(tr_object_t *owner, const tr_reader_t *message) {
 
 static void on_drained(tr_object_t *owner) {
   call_t *call = (call_t *)owner;
-  if (call->ticket) tr_ticket_catch_up(call->ticket, &call->watcher);
+  if (call->ticket) tr_live_job_catch_up(call->ticket, &call->watcher);
 }
 
 static void on_closed(TR_UNUSED tr_object_t *owner) {}

@@ -6,7 +6,7 @@
 #include "services/jobs/provenance.h"
 #include "services/jobs/variables.h"
 
-enum { TR_NO_CHECKPOINT = -1, TR_RECORD_COUNT = 2 };
+enum { TR_NO_CHECKPOINT = -1, TR_CHECKPOINT_METADATA_COUNT = 2 };
 
 typedef struct {
   tr_files_t files;
@@ -14,26 +14,27 @@ typedef struct {
   const tr_saved_variables_t *variables;
   const tr_provenance_t *provenance;
   bool takes_foreign;  // Whether a checkpoint of another job will do.
-} tr_folder_t;
+} tr_checkpoint_folder_t;
 
 // Makes the folder if need be, and gives its real path. Fails unless a job may write its checkpoints there.
-tr_status_t tr_folder_prepare(const tr_folder_t *folder, tr_path_t *out_real_path);
+tr_status_t tr_checkpoint_folder_prepare(const tr_checkpoint_folder_t *folder, tr_path_t *out_real_path);
 
-tr_status_t tr_folder_find_latest(const tr_folder_t *folder, int64_t *out_step);
+tr_status_t tr_checkpoint_folder_find_latest(const tr_checkpoint_folder_t *folder, int64_t *out_step);
 
-tr_status_t tr_folder_prefix(const tr_folder_t *folder, int64_t step, tr_path_t *out_prefix);
+tr_status_t tr_checkpoint_folder_prefix(const tr_checkpoint_folder_t *folder, int64_t step, tr_path_t *out_prefix);
 
 // Fails if the checkpoint is of a graph with other variables, or of another job.
-tr_status_t tr_folder_open(const tr_folder_t *folder, int64_t step, tr_bundle_reader_t **out_reader);
+tr_status_t tr_checkpoint_folder_open(const tr_checkpoint_folder_t *folder, int64_t step,
+                                      tr_bundle_reader_t **out_reader);
 
 // Whether a checkpoint says which job made it. Those of the folder's first version do not.
-bool tr_folder_has_record(tr_bundle_reader_t *reader);
+bool tr_checkpoint_has_provenance(tr_bundle_reader_t *reader);
 
 // A checkpoint is written in parts, numbered from 0, and appears with the last. `items` has room for
-// TR_RECORD_COUNT more.
-tr_status_t tr_folder_write(const tr_folder_t *folder, int64_t step, int32_t part, bool is_last,
-                            tr_bundle_item_t *items, int count);
+// TR_CHECKPOINT_METADATA_COUNT more.
+tr_status_t tr_checkpoint_folder_write(const tr_checkpoint_folder_t *folder, int64_t step, int32_t part, bool is_last,
+                                       tr_bundle_item_t *items, int count);
 
 // Names the latest checkpoints in the file that TensorFlow looks for. Removes older ones, and what is left of saves
 // that were cut short.
-tr_status_t tr_folder_prune(const tr_folder_t *folder, int32_t keep);
+tr_status_t tr_checkpoint_folder_prune(const tr_checkpoint_folder_t *folder, int32_t keep);

@@ -1,4 +1,4 @@
-#include "services/jobs/foresight.h"
+#include "services/jobs/preflight.h"
 
 #include "services/jobs/variables.h"
 
@@ -49,7 +49,7 @@ static tr_status_t try_out(void *context) {
   return trial->starts_empty ? refuse_unset_variables(&needed) : TR_OK;
 }
 
-tr_status_t tr_foresee_faults(const tr_session_t *session, const tr_signature_t *signature, bool starts_empty) {
+tr_status_t tr_preflight_check(const tr_session_t *session, const tr_signature_t *signature, bool starts_empty) {
   trial_t trial = {session, signature, .starts_empty = starts_empty};
   tr_status_t status = tr_arena_guard(&trial.arena, try_out, &trial);
   tr_arena_deinit(&trial.arena);

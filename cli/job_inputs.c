@@ -1,4 +1,4 @@
-#include "cli/job.h"
+#include "cli/job_inputs.h"
 
 #include "api/graph.h"
 
@@ -21,7 +21,7 @@ tr_status_t tr_graph_from_flags(const tr_arguments_t *arguments, bool stays_here
   return tryst_graph_load(arguments->operand, options, out_graph);
 }
 
-static tr_status_t load_feeds(const tr_arguments_t *arguments, tr_job_order_t *order) {
+static tr_status_t load_feeds(const tr_arguments_t *arguments, tr_job_inputs_t *order) {
   tryst_list_t values;
   TR_TRY(tr_flag_pairs(arguments, "feed", &order->arena, &order->feeds, &values));
   order->feed_values = TR_ARENA_NEW(&order->arena, tryst_array_t *, tr_list_length(order->feeds) + 1);
@@ -35,8 +35,8 @@ static tr_status_t load_feeds(const tr_arguments_t *arguments, tr_job_order_t *o
   return TR_OK;
 }
 
-tr_status_t tr_job_order_from_flags(const tr_arguments_t *arguments, bool stays_here, tr_job_order_t *out_order) {
-  *out_order = (tr_job_order_t){.step_count = 1, .timeout = TR_NEVER};
+tr_status_t tr_job_inputs_from_flags(const tr_arguments_t *arguments, bool stays_here, tr_job_inputs_t *out_order) {
+  *out_order = (tr_job_inputs_t){.step_count = 1, .timeout = TR_NEVER};
   tr_arena_t *arena = &out_order->arena;
   TR_TRY(tr_flag_list(arguments, "init", arena, &out_order->init_nodes));
   TR_TRY(tr_flag_list(arguments, "step", arena, &out_order->step_nodes));
@@ -58,7 +58,7 @@ tr_status_t tr_job_order_from_flags(const tr_arguments_t *arguments, bool stays_
   return TR_OK;
 }
 
-void tr_job_order_deinit(tr_job_order_t *order) {
+void tr_job_inputs_deinit(tr_job_inputs_t *order) {
   for (size_t i = 0; order->feed_values && order->feeds[i]; i++) tryst_array_destroy(order->feed_values[i]);
   tryst_graph_destroy(order->graph);
   tr_arena_deinit(&order->arena);

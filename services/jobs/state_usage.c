@@ -1,4 +1,4 @@
-#include "services/jobs/footprint.h"
+#include "services/jobs/state_usage.h"
 
 #include "graph/exchanges.h"
 #include "graph/graph_def.h"
@@ -23,7 +23,7 @@ bool tr_graph_def_has_global_transfers(const Tensorflow__GraphDef *graph) {
 }
 
 typedef struct {
-  tr_footprint_t *footprint;
+  tr_state_usage_t *usage;
   const tr_session_t *session;
   const tr_signature_t *signature;
   tr_job_phase_t phase;
@@ -34,8 +34,8 @@ typedef struct {
 static tr_status_t note_home(survey_t *survey, const tr_node_t *node, int32_t task) {
   const tr_cluster_t *cluster = survey->session->placement.cluster;
   TR_CLEANUP(tr_transfer_ends_deinit) tr_transfer_ends_t ends = {0};
-  bool **is_home = &survey->footprint->is_home;
-  if (!*is_home) *is_home = TR_ARENA_NEW(&survey->footprint->arena, bool, cluster->tasks.count);
+  bool **is_home = &survey->usage->is_home;
+  if (!*is_home) *is_home = TR_ARENA_NEW(&survey->usage->arena, bool, cluster->tasks.count);
   TR_TRY(tr_transfer_ends_init(&ends, node));
   int32_t home = tr_transfer_find_home(&ends, cluster, task);
   TR_REQUIRE(survey->session->placement.is_visible[home], "'%s' has its home at %s, which the device filters hide",
@@ -46,15 +46,15 @@ static tr_status_t note_home(survey_t *survey, const tr_node_t *node, int32_t ta
 
 // The init nodes run again before a restore. So what they leave is lost only if they cannot make the same again.
 static void note_effect(survey_t *survey, const tr_node_t *node, tr_effect_t effect, bool takes_random_input) {
-  tr_footprint_t *footprint = survey->footprint;
-  footprint->is_used_by_steps[effect.kind] |= survey->phase == TR_PHASE_STEP;
-  footprint->is_used_by_fetch[effect.kind] |= survey->phase == TR_PHASE_FETCH;
-  footprint->fills_queue |= effect.kind == TR_STATE_QUEUE && effect.changes && !effect.only_takes;
-  if (effect.kind <= TR_STATE_VARIABLE || !effect.changes || footprint->lost[effect.kind]) return;
+  tr_state_usage_t *usage = survey->usage;
+  usage->is_used_by_steps[effect.kind] |= survey->phase == TR_PHASE_STEP;
+  usage->is_used_by_fetch[effect.kind] |= survey->phase == TR_PHASE_FETCH;
+  usage->fills_queue |= effect.kind == TR_STATE_QUEUE && effect.changes && !effect.only_takes;
+  if (effect.kind <= TR_STATE_VARIABLE || !effect.changes || usage->lost[effect.kind]) return;
   bool fills_at_random = survey->phase == TR_PHASE_INIT && effect.kind == TR_STATE_TABLE && takes_random_input;
   if (survey->phase != TR_PHASE_STEP && !fills_at_random) return;
-  footprint->lost[effect.kind] = tr_arena_printf(
-      &footprint->arena, "node '%s' (%s) %s", node->name, node->op_name,
+  usage->lost[effect.kind] = tr_arena_printf(
+      &usage->arena, "node '%s' (%s) %s", node->name, node->op_name,
       fills_at_random ? "fills a table with unseeded random values" : tr_state_change_text(effect.kind));
 }
 
@@ -123,12 +123,12 @@ static const edge_t *find_edges(const tr_graph_t *graph, trait_t *traits) {
 // Follows unseeded random values round loops, and through variables into later init programs.
 static void spread_randomness(survey_t *survey, trait_t *traits) {
   const tr_graph_t *graph = &survey->graph;
-  tr_footprint_t *footprint = survey->footprint;
+  tr_state_usage_t *usage = survey->usage;
   const edge_t *edges = find_edges(graph, traits);
   tr_ints_t reached = {0};
   for (int32_t id = 0; id < graph->nodes.count; id++) {
     tr_str_t name = tr_str(tr_graph_node(graph, id)->name);
-    if (traits[id].effect.is_random || tr_index_get(&footprint->random_variables, name) >= 0)
+    if (traits[id].effect.is_random || tr_index_get(&usage->random_variables, name) >= 0)
       TR_PUSH(graph->arena, &reached, id);
   }
   while (reached.count) {
@@ -136,7 +136,7 @@ static void spread_randomness(survey_t *survey, trait_t *traits) {
     if (traits[id].is_random) continue;
     traits[id].is_random = true;
     if (traits[id].variable == id)
-      tr_index_add_copy(&footprint->random_variables, &footprint->arena, tr_str(tr_graph_node(graph, id)->name), 0);
+      tr_index_add_copy(&usage->random_variables, &usage->arena, tr_str(tr_graph_node(graph, id)->name), 0);
     for (int32_t edge = traits[id].first_edge; edge >= 0; edge = edges[edge].next)
       TR_PUSH(graph->arena, &reached, edges[edge].node);
   }
@@ -218,24 +218,24 @@ static tr_status_t guard_scratch(void *survey) {
   return tr_arena_guard(&((survey_t *)survey)->scratch, take_survey, survey);
 }
 
-tr_status_t tr_footprint_add(tr_footprint_t *footprint, const tr_session_t *session, const tr_signature_t *signature,
-                             tr_job_phase_t phase) {
-  survey_t survey = {footprint, .session = session, .signature = signature, .phase = phase};
-  tr_status_t status = tr_arena_guard(&footprint->arena, guard_scratch, &survey);
+tr_status_t tr_state_usage_add(tr_state_usage_t *usage, const tr_session_t *session, const tr_signature_t *signature,
+                               tr_job_phase_t phase) {
+  survey_t survey = {usage, .session = session, .signature = signature, .phase = phase};
+  tr_status_t status = tr_arena_guard(&usage->arena, guard_scratch, &survey);
   tr_arena_deinit(&survey.scratch);
   return status;
 }
 
-tr_status_t tr_footprint_check_resumable(const tr_footprint_t *footprint, bool has_steps_left,
-                                         bool may_restart_streams) {
+tr_status_t tr_state_usage_check_resumable(const tr_state_usage_t *usage, bool has_steps_left,
+                                           bool may_restart_streams) {
   for (tr_state_kind_t kind = 0; kind < TR_STATE_KIND_COUNT; kind++) {
     // An iterator's functions may read any other state. Parked tensors are withdrawn, so somebody else lacks them.
-    bool is_needed = (has_steps_left && footprint->is_used_by_steps[kind]) || footprint->is_used_by_fetch[kind] ||
-                     footprint->is_used_by_fetch[TR_STATE_ITERATOR] || kind == TR_STATE_SENT;
-    bool stays_empty = kind == TR_STATE_QUEUE && !footprint->fills_queue;
-    if (!footprint->lost[kind] || !is_needed || stays_empty) continue;
+    bool is_needed = (has_steps_left && usage->is_used_by_steps[kind]) || usage->is_used_by_fetch[kind] ||
+                     usage->is_used_by_fetch[TR_STATE_ITERATOR] || kind == TR_STATE_SENT;
+    bool stays_empty = kind == TR_STATE_QUEUE && !usage->fills_queue;
+    if (!usage->lost[kind] || !is_needed || stays_empty) continue;
     if (kind == TR_STATE_SEEDED_STREAM && may_restart_streams) continue;
-    return tr_error(TR_FAILED_PRECONDITION, "%s, and a checkpoint holds only variables%s", footprint->lost[kind],
+    return tr_error(TR_FAILED_PRECONDITION, "%s, and a checkpoint holds only variables%s", usage->lost[kind],
                     kind == TR_STATE_SEEDED_STREAM ? "; with --resume, such streams start again" : "");
   }
   return TR_OK;

@@ -1,4 +1,4 @@
-#include "services/jobs/runner.h"
+#include "services/jobs/chain.h"
 
 #define TIME_SLICE TR_MILLISECOND
 
@@ -11,19 +11,19 @@ void tr_fetched_deinit(tr_buf_t *fetched) {
   tr_buf_deinit(fetched);
 }
 
-void tr_runner_take_fetched(tr_runner_t *runner, tr_buf_t *out_fetched) {
+void tr_chain_take_fetched(tr_chain_t *runner, tr_buf_t *out_fetched) {
   *out_fetched = runner->fetched;
   runner->fetched = (tr_buf_t){0};
 }
 
-static void release_tensors(tr_runner_t *runner) {
+static void release_tensors(tr_chain_t *runner) {
   release_fetched(&runner->fetched);
   for (size_t i = 0; i < runner->feeds.size / sizeof(tr_feed_t); i++)
     tr_tensor_release(&((tr_feed_t *)runner->feeds.data)[i].value);
   runner->fetched.size = runner->feeds.size = 0;
 }
 
-void tr_runner_deinit(tr_runner_t *runner) {
+void tr_chain_deinit(tr_chain_t *runner) {
   release_tensors(runner);
   tr_buf_deinit(&runner->fetched);
   tr_buf_deinit(&runner->feeds);
@@ -31,18 +31,18 @@ void tr_runner_deinit(tr_runner_t *runner) {
 
 static void proceed(tr_work_t *work);
 
-static void submit(tr_runner_t *runner, tr_streams_t *streams) {
+static void submit(tr_chain_t *runner, tr_streams_t *streams) {
   runner->work.run = proceed;
   tr_streams_submit(streams, &runner->work);
 }
 
-static void go_to_blocking_stream(tr_runner_t *runner) {
+static void go_to_blocking_stream(tr_chain_t *runner) {
   runner->is_brief = false;
   submit(runner, runner->master->options.device->env->blocking_streams);
 }
 
 static void proceed(tr_work_t *work) {
-  tr_runner_t *runner = TR_CONTAINER_OF(work, tr_runner_t, work);
+  tr_chain_t *runner = TR_CONTAINER_OF(work, tr_chain_t, work);
   bool is_brief = runner->is_brief;
   tr_status_t status = runner->status;
   if (!status && tr_cancel_has_fired(runner->cancel)) status = tr_cancel_reason(runner->cancel);
@@ -56,13 +56,13 @@ static void proceed(tr_work_t *work) {
   }
 }
 
-void tr_runner_continue(tr_runner_t *runner, tr_stage_fn *stage) {
+void tr_chain_continue(tr_chain_t *runner, tr_stage_fn *stage) {
   runner->stage = stage;
   go_to_blocking_stream(runner);
 }
 
 static void wake(tr_work_t *work) {
-  tr_runner_t *runner = TR_CONTAINER_OF(work, tr_runner_t, work);
+  tr_chain_t *runner = TR_CONTAINER_OF(work, tr_chain_t, work);
   tr_timer_stop(runner->master->options.device->env->timers, &runner->timer);
   tr_cancel_unwatch(runner->cancel, &runner->watch);
   proceed(work);
@@ -71,16 +71,16 @@ static void wake(tr_work_t *work) {
 // The pause ends once it is set up, and the timer or the cancel has fired.
 enum { PAUSE_IS_SET_UP = 1, PAUSE_IS_OVER = 2 };
 
-static void note_pause(tr_runner_t *runner, int event) {
+static void note_pause(tr_chain_t *runner, int event) {
   int before = atomic_fetch_or(&runner->pause_events, event);
   if (before && !(before & event))
     tr_streams_submit(runner->master->options.device->env->blocking_streams, &runner->work);
 }
 
-static void on_timer(tr_timer_t *timer) { note_pause(TR_CONTAINER_OF(timer, tr_runner_t, timer), PAUSE_IS_OVER); }
-static void on_cancel(tr_watch_t *watch) { note_pause(TR_CONTAINER_OF(watch, tr_runner_t, watch), PAUSE_IS_OVER); }
+static void on_timer(tr_timer_t *timer) { note_pause(TR_CONTAINER_OF(timer, tr_chain_t, timer), PAUSE_IS_OVER); }
+static void on_cancel(tr_watch_t *watch) { note_pause(TR_CONTAINER_OF(watch, tr_chain_t, watch), PAUSE_IS_OVER); }
 
-void tr_runner_pause(tr_runner_t *runner, int64_t duration, tr_stage_fn *stage) {
+void tr_chain_pause(tr_chain_t *runner, int64_t duration, tr_stage_fn *stage) {
   runner->stage = stage;
   runner->is_brief = false;
   runner->work.run = wake;
@@ -91,12 +91,12 @@ void tr_runner_pause(tr_runner_t *runner, int64_t duration, tr_stage_fn *stage) 
 }
 
 static void hand_over(tr_work_t *work) {
-  tr_runner_t *runner = TR_CONTAINER_OF(work, tr_runner_t, work);
+  tr_chain_t *runner = TR_CONTAINER_OF(work, tr_chain_t, work);
   submit(runner, runner->master->options.device->streams);
 }
 
 // Steps that the master's own task does alone never wait, so a chain of them would keep its thread for good.
-static bool must_yield(tr_runner_t *runner) {
+static bool must_yield(tr_chain_t *runner) {
   if (runner->master->options.own_task < 0) return false;
   int64_t now = tr_now();
   if (now < runner->slice_end) return false;
@@ -104,7 +104,7 @@ static bool must_yield(tr_runner_t *runner) {
   return true;
 }
 
-static tr_status_t keep_fetches(tr_runner_t *runner, const tr_tensor_t *fetches) {
+static tr_status_t keep_fetches(tr_chain_t *runner, const tr_tensor_t *fetches) {
   for (int32_t i = 0; i < runner->turn.fetch_count; i++) {
     tr_tensor_t *kept = tr_buf_extend(&runner->fetched, sizeof *kept);
     if (!kept) return tr_out_of_memory();
@@ -114,7 +114,7 @@ static tr_status_t keep_fetches(tr_runner_t *runner, const tr_tensor_t *fetches)
 }
 
 static void on_turn_done(tr_run_call_t *turn, tr_status_t status, const tr_step_results_t *results) {
-  tr_runner_t *runner = TR_CONTAINER_OF(turn, tr_runner_t, turn);
+  tr_chain_t *runner = TR_CONTAINER_OF(turn, tr_chain_t, turn);
   runner->status = status ? status : keep_fetches(runner, results->fetches);
   if (!runner->is_brief) {
     go_to_blocking_stream(runner);
@@ -126,7 +126,7 @@ static void on_turn_done(tr_run_call_t *turn, tr_status_t status, const tr_step_
   }
 }
 
-static tr_status_t run(tr_runner_t *runner, tr_prepared_graph_t *program, const tr_tensor_t *feeds, tr_stage_fn *stage,
+static tr_status_t run(tr_chain_t *runner, tr_prepared_graph_t *program, const tr_tensor_t *feeds, tr_stage_fn *stage,
                        bool is_brief) {
   const tr_signature_t *signature = &program->spec.signature;
   release_tensors(runner);
@@ -150,12 +150,12 @@ static tr_status_t run(tr_runner_t *runner, tr_prepared_graph_t *program, const 
   return TR_OK;
 }
 
-tr_status_t tr_runner_run(tr_runner_t *runner, tr_prepared_graph_t *program, const tr_tensor_t *feeds,
-                          tr_stage_fn *stage) {
+tr_status_t tr_chain_run(tr_chain_t *runner, tr_prepared_graph_t *program, const tr_tensor_t *feeds,
+                         tr_stage_fn *stage) {
   return run(runner, program, feeds, stage, false);
 }
 
-tr_status_t tr_runner_run_briefly(tr_runner_t *runner, tr_prepared_graph_t *program, const tr_tensor_t *feeds,
-                                  tr_stage_fn *stage) {
+tr_status_t tr_chain_run_briefly(tr_chain_t *runner, tr_prepared_graph_t *program, const tr_tensor_t *feeds,
+                                 tr_stage_fn *stage) {
   return run(runner, program, feeds, stage, true);
 }

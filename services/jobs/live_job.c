@@ -1,4 +1,4 @@
-#include "services/jobs/ticket.h"
+#include "services/jobs/live_job.h"
 
 #include <stdio.h>
 
@@ -8,7 +8,7 @@ enum { MAX_SAMPLES = 512 };
 #define NEWS_INTERVAL (100 * TR_MILLISECOND)
 
 static void destroy(tr_object_t *object) {
-  tr_ticket_t *ticket = (tr_ticket_t *)object;
+  tr_live_job_t *ticket = (tr_live_job_t *)object;
   tr_cancel_deinit(&ticket->cancel);
   tr_arena_deinit(&ticket->arena);
   tr_buf_deinit(&ticket->error);
@@ -16,9 +16,9 @@ static void destroy(tr_object_t *object) {
   tr_free(ticket);
 }
 
-tr_status_t tr_ticket_create(tr_jobs_t *jobs, const Tryst__V1__Job *job, tr_ticket_t **out_ticket) {
+tr_status_t tr_live_job_create(tr_jobs_t *jobs, const Tryst__V1__Job *job, tr_live_job_t **out_ticket) {
   static const tr_class_t type = {"job", destroy};
-  TR_AUTO_TICKET *ticket = TR_NEW(tr_ticket_t);
+  TR_AUTO_LIVE_JOB *ticket = TR_NEW(tr_live_job_t);
   if (!ticket) return tr_out_of_memory();
   tr_object_init(&ticket->object, &type);
   tr_list_init(&ticket->watchers);
@@ -27,11 +27,11 @@ tr_status_t tr_ticket_create(tr_jobs_t *jobs, const Tryst__V1__Job *job, tr_tick
   double nanos_left = TR_MAX(job->deadline - tr_job_clock(), 0) * TR_SECOND;
   ticket->deadline = job->deadline > 0 && nanos_left < 0x1p62 ? tr_deadline_after((int64_t)nanos_left, 1) : TR_NEVER;
   TR_TRY(tr_message_copy(job, &ticket->arena, &ticket->job));
-  *out_ticket = tr_ticket_retain(ticket);
+  *out_ticket = tr_live_job_retain(ticket);
   return TR_OK;
 }
 
-tr_status_t tr_ticket_read(tr_ticket_t *ticket, tr_arena_t *arena, Tryst__V1__Job **out_job) {
+tr_status_t tr_live_job_read(tr_live_job_t *ticket, tr_arena_t *arena, Tryst__V1__Job **out_job) {
   tr_lock(&ticket->mutex);
   tr_status_t status = tr_message_copy(ticket->job, arena, out_job);
   tr_unlock(&ticket->mutex);
@@ -42,7 +42,7 @@ void tr_job_drop_history(Tryst__V1__Job *job) {
   for (size_t i = 0; i < job->n_report; i++) job->report[i]->n_history_step = job->report[i]->n_history_value = 0;
 }
 
-static void tell_locked(tr_ticket_t *ticket, tr_watcher_t *watcher) {
+static void tell_locked(tr_live_job_t *ticket, tr_watcher_t *watcher) {
   bool has_ended = tr_job_has_ended(ticket->job);
   watcher->is_behind = !has_ended && tr_server_stream_backlog(watcher->server_stream);
   if (watcher->is_behind) return;
@@ -56,36 +56,36 @@ static void tell_locked(tr_ticket_t *ticket, tr_watcher_t *watcher) {
   if (status || has_ended) tr_server_stream_finish(watcher->server_stream, status);
 }
 
-static void tell_all_locked(tr_ticket_t *ticket) {
+static void tell_all_locked(tr_live_job_t *ticket) {
   TR_LIST_FOR_EACH (link, &ticket->watchers) tell_locked(ticket, TR_CONTAINER_OF(link, tr_watcher_t, link));
 }
 
-void tr_ticket_tell_watchers(tr_ticket_t *ticket) {
+void tr_live_job_tell_watchers(tr_live_job_t *ticket) {
   tr_lock(&ticket->mutex);
   tell_all_locked(ticket);
   tr_unlock(&ticket->mutex);
 }
 
-void tr_ticket_watch(tr_ticket_t *ticket, tr_watcher_t *watcher) {
+void tr_live_job_watch(tr_live_job_t *ticket, tr_watcher_t *watcher) {
   tr_lock(&ticket->mutex);
   tr_list_append(&ticket->watchers, &watcher->link);
   tell_locked(ticket, watcher);
   tr_unlock(&ticket->mutex);
 }
 
-void tr_ticket_unwatch(tr_ticket_t *ticket, tr_watcher_t *watcher) {
+void tr_live_job_unwatch(tr_live_job_t *ticket, tr_watcher_t *watcher) {
   tr_lock(&ticket->mutex);
   tr_list_unlink(&watcher->link);
   tr_unlock(&ticket->mutex);
 }
 
-void tr_ticket_catch_up(tr_ticket_t *ticket, tr_watcher_t *watcher) {
+void tr_live_job_catch_up(tr_live_job_t *ticket, tr_watcher_t *watcher) {
   tr_lock(&ticket->mutex);
   if (watcher->is_behind) tell_locked(ticket, watcher);
   tr_unlock(&ticket->mutex);
 }
 
-void tr_ticket_dismiss_watchers(tr_ticket_t *ticket, tr_status_t reason) {
+void tr_live_job_dismiss_watchers(tr_live_job_t *ticket, tr_status_t reason) {
   tr_lock(&ticket->mutex);
   TR_LIST_FOR_EACH (link, &ticket->watchers)
     tr_server_stream_finish(TR_CONTAINER_OF(link, tr_watcher_t, link)->server_stream, tr_status_clone(reason));
@@ -99,7 +99,7 @@ static char *keep_text(tr_buf_t *storage, const char *text) {
   return storage->failed ? "" : storage->data;
 }
 
-void tr_ticket_set_error(tr_ticket_t *ticket, tr_status_t error) {
+void tr_live_job_set_error(tr_live_job_t *ticket, tr_status_t error) {
   tr_status_t printable = tr_status_make_printable(tr_status_clone(error));
   tr_lock(&ticket->mutex);
   if (!tr_job_has_ended(ticket->job)) {
@@ -111,7 +111,7 @@ void tr_ticket_set_error(tr_ticket_t *ticket, tr_status_t error) {
   tr_status_free(printable);
 }
 
-void tr_ticket_set_checkpoint(tr_ticket_t *ticket, const char *prefix, int32_t retries) {
+void tr_live_job_set_checkpoint(tr_live_job_t *ticket, const char *prefix, int32_t retries) {
   tr_lock(&ticket->mutex);
   if (!tr_job_has_ended(ticket->job)) {
     ticket->job->checkpoint = keep_text(&ticket->checkpoint, prefix);
@@ -133,7 +133,7 @@ static void filter_history(Tryst__V1__Report *report, int64_t last, int64_t stri
   report->n_history_step = report->n_history_value = count;
 }
 
-static tr_status_t rewind_locked(tr_ticket_t *ticket, int64_t done) {
+static tr_status_t rewind_locked(tr_live_job_t *ticket, int64_t done) {
   Tryst__V1__Job *job = ticket->job;
   for (size_t i = 0; i < job->n_report; i++) {
     Tryst__V1__Report *report = job->report[i];
@@ -153,8 +153,8 @@ static tr_status_t rewind_locked(tr_ticket_t *ticket, int64_t done) {
   return TR_OK;
 }
 
-tr_status_t tr_ticket_begin_steps(tr_ticket_t *ticket, int64_t done) {
-  tr_ticket_set_error(ticket, TR_OK);
+tr_status_t tr_live_job_begin_steps(tr_live_job_t *ticket, int64_t done) {
+  tr_live_job_set_error(ticket, TR_OK);
   tr_lock(&ticket->mutex);
   tr_status_t status = tr_job_has_ended(ticket->job) ? TR_OK : rewind_locked(ticket, done);
   tr_unlock(&ticket->mutex);
@@ -173,7 +173,7 @@ static void sample(Tryst__V1__Report *report) {
   report->history_value[report->n_history_value++] = report->value;
 }
 
-static void note_step_locked(tr_ticket_t *ticket, int64_t done, const double *reports, int64_t now) {
+static void note_step_locked(tr_live_job_t *ticket, int64_t done, const double *reports, int64_t now) {
   Tryst__V1__Job *job = ticket->job;
   job->step = done;
   job->steps_per_second =
@@ -189,13 +189,13 @@ static void note_step_locked(tr_ticket_t *ticket, int64_t done, const double *re
   tell_all_locked(ticket);
 }
 
-void tr_ticket_note_step(tr_ticket_t *ticket, int64_t done, const double *reports, int64_t now) {
+void tr_live_job_note_step(tr_live_job_t *ticket, int64_t done, const double *reports, int64_t now) {
   tr_lock(&ticket->mutex);
   if (!tr_job_has_ended(ticket->job)) note_step_locked(ticket, done, reports, now);
   tr_unlock(&ticket->mutex);
 }
 
-void tr_ticket_end(tr_ticket_t *ticket, Tryst__V1__Job *final, tr_arena_t *arena) {
+void tr_live_job_end(tr_live_job_t *ticket, Tryst__V1__Job *final, tr_arena_t *arena) {
   tr_lock(&ticket->mutex);
   tr_arena_adopt(&ticket->arena, arena);
   ticket->job = final;

@@ -36,36 +36,36 @@ typedef struct {
   int64_t first_step;  // These two are of the present attempt.
   int64_t first_step_time;
   int64_t next_news_time;
-} tr_ticket_t;
+} tr_live_job_t;
 
 // Copies the job.
-tr_status_t tr_ticket_create(tr_jobs_t *jobs, const Tryst__V1__Job *job, tr_ticket_t **out_ticket);
+tr_status_t tr_live_job_create(tr_jobs_t *jobs, const Tryst__V1__Job *job, tr_live_job_t **out_ticket);
 
-static inline tr_ticket_t *tr_ticket_retain(tr_ticket_t *ticket) {
-  return (tr_ticket_t *)tr_retain((tr_object_t *)ticket);
+static inline tr_live_job_t *tr_live_job_retain(tr_live_job_t *ticket) {
+  return (tr_live_job_t *)tr_retain((tr_object_t *)ticket);
 }
-static inline void tr_ticket_release(tr_ticket_t **ticket) { tr_release((tr_object_t *)*ticket); }
-#define TR_AUTO_TICKET TR_CLEANUP(tr_ticket_release) tr_ticket_t
+static inline void tr_live_job_release(tr_live_job_t **ticket) { tr_release((tr_object_t *)*ticket); }
+#define TR_AUTO_LIVE_JOB TR_CLEANUP(tr_live_job_release) tr_live_job_t
 
 // A copy of the job in `arena`.
-tr_status_t tr_ticket_read(tr_ticket_t *ticket, tr_arena_t *arena, Tryst__V1__Job **out_job);
+tr_status_t tr_live_job_read(tr_live_job_t *ticket, tr_arena_t *arena, Tryst__V1__Job **out_job);
 
 // Borrows `error`, which may be OK.
-void tr_ticket_set_error(tr_ticket_t *ticket, tr_status_t error);
+void tr_live_job_set_error(tr_live_job_t *ticket, tr_status_t error);
 
 // Afterwards the job has at least `retries` left.
-void tr_ticket_set_checkpoint(tr_ticket_t *ticket, const char *prefix, int32_t retries);
+void tr_live_job_set_checkpoint(tr_live_job_t *ticket, const char *prefix, int32_t retries);
 
 // An attempt is about to take its first step, after `done` earlier ones. Forgets what was reported beyond those.
-tr_status_t tr_ticket_begin_steps(tr_ticket_t *ticket, int64_t done);
+tr_status_t tr_live_job_begin_steps(tr_live_job_t *ticket, int64_t done);
 
 // `reports` has a value for each of the job's. Watchers hear of it at most ten times a second.
-void tr_ticket_note_step(tr_ticket_t *ticket, int64_t done, const double *reports, int64_t now);
+void tr_live_job_note_step(tr_live_job_t *ticket, int64_t done, const double *reports, int64_t now);
 
 // The job becomes `final`, which lives in `arena`. Takes the arena's memory over.
-void tr_ticket_end(tr_ticket_t *ticket, Tryst__V1__Job *final, tr_arena_t *arena);
+void tr_live_job_end(tr_live_job_t *ticket, Tryst__V1__Job *final, tr_arena_t *arena);
 
-// One Watch call. The caller keeps it alive until tr_ticket_unwatch.
+// One Watch call. The caller keeps it alive until tr_live_job_unwatch.
 typedef struct {
   tr_server_stream_t *server_stream;
   tr_list_t link;  // These two are private.
@@ -73,16 +73,16 @@ typedef struct {
 } tr_watcher_t;
 
 // Writes the job to the server stream now and whenever there is news, and finishes the server stream when the job ends.
-void tr_ticket_watch(tr_ticket_t *ticket, tr_watcher_t *watcher);
-void tr_ticket_unwatch(tr_ticket_t *ticket, tr_watcher_t *watcher);
+void tr_live_job_watch(tr_live_job_t *ticket, tr_watcher_t *watcher);
+void tr_live_job_unwatch(tr_live_job_t *ticket, tr_watcher_t *watcher);
 
 // For when the server stream has drained: a watcher gets no news while an earlier message is waiting to leave.
-void tr_ticket_catch_up(tr_ticket_t *ticket, tr_watcher_t *watcher);
+void tr_live_job_catch_up(tr_live_job_t *ticket, tr_watcher_t *watcher);
 
-void tr_ticket_tell_watchers(tr_ticket_t *ticket);
+void tr_live_job_tell_watchers(tr_live_job_t *ticket);
 
 // Borrows `reason`.
-void tr_ticket_dismiss_watchers(tr_ticket_t *ticket, tr_status_t reason);
+void tr_live_job_dismiss_watchers(tr_live_job_t *ticket, tr_status_t reason);
 
 void tr_job_drop_history(Tryst__V1__Job *job);
 

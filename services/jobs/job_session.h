@@ -2,9 +2,9 @@
 #pragma once
 
 #include "master/prepared_graph.h"
-#include "services/jobs/folder.h"
-#include "services/jobs/footprint.h"
+#include "services/jobs/checkpoint_folder.h"
 #include "services/jobs/spec.h"
+#include "services/jobs/state_usage.h"
 
 // Start from a zeroed one.
 typedef struct {
@@ -18,11 +18,11 @@ typedef struct {
   tr_prepared_graph_t *fetch;
   tr_prepared_graph_t *open;  // Only if the job uses the global rendezvous: what it runs at the homes, first and last.
   tr_prepared_graph_t *commit;
-  tr_footprint_t footprint;        // Only then, or with checkpoints.
+  tr_state_usage_t usage;          // Only then, or with checkpoints.
   tr_saved_variables_t variables;  // The rest only with checkpoints.
   tr_provenance_t provenance;
-  tr_folder_t folder;
-} tr_job_plan_t;
+  tr_checkpoint_folder_t folder;
+} tr_job_session_t;
 
 enum { TR_ONLY_A_CHECK = -1 };
 
@@ -33,13 +33,13 @@ typedef struct {
 } tr_attempt_info_t;
 
 // The spec is complete, and outlives the plan. The programs may not be
-// ready yet. This may take long. Call tr_job_plan_deinit whatever the result.
-tr_status_t tr_job_plan_init(tr_job_plan_t *plan, tr_master_t *master, tr_attempt_info_t attempt,
-                             const Tryst__V1__JobSpec *spec);
+// ready yet. This may take long. Call tr_job_session_deinit whatever the result.
+tr_status_t tr_job_session_init(tr_job_session_t *plan, tr_master_t *master, tr_attempt_info_t attempt,
+                                const Tryst__V1__JobSpec *spec);
 
 // Closes the session, which drops the job's variables.
-void tr_job_plan_deinit(tr_job_plan_t *plan);
+void tr_job_session_deinit(tr_job_session_t *plan);
 
 // The step of the checkpoint from which the job would start, or TR_NO_CHECKPOINT. Opens that one, if any. Fails if the
 // job cannot go on from it.
-tr_status_t tr_job_plan_find_start(const tr_job_plan_t *plan, int64_t *out_step, tr_bundle_reader_t **out_reader);
+tr_status_t tr_job_session_find_start(const tr_job_session_t *plan, int64_t *out_step, tr_bundle_reader_t **out_reader);

@@ -19,12 +19,12 @@ typedef struct {
   int64_t step_count;
   tr_results_t fetches;
   int64_t timeout;  // TR_NEVER for none.
-} tr_job_order_t;
+} tr_job_inputs_t;
 
 // Reads the operand, `tr_job_flags`, `tr_model_flags` and --plugin. The order borrows from the arguments. Call
-// tr_job_order_deinit whatever the result. `stays_here` is as below.
-tr_status_t tr_job_order_from_flags(const tr_arguments_t *arguments, bool stays_here, tr_job_order_t *out_order);
-void tr_job_order_deinit(tr_job_order_t *order);
+// tr_job_inputs_deinit whatever the result. `stays_here` is as below.
+tr_status_t tr_job_inputs_from_flags(const tr_arguments_t *arguments, bool stays_here, tr_job_inputs_t *out_order);
+void tr_job_inputs_deinit(tr_job_inputs_t *order);
 
 // Loads the operand as `tr_model_flags` and --plugin say. A graph that stays in this process shares its files.
 tr_status_t tr_graph_from_flags(const tr_arguments_t *arguments, bool stays_here, tryst_graph_t **out_graph);

@@ -1,4 +1,4 @@
-#include "services/jobs/folder.h"
+#include "services/jobs/checkpoint_folder.h"
 
 #include <ctype.h>
 #include <dirent.h>
@@ -16,25 +16,26 @@
 #define VARIABLES_KEY "_tryst_variables"  // No node's name starts with an underscore.
 #define PROVENANCE_KEY "_tryst_job"
 
-static tr_status_t make_path(const tr_folder_t *folder, const char *name, tr_path_t *out_path) {
+static tr_status_t make_path(const tr_checkpoint_folder_t *folder, const char *name, tr_path_t *out_path) {
   char suffix[NAME_MAX + 2];
   snprintf(suffix, sizeof suffix, "/%s", name);
   return tr_path_make(tr_str(folder->path), suffix, out_path);
 }
 
 // With a negative `part`, that of the whole checkpoint.
-static tr_status_t make_prefix(const tr_folder_t *folder, int64_t step, int32_t part, tr_path_t *out_prefix) {
+static tr_status_t make_prefix(const tr_checkpoint_folder_t *folder, int64_t step, int32_t part,
+                               tr_path_t *out_prefix) {
   char name[64];
   int size = snprintf(name, sizeof name, STEM "%" PRId64, step);
   if (part >= 0) snprintf(name + size, sizeof name - (size_t)size, ".part-%d", part);
   return make_path(folder, name, out_prefix);
 }
 
-tr_status_t tr_folder_prefix(const tr_folder_t *folder, int64_t step, tr_path_t *out_prefix) {
+tr_status_t tr_checkpoint_folder_prefix(const tr_checkpoint_folder_t *folder, int64_t step, tr_path_t *out_prefix) {
   return make_prefix(folder, step, -1, out_prefix);
 }
 
-static tr_status_t refuse_foreign_state(const tr_folder_t *folder, const tr_path_t *path) {
+static tr_status_t refuse_foreign_state(const tr_checkpoint_folder_t *folder, const tr_path_t *path) {
   if (access(path->text, F_OK) != 0) return TR_OK;
   TR_AUTO_FILE file = {0};
   TR_TRY(tr_file_open(&folder->files, path, &file));
@@ -46,7 +47,7 @@ static tr_status_t refuse_foreign_state(const tr_folder_t *folder, const tr_path
                   path->text);
 }
 
-tr_status_t tr_folder_prepare(const tr_folder_t *folder, tr_path_t *out_real_path) {
+tr_status_t tr_checkpoint_folder_prepare(const tr_checkpoint_folder_t *folder, tr_path_t *out_real_path) {
   tr_path_t state;
   TR_TRY(make_path(folder, STATE_FILE, &state));
   TR_REQUIRE(folder->path[0] == '/', "'%s' is not an absolute path", folder->path);
@@ -84,7 +85,7 @@ static int is_from_save(const struct dirent *entry) {
          tr_str_consume(&rest, ".part-");
 }
 
-static tr_status_t list_files(const tr_folder_t *folder, listing_t *out_listing) {
+static tr_status_t list_files(const tr_checkpoint_folder_t *folder, listing_t *out_listing) {
   int count = scandir(folder->path, &out_listing->entries, is_from_save, alphasort);
   out_listing->count = TR_MAX(count, 0);
   return count < 0 ? tr_system_error(errno, "cannot list '%s'", folder->path) : TR_OK;
@@ -96,7 +97,7 @@ static int64_t step_of_index(const struct dirent *entry) {
   return tr_str_is(rest, ".index") ? step : TR_NO_CHECKPOINT;
 }
 
-tr_status_t tr_folder_find_latest(const tr_folder_t *folder, int64_t *out_step) {
+tr_status_t tr_checkpoint_folder_find_latest(const tr_checkpoint_folder_t *folder, int64_t *out_step) {
   TR_CLEANUP(deinit_listing) listing_t listing = {0};
   TR_TRY(list_files(folder, &listing));
   *out_step = TR_NO_CHECKPOINT;
@@ -104,7 +105,8 @@ tr_status_t tr_folder_find_latest(const tr_folder_t *folder, int64_t *out_step) 
   return TR_OK;
 }
 
-static tr_status_t compare_variables(const tr_folder_t *folder, tr_bundle_reader_t *reader, const tr_path_t *prefix) {
+static tr_status_t compare_variables(const tr_checkpoint_folder_t *folder, tr_bundle_reader_t *reader,
+                                     const tr_path_t *prefix) {
   TR_AUTO_TENSOR saved = {0};
   TR_TRY(tr_bundle_read(reader, tr_str(VARIABLES_KEY), tr_str(""), TR_STRING, &saved));
   const tr_saved_variables_t *variables = folder->variables;
@@ -118,11 +120,12 @@ static tr_status_t compare_variables(const tr_folder_t *folder, tr_bundle_reader
   return TR_OK;
 }
 
-bool tr_folder_has_record(tr_bundle_reader_t *reader) { return tr_bundle_has(reader, tr_str(PROVENANCE_KEY)); }
+bool tr_checkpoint_has_provenance(tr_bundle_reader_t *reader) { return tr_bundle_has(reader, tr_str(PROVENANCE_KEY)); }
 
 // Without a record, the variables alone decide.
-static tr_status_t compare_provenance(const tr_folder_t *folder, tr_bundle_reader_t *reader, const tr_path_t *prefix) {
-  if (folder->takes_foreign || !tr_folder_has_record(reader)) return TR_OK;
+static tr_status_t compare_provenance(const tr_checkpoint_folder_t *folder, tr_bundle_reader_t *reader,
+                                      const tr_path_t *prefix) {
+  if (folder->takes_foreign || !tr_checkpoint_has_provenance(reader)) return TR_OK;
   TR_AUTO_TENSOR record = {0};
   TR_TRY(tr_bundle_read(reader, tr_str(PROVENANCE_KEY), tr_str(""), TR_STRING, &record));
   return tr_status_annotate(tr_provenance_compare(folder->provenance, &record),
@@ -130,9 +133,10 @@ static tr_status_t compare_provenance(const tr_folder_t *folder, tr_bundle_reade
                             prefix->text);
 }
 
-tr_status_t tr_folder_open(const tr_folder_t *folder, int64_t step, tr_bundle_reader_t **out_reader) {
+tr_status_t tr_checkpoint_folder_open(const tr_checkpoint_folder_t *folder, int64_t step,
+                                      tr_bundle_reader_t **out_reader) {
   tr_path_t prefix;
-  TR_TRY(tr_folder_prefix(folder, step, &prefix));
+  TR_TRY(tr_checkpoint_folder_prefix(folder, step, &prefix));
   tr_bundle_reader_t *reader = NULL;
   tr_status_t status = tr_bundle_open(&folder->files, tr_str(prefix.text), &reader);
   if (!status) status = compare_variables(folder, reader, &prefix);
@@ -142,7 +146,7 @@ tr_status_t tr_folder_open(const tr_folder_t *folder, int64_t step, tr_bundle_re
   return status;
 }
 
-static tr_status_t merge_parts(const tr_folder_t *folder, int64_t step, int32_t part_count) {
+static tr_status_t merge_parts(const tr_checkpoint_folder_t *folder, int64_t step, int32_t part_count) {
   TR_AUTO_TENSOR parts = {0};
   TR_TRY(tr_tensor_create(NULL, TR_STRING, TR_SHAPE(part_count), &parts));
   tr_path_t prefix;
@@ -150,12 +154,12 @@ static tr_status_t merge_parts(const tr_folder_t *folder, int64_t step, int32_t 
     TR_TRY(make_prefix(folder, step, part, &prefix));
     TR_TRY(tr_tensor_set_string(&parts, part, tr_str(prefix.text)));
   }
-  TR_TRY(tr_folder_prefix(folder, step, &prefix));
+  TR_TRY(tr_checkpoint_folder_prefix(folder, step, &prefix));
   return tr_bundle_merge(&folder->files, &parts, tr_str(prefix.text), false);
 }
 
-tr_status_t tr_folder_write(const tr_folder_t *folder, int64_t step, int32_t part, bool is_last,
-                            tr_bundle_item_t *items, int count) {
+tr_status_t tr_checkpoint_folder_write(const tr_checkpoint_folder_t *folder, int64_t step, int32_t part, bool is_last,
+                                       tr_bundle_item_t *items, int count) {
   TR_AUTO_TENSOR descriptions = {0};
   TR_AUTO_TENSOR provenance = {0};
   if (is_last) {
@@ -174,7 +178,7 @@ tr_status_t tr_folder_write(const tr_folder_t *folder, int64_t step, int32_t par
 }
 
 // `steps` descend. The paths are relative, so that the folder can be moved.
-static tr_status_t write_state(const tr_folder_t *folder, const int64_t *steps, size_t count) {
+static tr_status_t write_state(const tr_checkpoint_folder_t *folder, const int64_t *steps, size_t count) {
   TR_AUTO_BUF text = {0};
   tr_buf_printf(&text, STATE_START "%" PRId64 "\"\n", steps[0]);
   while (count) tr_buf_printf(&text, "all_model_checkpoint_paths: \"" STEM "%" PRId64 "\"\n", steps[--count]);
@@ -199,7 +203,7 @@ static bool is_needed(const struct dirent *entry, const int64_t *steps, size_t c
   return !is_leftover && steps && bsearch(&step, steps, count, sizeof step, compare_descending);
 }
 
-tr_status_t tr_folder_prune(const tr_folder_t *folder, int32_t keep) {
+tr_status_t tr_checkpoint_folder_prune(const tr_checkpoint_folder_t *folder, int32_t keep) {
   TR_CLEANUP(deinit_listing) listing_t listing = {0};
   TR_TRY(list_files(folder, &listing));
   TR_AUTO_BUF kept = {0};

@@ -1,4 +1,4 @@
-#include "services/jobs/plan.h"
+#include "services/jobs/job_session.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -6,7 +6,7 @@
 #include "graph/graph_def.h"
 #include "graph/placeholder.h"
 #include "proto/text_format.h"
-#include "services/jobs/foresight.h"
+#include "services/jobs/preflight.h"
 #include "tensor/coerce.h"
 #include "tensor/elements.h"
 #include "tensor/literal.h"
@@ -15,13 +15,13 @@
 enum { EVICTED_ATTEMPTS = 8 };  // The attempts just before may not have got through to a task.
 
 typedef struct {
-  tr_job_plan_t *plan;
+  tr_job_session_t *plan;
   tr_master_t *master;
   tr_attempt_info_t attempt;
   tr_arena_t scratch;  // For the graph's message.
   Tensorflow__GraphDef graph;
   tr_index_t outputs;  // Positions in the spec's `output`.
-  bool needs_footprint;
+  bool needs_usage;
 } planner_t;
 
 static tr_status_t read_graph(planner_t *planner) {
@@ -46,7 +46,7 @@ static uint64_t session_id(const planner_t *planner, int32_t attempt) {
 }
 
 static tr_status_t open_session(planner_t *planner) {
-  tr_job_plan_t *plan = planner->plan;
+  tr_job_session_t *plan = planner->plan;
   Tensorflow__ConfigProto config = TENSORFLOW__CONFIG_PROTO__INIT;
   Tensorflow__ConfigProto__Experimental experimental = TENSORFLOW__CONFIG_PROTO__EXPERIMENTAL__INIT;
   Tensorflow__SessionMetadata metadata = TENSORFLOW__SESSION_METADATA__INIT;
@@ -104,7 +104,7 @@ static tr_status_t read_feed(const planner_t *planner, const Tryst__V1__Feed *fe
 }
 
 static tr_status_t read_feeds(planner_t *planner) {
-  tr_job_plan_t *plan = planner->plan;
+  tr_job_session_t *plan = planner->plan;
   const char **names = TR_ARENA_NEW(&plan->arena, const char *, plan->spec->n_feed);
   plan->feeds = TR_ARENA_NEW(&plan->arena, tr_tensor_t, plan->spec->n_feed);
   plan->feed_names = (tr_names_t){names, (int32_t)plan->spec->n_feed};
@@ -150,12 +150,12 @@ typedef TR_VECTOR(order_t) orders_t;
 
 static tr_status_t order_program(planner_t *planner, tr_job_phase_t phase, tr_names_t fetches, char *const *targets,
                                  size_t target_count, orders_t *orders) {
-  tr_job_plan_t *plan = planner->plan;
+  tr_job_session_t *plan = planner->plan;
   tr_signature_t signature = {plan->feed_names, fetches,
                               .targets = {(const char *const *)targets, (int32_t)target_count}};
   bool starts_empty = !orders->count && !plan->spec->checkpoint;
-  TR_TRY(tr_foresee_faults(plan->session, &signature, starts_empty));
-  if (planner->needs_footprint) TR_TRY(tr_footprint_add(&plan->footprint, plan->session, &signature, phase));
+  TR_TRY(tr_preflight_check(plan->session, &signature, starts_empty));
+  if (planner->needs_usage) TR_TRY(tr_state_usage_add(&plan->usage, plan->session, &signature, phase));
   if (phase == TR_PHASE_STEP && plan->spec->checkpoint)
     TR_TRY(tr_provenance_add_run(&plan->provenance, plan->spec, plan->session, &signature, plan->feeds));
   tr_prepared_graph_t **slots[] = {
@@ -167,14 +167,14 @@ static tr_status_t order_program(planner_t *planner, tr_job_phase_t phase, tr_na
 // Adds a node with this op on each home of the job's transfers, and a program that runs them.
 static tr_status_t order_at_homes(planner_t *planner, const char *op, bool was_open, tr_prepared_graph_t **slot,
                                   orders_t *orders) {
-  tr_job_plan_t *plan = planner->plan;
+  tr_job_session_t *plan = planner->plan;
   const tr_cluster_t *cluster = plan->session->placement.cluster;
   tr_graph_t builder = {.arena = &plan->arena};
   Tensorflow__GraphDef graph = TENSORFLOW__GRAPH_DEF__INIT;
   graph.node = TR_ARENA_NEW(&plan->arena, Tensorflow__NodeDef *, cluster->tasks.count);
   const char **names = TR_ARENA_NEW(&plan->arena, const char *, cluster->tasks.count);
   for (int32_t task = 0; task < cluster->tasks.count; task++) {
-    if (!plan->footprint.is_home[task]) continue;
+    if (!plan->usage.is_home[task]) continue;
     tr_node_t node = {.name = tr_arena_printf(&plan->arena, "%s_%d", op, task), .op_name = op};
     if (was_open) tr_node_set_bool(&builder, &node, "was_open", true);
     names[graph.n_node] = node.name;
@@ -185,7 +185,7 @@ static tr_status_t order_at_homes(planner_t *planner, const char *op, bool was_o
 }
 
 static tr_status_t order_programs(planner_t *planner, orders_t *orders) {
-  tr_job_plan_t *plan = planner->plan;
+  tr_job_session_t *plan = planner->plan;
   const Tryst__V1__JobSpec *spec = plan->spec;
   for (size_t i = spec->n_output; i-- > 0;)  // In a map on the wire, the last entry wins.
     tr_index_add(&planner->outputs, &plan->arena, tr_str(spec->output[i]->key), (int32_t)i);
@@ -202,14 +202,14 @@ static tr_status_t order_programs(planner_t *planner, orders_t *orders) {
         tr_status_annotate(order_program(planner, TR_PHASE_STEP, reports, spec->step, spec->n_step, orders), "step"));
   if (spec->n_fetch)
     TR_TRY(tr_status_annotate(order_program(planner, TR_PHASE_FETCH, fetches, NULL, 0, orders), "fetch"));
-  if (!plan->footprint.is_home) return TR_OK;
+  if (!plan->usage.is_home) return TR_OK;
   TR_TRY(order_at_homes(planner, "_GlobalOpen", planner->attempt.has_used_rendezvous, &plan->open, orders));
   return order_at_homes(planner, "_GlobalCommit", false, &plan->commit, orders);
 }
 
 // A program is prepared in the background, so none is made until the graph is complete.
 static tr_status_t add_programs(planner_t *planner) {
-  tr_job_plan_t *plan = planner->plan;
+  tr_job_session_t *plan = planner->plan;
   orders_t orders = {0};
   TR_TRY(order_programs(planner, &orders));
   for (int32_t i = 0; i < orders.count; i++) {
@@ -225,16 +225,16 @@ static tr_status_t add_programs(planner_t *planner) {
 
 static tr_status_t make_plan(void *context) {
   planner_t *planner = context;
-  tr_job_plan_t *plan = planner->plan;
+  tr_job_session_t *plan = planner->plan;
   TR_TRY(read_graph(planner));
-  planner->needs_footprint = plan->spec->checkpoint || tr_graph_def_has_global_transfers(&planner->graph);
+  planner->needs_usage = plan->spec->checkpoint || tr_graph_def_has_global_transfers(&planner->graph);
   if (plan->spec->checkpoint) {
     const tr_device_t *device = planner->master->options.device;
-    plan->folder = (tr_folder_t){{device->allowed_folders, .memory = device->memory},
-                                 plan->spec->checkpoint->folder,
-                                 &plan->variables,
-                                 &plan->provenance,
-                                 plan->spec->checkpoint->resume};
+    plan->folder = (tr_checkpoint_folder_t){{device->allowed_folders, .memory = device->memory},
+                                            plan->spec->checkpoint->folder,
+                                            &plan->variables,
+                                            &plan->provenance,
+                                            plan->spec->checkpoint->resume};
     plan->provenance.arena = &plan->arena;
     TR_TRY(tr_provenance_add_graph(&plan->provenance, &planner->graph));
     TR_TRY(tr_status_annotate(tr_variables_expose(&planner->graph, &plan->arena, &plan->variables), "checkpoint"));
@@ -244,8 +244,8 @@ static tr_status_t make_plan(void *context) {
   return add_programs(planner);
 }
 
-tr_status_t tr_job_plan_init(tr_job_plan_t *plan, tr_master_t *master, tr_attempt_info_t attempt,
-                             const Tryst__V1__JobSpec *spec) {
+tr_status_t tr_job_session_init(tr_job_session_t *plan, tr_master_t *master, tr_attempt_info_t attempt,
+                                const Tryst__V1__JobSpec *spec) {
   plan->spec = spec;
   planner_t planner = {plan, master, .attempt = attempt};
   tr_status_t status = tr_arena_guard(&plan->arena, make_plan, &planner);
@@ -253,18 +253,19 @@ tr_status_t tr_job_plan_init(tr_job_plan_t *plan, tr_master_t *master, tr_attemp
   return status;
 }
 
-void tr_job_plan_deinit(tr_job_plan_t *plan) {
+void tr_job_session_deinit(tr_job_session_t *plan) {
   if (plan->session) tr_session_close(plan->session, tr_error(TR_CANCELLED, "the job has ended"));
   for (int32_t i = 0; i < plan->programs.count; i++) tr_prepared_graph_release(&plan->programs.items[i]);
   for (int32_t i = 0; i < plan->feed_names.count; i++) tr_tensor_release(&plan->feeds[i]);
   tr_session_release(&plan->session);
-  tr_footprint_deinit(&plan->footprint);
+  tr_state_usage_deinit(&plan->usage);
   tr_arena_deinit(&plan->arena);
 }
 
-tr_status_t tr_job_plan_find_start(const tr_job_plan_t *plan, int64_t *out_step, tr_bundle_reader_t **out_reader) {
+tr_status_t tr_job_session_find_start(const tr_job_session_t *plan, int64_t *out_step,
+                                      tr_bundle_reader_t **out_reader) {
   *out_reader = NULL;
-  TR_TRY(tr_folder_find_latest(&plan->folder, out_step));
+  TR_TRY(tr_checkpoint_folder_find_latest(&plan->folder, out_step));
   if (*out_step > plan->spec->steps) {
     return tr_error(TR_FAILED_PRECONDITION,
                     "'%s' has a checkpoint of step %" PRId64 ", which is beyond the job's %" PRId64
@@ -272,11 +273,10 @@ tr_status_t tr_job_plan_find_start(const tr_job_plan_t *plan, int64_t *out_step,
                     plan->folder.path, *out_step, plan->spec->steps);
   }
   if (*out_step == TR_NO_CHECKPOINT) return TR_OK;
-  TR_TRY(tr_folder_open(&plan->folder, *out_step, out_reader));
+  TR_TRY(tr_checkpoint_folder_open(&plan->folder, *out_step, out_reader));
   // The folder's first version promised that a job with seeded random ops goes on.
-  bool may_restart_streams = plan->folder.takes_foreign || !tr_folder_has_record(*out_reader);
-  tr_status_t status =
-      tr_footprint_check_resumable(&plan->footprint, *out_step < plan->spec->steps, may_restart_streams);
+  bool may_restart_streams = plan->folder.takes_foreign || !tr_checkpoint_has_provenance(*out_reader);
+  tr_status_t status = tr_state_usage_check_resumable(&plan->usage, *out_step < plan->spec->steps, may_restart_streams);
   if (!status) return TR_OK;
   tr_bundle_close(*out_reader);
   *out_reader = NULL;

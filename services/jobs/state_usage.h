@@ -17,18 +17,18 @@ typedef struct {
   bool fills_queue;
   tr_index_t random_variables;  // The names of those that the init nodes so far give unseeded random values.
   bool *is_home;                // By task, or NULL if the job has no transfers through the global rendezvous.
-} tr_footprint_t;
+} tr_state_usage_t;
 
 // Whether any node, also of a function, might use the global rendezvous. It looks only at the messages.
 bool tr_graph_def_has_global_transfers(const Tensorflow__GraphDef *graph);
 
-static inline void tr_footprint_deinit(tr_footprint_t *footprint) { tr_arena_deinit(&footprint->arena); }
+static inline void tr_state_usage_deinit(tr_state_usage_t *usage) { tr_arena_deinit(&usage->arena); }
 
 // Adds one program. The session's graph must not be growing.
-tr_status_t tr_footprint_add(tr_footprint_t *footprint, const tr_session_t *session, const tr_signature_t *signature,
-                             tr_job_phase_t phase);
+tr_status_t tr_state_usage_add(tr_state_usage_t *usage, const tr_session_t *session, const tr_signature_t *signature,
+                               tr_job_phase_t phase);
 
 // Fails if a job that starts from a checkpoint could end with other results than one that was never interrupted.
 // With `may_restart_streams`, other draws from seeded random ops do not count.
-tr_status_t tr_footprint_check_resumable(const tr_footprint_t *footprint, bool has_steps_left,
-                                         bool may_restart_streams);
+tr_status_t tr_state_usage_check_resumable(const tr_state_usage_t *usage, bool has_steps_left,
+                                           bool may_restart_streams);

@@ -1,4 +1,4 @@
-#include "services/jobs/lock.h"
+#include "services/jobs/folder_lock.h"
 
 #include <errno.h>
 #include <stdio.h>
