@@ -21,6 +21,7 @@ static inline bool tr_job_has_ended(const Tryst__V1__Job *job) { return job->sta
 typedef struct {
   const char *state_folder;  // Borrowed. Default: jobs are kept only while the process lives.
   int64_t max_running;
+  tr_device_t *device;  // The server's.
 } tr_jobs_options_t;
 
 // Adds the service's methods to the listener, and takes up the unfinished jobs of the state folder. Call
