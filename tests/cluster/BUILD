@@ -25,6 +25,7 @@ cmocka_tests(
     deps = [
         ":faults",
         "//api",
+        "//io/files",
         "//tests/cli:checks",
         "//tests/support:graphs",
         "//tests/support:mock_master",

@@ -1,8 +1,10 @@
 // Limits are refused by name, and neither memory nor idle time costs more as a cluster lives on.
+#include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "io/files/lock.h"
 #include "tests/cluster/faults.h"
 #include "tests/support/graphs.h"
 
@@ -123,32 +125,64 @@ static void rank_calls_and_nodes_are_limited(TR_UNUSED void **state) {
   assert_fails(open_empty_nodes(client, TR_MAX_NODES + 1, PATIENCE), TR_INVALID_ARGUMENT, "limit of 8388608 nodes");
 }
 
-// The time that suits depends on the machine: enough for the request to arrive, and too little to read it.
-static bool some_deadline_is_explained(client_t *client) {
-  for (int64_t timeout = 20 * TR_MILLISECOND;; timeout *= 2) {
-    tr_status_t status = open_empty_nodes(client, 1 << 20, timeout);
-    bool is_explained = strstr(tr_status_message(status), "waiting for the master to read, check and place the graph");
-    if (code_of(status) != TR_DEADLINE_EXCEEDED) return false;
-    if (is_explained) return true;
-  }
+static bool has_match(const char *pattern) {
+  glob_t found;
+  bool exists = glob(pattern, 0, NULL, &found) == 0;
+  globfree(&found);
+  return exists;
+}
+
+// Returns a client whose save holds one of ps:0's blocking streams for as long as the test holds `out_lock`.
+static client_t *occupy_blocking_stream(const test_cluster_t *cluster, int number, tr_lock_set_t *out_lock) {
+  const char *prefix = test_scratch_path(test_format("model%d", number));
+  client_t *client = open_client(cluster->addresses[TEST_PS_0],
+                                 test_format("prefix = Const() value=string:'%s'\n"
+                                             "names = Const() value=string:['a']\n"
+                                             "slices = Const() value=string(1)\n"
+                                             "save = SaveV2(prefix, names, slices, one) dtypes=[int32]\n",
+                                             prefix));
+  tr_path_t index;
+  assert_ok(tr_path_make(tr_str(prefix), ".index", &index));
+  assert_ok(tr_lock_path(&(tr_files_t){0}, &index, out_lock));
+  start_step(client, "^save");
+  EVENTUALLY(has_match(test_format("%s.data*", prefix)));
+  return client;
 }
 
 static void a_deadline_in_the_set_up_of_a_session_is_explained(TR_UNUSED void **state) {
+  enum { BLOCKING_STREAMS = 4 };
   test_cluster_t cluster = test_cluster_plan();
-  client_t *client = connect_client(start_master(&cluster, NULL, NULL));
-  EVENTUALLY(some_deadline_is_explained(client));
+  test_cluster_start_task(&cluster, TEST_PS_0, NULL);
+  tr_lock_set_t locks[BLOCKING_STREAMS];
+  client_t *savers[BLOCKING_STREAMS];
+  for (int i = 0; i < BLOCKING_STREAMS; i++) savers[i] = occupy_blocking_stream(&cluster, i, &locks[i]);
+
+  client_t *client = connect_client(cluster.addresses[TEST_PS_0]);
+  assert_fails(open_empty_nodes(client, 1, 3 * TR_SECOND), TR_DEADLINE_EXCEEDED,
+               "waiting for the master to read, check and place the graph");
+
+  for (int i = 0; i < BLOCKING_STREAMS; i++) {
+    tr_lock_set_deinit(&locks[i]);
+    assert_ok(finish_step(savers[i]));
+  }
   assert_ok(try_open(client, ""));
+}
+
+// The number in a line such as "RssAnon: 512 kB" of a status file in /proc, or zero if the file has gone.
+static long read_status_field(const char *path, const char *field) {
+  FILE *file = fopen(path, "re");
+  if (!file) return 0;
+  long value = 0;
+  for (char line[256]; !value && fgets(line, sizeof line, file);) {
+    if (strncmp(line, field, strlen(field)) == 0) value = strtol(line + strlen(field), NULL, 10);
+  }
+  fclose(file);
+  return value;
 }
 
 // What the process holds apart from its code.
 static long anonymous_kilobytes(const test_process_t *process) {
-  FILE *file = fopen(test_format("/proc/%d/status", test_process_id(process)), "re");
-  assert_non_null(file);
-  long size = 0;
-  for (char line[256]; !size && fgets(line, sizeof line, file);) {
-    if (strncmp(line, "RssAnon:", strlen("RssAnon:")) == 0) size = strtol(line + strlen("RssAnon:"), NULL, 10);
-  }
-  fclose(file);
+  long size = read_status_field(test_format("/proc/%d/status", test_process_id(process)), "RssAnon:");
   assert_true(size > 0);
   return size;
 }
@@ -190,22 +224,36 @@ static int64_t processor_time(const test_cluster_t *cluster) {
   return total;
 }
 
-static bool is_quiet_while_a_step_waits(const test_cluster_t *cluster, const client_t *client) {
-  int64_t before = processor_time(cluster);
-  assert_int_equal(code_of(try_step(client, "wait", 2 * TR_SECOND)), TR_DEADLINE_EXCEEDED);
-  int64_t used = processor_time(cluster) - before;
-  print_message("four tasks used %.1f ms in 2 s\n", (double)used / TR_MILLISECOND);
-  return used < 2 * TR_SECOND / 100;
+// How often the threads of all tasks have gone to sleep.
+static long sleep_count(const test_cluster_t *cluster) {
+  long total = 0;
+  for (int task = 0; task < TEST_TASK_COUNT; task++) {
+    glob_t threads;
+    assert_int_equal(
+        glob(test_format("/proc/%d/task/*/status", test_process_id(cluster->tasks[task])), 0, NULL, &threads), 0);
+    for (size_t i = 0; i < threads.gl_pathc; i++)
+      total += read_status_field(threads.gl_pathv[i], "voluntary_ctxt_switches:");
+    globfree(&threads);
+  }
+  return total;
 }
 
-static void an_idle_cluster_uses_under_a_hundredth_of_a_core(TR_UNUSED void **state) {
+// One thread that spins would use the whole two seconds, and one that woke every millisecond would sleep 2,000 times.
+static void tasks_neither_spin_nor_poll_while_a_step_waits(TR_UNUSED void **state) {
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
   skip();  // The sanitizer's own work would count.
 #endif
   test_cluster_t cluster = test_cluster_start(NULL);
   client_t *client = open_client(cluster.addresses[TEST_WORKER_0], "");
   run_step(client, "sum");
-  EVENTUALLY(is_quiet_while_a_step_waits(&cluster, client));
+  int64_t used = -processor_time(&cluster);
+  long sleeps = -sleep_count(&cluster);
+  assert_int_equal(code_of(try_step(client, "wait", 2 * TR_SECOND)), TR_DEADLINE_EXCEEDED);
+  used += processor_time(&cluster);
+  sleeps += sleep_count(&cluster);
+  print_message("four tasks used %.1f ms and slept %ld times\n", (double)used / TR_MILLISECOND, sleeps);
+  assert_in_range(used, 1, 2 * TR_SECOND / 10);
+  assert_in_range(sleeps, 1, 500);
 }
 
 int main(void) {
@@ -216,7 +264,7 @@ int main(void) {
       fault_test(rank_calls_and_nodes_are_limited),
       fault_test(a_deadline_in_the_set_up_of_a_session_is_explained),
       fault_test(memory_stays_flat_over_many_sessions_and_failures),
-      fault_test(an_idle_cluster_uses_under_a_hundredth_of_a_core),
+      fault_test(tasks_neither_spin_nor_poll_while_a_step_waits),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
