@@ -97,20 +97,22 @@ def test_a_killed_task_is_named_and_may_come_back_as_the_other_kind(stock, name,
     with MixedCluster(stock) as cluster:
         with cluster.session() as session:
             stall = Stall(session, device)
+            size = on(device, stall.queue.size)
+            session.run(size)
+            # A stock master may take the code of a step on several tasks from a knock-on error.
+            probe = size if cluster.is_stock("worker:0") else stall.result
             error = stall.fail_by(lambda: cluster.kill(name))
             assert isinstance(error, tf.errors.UnavailableError)
             assert device in error.message
             cluster.restart(name, as_stock=name not in stock)
 
             def error_of_old_session():
-                with pytest.raises(tf.errors.OpError) as caught:
-                    session.run(stall.result)
-                if cluster.is_stock("worker:0") and "ABORTED: From" in caught.value.message:
-                    return tf.errors.AbortedError  # It lists all errors, and may take its code from a knock-on.
-                assert caught.type in (tf.errors.UnavailableError, tf.errors.AbortedError)
-                return caught.type
+                with pytest.raises((tf.errors.UnavailableError, tf.errors.AbortedError)) as caught:
+                    session.run(probe)
+                return caught.value
 
-            hosts.wait_for(lambda: error_of_old_session() is tf.errors.AbortedError, error_of_old_session)
+            # It is UNAVAILABLE until the stock tasks have dialled again.
+            hosts.wait_for(lambda: isinstance(error_of_old_session(), tf.errors.AbortedError), error_of_old_session)
 
         def works():
             try:
@@ -165,6 +167,19 @@ def test_a_graph_from_a_stock_master_is_held_to_the_request_limit():
         assert session.run(on(TRYST_PS, tf.gather, np.arange(1e3), index), {index: 7}) == 7
 
 
+def recover_through(monitored_session, probe):
+    """Runs `probe` without hooks. It must fail in a way that makes the session recover and call `step` again."""
+    calls = []
+
+    def step(step_context):
+        calls.append(step_context)
+        if len(calls) == 1:
+            step_context.session.run(probe)
+
+    monitored_session.run_step_fn(step)
+    assert len(calls) == 2
+
+
 def test_a_cluster_moves_over_one_task_at_a_time_while_it_trains(tmp_path):
     names = ["ps:0", "ps:1", "worker:1", "worker:0"]
     with MixedCluster(names) as cluster, tf.Graph().as_default():
@@ -172,6 +187,7 @@ def test_a_cluster_moves_over_one_task_at_a_time_while_it_trains(tmp_path):
         total = on(PS_1, tf1.get_variable, "total", initializer=tf.constant(0, tf.int64))
         with tf.control_dependencies([total.assign_add(on(WORKER_1, tf.multiply, step, 2))]):
             train = step.assign_add(1)
+        probes = {name: on(f"/job:{name.replace(':', '/task:')}", tf.timestamp) for name in names}
         with tf1.train.MonitoredTrainingSession(
             cluster.target,
             checkpoint_dir=str(tmp_path),
@@ -179,19 +195,13 @@ def test_a_cluster_moves_over_one_task_at_a_time_while_it_trains(tmp_path):
             save_summaries_steps=None,
             config=tf1.ConfigProto(operation_timeout_in_ms=hosts.PATIENCE_SECONDS * 1000),
         ) as session:
-
-            def train_after_restart():
-                try:
-                    return session.run(train)
-                except (tf.errors.CancelledError, tf.errors.InternalError) as error:
-                    # A stock master may take its code from a knock-on, and then the session does not recover.
-                    assert cluster.is_stock("worker:0")
-                    assert "ABORTED: From" in error.message or "UNAVAILABLE: From" in error.message
-                    return None
-
             for name in names:
                 before = session.run(train)
                 cluster.restart(name, as_stock=False)
-                after = hosts.wait_for(train_after_restart, cluster.log)
+                # A stock master may take the code of a step on several tasks from a knock-on error, which the session
+                # would not recover from. So the first step runs on the restarted task alone.
+                if cluster.is_stock("worker:0"):
+                    recover_through(session, probes[name])
+                after = session.run(train)
                 assert after == before + 1
                 assert session.run(total) == after * (after - 1)
