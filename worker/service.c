@@ -3,15 +3,13 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "graph/device_attributes.h"
 #include "worker/state.h"
 
 static tr_status_t get_status(void *owner, tr_request_t *request) {
   const tr_worker_t *worker = owner;
-  Tensorflow__DeviceAttributes device = TENSORFLOW__DEVICE_ATTRIBUTES__INIT;
-  device.name = (char *)worker->options.task->device;
-  device.device_type = "CPU";
-  device.memory_limit = (int64_t)tr_memory_limit(worker->options.device->memory);
-  device.incarnation = worker->incarnation;
+  Tensorflow__DeviceAttributes device =
+      tr_device_attributes(worker->options.task, worker->incarnation, tr_memory_limit(worker->options.device->memory));
   Tensorflow__GetStatusResponse response = TENSORFLOW__GET_STATUS_RESPONSE__INIT;
   response.device_attributes = (Tensorflow__DeviceAttributes *[]){&device};
   response.n_device_attributes = 1;
