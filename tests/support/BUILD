@@ -49,3 +49,20 @@ cc_library(
     visibility = ["//tests:__subpackages__"],
     deps = ["//worker"],
 )
+
+cc_library(
+    name = "fake_peer",
+    testonly = True,
+    srcs = ["fake_peer.c"],
+    hdrs = ["fake_peer.h"],
+    linkopts = [
+        "-Wl,--wrap=tr_links_find",
+        "-Wl,--wrap=tr_links_protocol",
+    ],
+    visibility = ["//tests:__subpackages__"],
+    deps = [
+        ":support",
+        "//rpc/link",
+    ],
+    alwayslink = True,
+)
