@@ -53,7 +53,8 @@ static void pull(tr_transport_t *transport, tr_recv_t *recv) {
 }
 
 static void fail_from_node(tr_context_t *context, tr_status_t status) {
-  tr_keyed_run_fail(TR_CONTAINER_OF(context, tr_keyed_run_t, context), status);
+  tr_keyed_run_fail(TR_CONTAINER_OF(context, tr_keyed_run_t, context),
+                    tr_status_blame(status, (tr_origin_t){.task = tr_services_own_task(context->services)->name}));
 }
 
 static void finish(tr_context_t *context) {

@@ -37,6 +37,8 @@ static void add_to_log(const pull_t *pull) {
 static void end(pull_t *pull, tr_status_t status) {
   tr_recv_t *recv = pull->recv;
   if (pull->log && !status) add_to_log(pull);
+  if (status && !(recv->cancel && tr_cancel_has_fired(recv->cancel)))
+    status = tr_status_blame(status, (tr_origin_t){.task = pull->call.task});
   tr_peer_release(pull->peer);
   tr_free(pull);
   recv->done(recv, status);

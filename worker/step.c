@@ -46,7 +46,9 @@ static void report(tr_peer_t *master, uint64_t id, tr_status_t status) {
 
 static void report_failure_once(step_t *step, tr_peer_t *master) {
   if (atomic_exchange(&step->is_reported, true)) return;
-  tr_status_t reason = tr_cancel_reason(&step->cancel);
+  const tr_task_t *task =
+      step->partition ? tr_worker_session_task(step->partition->session) : step->worker->options.task;
+  tr_status_t reason = tr_status_blame(tr_cancel_reason(&step->cancel), (tr_origin_t){.task = task->name});
   report(master, step->entry.hash, reason);
   tr_status_free(reason);
 }
@@ -208,7 +210,8 @@ void tr_worker_fail_steps(tr_worker_t *worker, const tr_peer_t *master, tr_statu
 
 static tr_status_t blame_link(const tr_task_t *task, tr_status_t status) {
   return tr_status_code(status) == TR_UNAVAILABLE
-             ? tr_status_annotate(status, "cannot reach %s at %s", task->name, task->address)
+             ? tr_status_blame(tr_status_annotate(status, "cannot reach %s at %s", task->name, task->address),
+                               (tr_origin_t){.task = task->name})
              : status;
 }
 
@@ -302,6 +305,7 @@ void tr_worker_start_step(tr_worker_t *worker, tr_peer_t *master, const tr_packe
   tr_unlock(&worker->mutex);
   tr_peer_release(former_master);
   if (status) {
+    status = tr_status_blame(status, (tr_origin_t){.task = worker->options.task->name});
     report(master, packet->id, status);
     tr_status_free(status);
   } else {

@@ -139,6 +139,7 @@ static void reply(tr_worker_t *worker, tr_peer_t *master, uint64_t id, tr_status
                         .id = id,
                         .fields = TR_MAKE_FIELDS(reply, .incarnation = worker->incarnation,
                                                  .memory_limit = tr_memory_limit(worker->options.device->memory))};
+  status = tr_status_blame(status, (tr_origin_t){.task = worker->options.task->name});
   tr_packet_set_status(&packet, status);
   tr_status_free(status);
   tr_peer_notify(master, &packet);
