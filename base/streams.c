@@ -19,20 +19,33 @@ enum { DEFAULT_STACK_SIZE = 8 << 20 };
 struct tr_stream {
   tr_streams_t *group;
   pthread_t thread;
-  tr_condition_t wake;  // The rest is guarded by the group's mutex.
+  tr_condition_t wake;
+
+  // Guarded by the group's mutex:
   tr_list_t idle_link;
   tr_work_queue_t queue;
+  tr_list_t waiters;  // Of waiter_t, the oldest first.
   tr_status_t first_error;
-  bool has_had_its_turn;  // Its own queue and the shared one take turns, so that neither starves.
+  bool is_running;      // The thread has taken work and has not come back for more.
+  bool took_own_queue;  // The stream alternates between its own queue and the shared one, so that neither starves.
 };
+
+// A thread in tr_stream_block_until_done. The group's mutex guards the fields.
+typedef struct {
+  tr_list_t link;         // In the stream's `waiters` until the wait ends.
+  const tr_work_t *last;  // The last work that the thread waits for, or NULL once the stream has taken that work.
+  tr_status_t error;
+} waiter_t;
 
 struct tr_streams {
   const char *name;
   int count;
-  atomic_int idle_count;  // These two are written under the mutex, and read without it as hints.
-  atomic_int backlog;
-  tr_mutex_t mutex;  // Guards the rest.
-  tr_condition_t progress;
+  atomic_int idle_count;  // Written under the mutex, and read without it as a hint.
+  atomic_int backlog;     // The length of `shared`. Written under the mutex, and read without it as a hint.
+  tr_mutex_t mutex;
+  tr_condition_t progress;  // A stream has become idle during a drain, or has ended a waiter's wait.
+
+  // Guarded by the mutex:
   tr_list_t idle;  // The most recently active first, since its caches are warm.
   tr_work_queue_t shared;
   bool is_draining;
@@ -55,29 +68,59 @@ void tr_thread_prepare_for_kernels(void) {
   omp_set_num_threads(1);
 }
 
-// Takes the stream's whole queue, or else one item of the shared one. NULL means stop.
+// The stream has run all the work that it has taken. The oldest waiter whose wait ends gets the kept error.
+static void wake_waiters_locked(tr_stream_t *stream) {
+  for (tr_list_t *link; (link = tr_list_first(&stream->waiters));) {
+    waiter_t *waiter = TR_CONTAINER_OF(link, waiter_t, link);
+    if (waiter->last) return;
+    waiter->error = stream->first_error;
+    stream->first_error = TR_OK;
+    tr_list_unlink(link);
+    tr_broadcast(&stream->group->progress);
+  }
+}
+
+// Takes the whole queue, unless a thread is waiting. Then it takes one item, so that the wait can end right after the
+// work that it is for.
+static tr_work_t *take_own_work_locked(tr_stream_t *stream) {
+  tr_work_t *work = tr_work_pop(&stream->queue);
+  if (tr_list_is_empty(&stream->waiters)) {
+    stream->queue.first = NULL;
+    return work;
+  }
+  work->next = NULL;
+  TR_LIST_FOR_EACH (link, &stream->waiters) {
+    waiter_t *waiter = TR_CONTAINER_OF(link, waiter_t, link);
+    if (waiter->last == work) waiter->last = NULL;
+  }
+  return work;
+}
+
+// Returns a chain of work from the stream's own queue, or one item of the shared queue. NULL tells the stream to stop.
 static tr_work_t *await_work(tr_stream_t *stream) {
   tr_streams_t *group = stream->group;
   tr_lock(&group->mutex);
+  stream->is_running = false;
+  wake_waiters_locked(stream);
   tr_work_t *work = NULL;
   while (!work && !group->is_stopping) {
-    if (stream->queue.first && !(stream->has_had_its_turn && group->shared.first)) {
-      work = stream->queue.first;
-      stream->queue.first = NULL;
-      stream->has_had_its_turn = true;
+    if (stream->queue.first && !(stream->took_own_queue && group->shared.first)) {
+      work = take_own_work_locked(stream);
+      stream->took_own_queue = true;
     } else if (group->shared.first) {
       work = tr_work_pop(&group->shared);
-      stream->has_had_its_turn = false;
+      stream->took_own_queue = false;
       work->next = NULL;
       group->backlog--;
     } else {
       tr_list_prepend(&group->idle, &stream->idle_link);
       group->idle_count++;
-      stream->has_had_its_turn = false;
+      stream->took_own_queue = false;
       if (group->is_draining) tr_broadcast(&group->progress);
       while (stream->idle_link.next) tr_wait(&stream->wake, &group->mutex);
     }
   }
+  stream->is_running = work != NULL;
   tr_unlock(&group->mutex);
   return work;
 }
@@ -125,6 +168,7 @@ tr_status_t tr_streams_create(tr_streams_options_t options, tr_streams_t **out_s
   while (!error && group->count < options.count) {
     tr_stream_t *stream = &group->streams[group->count];
     stream->group = group;
+    tr_list_init(&stream->waiters);
     error = pthread_create(&stream->thread, &attributes, serve, stream);
     group->count += !error;
   }
@@ -207,29 +251,22 @@ void tr_stream_report(tr_stream_t *stream, tr_status_t status) {
   tr_unlock(&stream->group->mutex);
 }
 
-typedef struct {
-  tr_work_t work;
-  tr_stream_t *stream;
-  bool is_reached;
-  tr_status_t error;
-} marker_t;
-
-static void reach_marker(tr_work_t *work) {
-  marker_t *marker = TR_CONTAINER_OF(work, marker_t, work);
-  tr_stream_t *stream = marker->stream;
+tr_status_t tr_stream_kept_error(tr_stream_t *stream) {
   tr_lock(&stream->group->mutex);
-  marker->error = stream->first_error;
-  stream->first_error = TR_OK;
-  marker->is_reached = true;
-  tr_broadcast(&stream->group->progress);
+  tr_status_t error = tr_status_clone(stream->first_error);
   tr_unlock(&stream->group->mutex);
+  return error;
 }
 
-tr_status_t tr_stream_block_until_done(tr_stream_t *stream) {
-  marker_t marker = {.work.run = reach_marker, .stream = stream};
-  tr_stream_enqueue(stream, &marker.work);
-  tr_lock(&stream->group->mutex);
-  while (!marker.is_reached) tr_wait(&stream->group->progress, &stream->group->mutex);
-  tr_unlock(&stream->group->mutex);
-  return marker.error;
+tr_status_t tr_stream_block_until_done(tr_stream_t *stream, int64_t deadline) {
+  tr_streams_t *group = stream->group;
+  tr_lock(&group->mutex);
+  waiter_t waiter = {.last = stream->queue.first ? stream->queue.last : NULL};
+  tr_list_append(&stream->waiters, &waiter.link);
+  if (!stream->is_running) wake_waiters_locked(stream);
+  while (waiter.link.next && tr_now() < deadline) tr_wait_until(&group->progress, &group->mutex, deadline);
+  bool has_expired = tr_list_unlink(&waiter.link);
+  tr_unlock(&group->mutex);
+  return has_expired ? tr_error(TR_DEADLINE_EXCEEDED, "the timeout has passed while earlier work was running")
+                     : waiter.error;
 }

@@ -47,7 +47,7 @@ static void a_stream_runs_its_queue_in_order(TR_UNUSED void **state) {
     jobs[i] = (job_t){{.run = note_number}, &log, i};
     tr_stream_enqueue(stream, &jobs[i].work);
   }
-  assert_ok(tr_stream_block_until_done(stream));
+  assert_ok(tr_stream_block_until_done(stream, TR_NEVER));
   assert_int_equal(log.done_count, JOB_COUNT);
   for (int i = 0; i < JOB_COUNT; i++) assert_int_equal(log.order[i], i);
   tr_streams_destroy(log.streams);
@@ -63,10 +63,62 @@ static void the_first_error_is_kept_until_it_is_returned(TR_UNUSED void **state)
   tr_stream_t *stream = start(&log, 1, 0);
   job_t jobs[] = {{{.run = report_number}, &log, 1}, {{.run = report_number}, &log, 2}};
   for (size_t i = 0; i < TR_COUNT_OF(jobs); i++) tr_stream_enqueue(stream, &jobs[i].work);
-  assert_fails(tr_stream_block_until_done(stream), TR_INTERNAL, "job 1");
+  assert_fails(tr_stream_block_until_done(stream, TR_NEVER), TR_INTERNAL, "job 1");
   assert_int_equal(log.done_count, 2);
-  assert_ok(tr_stream_block_until_done(stream));
+  assert_ok(tr_stream_kept_error(stream));
+  assert_ok(tr_stream_block_until_done(stream, TR_NEVER));
   tr_streams_destroy(log.streams);
+}
+
+static void an_idle_stream_is_done_even_after_the_deadline(TR_UNUSED void **state) {
+  log_t log = {0};
+  tr_stream_t *stream = start(&log, 1, 0);
+  assert_ok(tr_stream_block_until_done(stream, 0));
+  tr_stream_report(stream, tr_error(TR_INTERNAL, "kept"));
+  assert_fails(tr_stream_kept_error(stream), TR_INTERNAL, "kept");
+  assert_fails(tr_stream_block_until_done(stream, 0), TR_INTERNAL, "kept");
+  tr_streams_destroy(log.streams);
+}
+
+static void a_wait_that_expires_leaves_the_work_and_the_error(TR_UNUSED void **state) {
+  log_t log = {0};
+  tr_stream_t *stream = start(&log, 1, 0);
+  job_t jobs[] = {{{.run = report_number}, &log, 1}, {{.run = wait_at_gate}, &log, 0}, {{.run = note_number}, &log, 2}};
+  for (size_t i = 0; i < TR_COUNT_OF(jobs); i++) tr_stream_enqueue(stream, &jobs[i].work);
+  assert_fails(tr_stream_block_until_done(stream, 0), TR_DEADLINE_EXCEEDED, "timeout");
+  assert_fails(tr_stream_block_until_done(stream, tr_deadline_after(1, TR_MILLISECOND)), TR_DEADLINE_EXCEEDED, "");
+  test_gate_open(&log.gate);
+  assert_fails(tr_stream_block_until_done(stream, TR_NEVER), TR_INTERNAL, "job 1");
+  assert_int_equal(log.done_count, 2);
+  tr_streams_destroy(log.streams);
+}
+
+static test_gate_t wait_has_begun;
+
+// A wait first reads the clock when it has noted which work it is for.
+static int64_t clock_that_tells_of_the_wait(void) {
+  test_gate_open(&wait_has_begun);
+  return tr_read_clock(CLOCK_MONOTONIC);
+}
+
+static void enqueue_next_job_during_the_wait(tr_work_t *work) {
+  test_gate_wait(&wait_has_begun);
+  tr_stream_enqueue(tr_stream_current(), &job_of(work)[1].work);
+}
+
+static void a_wait_does_not_include_later_work(TR_UNUSED void **state) {
+  log_t log = {0};
+  tr_clock_replacement = clock_that_tells_of_the_wait;
+  tr_stream_t *stream = start(&log, 1, 0);
+  job_t jobs[] = {{{.run = enqueue_next_job_during_the_wait}, &log, 0}, {{.run = wait_at_gate}, &log, 0}};
+  job_t awaited = {{.run = note_number}, &log, 1};
+  tr_stream_enqueue(stream, &jobs[0].work);
+  tr_stream_enqueue(stream, &awaited.work);
+  tr_status_t status = tr_stream_block_until_done(stream, tr_read_clock(CLOCK_MONOTONIC) + 30 * TR_SECOND);
+  test_gate_open(&log.gate);
+  tr_streams_destroy(log.streams);
+  tr_clock_replacement = NULL;
+  assert_ok(status);
 }
 
 static void inspect_thread(tr_work_t *work) {
@@ -124,7 +176,7 @@ static void unordered_work_does_not_wait_for_a_busy_stream(TR_UNUSED void **stat
   job_t jobs[] = {{{.run = wait_at_gate}, &log, 0}, {{.run = open_gate}, &log, 0}};
   tr_stream_enqueue(busy, &jobs[0].work);
   while (!tr_streams_offer(log.streams, &jobs[1].work)) sched_yield();
-  assert_ok(tr_stream_block_until_done(busy));
+  assert_ok(tr_stream_block_until_done(busy, TR_NEVER));
   tr_streams_destroy(log.streams);
 }
 
@@ -147,6 +199,9 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       leak_checked_test(a_stream_runs_its_queue_in_order),
       leak_checked_test(the_first_error_is_kept_until_it_is_returned),
+      leak_checked_test(an_idle_stream_is_done_even_after_the_deadline),
+      leak_checked_test(a_wait_that_expires_leaves_the_work_and_the_error),
+      leak_checked_test(a_wait_does_not_include_later_work),
       leak_checked_test(a_stream_flushes_denormals_and_rounds_to_nearest),
       leak_checked_test(a_stream_has_the_stack_that_was_asked_for),
       leak_checked_test(destroying_drains_even_work_that_work_submits),
