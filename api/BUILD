@@ -2,7 +2,7 @@ load("//tools:layers.bzl", "visible_from")
 
 cc_library(
     name = "api",
-    srcs = glob(["**/*.c"]),
+    srcs = glob(["**/*.c"]) + ["//graph/model:files"],
     hdrs = glob(["**/*.h"]),
     # To a program the failure behind a status is opaque, so the public type and the private one can be the same.
     defines = ["tryst_failure=tr_failure"],

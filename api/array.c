@@ -1,6 +1,6 @@
 #include "api/array.h"
 
-#include "api/files.h"
+#include "io/files/user_files.h"
 #include "base/alloc.h"
 #include "tensor/coerce.h"
 #include "tensor/elements.h"

@@ -1,6 +1,6 @@
 // Makes a user's value fit the tensor of a graph that it is fed to.
 #include "api/array.h"
-#include "api/files.h"
+#include "io/files/user_files.h"
 #include "api/graph.h"
 #include "graph/placeholder.h"
 #include "tensor/coerce.h"

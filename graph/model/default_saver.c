@@ -1,6 +1,6 @@
 // A MetaGraph may come without a saver, as TF Hub's modules do. TensorFlow then restores the variables of its
 // collection "variables" by their names. This adds the nodes that do so.
-#include "api/model.h"
+#include "graph/model/meta_graph.h"
 #include "api/nodes.h"
 #include "graph/graph_def.h"
 #include "tensor/proto.h"

@@ -1,4 +1,4 @@
-#include "api/files.h"
+#include "io/files/user_files.h"
 
 #include <errno.h>
 #include <libgen.h>

@@ -6,8 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "api/files.h"
-#include "api/model.h"
+#include "io/files/user_files.h"
+#include "graph/model/meta_graph.h"
 #include "proto/scanner.h"
 #include "proto/text_format.h"
 #include "tensor/wire.h"

@@ -1,7 +1,7 @@
 // The signatures of a saved model: names for the tensors that it takes and gives.
 #include <stdlib.h>
 
-#include "api/model.h"
+#include "graph/model/meta_graph.h"
 #include "api/nodes.h"
 
 // Ports and signatures both start with their name.

@@ -1,6 +1,6 @@
 // Copies a saver's restore op into one that needs no feed and, unless the files are shared, no file. The saver itself
 // stays as it is, for users to save and restore where they like.
-#include "api/model.h"
+#include "graph/model/meta_graph.h"
 #include "api/nodes.h"
 #include "graph/graph_def.h"
 #include "io/checkpoint/bundle.h"

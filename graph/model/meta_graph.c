@@ -1,8 +1,8 @@
-#include "api/model.h"
+#include "graph/model/meta_graph.h"
 
 #include <unistd.h>
 
-#include "api/files.h"
+#include "io/files/user_files.h"
 #include "api/nodes.h"
 
 const tr_flag_t tr_model_flags[] = {

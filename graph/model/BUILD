@@ -1,0 +1,8 @@
+filegroup(
+    name = "files",
+    srcs = glob([
+        "*.c",
+        "*.h",
+    ]),
+    visibility = ["//api:__pkg__"],
+)
