@@ -1,0 +1,3 @@
+#pragma once
+
+#include "io/files/user_files.h"
