@@ -2,21 +2,23 @@ load("//tools:layers.bzl", "visible_from")
 
 cc_library(
     name = "api",
-    srcs = glob(["**/*.c"]) + ["//graph/model:files"],
+    srcs = glob(["**/*.c"]),
     hdrs = glob(["**/*.h"]),
-    # To a program the failure behind a status is opaque, so the public type and the private one can be the same.
+    # Programs cannot look inside a status, so tryst_status_t can be the same type as tr_status_t.
     defines = ["tryst_failure=tr_failure"],
     visibility = visible_from("api") + ["//:__pkg__"],
     deps = [
-        "//services/eager",
+        "//graph/model",
         "//graph/passes",
         "//include:tryst",
-        "//kernels",
         "//io/checkpoint",
+        "//io/files",
+        "//kernels",
         "//kernels/plugin",
         "//proto:services",
         "//rpc/link",
         "//server",
+        "//services/eager",
     ],
     alwayslink = True,
 )

@@ -1,5 +1,7 @@
 // Attrs as people type them: 3, 0.5, true, SAME, float, [?, 2], a function's name, a literal, and lists of these.
-#include "api/nodes.h"
+#include "api/attr_text.h"
+
+#include "graph/model/node_defs.h"
 #include "proto/scanner.h"
 #include "tensor/literal.h"
 #include "tensor/proto.h"

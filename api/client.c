@@ -50,7 +50,7 @@ tryst_status_t tryst_embed(const tryst_graph_t *graph, tryst_list_t options, try
   TR_TRY(tr_server_options_from_flags(&arguments, &server_options));
   TR_TRY(tr_security_from_flags(&arguments, &client->security, &server_options));
   TR_TRY(tr_flag_list(&arguments, "task", &client->arena, &tasks));
-  TR_TRY(tr_embedded_start(graph ? graph->def : NULL, tasks, server_options, &client->embedded));
+  TR_TRY(tr_embedded_start(graph ? graph->model.def : NULL, tasks, server_options, &client->embedded));
   TR_TRY(connect_to(client, tr_str(client->embedded.addresses[0])));
   *out_client = TR_TAKE(client);
   return TR_OK;

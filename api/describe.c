@@ -95,14 +95,14 @@ static tr_status_t draw(description_t *job, const Tryst__V1__GraphSurvey *survey
     TR_TRY(tr_graph_resolve_output(job->graph, arguments->given[i].value, &tensor));
     TR_PUSH(&job->arena, &targets, tensor);
   }
-  const tr_ports_t *outputs = &job->graph->signature.outputs;
+  const tr_tensor_infos_t *outputs = &job->graph->model.signature.outputs;
   bool is_chosen = targets.count;
   for (int i = 0; !is_chosen && i < outputs->count; i++) TR_PUSH(&job->arena, &targets, outputs->items[i].tensor);
   is_chosen = targets.count;
   for (size_t i = 0; !is_chosen && i < survey->n_outputs; i++)
     TR_PUSH(&job->arena, &targets, survey->outputs[i]->tensor);
   TR_PUSH(&job->arena, &targets, NULL);
-  return tr_graph_draw(job->graph, &job->cluster, targets.items, &job->arena, &job->text);
+  return tr_graph_draw(&job->graph->model, &job->cluster, targets.items, &job->arena, &job->text);
 }
 
 static tr_status_t describe(void *context) {
@@ -115,7 +115,7 @@ static tr_status_t describe(void *context) {
       is_drawing || !(tr_flag(arguments, "cluster") || tr_flag(arguments, "step") || tr_flag(arguments, "fetch")),
       "--cluster, --step and --fetch have no effect without --dot");
   Tryst__V1__GraphSurvey survey;
-  tr_graph_survey(job->graph, &job->arena, &survey);
+  tr_graph_survey(&job->graph->model, &job->arena, &survey);
   if (is_drawing) return draw(job, &survey);
   if (tr_flag(arguments, "json")) {
     tr_message_to_json(&survey, &job->text);

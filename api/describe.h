@@ -7,8 +7,8 @@
 
 extern const tr_flag_t tr_describe_flags[];
 
-void tr_graph_survey(const tryst_graph_t *graph, tr_arena_t *arena, Tryst__V1__GraphSurvey *out_survey);
+void tr_graph_survey(const tr_model_t *model, tr_arena_t *arena, Tryst__V1__GraphSurvey *out_survey);
 
 // Draws, in Graphviz's language, how a master would cut up the step that runs `targets`.
-tr_status_t tr_graph_draw(const tryst_graph_t *graph, const tr_cluster_t *cluster, tryst_list_t targets,
-                          tr_arena_t *arena, tr_buf_t *out_text);
+tr_status_t tr_graph_draw(const tr_model_t *model, const tr_cluster_t *cluster, tryst_list_t targets, tr_arena_t *arena,
+                          tr_buf_t *out_text);

@@ -9,15 +9,15 @@
 #include "monitor/text.h"
 
 // The passes of a master without a device. Unlike its partitions, `out_step` still shows the edges as numbers.
-static tr_status_t cut_up(const tryst_graph_t *graph, const tr_cluster_t *cluster, tryst_list_t targets,
-                          tr_arena_t *arena, tr_graph_t *out_step) {
-  tr_graph_t whole = *out_step = (tr_graph_t){.arena = arena, .ops = &graph->ops, .library = &graph->library};
+static tr_status_t cut_up(const tr_model_t *model, const tr_cluster_t *cluster, tryst_list_t targets, tr_arena_t *arena,
+                          tr_graph_t *out_step) {
+  tr_graph_t whole = *out_step = (tr_graph_t){.arena = arena, .ops = model->ops, .library = &model->library};
   bool *is_visible = memset(tr_arena_alloc(arena, (size_t)cluster->tasks.count), true, (size_t)cluster->tasks.count);
   tr_placement_t placement = {cluster, is_visible, tr_choose_default_task(cluster, is_visible), .is_soft = true};
-  TR_TRY(tr_graph_import(&whole, &(tr_index_t){0}, graph->def));
+  TR_TRY(tr_graph_import(&whole, &(tr_index_t){0}, model->def));
   TR_TRY(tr_graph_place(&whole, &placement, arena));
   tr_signature_t signature = {.targets = {targets, (int32_t)tr_list_length(targets)}};
-  TR_TRY(tr_graph_extract(&whole, &graph->names, &signature, out_step, NULL));
+  TR_TRY(tr_graph_extract(&whole, &model->names, &signature, out_step, NULL));
   bool has_new_nodes;
   TR_TRY(tr_graph_lower(out_step, &has_new_nodes));
   TR_TRY(tr_graph_check_runnable(out_step));
@@ -69,10 +69,10 @@ static void write_edges(const tr_graph_t *graph, tr_buf_t *dot) {
   }
 }
 
-tr_status_t tr_graph_draw(const tryst_graph_t *graph, const tr_cluster_t *cluster, tryst_list_t targets,
-                          tr_arena_t *arena, tr_buf_t *out_text) {
+tr_status_t tr_graph_draw(const tr_model_t *model, const tr_cluster_t *cluster, tryst_list_t targets, tr_arena_t *arena,
+                          tr_buf_t *out_text) {
   tr_graph_t step;
-  TR_TRY(cut_up(graph, cluster, targets, arena, &step));
+  TR_TRY(cut_up(model, cluster, targets, arena, &step));
   tr_ints_t *by_task = TR_ARENA_NEW(arena, tr_ints_t, cluster->tasks.count);
   for (int32_t id = 0; id < step.nodes.count; id++) TR_PUSH(arena, &by_task[tr_graph_node(&step, id)->task], id);
   tr_buf_printf(out_text, "digraph partitions {\n  node [shape=box];\n");

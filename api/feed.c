@@ -1,8 +1,8 @@
 // Makes a user's value fit the tensor of a graph that it is fed to.
 #include "api/array.h"
-#include "io/files/user_files.h"
 #include "api/graph.h"
 #include "graph/placeholder.h"
+#include "io/files/user_files.h"
 #include "tensor/coerce.h"
 
 static tr_status_t read_value(const char *value, tr_dtype_t dtype, tryst_array_t **out_array) {
@@ -27,7 +27,7 @@ tryst_status_t tryst_graph_read_feed(const tryst_graph_t *graph, const char *nam
   const char *tensor;
   tr_tensor_type_t type;
   TR_TRY(tr_graph_resolve_input(graph, name, &tensor));
-  TR_TRY(tr_graph_tensor_type(graph, tensor, &type));
+  TR_TRY(tr_model_tensor_type(&graph->model, tensor, &type));
   TR_AUTO(array) *array = NULL;
   TR_TRY(read_value(value, type.dtype, &array));
   TR_TRY(tr_placeholder_check(type.shape, &array->tensor));

@@ -4,6 +4,7 @@
 #include "api/nodes.h"
 #include "graph/cluster.h"
 #include "graph/graph_def.h"
+#include "graph/model/node_defs.h"
 
 typedef struct {
   tryst_graph_t *graph;
@@ -12,7 +13,7 @@ typedef struct {
   const char *op;
   tryst_list_t inputs;
   tryst_list_t attrs;
-  const tryst_array_t *constant;  // Stands for the three before it.
+  const tryst_array_t *constant;  // If set, the node is a Const of this value, without inputs or other attrs.
 } addition_t;
 
 // The master wants control inputs last.
@@ -22,29 +23,29 @@ static tr_status_t read_inputs(const addition_t *addition, char **out_inputs, tr
   size_t control_start = tr_list_length(addition->inputs);
   for (tryst_list_t input = addition->inputs; input && *input; input++) {
     if (**input == '^') {
-      TR_TRY(tr_graph_find_def(graph, *input, &(Tensorflow__NodeDef *){0}, &(int32_t){0}));
-      out_inputs[--control_start] = tr_arena_strdup(&graph->arena, tr_str(*input));
+      TR_TRY(tr_model_find_node(&graph->model, *input, &(Tensorflow__NodeDef *){0}, &(int32_t){0}));
+      out_inputs[--control_start] = tr_arena_strdup(&graph->model.arena, tr_str(*input));
       continue;
     }
     const char *tensor;
     tr_tensor_type_t type;
     TR_TRY(tr_graph_resolve_output(graph, *input, &tensor));
-    TR_TRY(tr_graph_tensor_type(graph, tensor, &type));
-    out_inputs[*out_data_count] = tr_arena_strdup(&graph->arena, tr_str(tensor));
+    TR_TRY(tr_model_tensor_type(&graph->model, tensor, &type));
+    out_inputs[*out_data_count] = tr_arena_strdup(&graph->model.arena, tr_str(tensor));
     out_dtypes[(*out_data_count)++] = type.dtype;
   }
   return TR_OK;
 }
 
 static tr_status_t describe(const addition_t *addition, Tensorflow__NodeDef **out_def) {
-  tr_arena_t *arena = &addition->graph->arena;
+  tr_arena_t *arena = &addition->graph->model.arena;
   if (addition->constant) {
     Tensorflow__TensorProto *value;
     TR_TRY(tr_tensor_copy_to_proto(&addition->constant->tensor, arena, &value));
     *out_def = tr_constant_def(arena, "", value, "");
     return TR_OK;
   }
-  const tr_op_t *op = tr_graph_find_op(addition->graph, addition->op);
+  const tr_op_t *op = tr_model_find_op(&addition->graph->model, addition->op);
   if (!op) return tr_error(TR_NOT_FOUND, "there is no op or function of that name");
   size_t input_count = tr_list_length(addition->inputs);
   char **inputs = TR_ARENA_NEW(arena, char *, input_count);
@@ -64,20 +65,20 @@ static tr_status_t add_node(void *context) {
   tryst_graph_t *graph = addition->graph;
   const char *device = addition->device ? addition->device : "";
   TR_REQUIRE(*addition->name && !strpbrk(addition->name, ":^"), "a name cannot be empty, or have a ':' or a '^'");
-  if (tr_index_get(&graph->names, tr_str(addition->name)) >= 0)
+  if (tr_index_get(&graph->model.names, tr_str(addition->name)) >= 0)
     return tr_error(TR_ALREADY_EXISTS, "the graph has a node of that name");
-  TR_REQUIRE(graph->def->n_node < TR_MAX_NODES, "the graph has reached the limit of %d nodes", TR_MAX_NODES);
+  TR_REQUIRE(graph->model.def->n_node < TR_MAX_NODES, "the graph has reached the limit of %d nodes", TR_MAX_NODES);
   TR_TRY(tr_device_spec_parse(device, &(tr_device_spec_t){0}));
   Tensorflow__NodeDef *def;
   TR_TRY(describe(addition, &def));
-  def->name = tr_arena_strdup(&graph->arena, tr_str(addition->name));
-  def->device = tr_arena_strdup(&graph->arena, tr_str(device));
-  tr_graph_append(graph, def);
+  def->name = tr_arena_strdup(&graph->model.arena, tr_str(addition->name));
+  def->device = tr_arena_strdup(&graph->model.arena, tr_str(device));
+  tr_model_append(&graph->model, def);
   return TR_OK;
 }
 
 static tr_status_t add(addition_t addition) {
-  tr_status_t status = tr_arena_guard(&addition.graph->arena, add_node, &addition);
+  tr_status_t status = tr_arena_guard(&addition.graph->model.arena, add_node, &addition);
   return tr_status_annotate(status, "node '%s' (%s)", addition.name, addition.op);
 }
 

@@ -1,8 +1,7 @@
 #include "api/nodes.h"
 
-#include "graph/graph_def.h"
+#include "api/attr_text.h"
 #include "graph/validate.h"
-#include "tensor/proto.h"
 
 static tr_attr_t *new_attr(tr_arena_t *arena, tr_node_t *node, const char *name, tr_attr_kind_t kind) {
   return tr_node_new_attr(&(tr_graph_t){.arena = arena}, node, name, kind);
@@ -106,28 +105,4 @@ tr_status_t tr_node_describe(tr_arena_t *arena, const tr_op_t *op, tryst_list_t 
                tr_dtype_name(inputs[i]));
   }
   return TR_OK;
-}
-
-Tensorflow__NodeDef *tr_constant_def(tr_arena_t *arena, const char *name, Tensorflow__TensorProto *value,
-                                     const char *device) {
-  tr_node_t node = {.name = name, .op_name = "Const"};
-  new_attr(arena, &node, "dtype", TR_ATTR_KIND(TYPE))->type = value->dtype;
-  new_attr(arena, &node, "value", TR_ATTR_KIND(TENSOR))->tensor = value;
-  return tr_node_export(&(tr_graph_t){.arena = arena}, &node, device);
-}
-
-Tensorflow__NodeDef *tr_string_constant_def(tr_arena_t *arena, const char *name, const char *value,
-                                            const char *device) {
-  Tensorflow__TensorProto *scalar = tr_message_new(&tensorflow__tensor_proto__descriptor, arena);
-  scalar->dtype = TENSORFLOW__DATA_TYPE__DT_STRING;
-  scalar->string_val = TR_ARENA_NEW(arena, ProtobufCBinaryData, 1);
-  scalar->string_val[scalar->n_string_val++] = tr_bytes_of_str(tr_str(value));
-  return tr_constant_def(arena, name, scalar, device);
-}
-
-tr_status_t tr_tensor_copy_to_proto(const tr_tensor_t *tensor, tr_arena_t *arena, Tensorflow__TensorProto **out_proto) {
-  TR_AUTO_ARENA scratch = {0};
-  Tensorflow__TensorProto *borrowing;
-  TR_TRY(tr_tensor_to_proto(tensor, &scratch, &borrowing));
-  return tr_message_copy(borrowing, arena, out_proto);
 }

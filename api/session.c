@@ -22,9 +22,9 @@ static tr_status_t create_on_master(tryst_session_t *session, const tr_arguments
   config.allow_soft_placement = !tr_flag(arguments, "strict-placement");
   config.log_device_placement = tr_flag(arguments, "log-placement") != NULL;
   // Restoring a model must not overwrite what other sessions keep under the same names.
-  config.isolate_session_state = tr_flag(arguments, "isolate") || session->graph->setup.count;
+  config.isolate_session_state = tr_flag(arguments, "isolate") || session->graph->model.setup_nodes.count;
   Tensorflow__CreateSessionRequest request = TENSORFLOW__CREATE_SESSION_REQUEST__INIT;
-  request.graph_def = session->graph->def;
+  request.graph_def = session->graph->model.def;
   request.config = &config;
   Tensorflow__CreateSessionResponse *response = NULL;
   TR_TRY(tr_channel_call(session->client->channel, TR_MASTER_METHOD("CreateSession"), &request, deadline,
@@ -41,8 +41,8 @@ static tr_status_t run_node(tryst_session_t *session, const char *node, int64_t 
 }
 
 static tr_status_t set_up(tryst_session_t *session, int64_t deadline) {
-  for (int i = 0; i < session->graph->setup.count; i++) {
-    tr_status_t status = run_node(session, session->graph->setup.items[i], deadline);
+  for (int i = 0; i < session->graph->model.setup_nodes.count; i++) {
+    tr_status_t status = run_node(session, session->graph->model.setup_nodes.items[i], deadline);
     TR_TRY(tr_status_annotate(status, "setting up the model's variables and tables"));
   }
   return TR_OK;
@@ -83,7 +83,7 @@ void tryst_session_destroy(tryst_session_t *session) {
 }
 
 // The master names the placeholder that is not fed, but a user knows it by its name in the signature.
-static tr_status_t name_missing_input(const tr_ports_t *inputs, tr_status_t status) {
+static tr_status_t name_missing_input(const tr_tensor_infos_t *inputs, tr_status_t status) {
   static const char marker[] = "for placeholder tensor '";
   const char *found = strstr(tr_status_message(status), marker);
   if (!found) return status;
@@ -98,7 +98,7 @@ static tr_status_t name_missing_input(const tr_ports_t *inputs, tr_status_t stat
 
 tr_status_t tr_session_explain(const tryst_session_t *session, tr_status_t status) {
   if (!status) return TR_OK;
-  if (session->is_open) return name_missing_input(&session->graph->signature.inputs, status);
+  if (session->is_open) return name_missing_input(&session->graph->model.signature.inputs, status);
   tr_status_free(status);
   return tr_error(TR_CANCELLED, "the session has been closed");
 }

@@ -8,7 +8,7 @@ typedef Tryst__V1__GraphSurvey__Tensor entry_t;
 typedef TR_VECTOR(entry_t *) entries_t;
 
 typedef struct {
-  const tryst_graph_t *graph;
+  const tr_model_t *model;
   tr_arena_t *arena;
   tr_index_t device_positions;
   TR_VECTOR(Tryst__V1__GraphSurvey__Device *) devices;
@@ -23,7 +23,7 @@ static char *shape_text(tr_arena_t *arena, const Tensorflow__TensorShapeProto *s
   return tr_arena_strdup(arena, tr_str(TR_SHAPE_TEXT(((tr_shape_t){(int)shape->n_dim, dims}))));
 }
 
-static entry_t *describe_port(const surveyor_t *surveyor, const tr_port_t *port) {
+static entry_t *describe_port(const surveyor_t *surveyor, const tr_tensor_info_t *port) {
   entry_t *entry = tr_message_new(&tryst__v1__graph_survey__tensor__descriptor, surveyor->arena);
   entry->name = (char *)port->name;
   entry->tensor = (char *)port->tensor;
@@ -31,12 +31,12 @@ static entry_t *describe_port(const surveyor_t *surveyor, const tr_port_t *port)
   entry->shape = shape_text(surveyor->arena, port->shape);
   entry->has_default = port->has_default;
   Tensorflow__NodeDef *def = NULL;
-  tr_status_free(tr_graph_find_def(surveyor->graph, port->tensor, &def, &(int32_t){0}));
+  tr_status_free(tr_model_find_node(surveyor->model, port->tensor, &def, &(int32_t){0}));
   if (def) entry->op = def->op;
   return entry;
 }
 
-static entry_t **describe_ports(const surveyor_t *surveyor, const tr_ports_t *ports, size_t *out_count) {
+static entry_t **describe_ports(const surveyor_t *surveyor, const tr_tensor_infos_t *ports, size_t *out_count) {
   entry_t **entries = TR_ARENA_NEW(surveyor->arena, entry_t *, ports->count);
   for (int i = 0; i < ports->count; i++) entries[i] = describe_port(surveyor, &ports->items[i]);
   *out_count = (size_t)ports->count;
@@ -44,14 +44,14 @@ static entry_t **describe_ports(const surveyor_t *surveyor, const tr_ports_t *po
 }
 
 static void list_signatures(const surveyor_t *surveyor, Tryst__V1__GraphSurvey *survey) {
-  const tryst_graph_t *graph = surveyor->graph;
-  survey->signatures = TR_ARENA_NEW(surveyor->arena, Tryst__V1__GraphSurvey__Signature *, graph->signatures.count);
-  for (int i = 0; i < graph->signatures.count; i++) {
-    const tr_model_signature_t *signature = &graph->signatures.items[i];
+  const tr_model_t *model = surveyor->model;
+  survey->signatures = TR_ARENA_NEW(surveyor->arena, Tryst__V1__GraphSurvey__Signature *, model->signatures.count);
+  for (int i = 0; i < model->signatures.count; i++) {
+    const tr_model_signature_t *signature = &model->signatures.items[i];
     Tryst__V1__GraphSurvey__Signature *entry = survey->signatures[survey->n_signatures++] =
         tr_message_new(&tryst__v1__graph_survey__signature__descriptor, surveyor->arena);
     entry->name = (char *)signature->name;
-    entry->is_chosen = signature->name == graph->signature.name;
+    entry->is_chosen = signature->name == model->signature.name;
     entry->inputs = describe_ports(surveyor, &signature->inputs, &entry->n_inputs);
     entry->outputs = describe_ports(surveyor, &signature->outputs, &entry->n_outputs);
   }
@@ -60,22 +60,22 @@ static void list_signatures(const surveyor_t *surveyor, Tryst__V1__GraphSurvey *
 // A node that does not fit its op has no type here, and is listed among the missing ops.
 static entry_t *describe_node(const surveyor_t *surveyor, const Tensorflow__NodeDef *def) {
   tr_tensor_type_t type;
-  tr_status_free(tr_graph_tensor_type(surveyor->graph, def->name, &type));
+  tr_status_free(tr_model_tensor_type(surveyor->model, def->name, &type));
   const tr_attr_list_t *recorded =
       tr_attr_list(&(tr_node_t){.attrs = {def->attr, (int32_t)def->n_attr}}, "_output_shapes");
   if (!type.shape && recorded->n_shape) type.shape = recorded->shape[0];
-  return describe_port(surveyor, &(tr_port_t){def->name, def->name, type.dtype, type.shape,
-                                              strcmp(def->op, "PlaceholderWithDefault") == 0});
+  return describe_port(surveyor, &(tr_tensor_info_t){def->name, def->name, type.dtype, type.shape,
+                                                     strcmp(def->op, "PlaceholderWithDefault") == 0});
 }
 
 static void list_ends(const surveyor_t *surveyor, Tryst__V1__GraphSurvey *survey) {
-  const Tensorflow__GraphDef *def = surveyor->graph->def;
+  const Tensorflow__GraphDef *def = surveyor->model->def;
   bool *is_used = TR_ARENA_NEW(surveyor->arena, bool, def->n_node);
   for (size_t i = 0; i < def->n_node; i++) {
     for (size_t j = 0; j < def->node[i]->n_input; j++) {
       const char *input = def->node[i]->input[j];
       int32_t source =
-          tr_index_get(&surveyor->graph->names, tr_tensor_name_split(input + (*input == '^'), &(int32_t){0}));
+          tr_index_get(&surveyor->model->names, tr_tensor_name_split(input + (*input == '^'), &(int32_t){0}));
       if (source >= 0) is_used[source] = true;
     }
   }
@@ -114,10 +114,10 @@ static bool is_generic(const Tensorflow__NodeDef *def) {
 
 // NULL if the node can run, and empty if its op is unknown.
 static char *find_obstacle(const surveyor_t *surveyor, const Tensorflow__NodeDef *def) {
-  if (!tr_graph_find_op(surveyor->graph, def->op)) return "";
+  if (!tr_model_find_op(surveyor->model, def->op)) return "";
   if (is_generic(def)) return NULL;
   tr_node_t node;
-  tr_status_t status = tr_graph_view_node(surveyor->graph, def, surveyor->arena, &node);
+  tr_status_t status = tr_model_view_node(surveyor->model, def, surveyor->arena, &node);
   if (!status && !tr_node_calls_function(&node) && !tr_node_is_composite(&node))
     status = tr_graph_check_runnable(&(tr_graph_t){.nodes = {&(tr_node_t *){&node}, 1}});
   tr_str_t message = tr_str(tr_status_message(status));
@@ -146,19 +146,19 @@ static void check_nodes(surveyor_t *surveyor, Tensorflow__NodeDef *const *nodes,
   }
 }
 
-void tr_graph_survey(const tryst_graph_t *graph, tr_arena_t *arena, Tryst__V1__GraphSurvey *out_survey) {
-  surveyor_t surveyor = {.graph = graph, .arena = arena};
+void tr_graph_survey(const tr_model_t *model, tr_arena_t *arena, Tryst__V1__GraphSurvey *out_survey) {
+  surveyor_t surveyor = {.model = model, .arena = arena};
   tryst__v1__graph_survey__init(out_survey);
-  out_survey->format = (char *)graph->format;
-  out_survey->tags = (char **)graph->tags.items;
-  out_survey->n_tags = (size_t)graph->tags.count;
-  out_survey->functions = graph->library.functions.count;
+  out_survey->format = (char *)tr_model_format_name(model->format);
+  out_survey->tags = (char **)model->tags.items;
+  out_survey->n_tags = (size_t)model->tags.count;
+  out_survey->functions = model->library.functions.count;
   list_signatures(&surveyor, out_survey);
   list_ends(&surveyor, out_survey);
-  check_nodes(&surveyor, graph->def->node, graph->def->n_node);
+  check_nodes(&surveyor, model->def->node, model->def->n_node);
   // A model keeps functions that nothing calls, such as the GPU's form of a layer.
-  Tensorflow__GraphDef used = {.node = graph->def->node, .n_node = graph->def->n_node};
-  tr_graph_attach_library(&(tr_graph_t){.arena = arena, .ops = &graph->ops, .library = &graph->library}, &used);
+  Tensorflow__GraphDef used = {.node = model->def->node, .n_node = model->def->n_node};
+  tr_graph_attach_library(&(tr_graph_t){.arena = arena, .ops = model->ops, .library = &model->library}, &used);
   for (size_t i = 0; used.library && i < used.library->n_function; i++)
     check_nodes(&surveyor, used.library->function[i]->node_def, used.library->function[i]->n_node_def);
   out_survey->devices = surveyor.devices.items;

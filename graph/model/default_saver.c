@@ -1,29 +1,28 @@
-// A MetaGraph may come without a saver, as TF Hub's modules do. TensorFlow then restores the variables of its
-// collection "variables" by their names. This adds the nodes that do so.
-#include "graph/model/meta_graph.h"
-#include "api/nodes.h"
+#include "graph/model/default_saver.h"
+
 #include "graph/graph_def.h"
+#include "graph/model/node_defs.h"
 #include "tensor/proto.h"
 
 #define SCOPE "tryst_saver/"
 
-static void add_node(tryst_graph_t *graph, const tr_node_t *node, const char *device, char **inputs, size_t count) {
-  Tensorflow__NodeDef *def = tr_node_export(&(tr_graph_t){.arena = &graph->arena}, node, device);
-  def->input = tr_arena_copy(&graph->arena, inputs, count * sizeof *inputs);
+static void add_node(tr_model_t *model, const tr_node_t *node, const char *device, char **inputs, size_t count) {
+  Tensorflow__NodeDef *def = tr_node_export(&(tr_graph_t){.arena = &model->arena}, node, device);
+  def->input = tr_arena_copy(&model->arena, inputs, count * sizeof *inputs);
   def->n_input = count;
-  tr_graph_append(graph, def);
+  tr_model_append(model, def);
 }
 
 // Adds a vector of one string, and gives the node's name.
-static char *add_text(tryst_graph_t *graph, const char *scope, const char *name, const char *text) {
+static char *add_text(tr_model_t *model, const char *scope, const char *name, const char *text) {
   Tensorflow__NodeDef *def =
-      tr_string_constant_def(&graph->arena, tr_arena_printf(&graph->arena, "%s/%s", scope, name), text, "");
-  tr_def_attr(def, "value", TR_ATTR_KIND(TENSOR))->tensor->tensor_shape = tr_shape_to_proto(TR_SHAPE(1), &graph->arena);
-  tr_graph_append(graph, def);
+      tr_string_constant_def(&model->arena, tr_arena_printf(&model->arena, "%s/%s", scope, name), text, "");
+  tr_def_attr(def, "value", TR_ATTR_KIND(TENSOR))->tensor->tensor_shape = tr_shape_to_proto(TR_SHAPE(1), &model->arena);
+  tr_model_append(model, def);
   return def->name;
 }
 
-// As tr_slice_parse reads it.
+// Appends the slice to `*out_text` in the form that tr_slice_parse reads.
 static tr_status_t describe_slice(const Tensorflow__SaveSliceInfoDef *slice, tr_arena_t *arena, const char **out_text) {
   size_t rank = slice->n_full_shape;
   TR_REQUIRE(rank <= TR_MAX_RANK && slice->n_var_offset == rank && slice->n_var_shape == rank,
@@ -38,11 +37,11 @@ static tr_status_t describe_slice(const Tensorflow__SaveSliceInfoDef *slice, tr_
 }
 
 // The node that assigns the variable gets the name `scope`.
-static tr_status_t add_restore(tryst_graph_t *graph, const Tensorflow__VariableDef *variable, const char *scope) {
-  tr_arena_t *arena = &graph->arena;
+static tr_status_t add_restore(tr_model_t *model, const Tensorflow__VariableDef *variable, const char *scope) {
+  tr_arena_t *arena = &model->arena;
   tr_graph_t builder = {.arena = arena};
   Tensorflow__NodeDef *def;
-  TR_TRY(tr_graph_find_def(graph, variable->variable_name, &def, &(int32_t){0}));
+  TR_TRY(tr_model_find_node(model, variable->variable_name, &def, &(int32_t){0}));
   const tr_attr_t *dtype = tr_def_attr(def, "dtype", TR_ATTR_KIND(TYPE));
   TR_REQUIRE(dtype, "its node has no dtype");
   const Tensorflow__SaveSliceInfoDef *slice = variable->save_slice_info_def;
@@ -56,30 +55,30 @@ static tr_status_t add_restore(tryst_graph_t *graph, const Tensorflow__VariableD
   dtypes->list->type = tr_arena_copy(arena, &dtype->type, sizeof dtype->type);
   dtypes->list->n_type = 1;
   tr_node_set_attr(&builder, &restore, "dtypes", dtypes);
-  char *listing[] = {SCOPE "prefix", add_text(graph, scope, "name", slice ? slice->full_name : def->name),
-                     add_text(graph, scope, "slice", slice_text)};
-  add_node(graph, &restore, def->device, listing, TR_COUNT_OF(listing));
+  char *listing[] = {SCOPE "prefix", add_text(model, scope, "name", slice ? slice->full_name : def->name),
+                     add_text(model, scope, "slice", slice_text)};
+  add_node(model, &restore, def->device, listing, TR_COUNT_OF(listing));
 
   tr_node_t assign = {.name = scope, .op_name = variable->is_resource ? "AssignVariableOp" : "Assign"};
   tr_node_set_attr(&builder, &assign, variable->is_resource ? "dtype" : "T", dtype);
-  add_node(graph, &assign, def->device, (char *[]){def->name, (char *)restore.name}, 2);
+  add_node(model, &assign, def->device, (char *[]){def->name, (char *)restore.name}, 2);
   return TR_OK;
 }
 
-tr_status_t tr_graph_add_default_saver(tryst_graph_t *graph, const Tensorflow__CollectionDef__BytesList *variables,
+tr_status_t tr_model_add_default_saver(tr_model_t *model, const Tensorflow__CollectionDef__BytesList *variables,
                                        Tensorflow__SaverDef *out_saver) {
-  tr_arena_t *arena = &graph->arena;
-  TR_REQUIRE(tr_index_get(&graph->names, tr_str(SCOPE "prefix")) < 0, "the name '" SCOPE "prefix' is reserved");
-  tr_graph_append(graph, tr_string_constant_def(arena, SCOPE "prefix", "", ""));
+  tr_arena_t *arena = &model->arena;
+  TR_REQUIRE(tr_index_get(&model->names, tr_str(SCOPE "prefix")) < 0, "the name '" SCOPE "prefix' is reserved");
+  tr_model_append(model, tr_string_constant_def(arena, SCOPE "prefix", "", ""));
   char **assignments = TR_ARENA_NEW(arena, char *, variables->n_value);
   for (size_t i = 0; i < variables->n_value; i++) {
     Tensorflow__VariableDef *variable;
     TR_TRY(tr_message_unpack(&tensorflow__variable_def__descriptor, tr_str_of_bytes(variables->value[i]), arena,
                              &variable));
     assignments[i] = tr_arena_printf(arena, "^" SCOPE "%zu", i);
-    TR_TRY(tr_status_annotate(add_restore(graph, variable, assignments[i] + 1), "'%s'", variable->variable_name));
+    TR_TRY(tr_status_annotate(add_restore(model, variable, assignments[i] + 1), "'%s'", variable->variable_name));
   }
-  add_node(graph, &(tr_node_t){.name = SCOPE "restore", .op_name = "NoOp"}, "", assignments, variables->n_value);
+  add_node(model, &(tr_node_t){.name = SCOPE "restore", .op_name = "NoOp"}, "", assignments, variables->n_value);
   *out_saver = (Tensorflow__SaverDef){.filename_tensor_name = SCOPE "prefix", .restore_op_name = SCOPE "restore"};
   return TR_OK;
 }

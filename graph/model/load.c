@@ -1,4 +1,6 @@
-// Graphs to and from files. What a file holds is told by its content, since people name them freely.
+// A file's format is told from its contents and not from its name, since people name these files freely.
+#include "graph/model/load.h"
+
 #include <errno.h>
 #include <libgen.h>
 #include <limits.h>
@@ -6,8 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "io/files/user_files.h"
 #include "graph/model/meta_graph.h"
+#include "io/files/user_files.h"
 #include "proto/scanner.h"
 #include "proto/text_format.h"
 #include "tensor/wire.h"
@@ -15,9 +17,9 @@
 typedef const ProtobufCMessageDescriptor *message_type_t;
 
 typedef struct {
-  tryst_graph_t *graph;
-  const tr_arguments_t *arguments;
-  const char *path;  // NULL for bytes from elsewhere.
+  tr_model_t *model;
+  const tr_model_options_t *options;
+  const char *path;  // NULL if the bytes come from no file.
   tr_str_t bytes;
 } loading_t;
 
@@ -42,7 +44,7 @@ static bool is_text(const loading_t *loading) {
          !memchr(loading->bytes.data, '\x12', loading->bytes.size);
 }
 
-// The three messages have no field name in common.
+// GraphDef, MetaGraphDef and SavedModel have no field name in common.
 static message_type_t type_of_text(tr_str_t text) {
   static const message_type_t models[] = {&tensorflow__saved_model__descriptor,
                                           &tensorflow__meta_graph_def__descriptor};
@@ -79,7 +81,8 @@ static message_type_t type_of_binary(tr_str_t bytes) {
                                           : &tensorflow__graph_def__descriptor;
 }
 
-// The file's own links are not followed: in a cache of downloads, only its neighbours by name belong to it.
+// Resolves the folder, but not the file if it is a symbolic link. In a cache of downloads, the variables lie beside the
+// link and not beside its target.
 static tr_status_t absolute_path(tr_arena_t *arena, const char *path, char **out_path) {
   char folder[PATH_MAX];
   if (!realpath(dirname(tr_arena_strdup(arena, tr_str(path))), folder)) return tr_system_error(errno, "its folder");
@@ -89,37 +92,34 @@ static tr_status_t absolute_path(tr_arena_t *arena, const char *path, char **out
 
 static tr_status_t read_message(void *context) {
   const loading_t *loading = context;
-  tryst_graph_t *graph = loading->graph;
+  tr_model_t *model = loading->model;
+  const tr_model_options_t *options = loading->options;
   TR_TRY(refuse_other_formats(loading->bytes));
   bool has_text = is_text(loading);
   message_type_t type = has_text ? type_of_text(loading->bytes) : type_of_binary(loading->bytes);
   void *message;
-  TR_TRY((has_text ? tr_message_parse_text : tr_message_unpack)(type, loading->bytes, &graph->arena, &message));
+  TR_TRY((has_text ? tr_message_parse_text : tr_message_unpack)(type, loading->bytes, &model->arena, &message));
   if (type == &tensorflow__graph_def__descriptor) {
-    TR_REQUIRE(!tr_flag(loading->arguments, "signature") && !tr_flag(loading->arguments, "tags"),
-               "--signature and --tags are for a SavedModel or a MetaGraph, and this is a GraphDef");
-    return tr_graph_set_def(graph, message);
+    TR_REQUIRE(!options->signature && !options->tags,
+               "%s and %s are for a SavedModel or a MetaGraph, and this is a GraphDef", options->names.signature,
+               options->names.tags);
+    return tr_model_set_def(model, message);
   }
   char *path = NULL;
-  if (loading->path) TR_TRY(absolute_path(&graph->arena, loading->path, &path));
-  if (type == &tensorflow__meta_graph_def__descriptor)
-    return tr_graph_set_meta_graph(graph, message, path, loading->arguments);
-  return tr_graph_set_saved_model(graph, message, path ? dirname(path) : NULL, loading->arguments);
+  if (loading->path) TR_TRY(absolute_path(&model->arena, loading->path, &path));
+  if (type == &tensorflow__meta_graph_def__descriptor) return tr_model_set_meta_graph(model, message, path, options);
+  return tr_model_set_saved_model(model, message, path ? dirname(path) : NULL, options);
 }
 
-static tr_status_t parse(const char *path, tr_str_t bytes, tryst_list_t options, tryst_graph_t **out_graph) {
-  TR_AUTO_ARGUMENTS arguments = {0};
-  TR_TRY(tr_arguments_from_options(TR_FLAG_TABLES(tr_plugin_flags, tr_model_flags), options, &arguments));
-  TR_AUTO(graph) *graph = NULL;
-  TR_TRY(tr_graph_create(&arguments, &graph));
-  tr_status_t status = tr_arena_guard(&graph->arena, read_message, &(loading_t){graph, &arguments, path, bytes});
-  if (!status) *out_graph = TR_TAKE(graph);
-  return path ? tr_status_annotate(status, "%s", path) : status;
+static tr_status_t parse(tr_model_t *model, const char *path, tr_str_t bytes, tr_model_options_t options) {
+  if (!options.names.signature) options.names.signature = "signature";
+  if (!options.names.tags) options.names.tags = "tags";
+  if (!options.names.shared_files) options.names.shared_files = "shared_files";
+  return tr_arena_guard(&model->arena, read_message, &(loading_t){model, &options, path, bytes});
 }
 
-tryst_status_t tryst_graph_parse(const void *bytes, size_t size, tryst_list_t options, tryst_graph_t **out_graph) {
-  *out_graph = NULL;
-  return parse(NULL, (tr_str_t){size ? bytes : "", size}, options, out_graph);
+tr_status_t tr_model_parse(tr_model_t *model, tr_str_t bytes, tr_model_options_t options) {
+  return parse(model, NULL, bytes, options);
 }
 
 static tr_status_t find_saved_model(const char *folder, tr_arena_t *arena, const char **out_path) {
@@ -133,19 +133,11 @@ static tr_status_t find_saved_model(const char *folder, tr_arena_t *arena, const
   return tr_error(TR_NOT_FOUND, "%s: the folder has no saved_model.pb or saved_model.pbtxt", folder);
 }
 
-tryst_status_t tryst_graph_load(const char *path, tryst_list_t options, tryst_graph_t **out_graph) {
-  *out_graph = NULL;
+tr_status_t tr_model_load(tr_model_t *model, const char *path, tr_model_options_t options) {
   TR_AUTO_ARENA arena = {0};
   struct stat info;
   if (stat(path, &info) == 0 && S_ISDIR(info.st_mode)) TR_TRY(find_saved_model(path, &arena, &path));
   TR_AUTO_BUF bytes = {0};
   TR_TRY(tr_read_whole_file(path, &bytes));
-  return parse(path, tr_buf_str(&bytes), options, out_graph);
-}
-
-tryst_status_t tryst_graph_save(const tryst_graph_t *graph, const char *path) {
-  TR_AUTO_BUF bytes = {0};
-  tr_message_pack(graph->def, &bytes);
-  TR_TRY(tr_buf_status(&bytes));
-  return tr_write_whole_file(path, tr_buf_str(&bytes));
+  return tr_status_annotate(parse(model, path, tr_buf_str(&bytes), options), "%s", path);
 }

@@ -2,15 +2,12 @@
 
 #include <unistd.h>
 
+#include "graph/model/default_saver.h"
+#include "graph/model/node_defs.h"
+#include "graph/model/restore.h"
+#include "graph/model/signatures.h"
 #include "io/files/user_files.h"
-#include "api/nodes.h"
-
-const tr_flag_t tr_model_flags[] = {
-    {"signature", "NAME", "of a saved model; default: serving_default", 0},
-    {"tags", "TAG,TAG", "which graph of a SavedModel; default: serve, or the only one", 0},
-    {"shared-files", NULL, "have the tasks read a saved model's variables themselves", 0},
-    {0},
-};
+#include "proto/message.h"
 
 static const Tensorflow__CollectionDef *find_collection(const Tensorflow__MetaGraphDef *meta, const char *name) {
   for (size_t i = 0; i < meta->n_collection_def; i++) {
@@ -19,45 +16,45 @@ static const Tensorflow__CollectionDef *find_collection(const Tensorflow__MetaGr
   return NULL;
 }
 
-static bool set_up_with_collection(tryst_graph_t *graph, const Tensorflow__MetaGraphDef *meta, const char *name) {
+static bool set_up_with_collection(tr_model_t *model, const Tensorflow__MetaGraphDef *meta, const char *name) {
   const Tensorflow__CollectionDef *collection = find_collection(meta, name);
   if (!collection || !collection->node_list) return false;
   for (size_t i = 0; i < collection->node_list->n_value; i++)
-    TR_PUSH(&graph->arena, &graph->setup, collection->node_list->value[i]);
+    TR_PUSH(&model->arena, &model->setup_nodes, collection->node_list->value[i]);
   return true;
 }
 
-// Each generation of TensorFlow has recorded the op that fills tables in another place.
-static void set_up_tables(tryst_graph_t *graph, const Tensorflow__MetaGraphDef *meta) {
+// Each generation of TensorFlow records the op that fills tables in a different place.
+static void set_up_tables(tr_model_t *model, const Tensorflow__MetaGraphDef *meta) {
   for (size_t i = 0; i < meta->n_signature_def; i++) {
     const Tensorflow__SignatureDef *def = meta->signature_def[i]->value;
     if (strcmp(meta->signature_def[i]->key, "__saved_model_init_op") != 0) continue;
     if (!def || !def->n_outputs || !def->outputs[0]->value) continue;
-    TR_PUSH(&graph->arena, &graph->setup, def->outputs[0]->value->name);
+    TR_PUSH(&model->arena, &model->setup_nodes, def->outputs[0]->value->name);
     return;
   }
   static const char *const collections[] = {"saved_model_main_op", "legacy_init_op", "table_initializer"};
   for (size_t i = 0; i < TR_COUNT_OF(collections); i++) {
-    if (set_up_with_collection(graph, meta, collections[i])) return;
+    if (set_up_with_collection(model, meta, collections[i])) return;
   }
 }
 
-static bool has_checkpoint(tryst_graph_t *graph, const char *prefix) {
-  return access(tr_arena_printf(&graph->arena, "%s.index", prefix), F_OK) == 0;
+static bool has_checkpoint(tr_model_t *model, const char *prefix) {
+  return access(tr_arena_printf(&model->arena, "%s.index", prefix), F_OK) == 0;
 }
 
-static tr_status_t set_up_variables(tryst_graph_t *graph, const Tensorflow__MetaGraphDef *meta, const char *prefix,
-                                    const tr_arguments_t *arguments) {
+static tr_status_t set_up_variables(tr_model_t *model, const Tensorflow__MetaGraphDef *meta, const char *prefix,
+                                    const tr_model_options_t *options) {
   Tensorflow__SaverDef saver;
   tr_status_t status = TR_OK;
   if (meta->saver_def) {
     saver = *meta->saver_def;
   } else {
     const Tensorflow__CollectionDef *variables = find_collection(meta, "variables");
-    if (!variables || !variables->bytes_list || !has_checkpoint(graph, prefix)) return TR_OK;
-    status = tr_graph_add_default_saver(graph, variables->bytes_list, &saver);
+    if (!variables || !variables->bytes_list || !has_checkpoint(model, prefix)) return TR_OK;
+    status = tr_model_add_default_saver(model, variables->bytes_list, &saver);
   }
-  if (!status) status = tr_graph_set_checkpoint(graph, &saver, prefix, tr_flag(arguments, "shared-files") != NULL);
+  if (!status) status = tr_model_add_restore(model, &saver, prefix, options);
   return tr_status_annotate(status, "restoring the variables");
 }
 
@@ -68,27 +65,27 @@ static bool has_variables(const Tensorflow__GraphDef *def) {
   return false;
 }
 
-static tr_status_t locate_asset(tryst_graph_t *graph, const Tensorflow__AssetFileDef *asset, const char *folder) {
+static tr_status_t locate_asset(tr_model_t *model, const Tensorflow__AssetFileDef *asset, const char *folder) {
   TR_REQUIRE(asset->tensor_info, "asset '%s' names no tensor", asset->filename);
   Tensorflow__NodeDef *node;
-  TR_TRY(tr_status_annotate(tr_graph_find_def(graph, asset->tensor_info->name, &node, &(int32_t){0}), "asset '%s'",
+  TR_TRY(tr_status_annotate(tr_model_find_node(model, asset->tensor_info->name, &node, &(int32_t){0}), "asset '%s'",
                             asset->filename));
-  const char *path = tr_arena_printf(&graph->arena, "%s/assets/%s", folder, asset->filename);
-  *node = *tr_string_constant_def(&graph->arena, node->name, path, node->device);
+  const char *path = tr_arena_printf(&model->arena, "%s/assets/%s", folder, asset->filename);
+  *node = *tr_string_constant_def(&model->arena, node->name, path, node->device);
   return TR_OK;
 }
 
 // TensorFlow 1 lists the assets in a collection.
-static tr_status_t locate_assets(tryst_graph_t *graph, const Tensorflow__MetaGraphDef *meta, const char *folder) {
-  for (size_t i = 0; i < meta->n_asset_file_def; i++) TR_TRY(locate_asset(graph, meta->asset_file_def[i], folder));
+static tr_status_t locate_assets(tr_model_t *model, const Tensorflow__MetaGraphDef *meta, const char *folder) {
+  for (size_t i = 0; i < meta->n_asset_file_def; i++) TR_TRY(locate_asset(model, meta->asset_file_def[i], folder));
   const Tensorflow__CollectionDef *collection = find_collection(meta, "saved_model_assets");
   for (size_t i = 0; collection && collection->any_list && i < collection->any_list->n_value; i++) {
     const Tensorflow__CollectionDef__Any *any = collection->any_list->value[i];
     Tensorflow__AssetFileDef *asset = any->spelled_out_asset;
     if (!asset)
-      TR_TRY(tr_message_unpack(&tensorflow__asset_file_def__descriptor, tr_str_of_bytes(any->value), &graph->arena,
+      TR_TRY(tr_message_unpack(&tensorflow__asset_file_def__descriptor, tr_str_of_bytes(any->value), &model->arena,
                                &asset));
-    TR_TRY(locate_asset(graph, asset, folder));
+    TR_TRY(locate_asset(model, asset, folder));
   }
   return TR_OK;
 }
@@ -112,9 +109,10 @@ static bool has_exactly(const Tensorflow__MetaGraphDef *meta, tr_str_t tags) {
   return count == tag_count(meta);
 }
 
-static tr_status_t choose_by_tags(const Tensorflow__MetaGraphDef *const *metas, size_t count, const char *tags,
-                                  const Tensorflow__MetaGraphDef **out_meta) {
+static tr_status_t choose_by_tags(const Tensorflow__MetaGraphDef *const *metas, size_t count,
+                                  const tr_model_options_t *options, const Tensorflow__MetaGraphDef **out_meta) {
   TR_REQUIRE(count, "the SavedModel has no graph");
+  const char *tags = options->tags;
   TR_AUTO_BUF choices = {0};
   for (size_t i = 0; i < count; i++) {
     *out_meta = metas[i];
@@ -124,44 +122,44 @@ static tr_status_t choose_by_tags(const Tensorflow__MetaGraphDef *const *metas, 
       tr_buf_printf(&choices, "%s%s", j ? "," : "", metas[i]->meta_info_def->tags[j]);
     tr_buf_printf(&choices, "'");
   }
-  return tr_error(TR_NOT_FOUND, "no graph has the tags '%s'; --tags takes%.*s", tags ? tags : "serve",
+  return tr_error(TR_NOT_FOUND, "no graph has the tags '%s'; %s takes%.*s", tags ? tags : "serve", options->names.tags,
                   TR_STR_ARGS(tr_buf_str(&choices)));
 }
 
-static tr_status_t set_graph(tryst_graph_t *graph, const Tensorflow__MetaGraphDef *meta,
-                             const tr_arguments_t *arguments) {
-  TR_TRY(tr_graph_set_def(graph, meta->graph_def));
-  for (size_t i = 0; i < tag_count(meta); i++) TR_PUSH(&graph->arena, &graph->tags, meta->meta_info_def->tags[i]);
-  return tr_graph_set_signatures(graph, meta, tr_flag(arguments, "signature"));
+static tr_status_t set_graph(tr_model_t *model, const Tensorflow__MetaGraphDef *meta,
+                             const tr_model_options_t *options) {
+  TR_TRY(tr_model_set_def(model, meta->graph_def));
+  for (size_t i = 0; i < tag_count(meta); i++) TR_PUSH(&model->arena, &model->tags, meta->meta_info_def->tags[i]);
+  return tr_model_set_signatures(model, meta, options);
 }
 
-tr_status_t tr_graph_set_saved_model(tryst_graph_t *graph, const Tensorflow__SavedModel *model, const char *folder,
-                                     const tr_arguments_t *arguments) {
-  graph->format = "SavedModel";
+tr_status_t tr_model_set_saved_model(tr_model_t *model, const Tensorflow__SavedModel *saved_model, const char *folder,
+                                     const tr_model_options_t *options) {
+  model->format = TR_MODEL_SAVED_MODEL;
   const Tensorflow__MetaGraphDef *meta;
-  TR_TRY(choose_by_tags((const Tensorflow__MetaGraphDef *const *)model->meta_graphs, model->n_meta_graphs,
-                        tr_flag(arguments, "tags"), &meta));
-  TR_TRY(set_graph(graph, meta, arguments));
+  TR_TRY(choose_by_tags((const Tensorflow__MetaGraphDef *const *)saved_model->meta_graphs, saved_model->n_meta_graphs,
+                        options, &meta));
+  TR_TRY(set_graph(model, meta, options));
   if (!folder) return TR_OK;
-  TR_TRY(locate_assets(graph, meta, folder));
-  const char *prefix = tr_arena_printf(&graph->arena, "%s/variables/variables", folder);
-  // Where the files are needed and missing, the restore's error names them.
-  if (has_checkpoint(graph, prefix) || has_variables(graph->def))
-    TR_TRY(set_up_variables(graph, meta, prefix, arguments));
-  set_up_tables(graph, meta);
+  TR_TRY(locate_assets(model, meta, folder));
+  const char *prefix = tr_arena_printf(&model->arena, "%s/variables/variables", folder);
+  // If the graph has variables and the checkpoint is missing, restoring fails with an error that names the file.
+  if (has_checkpoint(model, prefix) || has_variables(model->def))
+    TR_TRY(set_up_variables(model, meta, prefix, options));
+  set_up_tables(model, meta);
   return TR_OK;
 }
 
 // A Saver writes PREFIX.meta beside the checkpoint PREFIX.
-tr_status_t tr_graph_set_meta_graph(tryst_graph_t *graph, const Tensorflow__MetaGraphDef *meta, const char *path,
-                                    const tr_arguments_t *arguments) {
-  graph->format = "MetaGraph";
-  TR_TRY(choose_by_tags(&meta, 1, tr_flag(arguments, "tags"), &meta));
-  TR_TRY(set_graph(graph, meta, arguments));
+tr_status_t tr_model_set_meta_graph(tr_model_t *model, const Tensorflow__MetaGraphDef *meta, const char *path,
+                                    const tr_model_options_t *options) {
+  model->format = TR_MODEL_META_GRAPH;
+  TR_TRY(choose_by_tags(&meta, 1, options, &meta));
+  TR_TRY(set_graph(model, meta, options));
   if (path && tr_has_extension(path, ".meta")) {
-    const char *prefix = tr_arena_strdup(&graph->arena, (tr_str_t){path, strlen(path) - strlen(".meta")});
-    if (has_checkpoint(graph, prefix)) TR_TRY(set_up_variables(graph, meta, prefix, arguments));
+    const char *prefix = tr_arena_strdup(&model->arena, (tr_str_t){path, strlen(path) - strlen(".meta")});
+    if (has_checkpoint(model, prefix)) TR_TRY(set_up_variables(model, meta, prefix, options));
   }
-  if (graph->setup.count) set_up_tables(graph, meta);
+  if (model->setup_nodes.count) set_up_tables(model, meta);
   return TR_OK;
 }
