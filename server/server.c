@@ -187,6 +187,53 @@ static tr_status_t start_http(tr_server_t *server) {
   return TR_OK;
 }
 
+static tr_status_t add_worker(tr_server_t *server, const tr_task_t *own) {
+  tr_worker_options_t options = {
+      .task = own,
+      .ops = &server->ops,
+      .device = server->device,
+      .links = server->links,
+      .schedule = server->options.schedule,
+      .orphan_timeout = server->options.orphan_timeout,
+      .cluster_spec = server->cluster_spec,
+      .max_request_size = server->options.limits.max_request_size,
+  };
+  TR_TRY(tr_worker_create(&options, &server->worker));
+  return tr_worker_add_service(server->worker, server->listener);
+}
+
+static tr_status_t add_master(tr_server_t *server, int32_t own_task) {
+  tr_master_options_t options = {
+      .cluster_spec = server->cluster_spec,
+      .cluster = &server->cluster,
+      .own_task = own_task,
+      .ops = &server->ops,
+      .device = server->device,
+      .links = server->links,
+      .limits = server->options.limits,
+      .incarnation = server->worker ? tr_worker_incarnation(server->worker) : 0,
+  };
+  return tr_master_create(&options, server->listener, &server->master);
+}
+
+static tr_status_t add_eager(tr_server_t *server, const tr_task_t *own) {
+  tr_eager_options_t options = {
+      .task = own,
+      .ops = &server->ops,
+      .device = server->device,
+      .links = server->links,
+      .worker = server->worker,
+      .master = server->master,
+  };
+  return tr_eager_create(&options, server->listener, &server->eager);
+}
+
+static tr_status_t add_jobs(tr_server_t *server) {
+  tr_jobs_options_t options = server->options.jobs;
+  options.device = server->device;
+  return tr_jobs_create(options, server->master, server->listener, &server->jobs);
+}
+
 tr_status_t tr_server_start(tr_server_t *server, const char *cluster_spec, const char *task) {
   if (!(server->cluster_spec = tr_strdup(cluster_spec))) return tr_out_of_memory();
   TR_TRY(tr_cluster_parse(cluster_spec, &server->cluster));
@@ -201,28 +248,10 @@ tr_status_t tr_server_start(tr_server_t *server, const char *cluster_spec, const
     TR_TRY(tr_ops_add_plugin(&server->ops, server->options.plugins[i]));
   TR_TRY(tr_links_create(server->loop, server->listener, server->env.timers, server->device->memory,
                          own ? own->address : NULL, server->options.links, &server->links));
-  tr_worker_options_t worker = {own,
-                                &server->ops,
-                                server->device,
-                                server->links,
-                                server->options.schedule,
-                                server->options.orphan_timeout,
-                                server->cluster_spec,
-                                server->options.limits.max_request_size};
-  if (own) TR_TRY(tr_worker_create(&worker, &server->worker));
-  if (own) TR_TRY(tr_worker_add_service(server->worker, server->listener));
-  tr_master_options_t master = {server->cluster_spec,
-                                &server->cluster,
-                                position,
-                                &server->ops,
-                                server->device,
-                                server->links,
-                                server->options.limits,
-                                own ? tr_worker_incarnation(server->worker) : 0};
-  TR_TRY(tr_master_create(&master, server->listener, &server->master));
-  tr_eager_options_t eager = {own, &server->ops, server->device, server->links, server->worker, server->master};
-  if (own) TR_TRY(tr_eager_create(&eager, server->listener, &server->eager));
-  TR_TRY(tr_jobs_create(server->options.jobs, server->master, server->listener, &server->jobs));
+  if (own) TR_TRY(add_worker(server, own));
+  TR_TRY(add_master(server, position));
+  if (own) TR_TRY(add_eager(server, own));
+  TR_TRY(add_jobs(server));
   TR_TRY(add_monitoring(server, own));
   tr_dispatcher_add(tr_links_dispatcher(server->links),
                     (tr_receiver_t){server, own ? NULL : handlers_without_worker, log_loss});
