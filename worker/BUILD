@@ -15,7 +15,7 @@ cc_library(
             "*.h",
         ],
         exclude = PUBLIC_HEADERS,
-    ),
+    ) + ["//rendezvous:worker_files", "//worker/tf_compat:worker_files"],
     hdrs = PUBLIC_HEADERS,
     visibility = visible_from("worker"),
     deps = [

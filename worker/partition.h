@@ -4,8 +4,8 @@
 // those that it marks with the attr `_pulled`, which end on a stock task. Those of any other partition are all pulled.
 #pragma once
 
+#include "rendezvous/pull.h"
 #include "worker/keyed.h"
-#include "worker/pull.h"
 
 struct tr_worker_partition {
   tr_object_t object;

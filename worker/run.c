@@ -1,4 +1,4 @@
-#include "worker/keyed_run.h"
+#include "worker/run.h"
 
 #include "base/alloc.h"
 #include "worker/state.h"

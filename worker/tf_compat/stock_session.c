@@ -5,8 +5,8 @@
 #include "base/random.h"
 #include "base/sweep.h"
 #include "graph/cluster_def.h"
-#include "worker/service.h"
 #include "worker/state.h"
+#include "worker/tf_compat/service.h"
 
 static uint64_t id_of(const char *handle) { return tr_str_hash(tr_str(handle)) | 1; }
 

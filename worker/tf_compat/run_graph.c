@@ -4,10 +4,10 @@
 
 #include "base/alloc.h"
 #include "rpc/grpc/tensors.h"
-#include "worker/keyed_run.h"
-#include "worker/late_failure.h"
-#include "worker/service.h"
+#include "worker/run.h"
 #include "worker/state.h"
+#include "worker/tf_compat/late_failure.h"
+#include "worker/tf_compat/service.h"
 
 // The fields that are read or written here without protobuf-c.
 enum { REQUEST_SEND = 3, RESPONSE_RECV = 1, RESPONSE_PARTITION_GRAPH = 4 };

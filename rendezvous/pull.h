@@ -2,7 +2,7 @@
 // sender does the same either way, so the two need not agree on anything, and a restart cannot set them at odds.
 #pragma once
 
-#include "worker/pull_table.h"
+#include "rendezvous/pull_table.h"
 
 typedef struct {
   const tr_task_t *task;  // The sender. It is borrowed until the pull ends.

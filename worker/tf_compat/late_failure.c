@@ -1,4 +1,4 @@
-#include "worker/late_failure.h"
+#include "worker/tf_compat/late_failure.h"
 
 #include "base/alloc.h"
 #include "base/clock.h"

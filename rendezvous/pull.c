@@ -1,4 +1,4 @@
-#include "worker/pull.h"
+#include "rendezvous/pull.h"
 
 #include "base/alloc.h"
 #include "base/sweep.h"

@@ -1,4 +1,4 @@
-#include "worker/service.h"
+#include "worker/tf_compat/service.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -2,10 +2,10 @@
 #include "base/alloc.h"
 #include "base/sweep.h"
 #include "proto/worker.pb-c.h"
+#include "rendezvous/pull.h"
 #include "rpc/grpc/tensors.h"
-#include "worker/late_failure.h"
-#include "worker/pull.h"
 #include "worker/state.h"
+#include "worker/tf_compat/late_failure.h"
 
 enum { RESPONSE_TENSOR = 1 };  // The field of RecvTensorResponse.
 

@@ -1,4 +1,4 @@
-#include "worker/pull_table.h"
+#include "rendezvous/pull_table.h"
 
 #include <inttypes.h>
 

@@ -1,8 +1,8 @@
 // Notices that a session's master has gone or that a step does not come, and tells masters of links that have broken.
 #include "base/clock.h"
-#include "worker/pull_table.h"
-#include "worker/service.h"
+#include "rendezvous/pull_table.h"
 #include "worker/state.h"
+#include "worker/tf_compat/service.h"
 
 enum { SWEEPS_PER_TIMEOUT = 4 };
 
