@@ -1,6 +1,7 @@
 load("//tools:layers.bzl", "visible_from")
 
 PUBLIC_HEADERS = [
+    "direct_run.h",
     "keyed.h",
     "packets.h",
     "session.h",
