@@ -36,5 +36,6 @@ cc_library(
         "//kernels/plugin",
         "//master",
         "//worker",
+        "//worker/tf_compat",
     ],
 )

@@ -14,6 +14,7 @@
 #include "server/process.h"
 #include "server/reflection.h"
 #include "services/eager/eager.h"
+#include "worker/tf_compat/worker_service.h"
 #include "worker/worker.h"
 
 enum { ADDRESS_SIZE = 300, SAMPLE_SECONDS = 10 };
@@ -33,8 +34,9 @@ struct tr_server {
   tr_links_t *links;
   tr_master_t *master;
   tr_jobs_t *jobs;
-  tr_worker_t *worker;  // These two are NULL in a master without a device.
-  tr_eager_t *eager;
+  tr_worker_t *worker;                  // NULL in a master without a device.
+  tr_worker_service_t *worker_service;  // NULL if `worker` is.
+  tr_eager_t *eager;                    // NULL if `worker` is.
 
   const char *name;
   char address[ADDRESS_SIZE];  // Where it listens, with the port that it really has.
@@ -199,7 +201,7 @@ static tr_status_t add_worker(tr_server_t *server, const tr_task_t *own) {
       .max_request_size = server->options.limits.max_request_size,
   };
   TR_TRY(tr_worker_create(&options, &server->worker));
-  return tr_worker_add_service(server->worker, server->listener);
+  return tr_worker_service_create(server->worker, server->listener, &server->worker_service);
 }
 
 static tr_status_t add_master(tr_server_t *server, int32_t own_task) {
@@ -289,6 +291,7 @@ void tr_server_destroy(tr_server_t *server) {
   tr_eager_destroy(server->eager);
   tr_jobs_destroy(server->jobs);
   tr_master_destroy(server->master);
+  tr_worker_service_destroy(server->worker_service);
   tr_worker_destroy(server->worker);
   tr_links_destroy(server->links);
   tr_device_destroy(server->device);
