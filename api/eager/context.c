@@ -101,24 +101,13 @@ tr_status_t tr_context_await_locked(tryst_context_t *context, int64_t deadline) 
   return TR_OK;
 }
 
-typedef struct {
-  tryst_graph_t *graph;
-  const tr_library_t *library;
-} copying_t;
-
-static tr_status_t copy_functions(void *closure) {
-  const copying_t *job = closure;
-  return tr_graph_copy_functions(job->graph, job->library);
-}
-
 // They are checked here first, so that the tasks never disagree on what a name means.
 tryst_status_t tryst_context_add_functions(tryst_context_t *context, const tryst_graph_t *graph, int64_t timeout_ms) {
   int64_t deadline = tr_deadline_of_timeout(timeout_ms);
   tr_lock(&context->graph_mutex);
-  tr_status_t status =
-      tr_arena_guard(&context->graph->arena, copy_functions, &(copying_t){context->graph, &graph->library});
+  tr_status_t status = tr_model_add_functions_of(&context->graph->model, &graph->model);
   tr_unlock(&context->graph_mutex);
-  for (int i = 0; !status && i < graph->library.functions.count; i++)
-    status = tr_tasks_register(context, graph->library.functions.items[i]->function, deadline);
+  for (int i = 0; !status && i < graph->model.library.functions.count; i++)
+    status = tr_tasks_register(context, graph->model.library.functions.items[i]->function, deadline);
   return status;
 }

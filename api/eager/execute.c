@@ -160,7 +160,7 @@ static tr_status_t describe(void *closure) {
 static tr_status_t prepare(tr_chore_t *chore, const char *op_name, tryst_list_t attrs, size_t output_count) {
   tryst_context_t *context = chore->context;
   tr_lock(&context->graph_mutex);
-  const tr_op_t *op = tr_graph_find_op(context->graph, op_name);
+  const tr_op_t *op = tr_model_find_op(&context->graph->model, op_name);
   tr_unlock(&context->graph_mutex);
   if (!op) return tr_error(TR_NOT_FOUND, "there is no op or function of that name");
   TR_TRY(tr_arena_guard(&chore->arena, describe, &(description_t){chore, op, attrs}));

@@ -1,8 +1,8 @@
 load("//tools:layers.bzl", "visible_from")
 
 PUBLIC_HEADERS = [
-    "canonical.h",
     "eager.h",
+    "enqueue_request.h",
     "paths.h",
 ]
 

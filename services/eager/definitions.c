@@ -2,8 +2,8 @@
 
 #include "base/alloc.h"
 #include "base/object.h"
+#include "proto/canonical.h"
 #include "proto/message.h"
-#include "services/eager/canonical.h"
 
 // Counted and immutable.
 typedef struct {
@@ -79,7 +79,7 @@ tr_status_t tr_definitions_add(tr_definitions_t *definitions, Tensorflow__Eager_
   Tensorflow__FunctionDefLibrary own = TENSORFLOW__FUNCTION_DEF_LIBRARY__INIT;
   own.function = &request->function_def;
   own.n_function = 1;
-  tr_message_pack_canonically(&own, &definition->library);
+  tr_message_pack_canonical(&own, &definition->library);
   definition->own_size = definition->library.size;
   if (request->library) tr_message_pack(request->library, &definition->library);
   return insert(definitions, definition);

@@ -1,13 +1,12 @@
 #include "base/alloc.h"
 #include "base/random.h"
-#include "master/state.h"
 #include "services/eager/context.h"
 
 tr_status_t tr_eager_create(const tr_eager_options_t *options, tr_listener_t *listener, tr_eager_t **out_eager) {
   tr_eager_t *eager = *out_eager = TR_NEW(tr_eager_t);
   if (!eager) return tr_out_of_memory();
   eager->options = *options;
-  eager->limits = options->master->options.limits;
+  eager->limits = tr_master_limits(options->master);
   eager->service = (tr_service_t){.owner = eager,
                                   .blocking_streams = options->device->env->blocking_streams,
                                   .max_request_size = eager->limits.max_request_size};

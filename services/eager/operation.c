@@ -1,7 +1,7 @@
 #include "services/eager/operation.h"
 
 #include "graph/passes/function.h"
-#include "services/eager/canonical.h"
+#include "proto/canonical.h"
 #include "services/eager/routine.h"
 #include "services/eager/spread.h"
 #include "tensor/proto.h"
@@ -161,7 +161,7 @@ static tr_status_t write_key(opening_t *opening) {
                                              tr_eager_call_returns_values(call)};
   tr_buf_append(key, head, sizeof head);
   tr_buf_append(key, call->operands, (size_t)call->operand_count * sizeof(tr_operand_t));
-  tr_message_pack_canonically(&call->callee, key);
+  tr_message_pack_canonical(&call->callee, key);
   TR_TRY(tr_buf_status(key));
   call->key = (tr_str_t){tr_arena_copy(call->arena, key->data, key->size), key->size};
   return TR_OK;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "services/eager/context.h"
-#include "worker/keyed.h"
+#include "worker/direct_run.h"
 
 // What a compilation needs to know of an input, or of one member of a packed input. It has no padding.
 typedef struct {

@@ -129,10 +129,10 @@ static tr_status_t open_program(preparation_t *job) {
   Tensorflow__CreateSessionRequest request = TENSORFLOW__CREATE_SESSION_REQUEST__INIT;
   request.config = (Tensorflow__ConfigProto *)call->view->config;
   request.target = (char *)tr_worker_session_task(call->view->session)->address;
-  TR_TRY(tr_session_open(job->eager->options.master, &request, &routine->session));
-  routine->session->resources_of = call->context->entry.hash;
+  TR_TRY(tr_master_open_session(routine->master, &request,
+                                (tr_session_options_t){.resources_of = call->context->entry.hash}, &routine->session));
   tr_prepared_graph_spec_t spec = {.signature = job->split.signature, .partitions = &job->split.partitions};
-  return tr_callable_create(routine->session, &spec, NULL, &routine->program);
+  return tr_master_prepare_graph(routine->master, routine->session, &spec, &routine->program);
 }
 
 static void register_parts(tr_work_t *work) {

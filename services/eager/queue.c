@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "services/eager/routine.h"
 #include "tensor/proto.h"
-#include "worker/keyed.h"
+#include "worker/direct_run.h"
 
 #define ITEM(name) TENSORFLOW__EAGER__QUEUE_ITEM__ITEM_##name
 

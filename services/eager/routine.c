@@ -6,7 +6,8 @@ static void destroy(tr_object_t *object) {
   tr_routine_t *routine = (tr_routine_t *)object;
   tr_release((tr_object_t *)routine->partition);
   tr_functions_close(routine->functions);
-  if (routine->session) tr_session_close(routine->session, tr_error(TR_CANCELLED, "the function has been dropped"));
+  if (routine->session)
+    tr_master_close_session(routine->master, routine->session, tr_error(TR_CANCELLED, "the function has been dropped"));
   tr_prepared_graph_release(&routine->program);
   tr_session_release(&routine->session);
   tr_release(&routine->view->object);
@@ -21,6 +22,7 @@ tr_routine_t *tr_routine_create(const tr_eager_call_t *call) {
   tr_object_init(&routine->object, &type);
   routine->key = (tr_str_t){memcpy(routine + 1, call->key.data, call->key.size), call->key.size};
   routine->serial = call->serial;
+  routine->master = call->context->eager->options.master;
   routine->view = (tr_view_t *)tr_retain(&call->view->object);
   return routine;
 }

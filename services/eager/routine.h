@@ -26,6 +26,7 @@ typedef struct tr_routine {
   tr_str_t key;
   uint64_t serial;
   tr_view_t *view;
+  tr_master_t *master;
   int32_t result_count;
   bool holds_state;  // Compiling it again would lose something.
 

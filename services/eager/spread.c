@@ -206,7 +206,7 @@ static void start_step(spread_t *spread) {
       (tr_feed_t){call->operand_count, tr_tensor_scalar(TR_INT64, &call->operation->id)};
   spread->turn = (tr_run_call_t){.feeds = spread->feeds,
                                  .feed_count = call->operand_count + 1,
-                                 .fetch_count = call->routine->program->spec.signature.fetches.count,
+                                 .fetch_count = tr_prepared_graph_signature(call->routine->program)->fetches.count,
                                  .cancel = &spread->cancel,
                                  .deadline = TR_NEVER,
                                  .done = step_done};
@@ -220,7 +220,8 @@ void tr_spread_start(tr_eager_call_t *call) {
   size_t feed_count = (size_t)call->operand_count + 1;
   spread_t *spread = tr_alloc_array(
       1, sizeof *spread + feed_count * sizeof(tr_feed_t) + (size_t)routine->components.count * sizeof(stock_run_t));
-  tr_status_t status = spread ? tr_step_create(routine->program, &spread->step) : tr_out_of_memory();
+  tr_status_t status =
+      spread ? tr_master_create_step(routine->master, routine->program, &spread->step) : tr_out_of_memory();
   if (status) {
     if (spread) tr_step_release(&spread->step);
     tr_free(spread);
