@@ -1,6 +1,6 @@
 // A step that runs while its caller does something else.
 #include "api/array.h"
-#include "api/session.h"
+#include "api/step.h"
 #include "base/alloc.h"
 #include "monitor/perfetto.h"
 #include "proto/master.pb-c.h"
@@ -52,7 +52,7 @@ static void end(tr_unary_t *call, tr_status_t status, tr_reader_t response) {
   run->status = status;
   if (is_wanted) {
     if (!status) status = tr_step_read_response(run->step, response, run->fetches, &run->metadata);
-    run->status = tr_session_explain(run->step->session, status);
+    run->status = tr_step_explain(run->step, status);
     publish(run, &run->is_done, true);
     if (run->done) run->done(run, run->context);
     publish(run, &run->is_ending, false);

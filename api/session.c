@@ -1,7 +1,6 @@
 #include "api/session.h"
 
 #include "base/alloc.h"
-#include "graph/graph_def.h"
 #include "proto/master.pb-c.h"
 
 static const tr_flag_t session_flags[] = {
@@ -34,24 +33,9 @@ static tr_status_t create_on_master(tryst_session_t *session, const tr_arguments
   return TR_OK;
 }
 
-static tr_status_t run_node(tryst_session_t *session, const char *node, int64_t deadline) {
-  TR_AUTO(step) *step = NULL;
-  TR_TRY(tryst_step_prepare(session, NULL, NULL, TRYST_LIST(node), NULL, tr_timeout_until(deadline), &step));
-  return tryst_step_run(step, NULL, tr_timeout_until(deadline), NULL);
-}
-
-static tr_status_t set_up(tryst_session_t *session, int64_t deadline) {
-  for (int i = 0; i < session->graph->model.setup_nodes.count; i++) {
-    tr_status_t status = run_node(session, session->graph->model.setup_nodes.items[i], deadline);
-    TR_TRY(tr_status_annotate(status, "setting up the model's variables and tables"));
-  }
-  return TR_OK;
-}
-
-tryst_status_t tryst_session_open(tryst_client_t *client, const tryst_graph_t *graph, tryst_list_t options,
-                                  int64_t timeout_ms, tryst_session_t **out_session) {
+tr_status_t tr_session_open_bare(tryst_client_t *client, const tryst_graph_t *graph, tryst_list_t options,
+                                 int64_t deadline, tryst_session_t **out_session) {
   *out_session = NULL;
-  int64_t deadline = tr_deadline_of_timeout(timeout_ms);
   TR_AUTO_ARGUMENTS arguments = {0};
   TR_TRY(tr_arguments_from_options(TR_FLAG_TABLES(session_flags), options, &arguments));
   TR_AUTO(session) *session = TR_NEW(tryst_session_t);
@@ -59,7 +43,6 @@ tryst_status_t tryst_session_open(tryst_client_t *client, const tryst_graph_t *g
   session->client = client;
   session->graph = graph;
   TR_TRY(create_on_master(session, &arguments, deadline));
-  TR_TRY(set_up(session, deadline));
   *out_session = TR_TAKE(session);
   return TR_OK;
 }
@@ -80,25 +63,4 @@ void tryst_session_destroy(tryst_session_t *session) {
   tryst_session_close(session);
   tr_arena_deinit(&session->arena);
   tr_free(session);
-}
-
-// The master names the placeholder that is not fed, but a user knows it by its name in the signature.
-static tr_status_t name_missing_input(const tr_tensor_infos_t *inputs, tr_status_t status) {
-  static const char marker[] = "for placeholder tensor '";
-  const char *found = strstr(tr_status_message(status), marker);
-  if (!found) return status;
-  tr_str_t rest = tr_str(found + strlen(marker));
-  tr_str_t node = tr_str_split(&rest, '\'');
-  for (int i = 0; i < inputs->count; i++) {
-    if (tr_str_equal(tr_tensor_name_split(inputs->items[i].tensor, &(int32_t){0}), node))
-      return tr_status_annotate(status, "the signature's input '%s' is not fed", inputs->items[i].name);
-  }
-  return status;
-}
-
-tr_status_t tr_session_explain(const tryst_session_t *session, tr_status_t status) {
-  if (!status) return TR_OK;
-  if (session->is_open) return name_missing_input(&session->graph->model.signature.inputs, status);
-  tr_status_free(status);
-  return tr_error(TR_CANCELLED, "the session has been closed");
 }

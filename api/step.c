@@ -1,6 +1,8 @@
+#include "api/step.h"
+
 #include "api/array.h"
-#include "api/session.h"
 #include "base/alloc.h"
+#include "graph/model/unfed_inputs.h"
 #include "proto/master.pb-c.h"
 #include "tensor/wire.h"
 
@@ -23,6 +25,53 @@ static tr_status_t resolve_all(const tryst_graph_t *graph, resolve_fn *resolve, 
   return TR_OK;
 }
 
+static tr_names_t names_of(char **items, size_t count) {
+  return (tr_names_t){(const char *const *)items, (int32_t)count};
+}
+
+// This is worked out in advance, because the program may add nodes to the graph while a run is under way.
+static tr_status_t describe_unfed_inputs(const tr_model_t *model, const Tensorflow__CallableOptions *callable,
+                                         tr_arena_t *arena, tr_buf_t *out_text) {
+  tr_signature_t signature = {.feeds = names_of(callable->feed, callable->n_feed),
+                              .fetches = names_of(callable->fetch, callable->n_fetch),
+                              .targets = names_of(callable->target, callable->n_target)};
+  tr_names_t inputs;
+  TR_TRY(tr_model_find_unfed_inputs(model, &signature, arena, &inputs));
+  if (!inputs.count) return TR_OK;
+  tr_buf_printf(out_text, "the signature's %s", inputs.count == 1 ? "input" : "inputs");
+  for (int32_t i = 0; i < inputs.count; i++) tr_buf_printf(out_text, "%s '%s'", i ? "," : "", inputs.items[i]);
+  tr_buf_printf(out_text, " %s not fed", inputs.count == 1 ? "is" : "are");
+  return tr_buf_status(out_text);
+}
+
+// Both Tryst and TensorFlow report a placeholder without a feed as INVALID_ARGUMENT.
+tr_status_t tr_step_explain(const tryst_step_t *step, tr_status_t status) {
+  if (!status) return TR_OK;
+  if (!step->session->is_open) {
+    tr_status_free(status);
+    return tr_error(TR_CANCELLED, "the session has been closed");
+  }
+  if (!step->unfed_inputs.size || tr_status_code(status) != TR_INVALID_ARGUMENT) return status;
+  return tr_status_annotate(status, "%.*s", TR_STR_ARGS(tr_buf_str(&step->unfed_inputs)));
+}
+
+static tr_status_t make_callable(tryst_step_t *step, Tensorflow__CallableOptions *callable, int64_t deadline,
+                                 tr_arena_t *arena) {
+  Tensorflow__MakeCallableRequest request = TENSORFLOW__MAKE_CALLABLE_REQUEST__INIT;
+  request.session_handle = step->session->handle;
+  request.options = callable;
+  Tensorflow__MakeCallableResponse *response = NULL;
+  tr_status_t status = tr_channel_call(step->session->client->channel, TR_MASTER_METHOD("MakeCallable"), &request,
+                                       deadline, &tensorflow__make_callable_response__descriptor, arena, &response);
+  if (!status) step->handle = response->handle;
+  return tr_step_explain(step, status);
+}
+
+static void free_step(tryst_step_t *step) {
+  if (step) tr_buf_deinit(&step->unfed_inputs);
+  tr_free(step);
+}
+
 tryst_status_t tryst_step_prepare(tryst_session_t *session, tryst_list_t feeds, tryst_list_t fetches,
                                   tryst_list_t targets, tryst_list_t options, int64_t timeout_ms,
                                   tryst_step_t **out_step) {
@@ -39,19 +88,17 @@ tryst_status_t tryst_step_prepare(tryst_session_t *session, tryst_list_t feeds, 
   TR_TRY(resolve_all(graph, tr_graph_resolve_output, fetches, &arena, &callable.fetch, &callable.n_fetch));
   TR_TRY(resolve_all(graph, tr_graph_resolve_output, targets, &arena, &callable.target, &callable.n_target));
 
-  TR_AUTO_FREE tryst_step_t *step = TR_NEW(tryst_step_t);
+  tryst_step_t *step = TR_NEW(tryst_step_t);
   if (!step) return tr_out_of_memory();
-  Tensorflow__MakeCallableRequest request = TENSORFLOW__MAKE_CALLABLE_REQUEST__INIT;
-  request.session_handle = session->handle;
-  request.options = &callable;
-  Tensorflow__MakeCallableResponse *response = NULL;
-  tr_status_t status = tr_channel_call(session->client->channel, TR_MASTER_METHOD("MakeCallable"), &request,
-                                       tr_deadline_of_timeout(timeout_ms),
-                                       &tensorflow__make_callable_response__descriptor, &arena, &response);
-  if (status) return tr_session_explain(session, status);
-  *step = (tryst_step_t){session, response->handle, callable.n_feed, callable.n_fetch};
-  *out_step = TR_TAKE(step);
-  return TR_OK;
+  *step = (tryst_step_t){.session = session, .feed_count = callable.n_feed, .fetch_count = callable.n_fetch};
+  tr_status_t status = describe_unfed_inputs(&graph->model, &callable, &arena, &step->unfed_inputs);
+  if (!status) status = make_callable(step, &callable, tr_deadline_of_timeout(timeout_ms), &arena);
+  if (status) {
+    free_step(step);
+  } else {
+    *out_step = step;
+  }
+  return status;
 }
 
 void tryst_step_destroy(tryst_step_t *step) {
@@ -65,7 +112,7 @@ void tryst_step_destroy(tryst_step_t *step) {
                                    tr_now() + TR_TIDYING_PATIENCE, &tensorflow__release_callable_response__descriptor,
                                    &arena, &response));
   }
-  tr_free(step);
+  free_step(step);
 }
 
 tr_status_t tr_step_write_request(const tryst_step_t *step, tryst_array_t *const *feeds, tr_rope_t *out_request) {
@@ -120,5 +167,5 @@ tryst_status_t tryst_step_run(tryst_step_t *step, tryst_array_t *const *feeds, i
   tr_status_t status = tr_channel_exchange(step->session->client->channel, TR_MASTER_METHOD("RunCallable"), &request,
                                            tr_deadline_of_timeout(timeout_ms), read_fetches,
                                            &(fetching_t){.step = step, .fetches = out_fetches});
-  return tr_session_explain(step->session, status);
+  return tr_step_explain(step, status);
 }

@@ -4,6 +4,7 @@ HEADERS = [
     "load.h",
     "model.h",
     "node_defs.h",
+    "unfed_inputs.h",
 ]
 
 cc_library(
@@ -19,6 +20,7 @@ cc_library(
     visibility = visible_from("graph/model"),
     deps = [
         "//graph",
+        "//graph/passes",
         "//io/checkpoint",
         "//io/files",
         "//proto:services",

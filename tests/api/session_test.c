@@ -154,6 +154,40 @@ static void wrong_feeds_and_a_dead_master_are_errors(void **state) {
   assert_fails(tryst_run_wait(run, NULL), TR_UNAVAILABLE, "");
 }
 
+static tr_status_t run_without_feeds(tryst_session_t *session, const char *fetch, bool is_asynchronous) {
+  TR_AUTO(step) *step = NULL;
+  TR_AUTO(run) *run = NULL;
+  TR_AUTO(array) *value = NULL;
+  assert_ok(tryst_step_prepare(session, NULL, L(fetch), NULL, NULL, PATIENCE_MS, &step));
+  if (!is_asynchronous) return tryst_step_run(step, NULL, PATIENCE_MS, &value);
+  assert_ok(tryst_step_start(step, NULL, PATIENCE_MS, NULL, NULL, &run));
+  return tryst_run_wait(run, &value);
+}
+
+static void an_unfed_input_is_called_by_its_name_in_the_signature(TR_UNUSED void **state) {
+  static const char text[] =
+      "graph_def { node { name: 'p' op: 'Placeholder' attr { key: 'dtype' value { type: DT_INT32 } } }"
+      "            node { name: 'q' op: 'Placeholder' attr { key: 'dtype' value { type: DT_INT32 } } } }"
+      "signature_def { key: 'serving_default' value { inputs { key: 'left' value { name: 'p:0' } }"
+      "                                               inputs { key: 'right' value { name: 'q:0' } } } }";
+  TR_AUTO(graph) *graph = NULL;
+  assert_ok(tryst_graph_parse(text, sizeof text - 1, NULL, &graph));
+  ADD(graph, "negated", "Neg", L("q"), NULL);
+  ADD(graph, "sum", "AddV2", L("p", "q"), NULL);
+  ADD(graph, "private", "Placeholder", NULL, L("dtype=int32"));
+  TR_AUTO(client) *client = NULL;
+  TR_AUTO(session) *session = NULL;
+  assert_ok(tryst_embed(graph, L("streams=1"), &client));
+  assert_ok(tryst_session_open(client, graph, NULL, PATIENCE_MS, &session));
+
+  assert_fails(run_without_feeds(session, "negated", false), TR_INVALID_ARGUMENT,
+               "signature's input 'right' is not fed: ");
+  assert_fails(run_without_feeds(session, "sum", true), TR_INVALID_ARGUMENT, "inputs 'left', 'right' are not fed: ");
+  tr_status_t status = run_without_feeds(session, "private", false);
+  assert_null(strstr(tr_status_message(status), "signature"));
+  assert_fails(status, TR_INVALID_ARGUMENT, "'private'");
+}
+
 #define fixture_test(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void) {
@@ -163,6 +197,7 @@ int main(void) {
       fixture_test(each_callback_comes_once_unless_its_run_is_destroyed),
       fixture_test(options_isolate_a_session_or_make_its_placement_strict),
       fixture_test(wrong_feeds_and_a_dead_master_are_errors),
+      cmocka_unit_test(an_unfed_input_is_called_by_its_name_in_the_signature),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

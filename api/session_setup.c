@@ -1,0 +1,22 @@
+// Opens a session and runs the steps that restore its model's variables and fill its tables.
+#include "api/session.h"
+
+static tr_status_t run_node(tryst_session_t *session, const char *node, int64_t deadline) {
+  TR_AUTO(step) *step = NULL;
+  TR_TRY(tryst_step_prepare(session, NULL, NULL, TRYST_LIST(node), NULL, tr_timeout_until(deadline), &step));
+  return tryst_step_run(step, NULL, tr_timeout_until(deadline), NULL);
+}
+
+tryst_status_t tryst_session_open(tryst_client_t *client, const tryst_graph_t *graph, tryst_list_t options,
+                                  int64_t timeout_ms, tryst_session_t **out_session) {
+  *out_session = NULL;
+  int64_t deadline = tr_deadline_of_timeout(timeout_ms);
+  TR_AUTO(session) *session = NULL;
+  TR_TRY(tr_session_open_bare(client, graph, options, deadline, &session));
+  for (int i = 0; i < graph->model.setup_nodes.count; i++) {
+    tr_status_t status = run_node(session, graph->model.setup_nodes.items[i], deadline);
+    TR_TRY(tr_status_annotate(status, "setting up the model's variables and tables"));
+  }
+  *out_session = TR_TAKE(session);
+  return TR_OK;
+}

@@ -1,0 +1,7 @@
+load("//tools:tests.bzl", "cmocka_tests")
+
+cmocka_tests(deps = [
+    "//graph/model",
+    "//io/checkpoint",
+    "//tests/io/files:scratch",
+])
