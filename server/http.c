@@ -12,7 +12,10 @@
 
 enum { MAX_CONNECTIONS = 256, IDLE_SECONDS = 10 };
 
-// libmicrohttpd brings GnuTLS and all that this needs. Linked in, they would slow the start of every task.
+// libmicrohttpd is loaded only when a server has --http. It pulls in GnuTLS and eight more libraries, and its
+// constructor initializes GnuTLS whatever the program says. Linking it would cost every task a fifth more CPU time to
+// start and 2.6 MiB more memory; docs/deploying.md has the measurements. dpkg-shlibdeps cannot see this dependency, so
+// deploy/debian/control names the package.
 #define EACH_FUNCTION(X)             \
   X(MHD_add_response_header)         \
   X(MHD_create_response_from_buffer) \

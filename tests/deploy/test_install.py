@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import subprocess
+from pathlib import Path
 
 import pytest
 from clusters import COUNTED, COUNTING, assert_trains, tls
@@ -115,6 +116,9 @@ def test_the_package_declares_its_libraries_and_runs_the_demo(tmp_path):
     run(ROOT / "deploy/debian/build", tmp_path)
     (package,) = tmp_path.glob("tryst_*.deb")
     assert run(TRYST, "--version") == "tryst " + run("dpkg-deb", "--field", package, "Version")
-    assert "libprotobuf-c1" in run("dpkg-deb", "--field", package, "Depends")
+    depends = {each.split()[0] for each in run("dpkg-deb", "--field", package, "Depends").split(",")}
+    assert "libprotobuf-c1" in depends
+    (http_version,) = set(re.findall(rb"libmicrohttpd\.so\.(\d+)", Path(TRYST).read_bytes()))  # Loaded at run time.
+    assert f"libmicrohttpd{http_version.decode()}" in depends
     run("dpkg-deb", "--extract", package, tmp_path / "root")
     assert_trains(tmp_path / "root/usr/bin/tryst-demo", cwd="/")
