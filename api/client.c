@@ -56,24 +56,24 @@ tryst_status_t tryst_embed(const tryst_graph_t *graph, tryst_list_t options, try
   return TR_OK;
 }
 
-tr_status_t tr_client_async_client(tryst_client_t *client, tr_async_client_t **out_caller) {
+tr_status_t tr_client_async_client(tryst_client_t *client, tr_async_client_t **out_async_client) {
   tr_dialer_t dialer = dialer_of(client);
   tr_lock(&client->mutex);
   tr_status_t status = client->loop ? TR_OK : tr_event_loop_create(&dialer, &client->loop);
   if (!status && !client->timers) status = tr_timers_create(&client->timers);
-  if (!status && !client->caller)
-    status = tr_async_client_create(client->loop, client->timers, TR_SERVER_SILENCE_TIMEOUT, &client->caller);
-  *out_caller = client->caller;
+  if (!status && !client->async_client)
+    status = tr_async_client_create(client->loop, client->timers, TR_SERVER_SILENCE_TIMEOUT, &client->async_client);
+  *out_async_client = client->async_client;
   tr_unlock(&client->mutex);
   return status;
 }
 
 void tryst_client_destroy(tryst_client_t *client) {
   if (!client) return;
-  if (client->caller) tr_async_client_close(client->caller);
+  if (client->async_client) tr_async_client_close(client->async_client);
   tr_event_loop_destroy(client->loop);
   tr_timers_destroy(client->timers);
-  tr_async_client_destroy(client->caller);
+  tr_async_client_destroy(client->async_client);
   tr_channel_destroy(client->channel);
   tr_embedded_stop(&client->embedded);
   tr_security_deinit(&client->security);

@@ -17,11 +17,11 @@ struct tryst_client {
   tr_mutex_t mutex;  // Guards the making of the rest.
   tr_event_loop_t *loop;
   tr_timers_t *timers;
-  tr_async_client_t *caller;
+  tr_async_client_t *async_client;
 };
 
 // A further channel to the master, which the caller destroys before the client.
 tr_status_t tr_client_open_channel(tryst_client_t *client, tr_channel_t **out_channel);
 
 // For calls that do not block. Their threads start when they are first needed.
-tr_status_t tr_client_async_client(tryst_client_t *client, tr_async_client_t **out_caller);
+tr_status_t tr_client_async_client(tryst_client_t *client, tr_async_client_t **out_async_client);

@@ -9,8 +9,8 @@
 #include "monitor/text.h"
 
 // The passes of a master without a device. Unlike its partitions, `out_step` still shows the edges as numbers.
-static tr_status_t cut_up(const tr_model_t *model, const tr_cluster_t *cluster, tryst_list_t targets, tr_arena_t *arena,
-                          tr_graph_t *out_step) {
+static tr_status_t partition_step(const tr_model_t *model, const tr_cluster_t *cluster, tryst_list_t targets,
+                                  tr_arena_t *arena, tr_graph_t *out_step) {
   tr_graph_t whole = *out_step = (tr_graph_t){.arena = arena, .ops = model->ops, .library = &model->library};
   bool *is_visible = memset(tr_arena_alloc(arena, (size_t)cluster->tasks.count), true, (size_t)cluster->tasks.count);
   tr_placement_t placement = {cluster, is_visible, tr_choose_default_task(cluster, is_visible), .is_soft = true};
@@ -69,10 +69,10 @@ static void write_edges(const tr_graph_t *graph, tr_buf_t *dot) {
   }
 }
 
-tr_status_t tr_graph_draw(const tr_model_t *model, const tr_cluster_t *cluster, tryst_list_t targets, tr_arena_t *arena,
+tr_status_t tr_model_draw(const tr_model_t *model, const tr_cluster_t *cluster, tryst_list_t targets, tr_arena_t *arena,
                           tr_buf_t *out_text) {
   tr_graph_t step;
-  TR_TRY(cut_up(model, cluster, targets, arena, &step));
+  TR_TRY(partition_step(model, cluster, targets, arena, &step));
   tr_ints_t *by_task = TR_ARENA_NEW(arena, tr_ints_t, cluster->tasks.count);
   for (int32_t id = 0; id < step.nodes.count; id++) TR_PUSH(arena, &by_task[tr_graph_node(&step, id)->task], id);
   tr_buf_printf(out_text, "digraph partitions {\n  node [shape=box];\n");

@@ -17,8 +17,8 @@ struct tryst_run {
   tr_mutex_t mutex;  // Guards the next four. The results are written before `is_done` is set.
   tr_condition_t changed;
   bool is_abandoned;
-  bool is_ending;  // `ender` is reading the response or calling `done`.
-  pthread_t ender;
+  bool is_ending;  // `ending_thread` is reading the response or calling `done`.
+  pthread_t ending_thread;
   bool is_done;
 
   tr_status_t status;
@@ -47,7 +47,7 @@ static void end(tr_unary_t *call, tr_status_t status, tr_reader_t response) {
   tryst_run_t *run = TR_CONTAINER_OF(call, tryst_run_t, call);
   tr_lock(&run->mutex);
   bool is_wanted = run->is_ending = !run->is_abandoned;
-  run->ender = pthread_self();
+  run->ending_thread = pthread_self();
   tr_unlock(&run->mutex);
   run->status = status;
   if (is_wanted) {
@@ -64,8 +64,8 @@ tryst_status_t tryst_step_start(tryst_step_t *step, tryst_array_t *const *feeds,
                                 void (*done)(tryst_run_t *run, void *context), void *context, tryst_run_t **out_run) {
   static const tr_class_t type = {"run", destroy};
   *out_run = NULL;
-  tr_async_client_t *caller;
-  TR_TRY(tr_client_async_client(step->session->client, &caller));
+  tr_async_client_t *async_client;
+  TR_TRY(tr_client_async_client(step->session->client, &async_client));
   TR_CLEANUP(tr_rope_deinit) tr_rope_t request = {0};
   TR_TRY(tr_step_write_request(step, feeds, &request));
   tryst_run_t *run = tr_alloc_array(1, sizeof *run + step->fetch_count * sizeof(tryst_array_t *));
@@ -81,7 +81,7 @@ tryst_status_t tryst_step_start(tryst_step_t *step, tryst_array_t *const *feeds,
                            .cancel = &run->cancel,
                            .done = end};
   *out_run = (tryst_run_t *)tr_retain(&run->object);
-  tr_unary_start(caller, &run->call, &request);
+  tr_unary_start(async_client, &run->call, &request);
   return TR_OK;
 }
 
@@ -124,7 +124,7 @@ void tryst_run_destroy(tryst_run_t *run) {
   if (!run) return;
   tr_lock(&run->mutex);
   run->is_abandoned = true;
-  while (run->is_ending && !pthread_equal(run->ender, pthread_self())) tr_wait(&run->changed, &run->mutex);
+  while (run->is_ending && !pthread_equal(run->ending_thread, pthread_self())) tr_wait(&run->changed, &run->mutex);
   bool is_done = run->is_done;
   tr_unlock(&run->mutex);
   if (!is_done) tryst_run_cancel(run);

@@ -26,15 +26,15 @@ bool tr_health_is_serving(tr_health_t *health) {
 
 tr_status_t tr_health_check(tr_health_t *health) {
   tr_lock(&health->mutex);
-  tr_status_t status = !health->is_serving ? tr_error(TR_UNAVAILABLE, "the server is stopping")
-                       : *health->obstacle ? tr_error(TR_UNAVAILABLE, TR_OBSTACLE_FORMAT, health->obstacle)
-                                           : TR_OK;
+  tr_status_t status = !health->is_serving     ? tr_error(TR_UNAVAILABLE, "the server is stopping")
+                       : *health->accept_error ? tr_error(TR_UNAVAILABLE, TR_ACCEPT_ERROR_FORMAT, health->accept_error)
+                                               : TR_OK;
   tr_unlock(&health->mutex);
   return status;
 }
 
 static Grpc__Health__V1__HealthCheckResponse response_locked(const tr_health_t *health, bool is_known) {
-  bool is_serving = health->is_serving && !*health->obstacle;
+  bool is_serving = health->is_serving && !*health->accept_error;
   Grpc__Health__V1__HealthCheckResponse response = GRPC__HEALTH__V1__HEALTH_CHECK_RESPONSE__INIT;
   response.status = !is_known ? STATE(SERVICE_UNKNOWN) : is_serving ? STATE(SERVING) : STATE(NOT_SERVING);
   return response;
@@ -57,7 +57,7 @@ static void check(tr_request_t *request) {
   tr_request_reply(request, read_request(health, request->body), &response);
 }
 
-static void tell_locked(watcher_t *watcher, bool is_known) {
+static void notify_locked(watcher_t *watcher, bool is_known) {
   Grpc__Health__V1__HealthCheckResponse response = response_locked(watcher->health, is_known);
   tr_server_stream_write_message(watcher->server_stream, &response);
   if (!watcher->health->is_serving)
@@ -74,7 +74,7 @@ static void on_request(tr_object_t *owner, const tr_reader_t *message) {
   tr_lock(&watcher->health->mutex);
   watcher->is_known = !status;
   tr_list_append(&watcher->health->watchers, &watcher->link);
-  tell_locked(watcher, watcher->is_known);
+  notify_locked(watcher, watcher->is_known);
   tr_unlock(&watcher->health->mutex);
   tr_status_free(status);
 }
@@ -111,12 +111,13 @@ tr_status_t tr_health_add_service(tr_health_t *health, tr_listener_t *listener) 
   return tr_listener_add_server_stream(listener, "/grpc.health.v1.Health/Watch", watch, health);
 }
 
-void tr_health_set_obstacle(tr_health_t *health, tr_status_t obstacle) {
+void tr_health_set_accept_error(tr_health_t *health, tr_status_t accept_error) {
   tr_lock(&health->mutex);
-  snprintf(health->obstacle, sizeof health->obstacle, "%s", obstacle ? tr_status_message(obstacle) : "");
+  snprintf(health->accept_error, sizeof health->accept_error, "%s",
+           accept_error ? tr_status_message(accept_error) : "");
   TR_LIST_FOR_EACH (link, &health->watchers) {
     watcher_t *watcher = TR_CONTAINER_OF(link, watcher_t, link);
-    if (watcher->is_known) tell_locked(watcher, true);
+    if (watcher->is_known) notify_locked(watcher, true);
   }
   tr_unlock(&health->mutex);
 }
@@ -125,6 +126,6 @@ void tr_health_stop(tr_health_t *health) {
   tr_lock(&health->mutex);
   health->is_serving = false;
   for (tr_list_t *link; health->listener && (link = tr_list_pop(&health->watchers));)
-    tell_locked(TR_CONTAINER_OF(link, watcher_t, link), true);
+    notify_locked(TR_CONTAINER_OF(link, watcher_t, link), true);
   tr_unlock(&health->mutex);
 }

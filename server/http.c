@@ -104,11 +104,11 @@ static enum MHD_Result serve(void *context, struct MHD_Connection *connection, c
   }
   const tr_http_route_t *route = http->options.routes;
   while (route->path && strcmp(route->path, path) != 0) route++;
-  if (route->audience != TR_HTTP_PROBES && http->options.tls && !has_good_certificate(http, connection))
+  if (route->access != TR_HTTP_PUBLIC && http->options.tls && !has_good_certificate(http, connection))
     return refuse(http, connection, MHD_HTTP_FORBIDDEN, "this needs a client certificate from the cluster's CA");
-  if (route->audience != TR_HTTP_PROBES && http->is_on_loopback && !asks_for_loopback(http, connection))
+  if (route->access != TR_HTTP_PUBLIC && http->is_on_loopback && !asks_for_loopback(http, connection))
     return refuse(http, connection, MHD_HTTP_FORBIDDEN, "the Host header must be localhost or a loopback address");
-  if (route->audience == TR_HTTP_OWNERS && http->options.users && !is_from_allowed_user(http, connection)) {
+  if (route->access == TR_HTTP_ALLOWED_USERS && http->options.users && !is_from_allowed_user(http, connection)) {
     return refuse(http, connection, MHD_HTTP_FORBIDDEN,
                   "this page is only for the server's own user, root, and those named by --allow-user");
   }
@@ -118,9 +118,9 @@ static enum MHD_Result serve(void *context, struct MHD_Connection *connection, c
   tr_status_t status = route->get(http->options.context, path, &body);
   if (!status) status = tr_buf_status(&body);
   if (!status) return respond(http, connection, MHD_HTTP_OK, route->content_type, tr_buf_str(&body));
-  bool is_passing = tr_status_code(status) == TR_UNAVAILABLE || tr_status_code(status) == TR_RESOURCE_EXHAUSTED;
+  bool is_temporary = tr_status_code(status) == TR_UNAVAILABLE || tr_status_code(status) == TR_RESOURCE_EXHAUSTED;
   enum MHD_Result result =
-      refuse(http, connection, is_passing ? MHD_HTTP_SERVICE_UNAVAILABLE : MHD_HTTP_INTERNAL_SERVER_ERROR,
+      refuse(http, connection, is_temporary ? MHD_HTTP_SERVICE_UNAVAILABLE : MHD_HTTP_INTERNAL_SERVER_ERROR,
              tr_status_message(status));
   tr_status_free(status);
   return result;

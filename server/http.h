@@ -8,17 +8,17 @@
 typedef struct tr_http tr_http_t;
 
 typedef enum {
-  TR_HTTP_OWNERS,    // The options' `users`.
-  TR_HTTP_SCRAPERS,  // Any user.
-  TR_HTTP_PROBES,    // Any user, even without a certificate or a local name.
-} tr_http_audience_t;
+  TR_HTTP_ALLOWED_USERS,  // The options' `users`.
+  TR_HTTP_ANY_USER,       // Any user.
+  TR_HTTP_PUBLIC,         // Any user, even without a certificate or a local name.
+} tr_http_access_t;
 
 typedef struct {
   const char *path;
   const char *content_type;
   // May block. UNAVAILABLE and RESOURCE_EXHAUSTED become status 503, and other failures 500.
   tr_status_t (*get)(void *context, const char *path, tr_buf_t *out_body);
-  tr_http_audience_t audience;
+  tr_http_access_t access;
 } tr_http_route_t;
 
 // All that this points to outlives the server.

@@ -12,7 +12,7 @@ typedef struct tr_monitor tr_monitor_t;
 typedef struct {
   const tr_cluster_t *cluster;
   const tr_task_t *own_task;  // NULL in a master without a device.
-  tr_async_client_t *caller;
+  tr_async_client_t *async_client;
   tr_master_t *master;
   tr_jobs_t *jobs;
   void (*describe)(void *context, tr_report_t *report);  // Adds what the modules of this process report.
@@ -23,14 +23,14 @@ typedef struct {
 tr_status_t tr_monitor_create(const tr_monitor_options_t *options, tr_listener_t *listener, tr_monitor_t **out_monitor);
 
 typedef enum {
-  TR_SURVEY_OWN_TASK,
-  TR_SURVEY_TASKS,
-  TR_SURVEY_ALL,  // With jobs and a timeline.
-} tr_survey_scope_t;
+  TR_MONITOR_OWN_TASK,
+  TR_MONITOR_ALL_TASKS,
+  TR_MONITOR_EVERYTHING,  // With jobs and a timeline.
+} tr_monitor_scope_t;
 
 // Blocks, for two seconds at most. The status lives in `arena`.
-tr_status_t tr_monitor_survey(tr_monitor_t *monitor, tr_survey_scope_t scope, bool with_metrics, tr_arena_t *arena,
-                              Tryst__V1__ClusterStatus **out_status);
+tr_status_t tr_monitor_get_status(tr_monitor_t *monitor, tr_monitor_scope_t scope, bool with_metrics, tr_arena_t *arena,
+                                  Tryst__V1__ClusterStatus **out_status);
 
 // Refuses new surveys, and ends and awaits those that are under way.
 void tr_monitor_stop(tr_monitor_t *monitor);

@@ -23,21 +23,22 @@ void tr_security_deinit(tr_security_t *security) {
   tr_arena_deinit(&security->arena);
 }
 
-#define WAYS_OUT \
+#define HOW_TO_PROCEED \
   "give --tls-cert, --tls-key and --tls-ca (see `tryst certs --help`), or --insecure on a network that you trust"
 
 static tr_status_t check_exposure(const tr_server_options_t *options) {
   bool is_guarded = options->tls || options->is_insecure;
-  TR_REQUIRE(!options->http || tr_address_is_loopback(options->http) || is_guarded,
-             "refusing to serve --http %s without TLS, since anyone who reaches it could see what runs here; " WAYS_OUT,
-             options->http);
+  TR_REQUIRE(
+      !options->http || tr_address_is_loopback(options->http) || is_guarded,
+      "refusing to serve --http %s without TLS, since anyone who reaches it could see what runs here; " HOW_TO_PROCEED,
+      options->http);
   if (!options->listen || tr_address_is_loopback(options->listen)) return TR_OK;
   TR_REQUIRE(!options->has_plaintext_clients, "--plaintext-clients needs a loopback address in --listen, not %s",
              options->listen);
-  TR_REQUIRE(
-      is_guarded,
-      "refusing to listen on %s without TLS, since anyone who reaches it could run graphs and use files; " WAYS_OUT,
-      options->listen);
+  TR_REQUIRE(is_guarded,
+             "refusing to listen on %s without TLS, since anyone who reaches it could run graphs and use "
+             "files; " HOW_TO_PROCEED,
+             options->listen);
   return TR_OK;
 }
 

@@ -51,11 +51,11 @@ struct tr_server {
 // A server needs some memory of its own however small its limits are.
 enum { OWN_HEAP_SIZE = 16 << 20, OWN_BUFFER_SIZE = 64 << 20 };
 
-static void report_obstacle(void *context, tr_status_t obstacle) {
+static void report_accept_error(void *context, tr_status_t accept_error) {
   tr_server_t *server = context;
-  if (obstacle) tr_log(TR_ERROR, server->name, TR_OBSTACLE_FORMAT, tr_status_message(obstacle));
-  if (!obstacle) tr_log(TR_WARNING, server->name, "accepting connections again");
-  tr_health_set_obstacle(&server->health, obstacle);
+  if (accept_error) tr_log(TR_ERROR, server->name, TR_ACCEPT_ERROR_FORMAT, tr_status_message(accept_error));
+  if (!accept_error) tr_log(TR_WARNING, server->name, "accepting connections again");
+  tr_health_set_accept_error(&server->health, accept_error);
 }
 
 static void report_refusal(void *context, tr_status_t reason) {
@@ -78,7 +78,7 @@ static tr_listener_options_t listener_options(tr_server_t *server) {
                                  .users = tls ? NULL : server->users,
                                  .silence_timeout = TR_MIN(heartbeat, TR_NEVER / 4) * HEARTBEAT_TIMEOUTS_FOR_A_CLIENT,
                                  .buffer_size = buffer_size + OWN_BUFFER_SIZE,
-                                 .observer = {server, report_obstacle, report_refusal}};
+                                 .observer = {server, report_accept_error, report_refusal}};
 }
 
 // The usual soft limit of 1024 descriptors protects programs that use select, which this is not.

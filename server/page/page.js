@@ -3,7 +3,7 @@ import {curve, timelineChart} from './charts.js';
 import {badge, bytes, code, count, duration, faint, html, plural, rounded, table, taskName} from './parts.js';
 
 const REFRESH_MILLISECONDS = 2000;
-const PATIENCE_MILLISECONDS = 10000;
+const FETCH_TIMEOUT_MILLISECONDS = 10000;
 const SHORTEST_WAIT_SECONDS = 0.1;  // A healthy step has dozens of shorter ones.
 const LONG_WAIT_SECONDS = 5;
 const TONES = {
@@ -176,7 +176,7 @@ element('pause').addEventListener('click', ({target}) => {
 
 async function refresh() {
   try {
-    const response = await fetch('status.json', {signal: AbortSignal.timeout(PATIENCE_MILLISECONDS)});
+    const response = await fetch('status.json', {signal: AbortSignal.timeout(FETCH_TIMEOUT_MILLISECONDS)});
     if (!response.ok) throw new Error(await response.text());
     const status = await response.json();
     if (!isPaused) show(status);

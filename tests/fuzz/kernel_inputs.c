@@ -10,7 +10,7 @@
 #include "tests/fuzz/target.h"
 #include "tests/support/graphs.h"
 
-#define PATIENCE (10 * TR_SECOND)
+#define STEP_TIMEOUT (10 * TR_SECOND)
 
 typedef struct {
   const char *graph;
@@ -32,14 +32,14 @@ static tr_status_t run_reader(const reader_t *readers, size_t count, tr_str_t in
       first->attr[i]->value->tensor->string_val[0] = tr_bytes_of_str(input);
     if (strcmp(first->attr[i]->key, "serialized_options") == 0) first->attr[i]->value->s = tr_bytes_of_str(input);
   }
-  return fuzz_run_graph(graph, PATIENCE, NULL);
+  return fuzz_run_graph(graph, STEP_TIMEOUT, NULL);
 }
 
 static void seed_readers(const reader_t *readers, size_t count, fuzz_seeds_t *seeds) {
   for (size_t i = 0; i < count; i++) {
     TR_AUTO_ARENA arena = {0};
     TR_AUTO_TENSOR made = {0};
-    if (readers[i].maker) fuzz_require(fuzz_run_graph(test_graph_def(&arena, readers[i].maker), PATIENCE, &made));
+    if (readers[i].maker) fuzz_require(fuzz_run_graph(test_graph_def(&arena, readers[i].maker), STEP_TIMEOUT, &made));
     tr_str_t example = readers[i].maker ? tr_tensor_string(&made, 0) : readers[i].example;
     if (example.size) fuzz_seed(seeds, (int)i, example);
   }
