@@ -23,6 +23,7 @@ cc_library(
         ":kernel",
         "//base:heap",
         "//graph/passes",
+        "//rendezvous/global",
     ],
 )
 

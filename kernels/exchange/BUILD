@@ -4,6 +4,7 @@ kernel_family(deps = [
     "//executor:services",
     "//kernels/common",
     "//kernels/math",
+    "//rendezvous/global",
 ])
 
 # Jobs work out the homes of their transfers as the kernels do.

@@ -17,7 +17,7 @@ typedef struct {
   tr_dtype_t dtype;
   int64_t timeout;
   int64_t members_in_step;
-  bool has_attrs;  // Then these two are set:
+  bool has_attrs;  // The op is a V1 form. Only then are `keys` and `shape` set.
   int64_t keys[KEY_COUNT];
   tr_dims_t shape;
 } kernel_t;

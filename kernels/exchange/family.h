@@ -9,5 +9,5 @@ extern const tr_kernel_def_t *const tr_exchange_family[];
 extern const tr_kernel_def_t tr_collective_kernels[];
 extern const tr_kernel_def_t tr_global_transfer_kernels[];
 
-// Fails where the call has no services.
+// Fails if the call has no services, as in a function of an input pipeline.
 tr_status_t tr_call_check_services(const tr_call_t *call);

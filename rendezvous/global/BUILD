@@ -1,5 +1,12 @@
 load("//tools:layers.bzl", "visible_from")
 
+PUBLIC_HEADERS = [
+    "global_rendezvous.h",
+    "owner.h",
+    "transfer.h",
+    "transfer_ends.h",
+]
+
 cc_library(
     name = "global",
     srcs = glob(
@@ -7,12 +14,14 @@ cc_library(
             "*.c",
             "*.h",
         ],
-        exclude = ["global_rendezvous.h"],
+        exclude = PUBLIC_HEADERS,
     ),
-    hdrs = ["global_rendezvous.h"],
+    hdrs = PUBLIC_HEADERS,
     visibility = visible_from("rendezvous/global"),
     deps = [
-        "//executor",
+        "//device",
+        "//graph:cluster",
+        "//graph:node",
         "//monitor",
         "//rpc/link",
     ],
@@ -21,7 +30,10 @@ cc_library(
 cc_library(
     name = "internals",
     testonly = True,
-    hdrs = ["store.h"],
+    hdrs = [
+        "packets.h",
+        "store.h",
+    ],
     visibility = ["//tests/rendezvous/global:__pkg__"],
     deps = [":global"],
 )

@@ -1,122 +1,164 @@
-// Other tasks' sends and receives at this task's store. A receive gets its tensor on loan, and settles once it knows
-// that its step still wants it.
+#include "rendezvous/global/remote_waiters.h"
+
 #include "base/alloc.h"
-#include "rendezvous/global/state.h"
+#include "rendezvous/global/packets.h"
 
 typedef struct {
-  tr_customer_t customer;
-  tr_entry_t entry;
+  tr_store_waiter_t in_store;
+  tr_remote_waiters_t *waiters;
+  tr_entry_t entry;  // Its hash is the request's id.
   tr_peer_t *peer;
   uint64_t job;
   uint64_t attempt;
-  bool awaits_tensor;
+  bool awaits_put;
   size_t name_size;
   char name[];
-} guest_t;
+} waiter_t;
 
-static guest_t *guest_of(const tr_entry_t *entry) { return TR_CONTAINER_OF(entry, guest_t, entry); }
+static waiter_t *waiter_of(const tr_entry_t *entry) { return entry ? TR_CONTAINER_OF(entry, waiter_t, entry) : NULL; }
 
-static void drop(tr_station_t *station, guest_t *guest) {
-  tr_table_remove(&station->guests, &guest->entry);
-  tr_tensor_release(&guest->customer.party.value);
-  tr_peer_release(guest->peer);
-  tr_free(guest);
+static waiter_t *find_locked(const tr_remote_waiters_t *waiters, const tr_peer_t *peer, uint64_t request_id) {
+  tr_entry_t *entry = tr_table_find(&waiters->by_request_id, request_id);
+  while (entry && waiter_of(entry)->peer != peer) entry = tr_table_find_next(entry);
+  return waiter_of(entry);
 }
 
-static void send_off(tr_station_t *station, guest_t *guest, bool keeps_loan) {
-  tr_store_withdraw(&station->store, &guest->customer.party, keeps_loan);
-  drop(station, guest);
+static void free_locked(waiter_t *waiter) {
+  tr_table_remove(&waiter->waiters->by_request_id, &waiter->entry);
+  tr_tensor_release(&waiter->in_store.value);
+  tr_peer_release(waiter->peer);
+  tr_free(waiter);
+}
+
+// Accepts NULL.
+static void cancel_locked(waiter_t *waiter, bool is_taken) {
+  if (!waiter) return;
+  tr_global_store_cancel(&waiter->waiters->home->store, &waiter->in_store, is_taken);
+  free_locked(waiter);
 }
 
 // Consumes `status`.
-static void refuse(tr_station_t *station, tr_peer_t *peer, uint64_t ticket, tr_status_t status) {
-  tr_send_queue_send_status(&station->post, peer, (tr_packet_t){.kind = TR_PACKET_ANSWER, .id = ticket}, status);
+static void refuse_locked(tr_remote_waiters_t *waiters, tr_peer_t *peer, uint64_t request_id, tr_status_t status) {
+  tr_packet_t reply = {.kind = TR_PACKET_GLOBAL_REPLY, .id = request_id};
+  tr_send_queue_send_status(&waiters->home->queue, peer, reply, status);
   tr_status_free(status);
 }
 
-static void answer(tr_station_t *station, tr_customer_t *customer, tr_status_t status) {
-  guest_t *guest = TR_CONTAINER_OF(customer, guest_t, customer);
-  bool has_loan = !status && customer->party.borrows;
-  tr_packet_t packet = {.kind = TR_PACKET_ANSWER,
-                        .id = guest->entry.hash,
-                        .fields = TR_MAKE_FIELDS(answer, .serial = customer->party.serial)};
-  tr_packet_set_status(&packet, status);
+// Consumes `status`. A waiter that has got a lease stays until its task ends the lease.
+static void reply_locked(tr_store_waiter_t *in_store, tr_status_t status) {
+  waiter_t *waiter = TR_CONTAINER_OF(in_store, waiter_t, in_store);
+  bool has_lease = !status && in_store->leases;
+  tr_packet_t reply = {.kind = TR_PACKET_GLOBAL_REPLY,
+                       .id = waiter->entry.hash,
+                       .fields = TR_MAKE_FIELDS(global_reply, .serial = in_store->serial)};
+  tr_packet_set_status(&reply, status);
   tr_status_free(status);
-  if (has_loan) tr_tensor_move(&customer->party.value, &packet.payload);
-  tr_send_queue_send(&station->post, guest->peer, &packet);
-  if (!has_loan) drop(station, guest);
+  if (has_lease) tr_tensor_move(&in_store->value, &reply.payload);
+  tr_send_queue_send(&waiter->waiters->home->queue, waiter->peer, &reply);
+  if (!has_lease) free_locked(waiter);
 }
 
-static tr_status_t admit(tr_station_t *station, tr_peer_t *from, const tr_packet_t *packet) {
+static tr_status_t add_locked(tr_remote_waiters_t *waiters, tr_peer_t *from, const tr_packet_t *packet) {
   TR_TRY(tr_status_clone(packet->failure));
+  const tr_global_request_fields_t *request = TR_FIELDS(global_request, packet);
   tr_str_t name = tr_packet_bytes(packet);
-  TR_REQUIRE(name.size <= TR_MAX_STORE_NAME_SIZE && TR_FIELDS(visit, packet)->dtype < TR_DTYPE_COUNT,
-             "the request is malformed");
-  bool is_receive = TR_FIELDS(visit, packet)->is_receive;
-  tr_store_owner_t *owner = NULL;  // That of a send is looked up when its tensor has come.
+  TR_REQUIRE(name.size <= TR_MAX_TRANSFER_NAME_SIZE && request->dtype < TR_DTYPE_COUNT, "the request is malformed");
+  bool is_receive = request->is_receive;
+  tr_global_store_owner_t *owner = NULL;  // The owner of a send is looked up when its tensor arrives.
   if (is_receive)
-    TR_TRY(tr_account_find(station, TR_FIELDS(visit, packet)->job, TR_FIELDS(visit, packet)->attempt, &owner));
-  guest_t *guest = tr_alloc(sizeof *guest + name.size);
-  if (!guest) return tr_out_of_memory();
-  *guest = (guest_t){
-      .customer = {{.dtype = (tr_dtype_t)TR_FIELDS(visit, packet)->dtype, .borrows = is_receive, .owner = owner},
-                   answer},
+    TR_TRY(tr_job_transactions_find(&waiters->home->transactions, request->job, request->attempt, &owner));
+  waiter_t *waiter = tr_alloc(sizeof *waiter + name.size);
+  if (!waiter) return tr_out_of_memory();
+  *waiter = (waiter_t){
+      .in_store = {.dtype = (tr_dtype_t)request->dtype, .leases = is_receive, .owner = owner, .done = reply_locked},
+      .waiters = waiters,
       .peer = tr_peer_retain(from),
-      .job = TR_FIELDS(visit, packet)->job,
-      .attempt = TR_FIELDS(visit, packet)->attempt,
-      .awaits_tensor = !is_receive,
+      .job = request->job,
+      .attempt = request->attempt,
+      .awaits_put = !is_receive,
       .name_size = name.size};
-  memcpy(guest->name, name.data, name.size);
-  tr_table_insert(&station->guests, &guest->entry, packet->id);
-  if (is_receive) tr_store_receive(&station->store, name, &guest->customer.party);
+  memcpy(waiter->name, name.data, name.size);
+  tr_table_insert(&waiters->by_request_id, &waiter->entry, packet->id);
+  if (is_receive) tr_global_store_receive(&waiters->home->store, name, &waiter->in_store);
   return TR_OK;
 }
 
-static void deposit(tr_station_t *station, guest_t *guest, tr_packet_t *packet) {
-  guest->awaits_tensor = false;
-  tr_party_t *party = &guest->customer.party;
-  tr_tensor_move(&packet->payload, &party->value);
+// The packets of a lost peer are ignored, since on_loss may already have removed that peer's waiters.
+static void on_request(void *context, tr_peer_t *from, tr_packet_t *packet) {
+  tr_remote_waiters_t *waiters = context;
+  tr_global_home_lock(waiters->home);
+  bool is_new = !from->is_lost && !find_locked(waiters, from, packet->id);
+  tr_status_t status = is_new ? add_locked(waiters, from, packet) : TR_OK;
+  if (status) refuse_locked(waiters, from, packet->id, status);
+  tr_global_home_unlock(waiters->home);
+}
+
+static void put_locked(waiter_t *waiter, tr_packet_t *packet) {
+  tr_global_home_t *home = waiter->waiters->home;
+  tr_store_waiter_t *in_store = &waiter->in_store;
+  waiter->awaits_put = false;
+  tr_tensor_move(&packet->payload, &in_store->value);
   tr_status_t status = tr_status_clone(packet->failure);
-  if (!status && !tr_tensor_is_set(&party->value)) status = tr_invalid("the tensor is missing");
-  if (!status) status = tr_account_find(station, guest->job, guest->attempt, &party->owner);
+  if (!status && !tr_tensor_is_set(&in_store->value)) status = tr_invalid("the tensor is missing");
+  if (!status) status = tr_job_transactions_find(&home->transactions, waiter->job, waiter->attempt, &in_store->owner);
   if (status) {
-    answer(station, &guest->customer, status);
+    reply_locked(in_store, status);
   } else {
-    tr_store_send(&station->store, (tr_str_t){guest->name, guest->name_size}, party);
+    tr_global_store_send(&home->store, (tr_str_t){waiter->name, waiter->name_size}, in_store);
   }
 }
 
-void tr_guests_receive(tr_station_t *station, tr_peer_t *from, tr_packet_t *packet) {
-  tr_entry_t *entry = tr_table_find(&station->guests, packet->id);
-  while (entry && guest_of(entry)->peer != from) entry = tr_table_find_next(entry);
-  if (!entry && packet->kind == TR_PACKET_VISIT) {
-    tr_status_t status = admit(station, from, packet);
-    if (status) refuse(station, from, packet->id, status);
-  } else if (entry && packet->kind == TR_PACKET_SETTLE) {
-    send_off(station, guest_of(entry), TR_FIELDS(settle, packet)->is_taken);
-  } else if (entry && packet->kind == TR_PACKET_DEPOSIT && guest_of(entry)->awaits_tensor) {
-    deposit(station, guest_of(entry), packet);
-  }
+static void on_put(void *context, tr_peer_t *from, tr_packet_t *packet) {
+  tr_remote_waiters_t *waiters = context;
+  tr_global_home_lock(waiters->home);
+  waiter_t *waiter = from->is_lost ? NULL : find_locked(waiters, from, packet->id);
+  if (waiter && waiter->awaits_put) put_locked(waiter, packet);
+  tr_global_home_unlock(waiters->home);
 }
 
-// The tensor cannot leave this task, so it stays.
-void tr_guests_bounce(tr_station_t *station, uint64_t ticket, tr_status_t status) {
-  tr_entry_t *entry = tr_table_find(&station->guests, ticket);
-  if (entry) {
-    refuse(station, guest_of(entry)->peer, ticket, status);
-    send_off(station, guest_of(entry), false);
+static void on_end(void *context, tr_peer_t *from, tr_packet_t *packet) {
+  tr_remote_waiters_t *waiters = context;
+  tr_global_home_lock(waiters->home);
+  if (!from->is_lost) cancel_locked(find_locked(waiters, from, packet->id), TR_FIELDS(global_end, packet)->is_taken);
+  tr_global_home_unlock(waiters->home);
+}
+
+// Cancelling one waiter may complete and free others, so the ids are collected first and each is looked up again.
+static void on_loss(void *context, tr_peer_t *peer, TR_UNUSED tr_status_t reason) {
+  tr_remote_waiters_t *waiters = context;
+  TR_AUTO_BUF ids = {0};
+  tr_global_home_lock(waiters->home);
+  for (const tr_entry_t *entry = NULL; (entry = tr_table_next(&waiters->by_request_id, entry));) {
+    if (waiter_of(entry)->peer == peer) tr_buf_append(&ids, &entry->hash, sizeof entry->hash);
+  }
+  for (size_t i = 0; i < ids.size / sizeof(uint64_t); i++)
+    cancel_locked(find_locked(waiters, peer, ((const uint64_t *)ids.data)[i]), false);
+  tr_global_home_unlock(waiters->home);
+}
+
+// A leased tensor that cannot be sent stays in the store, and the receive gets the error.
+static void on_send_failure(void *context, TR_UNUSED tr_packet_kind_t kind, uint64_t request_id, tr_status_t status) {
+  tr_remote_waiters_t *waiters = context;
+  waiter_t *waiter = waiter_of(tr_table_find(&waiters->by_request_id, request_id));
+  if (waiter) {
+    refuse_locked(waiters, waiter->peer, request_id, status);
+    cancel_locked(waiter, false);
   } else {
     tr_status_free(status);
   }
 }
 
-// Sending one off may answer and drop others, so each is looked up anew.
-void tr_guests_lose_peer(tr_station_t *station, tr_peer_t *peer) {
-  TR_AUTO_BUF tickets = {0};
-  for (const tr_entry_t *entry = NULL; (entry = tr_table_next(&station->guests, entry));) {
-    if (guest_of(entry)->peer == peer) tr_buf_append(&tickets, &entry->hash, sizeof entry->hash);
-  }
-  for (size_t i = 0; i < tickets.size / sizeof(uint64_t); i++)
-    tr_guests_receive(station, peer,
-                      &(tr_packet_t){.kind = TR_PACKET_SETTLE, .id = ((const uint64_t *)tickets.data)[i]});
+void tr_remote_waiters_init(tr_remote_waiters_t *waiters, tr_global_home_t *home, tr_dispatcher_t *dispatcher) {
+  static const tr_packet_handler_t handlers[] = {
+      {TR_PACKET_GLOBAL_REQUEST, .receive = on_request},
+      {TR_PACKET_GLOBAL_PUT, .receive = on_put},
+      {TR_PACKET_GLOBAL_END, .receive = on_end},
+      {0},
+  };
+  *waiters = (tr_remote_waiters_t){.home = home};
+  home->queue.on_failure = on_send_failure;
+  home->queue.context = waiters;
+  tr_dispatcher_add(dispatcher, (tr_receiver_t){waiters, handlers, on_loss});
 }
+
+void tr_remote_waiters_deinit(tr_remote_waiters_t *waiters) { tr_table_deinit(&waiters->by_request_id); }

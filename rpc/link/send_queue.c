@@ -4,57 +4,57 @@ typedef struct {
   tr_peer_t *peer;
   tr_packet_t packet;
   tr_status_t failure;
-} letter_t;
+} item_t;
 
-void tr_send_queue_deinit(tr_send_queue_t *post) {
-  tr_buf_deinit(&post->letters);
-  tr_buf_deinit(&post->spare);
+void tr_send_queue_deinit(tr_send_queue_t *queue) {
+  tr_buf_deinit(&queue->pending);
+  tr_buf_deinit(&queue->spare);
 }
 
-void tr_send_queue_send(tr_send_queue_t *post, tr_peer_t *peer, tr_packet_t *packet) {
-  letter_t *letter = tr_buf_extend(&post->letters, sizeof *letter);
-  if (letter) {
-    *letter = (letter_t){.peer = tr_peer_retain(peer), .packet = *packet};
-    tr_tensor_move(&packet->payload, &letter->packet.payload);
+void tr_send_queue_send(tr_send_queue_t *queue, tr_peer_t *peer, tr_packet_t *packet) {
+  item_t *item = tr_buf_extend(&queue->pending, sizeof *item);
+  if (item) {
+    *item = (item_t){.peer = tr_peer_retain(peer), .packet = *packet};
+    tr_tensor_move(&packet->payload, &item->packet.payload);
   } else {
-    post->letters.failed = false;
+    queue->pending.failed = false;
     tr_packet_deinit(packet);
   }
 }
 
-void tr_send_queue_send_status(tr_send_queue_t *post, tr_peer_t *peer, tr_packet_t packet, tr_status_t status) {
+void tr_send_queue_send_status(tr_send_queue_t *queue, tr_peer_t *peer, tr_packet_t packet, tr_status_t status) {
   tr_packet_set_status(&packet, status);
-  tr_send_queue_send(post, peer, &packet);
+  tr_send_queue_send(queue, peer, &packet);
 }
 
-// Releases the lock meanwhile.
-static void send_letters_locked(tr_send_queue_t *post) {
-  tr_buf_t batch = post->letters;
-  post->letters = post->spare;
-  post->is_sending = true;
-  tr_unlock(&post->mutex);
-  letter_t *letters = (letter_t *)batch.data;
-  size_t count = batch.size / sizeof *letters;
+// Releases the lock while it sends.
+static void send_pending_locked(tr_send_queue_t *queue) {
+  tr_buf_t batch = queue->pending;
+  queue->pending = queue->spare;
+  queue->is_sending = true;
+  tr_unlock(&queue->mutex);
+  item_t *items = (item_t *)batch.data;
+  size_t count = batch.size / sizeof *items;
   for (size_t i = 0; i < count; i++) {
-    letters[i].failure = letters[i].peer->send(letters[i].peer, &letters[i].packet);
-    tr_peer_release(letters[i].peer);
+    items[i].failure = items[i].peer->send(items[i].peer, &items[i].packet);
+    tr_peer_release(items[i].peer);
   }
-  tr_lock(&post->mutex);
+  tr_lock(&queue->mutex);
   for (size_t i = 0; i < count; i++) {
-    if (letters[i].failure) post->bounce(post, letters[i].packet.kind, letters[i].packet.id, letters[i].failure);
+    if (items[i].failure) queue->on_failure(queue->context, items[i].packet.kind, items[i].packet.id, items[i].failure);
   }
   batch.size = 0;
-  post->spare = batch;
-  post->is_sending = false;
+  queue->spare = batch;
+  queue->is_sending = false;
 }
 
-void tr_send_queue_unlock(tr_send_queue_t *post) {
+void tr_send_queue_unlock(tr_send_queue_t *queue) {
   tr_work_queue_t own_work = {0};
   for (;;) {
-    for (tr_work_t *work; (work = tr_work_pop(&post->work));) tr_work_push(&own_work, work);
-    if (post->is_sending || !post->letters.size) break;
-    send_letters_locked(post);
+    for (tr_work_t *work; (work = tr_work_pop(&queue->work));) tr_work_push(&own_work, work);
+    if (queue->is_sending || !queue->pending.size) break;
+    send_pending_locked(queue);
   }
-  tr_unlock(&post->mutex);
+  tr_unlock(&queue->mutex);
   for (tr_work_t *work; (work = tr_work_pop(&own_work));) work->run(work);
 }

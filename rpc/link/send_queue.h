@@ -1,5 +1,8 @@
-// A lock for state that packets change. Under it, packets and work are only noted. They are sent and run when it is
-// released, and the packets in the order in which they were noted, whichever threads did that.
+// A lock for state that packets change, with a queue of what must happen once the lock is released.
+//
+// A packet may not be sent under a lock, since the peer may be this process. So code that holds this lock only queues
+// packets and work. Unlocking sends the packets in the order in which they were queued, whichever threads queued them,
+// and then runs the work.
 #pragma once
 
 #include "base/buf.h"
@@ -7,28 +10,29 @@
 #include "base/work.h"
 #include "rpc/link/packet.h"
 
-// Start from a zeroed one, with `bounce` set.
-typedef struct tr_send_queue {
-  // Tells, under the lock, of a packet that could not be sent. Consumes `status`.
-  void (*bounce)(struct tr_send_queue *post, tr_packet_kind_t kind, uint64_t id, tr_status_t status);
+// Start from a zeroed one, and set `on_failure` and `context`.
+typedef struct {
+  // Called under the lock for each packet that could not be sent. Consumes `status`.
+  void (*on_failure)(void *context, tr_packet_kind_t kind, uint64_t id, tr_status_t status);
+  void *context;
 
-  tr_mutex_t mutex;  // Guards the rest, and the owner's state.
-  tr_buf_t letters;
-  tr_buf_t spare;  // Empty. It takes the place of the letters while they are sent.
+  tr_mutex_t mutex;  // Guards the fields below, and the state of the queue's owner.
+  tr_buf_t pending;
+  tr_buf_t spare;  // An empty buffer, which replaces `pending` while those packets are being sent.
   bool is_sending;
   tr_work_queue_t work;
 } tr_send_queue_t;
 
-void tr_send_queue_deinit(tr_send_queue_t *post);
+void tr_send_queue_deinit(tr_send_queue_t *queue);
 
-static inline void tr_send_queue_lock(tr_send_queue_t *post) { tr_lock(&post->mutex); }
-void tr_send_queue_unlock(tr_send_queue_t *post);
+static inline void tr_send_queue_lock(tr_send_queue_t *queue) { tr_lock(&queue->mutex); }
+void tr_send_queue_unlock(tr_send_queue_t *queue);
 
-// Consumes the packet.
-void tr_send_queue_send(tr_send_queue_t *post, tr_peer_t *peer, tr_packet_t *packet);
+// Queues the packet, and consumes it. Hold the lock.
+void tr_send_queue_send(tr_send_queue_t *queue, tr_peer_t *peer, tr_packet_t *packet);
 
-// Sends a packet that carries `status`, which it borrows.
-void tr_send_queue_send_status(tr_send_queue_t *post, tr_peer_t *peer, tr_packet_t packet, tr_status_t status);
+// Queues a packet that carries `status`, which is borrowed. Hold the lock.
+void tr_send_queue_send_status(tr_send_queue_t *queue, tr_peer_t *peer, tr_packet_t packet, tr_status_t status);
 
-// The work runs on this thread.
-static inline void tr_send_queue_defer(tr_send_queue_t *post, tr_work_t *work) { tr_work_push(&post->work, work); }
+// Queues work, which this thread runs when it has unlocked. Hold the lock.
+static inline void tr_send_queue_defer(tr_send_queue_t *queue, tr_work_t *work) { tr_work_push(&queue->work, work); }

@@ -1,93 +1,68 @@
-// The member of rank 0 hosts a group's collectives. It alone decides which offers belong together, so the members
-// cannot get out of step, whatever fails. It answers each offer exactly once.
+#include "worker/collective/leader.h"
+
 #include "base/alloc.h"
-#include "worker/collective/state.h"
+#include "worker/collective/packets.h"
 
 enum { MAX_GROUP_SIZE = 1 << 16 };
 
-// What an offer says besides its shape.
-typedef union {
-  uint64_t word;
-  struct {
-    uint8_t kind;
-    uint8_t dtype;
-    uint8_t merge;
-    uint8_t divides;
-    uint8_t has_value;  // Or else the payload is the dimensions.
-  };
-} terms_t;
-
+// What one rank's join packet has said.
 typedef struct {
-  tr_peer_t *peer;  // NULL while it is free.
-  uint64_t ticket;
-  uint32_t owner;  // As in the offer.
+  tr_peer_t *peer;  // NULL until that rank has joined.
+  uint64_t participant_id;
+  uint32_t owner;
   uint32_t partners;
-  terms_t terms;
+  tr_instance_params_t params;
   tr_tensor_t payload;
-} seat_t;
+} slot_t;
 
 typedef struct {
   tr_entry_t entry;
-  uint64_t number;  // Of those with the same identity, the lowest is filled first.
+  uint64_t number;  // Among instances with the same hash, the one with the lowest number is filled first.
   int32_t size;
-  int32_t taken;
-  tr_status_t failure;  // Of an offer. All are to hear of it, so it waits for them.
-  seat_t seats[];       // By rank.
-} meeting_t;
+  int32_t joined_count;
+  tr_status_t failure;  // From a bad join packet. It is kept until all ranks have joined, so that all get it.
+  slot_t slots[];       // By rank.
+} instance_t;
 
-tr_status_t tr_offer_describe(const tr_part_t *part, tr_packet_t *packet) {
-  const tr_tensor_t *input = &part->ring.input;
-  const tr_reducer_t *reducer = part->collective.reducer;
-  terms_t terms = {0};
-  terms.kind = (uint8_t)part->collective.kind;
-  terms.dtype = (uint8_t)input->dtype;
-  terms.merge = reducer ? (uint8_t)reducer->merge : 0;
-  terms.divides = reducer && reducer->divides;
-  terms.has_value = part->is_small && part->collective.kind != TR_BROADCAST_RECEIVE;
-  TR_FIELDS(offer, packet)->terms = terms.word;
-  if (terms.has_value) {
-    tr_tensor_share(input, &packet->payload);
-    return TR_OK;
-  }
-  TR_TRY(tr_tensor_create(NULL, TR_INT64, TR_SHAPE(input->rank), &packet->payload));
-  memcpy(tr_tensor_data(&packet->payload), tr_tensor_dims(input), tr_tensor_bytes(&packet->payload));
-  return TR_OK;
+void tr_leader_init(tr_leader_t *leader, tr_leader_options_t options) { *leader = (tr_leader_t){.options = options}; }
+
+void tr_leader_deinit(tr_leader_t *leader) { tr_table_deinit(&leader->instances); }
+
+static tr_shape_t shape_of(const slot_t *slot) {
+  const tr_tensor_t *payload = &slot->payload;
+  return slot->params.has_value ? tr_tensor_shape(payload) : (tr_shape_t){(int)payload->count, tr_tensor_data(payload)};
 }
 
-static tr_shape_t shape_of(const seat_t *seat) {
-  const tr_tensor_t *payload = &seat->payload;
-  return seat->terms.has_value ? tr_tensor_shape(payload) : (tr_shape_t){(int)payload->count, tr_tensor_data(payload)};
-}
-
-static const char *describe(const seat_t *seat, tr_buf_t *storage) {
+static const char *describe(const slot_t *slot, tr_buf_t *storage) {
   static const char *const merges[] = {"minimum", "maximum", "product", "sum"};
-  terms_t terms = seat->terms;
-  const char *what = terms.kind == TR_ALL_GATHER ? "gather" : "broadcast";
-  tr_buf_printf(storage, "a %s%s of %s %s", terms.divides ? "divided " : "",
-                terms.kind == TR_ALL_REDUCE ? merges[terms.merge % TR_COUNT_OF(merges)] : what,
-                tr_dtype_name(terms.dtype), TR_SHAPE_TEXT(shape_of(seat)));
+  tr_instance_params_t params = slot->params;
+  const char *what = params.kind == TR_ALL_GATHER ? "gather" : "broadcast";
+  tr_buf_printf(storage, "a %s%s of %s %s", params.divides ? "divided " : "",
+                params.kind == TR_ALL_REDUCE ? merges[params.merge % TR_COUNT_OF(merges)] : what,
+                tr_dtype_name(params.dtype), TR_SHAPE_TEXT(shape_of(slot)));
   return storage->failed ? "something else" : storage->data;
 }
 
-static bool agree(const seat_t *a, const seat_t *b) {
-  bool both_broadcast = a->terms.kind >= TR_BROADCAST_SEND && b->terms.kind >= TR_BROADCAST_SEND;
-  return (both_broadcast ? a->terms.dtype == b->terms.dtype : a->terms.word == b->terms.word) &&
+static bool agree(const slot_t *a, const slot_t *b) {
+  bool both_broadcast = a->params.kind >= TR_BROADCAST_SEND && b->params.kind >= TR_BROADCAST_SEND;
+  return (both_broadcast ? a->params.dtype == b->params.dtype : a->params.word == b->params.word) &&
          tr_shape_equal(shape_of(a), shape_of(b));
 }
 
-// `own` is the host's part.
-static tr_status_t check_terms(const meeting_t *meeting, const tr_part_t *own, int32_t *out_root) {
-  const tr_collective_t *collective = &own->collective;
-  TR_TRY(tr_status_clone(meeting->failure));
+// Checks that all participants run the same op on the same dtype and shape, and finds a broadcast's sender.
+static tr_status_t check_params(const instance_t *instance, const tr_participant_info_t *own, int32_t *out_root) {
+  const tr_collective_t *collective = own->collective;
+  TR_TRY(tr_status_clone(instance->failure));
   int32_t senders = 0;
-  for (int32_t rank = 0; rank < meeting->size; rank++) {
-    const seat_t *seat = &meeting->seats[rank];
+  for (int32_t rank = 0; rank < instance->size; rank++) {
+    const slot_t *slot = &instance->slots[rank];
     TR_AUTO_BUF ours = {0};
     TR_AUTO_BUF theirs = {0};
-    TR_REQUIRE(agree(meeting->seats, seat), "the members of group %d disagree on instance %d: %s has %s, but %s has %s",
-               collective->group_key, collective->instance_key, tr_members_own_name(own->roster),
-               describe(meeting->seats, &ours), tr_members_at(own->roster, rank)->name, describe(seat, &theirs));
-    if (seat->terms.kind != TR_BROADCAST_SEND) continue;
+    TR_REQUIRE(agree(instance->slots, slot),
+               "the members of group %d disagree on instance %d: %s has %s, but %s has %s", collective->group_key,
+               collective->instance_key, tr_members_own_name(own->members), describe(instance->slots, &ours),
+               tr_members_at(own->members, rank)->name, describe(slot, &theirs));
+    if (slot->params.kind != TR_BROADCAST_SEND) continue;
     *out_root = rank;
     senders++;
   }
@@ -97,178 +72,180 @@ static tr_status_t check_terms(const meeting_t *meeting, const tr_part_t *own, i
   return TR_OK;
 }
 
-// A job that went on with another member than before would be out of step with it, or get a stranger's tensors.
-static tr_status_t check_partners(const meeting_t *meeting, const tr_part_t *own, uint32_t *out_partners) {
+// A job must keep the partners of its first collective. With a new one it would be out of step, or would get the
+// tensors of an unrelated job.
+static tr_status_t check_partners(const instance_t *instance, const tr_participant_info_t *own,
+                                  uint32_t *out_partners) {
   enum { ODD_MULTIPLIER = 0x01000193 };
   uint32_t digest = 0;
-  for (int32_t rank = 0; rank < meeting->size; rank++) digest = digest * ODD_MULTIPLIER + meeting->seats[rank].owner;
+  for (int32_t rank = 0; rank < instance->size; rank++) digest = digest * ODD_MULTIPLIER + instance->slots[rank].owner;
   *out_partners = digest ? digest : 1;
-  for (int32_t rank = 0; rank < meeting->size; rank++) {
-    if (!meeting->seats[rank].partners || meeting->seats[rank].partners == *out_partners) continue;
+  for (int32_t rank = 0; rank < instance->size; rank++) {
+    if (!instance->slots[rank].partners || instance->slots[rank].partners == *out_partners) continue;
     return tr_error(TR_FAILED_PRECONDITION,
                     "the job on %s began collective group %d with other members: one of them has ended or started "
                     "again, and what has taken its place is not in step",
-                    tr_members_at(own->roster, rank)->name, own->collective.group_key);
+                    tr_members_at(own->members, rank)->name, own->collective->group_key);
   }
   return TR_OK;
 }
 
-static tr_status_t compute(const meeting_t *meeting, const tr_part_t *own, int32_t root, tr_tensor_t *out_result) {
-  const tr_tensor_t *first = &meeting->seats[root].payload;
-  if (own->collective.kind >= TR_BROADCAST_SEND || meeting->size == 1) {
+static tr_status_t compute(const instance_t *instance, const tr_participant_info_t *own, tr_memory_t *memory,
+                           int32_t root, tr_tensor_t *out_result) {
+  const tr_tensor_t *first = &instance->slots[root].payload;
+  if (own->collective->kind >= TR_BROADCAST_SEND || instance->size == 1) {
     tr_tensor_share(first, out_result);
     return TR_OK;
   }
-  const tr_reducer_t *reducer = own->collective.reducer;
+  const tr_reducer_t *reducer = own->collective->reducer;
   int64_t dims[TR_MAX_RANK];
   memcpy(dims, tr_tensor_dims(first), (size_t)first->rank * sizeof *dims);
-  TR_REQUIRE(reducer || !__builtin_mul_overflow(dims[0], meeting->size, &dims[0]), "the result would be too large");
-  TR_TRY(tr_tensor_create(own->hub->device->memory, first->dtype, (tr_shape_t){first->rank, dims}, out_result));
+  TR_REQUIRE(reducer || !__builtin_mul_overflow(dims[0], instance->size, &dims[0]), "the result would be too large");
+  TR_TRY(tr_tensor_create(memory, first->dtype, (tr_shape_t){first->rank, dims}, out_result));
   char *out = tr_tensor_data(out_result);
   size_t bytes = tr_tensor_bytes(first);
-  for (int32_t rank = 0; rank < meeting->size; rank++) {
-    const void *values = tr_tensor_data(&meeting->seats[rank].payload);
+  for (int32_t rank = 0; rank < instance->size; rank++) {
+    const void *values = tr_tensor_data(&instance->slots[rank].payload);
     if (!reducer) {
       memcpy(out + (size_t)rank * bytes, values, bytes);
     } else if (rank > 0) {
       reducer->combine(reducer, out, rank == 1 ? tr_tensor_data(first) : out, values, first->count);
     }
   }
-  if (reducer && reducer->divides) reducer->divide(reducer, out, first->count, meeting->size);
+  if (reducer && reducer->divides) reducer->divide(reducer, out, first->count, instance->size);
   return TR_OK;
 }
 
-static tr_status_t list_tickets(const meeting_t *meeting, tr_tensor_t *out_tickets) {
-  TR_TRY(tr_tensor_create(NULL, TR_UINT64, TR_SHAPE(meeting->size), out_tickets));
-  uint64_t *tickets = tr_tensor_data(out_tickets);
-  for (int32_t rank = 0; rank < meeting->size; rank++) tickets[rank] = meeting->seats[rank].ticket;
+static tr_status_t list_ids(const instance_t *instance, tr_tensor_t *out_ids) {
+  TR_TRY(tr_tensor_create(NULL, TR_UINT64, TR_SHAPE(instance->size), out_ids));
+  uint64_t *ids = tr_tensor_data(out_ids);
+  for (int32_t rank = 0; rank < instance->size; rank++) ids[rank] = instance->slots[rank].participant_id;
   return TR_OK;
 }
 
-// Gives all who are there the same answer, which it consumes. The host itself comes last.
-static void adjourn(tr_hub_t *hub, meeting_t *meeting, tr_packet_t *answer) {
-  for (int32_t rank = meeting->size - 1; rank >= 0; rank--) {
-    seat_t *seat = &meeting->seats[rank];
-    if (!seat->peer) continue;
+// Sends the same answer to every participant that has joined, and frees the instance. Consumes `answer`. The leader
+// answers itself last.
+static void answer_all(tr_leader_t *leader, instance_t *instance, tr_packet_t *answer) {
+  for (int32_t rank = instance->size - 1; rank >= 0; rank--) {
+    slot_t *slot = &instance->slots[rank];
+    if (!slot->peer) continue;
     tr_packet_t packet = *answer;
-    packet.id = seat->ticket;
+    packet.id = slot->participant_id;
     tr_tensor_share(&answer->payload, &packet.payload);
-    tr_send_queue_send(&hub->post, seat->peer, &packet);
-    tr_peer_release(seat->peer);
-    tr_tensor_release(&seat->payload);
+    tr_send_queue_send(leader->options.queue, slot->peer, &packet);
+    tr_peer_release(slot->peer);
+    tr_tensor_release(&slot->payload);
   }
   tr_packet_deinit(answer);
-  tr_table_remove(&hub->meetings, &meeting->entry);
-  tr_status_free(meeting->failure);
-  tr_free(meeting);
+  tr_table_remove(&leader->instances, &instance->entry);
+  tr_status_free(instance->failure);
+  tr_free(instance);
 }
 
-// Consumes `status`.
-static void fail(tr_hub_t *hub, meeting_t *meeting, tr_status_t status) {
-  tr_packet_t answer = {.kind = TR_PACKET_OUTCOME};
+// Consumes `status`. `lost_rank` is as in tr_instance_result_fields_t.
+static void fail(tr_leader_t *leader, instance_t *instance, tr_status_t status, int32_t lost_rank) {
+  tr_packet_t answer = {.kind = TR_PACKET_INSTANCE_RESULT,
+                        .fields = TR_MAKE_FIELDS(instance_result, .lost_rank = (uint64_t)lost_rank)};
   tr_packet_set_status(&answer, status);
   tr_status_free(status);
-  adjourn(hub, meeting, &answer);
+  answer_all(leader, instance, &answer);
 }
 
-static void conclude(tr_hub_t *hub, meeting_t *meeting) {
-  const tr_part_t *own = tr_part_find(hub, meeting->seats[0].ticket);
-  if (!own || !own->group) return;  // It has failed, and its withdrawal is on the way.
+static void finish(tr_leader_t *leader, instance_t *instance) {
+  tr_participant_info_t own;
+  // If this task's own participant has failed, its cancellation is on the way and will end the instance.
+  if (!tr_participants_find(leader->options.participants, instance->slots[0].participant_id, &own)) return;
   int32_t root = 0;
   uint32_t partners = 0;
-  tr_status_t status = check_partners(meeting, own, &partners);
-  if (!status) status = check_terms(meeting, own, &root);
-  tr_packet_t answer =
-      own->is_small ? (tr_packet_t){.kind = TR_PACKET_OUTCOME, .fields = TR_MAKE_FIELDS(outcome, .partners = partners)}
-                    : (tr_packet_t){.kind = TR_PACKET_GO, .fields = TR_MAKE_FIELDS(go, (uint64_t)root, partners)};
+  tr_status_t status = check_partners(instance, &own, &partners);
+  if (!status) status = check_params(instance, &own, &root);
+  tr_packet_t answer = own.is_small ? (tr_packet_t){.kind = TR_PACKET_INSTANCE_RESULT,
+                                                    .fields = TR_MAKE_FIELDS(instance_result, .partners = partners)}
+                                    : (tr_packet_t){.kind = TR_PACKET_RING_START,
+                                                    .fields = TR_MAKE_FIELDS(ring_start, (uint64_t)root, partners)};
   if (!status)
-    status = own->is_small ? compute(meeting, own, root, &answer.payload) : list_tickets(meeting, &answer.payload);
+    status = own.is_small ? compute(instance, &own, leader->options.memory, root, &answer.payload)
+                          : list_ids(instance, &answer.payload);
   if (status) {
-    fail(hub, meeting, status);
+    fail(leader, instance, status, 0);
   } else {
-    adjourn(hub, meeting, &answer);
+    answer_all(leader, instance, &answer);
   }
 }
 
-static meeting_t *meeting_of(const tr_entry_t *entry) { return TR_CONTAINER_OF(entry, meeting_t, entry); }
+static instance_t *instance_of(const tr_entry_t *entry) { return TR_CONTAINER_OF(entry, instance_t, entry); }
 
-// The oldest with this seat free, or else a new one.
-static tr_status_t find_room(tr_hub_t *hub, const tr_peer_t *from, const tr_packet_t *offer, meeting_t **out_meeting) {
-  uint64_t size = TR_FIELDS(offer, offer)->size;
-  uint64_t rank = TR_FIELDS(offer, offer)->rank;
+// Finds the oldest matching instance that has no participant of the sender's rank, or else adds an instance.
+static tr_status_t find_or_add(tr_leader_t *leader, const tr_peer_t *from, const tr_packet_t *packet,
+                               instance_t **out_instance) {
+  uint64_t size = TR_FIELDS(instance_join, packet)->size;
+  uint64_t rank = TR_FIELDS(instance_join, packet)->rank;
   TR_REQUIRE(size <= MAX_GROUP_SIZE, "a group can have at most %d members", MAX_GROUP_SIZE);
-  TR_REQUIRE(rank < size && (rank == 0) == (from == &hub->self), "the offer has the wrong rank");
-  for (tr_entry_t *entry = tr_table_find(&hub->meetings, TR_FIELDS(offer, offer)->meeting); entry;
+  TR_REQUIRE(rank < size && (rank == 0) == (from == leader->options.self), "the join request has the wrong rank");
+  for (tr_entry_t *entry = tr_table_find(&leader->instances, TR_FIELDS(instance_join, packet)->instance); entry;
        entry = tr_table_find_next(entry)) {
-    meeting_t *meeting = meeting_of(entry);
-    if ((uint64_t)meeting->size != size || meeting->seats[rank].peer) continue;
-    if (!*out_meeting || meeting->number < (*out_meeting)->number) *out_meeting = meeting;
+    instance_t *instance = instance_of(entry);
+    if ((uint64_t)instance->size != size || instance->slots[rank].peer) continue;
+    if (!*out_instance || instance->number < (*out_instance)->number) *out_instance = instance;
   }
-  if (*out_meeting) return TR_OK;
-  meeting_t *meeting = *out_meeting = tr_alloc_array(1, sizeof *meeting + size * sizeof(seat_t));
-  if (!meeting) return tr_out_of_memory();
-  meeting->number = hub->next_ticket++;
-  meeting->size = (int32_t)size;
-  tr_table_insert(&hub->meetings, &meeting->entry, TR_FIELDS(offer, offer)->meeting);
+  if (*out_instance) return TR_OK;
+  instance_t *instance = *out_instance = tr_alloc_array(1, sizeof *instance + size * sizeof(slot_t));
+  if (!instance) return tr_out_of_memory();
+  instance->number = leader->next_number++;
+  instance->size = (int32_t)size;
+  tr_table_insert(&leader->instances, &instance->entry, TR_FIELDS(instance_join, packet)->instance);
   return TR_OK;
 }
 
-static tr_status_t check_payload(const tr_packet_t *offer, const seat_t *seat) {
-  TR_TRY(tr_status_annotate(tr_status_clone(offer->failure), "the group's first member cannot take a tensor"));
-  const tr_tensor_t *payload = &seat->payload;
-  TR_REQUIRE(seat->terms.has_value ? payload->dtype == seat->terms.dtype
-                                   : payload->dtype == TR_INT64 && payload->count <= TR_MAX_RANK,
-             "an offer is malformed");
+static tr_status_t check_payload(const tr_packet_t *packet, const slot_t *slot) {
+  TR_TRY(tr_status_annotate(tr_status_clone(packet->failure), "the group's first member cannot take a tensor"));
+  const tr_tensor_t *payload = &slot->payload;
+  TR_REQUIRE(slot->params.has_value ? payload->dtype == slot->params.dtype
+                                    : payload->dtype == TR_INT64 && payload->count <= TR_MAX_RANK,
+             "a join request is malformed");
   return TR_OK;
 }
 
-static void receive_offer(tr_hub_t *hub, tr_peer_t *from, tr_packet_t *offer) {
-  meeting_t *meeting = NULL;
-  tr_status_t status = find_room(hub, from, offer, &meeting);
+void tr_leader_on_join(tr_leader_t *leader, tr_peer_t *from, tr_packet_t *packet) {
+  instance_t *instance = NULL;
+  tr_status_t status = find_or_add(leader, from, packet, &instance);
   if (status) {
-    tr_send_queue_send_status(&hub->post, from, (tr_packet_t){.kind = TR_PACKET_OUTCOME, .id = offer->id}, status);
+    tr_send_queue_send_status(leader->options.queue, from,
+                              (tr_packet_t){.kind = TR_PACKET_INSTANCE_RESULT, .id = packet->id}, status);
     tr_status_free(status);
     return;
   }
-  seat_t *seat = &meeting->seats[TR_FIELDS(offer, offer)->rank];
-  *seat = (seat_t){.peer = tr_peer_retain(from),
-                   .ticket = offer->id,
-                   .owner = TR_FIELDS(offer, offer)->owner,
-                   .partners = TR_FIELDS(offer, offer)->partners,
-                   .terms.word = TR_FIELDS(offer, offer)->terms};
-  tr_tensor_move(&offer->payload, &seat->payload);
-  tr_status_keep_first(&meeting->failure, check_payload(offer, seat));
-  if (++meeting->taken == meeting->size) conclude(hub, meeting);
+  slot_t *slot = &instance->slots[TR_FIELDS(instance_join, packet)->rank];
+  *slot = (slot_t){.peer = tr_peer_retain(from),
+                   .participant_id = packet->id,
+                   .owner = TR_FIELDS(instance_join, packet)->owner,
+                   .partners = TR_FIELDS(instance_join, packet)->partners,
+                   .params.word = TR_FIELDS(instance_join, packet)->params};
+  tr_tensor_move(&packet->payload, &slot->payload);
+  tr_status_keep_first(&instance->failure, check_payload(packet, slot));
+  if (++instance->joined_count == instance->size) finish(leader, instance);
 }
 
-static void receive_withdrawal(tr_hub_t *hub, const tr_peer_t *from, const tr_packet_t *packet) {
-  for (tr_entry_t *entry = tr_table_find(&hub->meetings, TR_FIELDS(retract, packet)->meeting); entry;
+void tr_leader_on_cancel(tr_leader_t *leader, const tr_peer_t *from, const tr_packet_t *packet) {
+  for (tr_entry_t *entry = tr_table_find(&leader->instances, TR_FIELDS(instance_cancel, packet)->instance); entry;
        entry = tr_table_find_next(entry)) {
-    meeting_t *meeting = meeting_of(entry);
-    for (int32_t rank = 0; packet->code && rank < meeting->size; rank++) {
-      if (meeting->seats[rank].peer != from || meeting->seats[rank].ticket != packet->id) continue;
-      fail(hub, meeting, tr_packet_status(packet));
+    instance_t *instance = instance_of(entry);
+    for (int32_t rank = 0; packet->code && rank < instance->size; rank++) {
+      if (instance->slots[rank].peer != from || instance->slots[rank].participant_id != packet->id) continue;
+      fail(leader, instance, tr_packet_status(packet), 0);
       return;
     }
   }
 }
 
-void tr_meetings_receive(tr_hub_t *hub, tr_peer_t *from, tr_packet_t *packet) {
-  if (packet->kind == TR_PACKET_OFFER) {
-    receive_offer(hub, from, packet);
-  } else {
-    receive_withdrawal(hub, from, packet);
-  }
-}
-
-void tr_meetings_lose_peer(tr_hub_t *hub, const tr_peer_t *peer, tr_status_t reason) {
-  for (tr_entry_t *entry = tr_table_next(&hub->meetings, NULL), *next; entry; entry = next) {
-    next = tr_table_next(&hub->meetings, entry);
-    meeting_t *meeting = meeting_of(entry);
+void tr_leader_on_loss(tr_leader_t *leader, const tr_peer_t *peer, tr_status_t reason) {
+  for (tr_entry_t *entry = tr_table_next(&leader->instances, NULL), *next; entry; entry = next) {
+    next = tr_table_next(&leader->instances, entry);
+    instance_t *instance = instance_of(entry);
     int32_t rank = 0;
-    while (rank < meeting->size && meeting->seats[rank].peer != peer) rank++;
-    if (rank < meeting->size)
-      fail(hub, meeting,
-           tr_status_annotate(tr_status_clone(reason), "the group has lost its member at %s", peer->address));
+    while (rank < instance->size && instance->slots[rank].peer != peer) rank++;
+    if (rank < instance->size)
+      fail(leader, instance,
+           tr_status_annotate(tr_status_clone(reason), "the group has lost its member at %s", peer->address), rank);
   }
 }

@@ -1,11 +1,11 @@
 // One member's work on a large collective, whose chunks travel from each rank to the next.
 //
-// A chunk starts at its origin, and *visits* each member on its way. In an all-reduce it first gathers the members'
-// values and then goes round again with the result, so every element is computed once and all get the same bits. A
-// member starts a new chunk of its own when an earlier one has got through, which keeps the pipeline full and bounds
-// what is in transit.
+// A chunk starts at one member and passes the others in turn. In an all-reduce it first collects each member's values,
+// and then goes round again with the result. So every element is computed once, and all members get the same bits. A
+// member starts another chunk of its own when an earlier one has got through, which keeps the pipeline full and bounds
+// the bytes in transit.
 //
-// Once the ring is open, visits may run at once on any threads.
+// Once the ring is open, any number of threads may handle chunks at the same time.
 #pragma once
 
 #include "executor/services.h"
@@ -23,21 +23,23 @@ typedef struct {
   int64_t chunk_count;
 
   // Set by tr_ring_open.
-  int32_t root;
-  tr_peer_t *next;  // Borrowed.
-  uint64_t next_ticket;
+  int32_t root;      // The rank of a broadcast's sender.
+  tr_peer_t *next;   // The member of the next rank. Borrowed.
+  uint64_t next_id;  // The id of the next member's participant.
 } tr_ring_t;
 
-// Makes the output. `value` is as for tr_collectives_t, and is consumed. The group has at least two members.
+// Allocates the output. Consumes `value`, which is as in tr_collectives_t. The group must have at least two members.
 tr_status_t tr_ring_init(tr_ring_t *ring, tr_memory_t *memory, const tr_collective_t *collective, tr_tensor_t *value);
 void tr_ring_deinit(tr_ring_t *ring);
 
-// Returns how many visits this member is to have. After the last, the output is whole.
-int64_t tr_ring_open(tr_ring_t *ring, int32_t rank, int32_t root, tr_peer_t *next, uint64_t next_ticket);
+// Returns how many times this member must start or receive a chunk until its output is complete.
+int64_t tr_ring_open(tr_ring_t *ring, int32_t rank, int32_t root, tr_peer_t *next, uint64_t next_id);
 
-// These two add the visits that they make to `*visits`. The first starts this member's first chunks.
-tr_status_t tr_ring_start(const tr_ring_t *ring, int64_t *visits);
-tr_status_t tr_ring_receive(const tr_ring_t *ring, tr_packet_t *chunk, int64_t *visits);
+// Starts this member's first chunks, and adds their number to `*handled`.
+tr_status_t tr_ring_start(const tr_ring_t *ring, int64_t *handled);
+
+// Reduces or stores the chunk and passes it on. Adds one to `*handled`, and one more if it also starts a new chunk.
+tr_status_t tr_ring_receive(const tr_ring_t *ring, tr_packet_t *chunk, int64_t *handled);
 
 // If the chunk is a finished part of the output, makes its payload a view of that part, to be received in place.
 bool tr_ring_place(const tr_ring_t *ring, tr_packet_t *chunk, tr_dtype_t dtype, int64_t count);

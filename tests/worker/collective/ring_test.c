@@ -10,8 +10,8 @@ typedef struct {
   tr_peer_t next;
   tr_buf_t in_transit;  // Of packets, whose ids are ranks.
   tr_ring_t rings[MAX_SIZE];
-  int64_t visits_due[MAX_SIZE];
-  int64_t visits[MAX_SIZE];
+  int64_t chunks_due[MAX_SIZE];
+  int64_t handled[MAX_SIZE];
   size_t most_in_transit;
 } group_t;
 
@@ -37,7 +37,7 @@ static void deliver_any(group_t *group, uint64_t *seed) {
   if (test_random(seed, 2) || !tr_ring_place(ring, &packet, sent.dtype, sent.count))
     assert_ok(tr_tensor_create(NULL, sent.dtype, tr_tensor_shape(&sent), &packet.payload));
   memcpy(tr_tensor_data(&packet.payload), tr_tensor_data(&sent), tr_tensor_bytes(&sent));
-  assert_ok(tr_ring_receive(ring, &packet, &group->visits[packet.id]));
+  assert_ok(tr_ring_receive(ring, &packet, &group->handled[packet.id]));
   tr_packet_deinit(&packet);
 }
 
@@ -62,8 +62,8 @@ static void open_group(group_t *group, tr_collective_kind_t kind, int32_t size, 
     tr_collective_t collective = {.kind = receives ? TR_BROADCAST_RECEIVE : kind, .group_size = size, .reducer = &mean};
     tr_ring_t *ring = &group->rings[rank];
     assert_ok(tr_ring_init(ring, NULL, &collective, &value));
-    group->visits_due[rank] = tr_ring_open(ring, rank, root, &group->next, (uint64_t)(rank + 1) % size);
-    assert_ok(tr_ring_start(ring, &group->visits[rank]));
+    group->chunks_due[rank] = tr_ring_open(ring, rank, root, &group->next, (uint64_t)(rank + 1) % size);
+    assert_ok(tr_ring_start(ring, &group->handled[rank]));
   }
 }
 
@@ -80,7 +80,7 @@ static size_t check_group(tr_collective_kind_t kind, int32_t size, int64_t lengt
   while (transit_count(&group)) deliver_any(&group, seed);
   for (int32_t rank = 0; rank < size; rank++) {
     const tr_tensor_t *output = &group.rings[rank].output;
-    assert_int_equal(group.visits[rank], group.visits_due[rank]);
+    assert_int_equal(group.handled[rank], group.chunks_due[rank]);
     assert_int_equal(output->count, kind == TR_ALL_GATHER ? size * length : length);
     int64_t wrong = 0;
     for (int64_t i = 0; i < output->count; i++)
@@ -114,10 +114,10 @@ static void a_chunk_that_does_not_fit_is_an_error(TR_UNUSED void **state) {
   tr_packet_t *packets = (tr_packet_t *)group.in_transit.data;
   for (int fault = 0; fault < 3; fault++) {
     tr_packet_t packet = packets[0];
-    TR_FIELDS(chunk, &packet)->index += fault == 0 ? 2 : 0;
-    TR_FIELDS(chunk, &packet)->hop += fault == 1 ? 2 : 0;
+    TR_FIELDS(ring_chunk, &packet)->index += fault == 0 ? 2 : 0;
+    TR_FIELDS(ring_chunk, &packet)->hop += fault == 1 ? 2 : 0;
     packet.payload.count -= fault == 2;
-    assert_fails(tr_ring_receive(&group.rings[1], &packet, group.visits), TR_INTERNAL, "does not fit");
+    assert_fails(tr_ring_receive(&group.rings[1], &packet, group.handled), TR_INTERNAL, "does not fit");
   }
   for (int rank = 0; rank < 2; rank++) {
     tr_packet_deinit(&packets[rank]);
@@ -132,11 +132,11 @@ static void ranks_go_by_job_and_then_by_number(TR_UNUSED void **state) {
                                       "/job:w2/replica:0/task:0"};
   enum { COUNT = TR_COUNT_OF(names) };
   for (int32_t own = 0; own < COUNT; own++) {
-    tr_members_t *roster = tr_members_create(COUNT, names[own], NULL);
-    for (int32_t i = 1; i < COUNT; i++) assert_ok(tr_members_add(roster, tr_str(names[(own + 2 * i) % COUNT]), NULL));
-    assert_int_equal(roster->rank, own);
-    for (int32_t rank = 0; rank < COUNT; rank++) assert_string_equal(tr_members_at(roster, rank)->name, names[rank]);
-    tr_release(&roster->object);
+    tr_members_t *members = tr_members_create(COUNT, names[own], NULL);
+    for (int32_t i = 1; i < COUNT; i++) assert_ok(tr_members_add(members, tr_str(names[(own + 2 * i) % COUNT]), NULL));
+    assert_int_equal(members->rank, own);
+    for (int32_t rank = 0; rank < COUNT; rank++) assert_string_equal(tr_members_at(members, rank)->name, names[rank]);
+    tr_release(&members->object);
   }
 }
 

@@ -1,4 +1,4 @@
-#include "kernels/exchange/home.h"
+#include "rendezvous/global/transfer_ends.h"
 
 #include "base/alloc.h"
 
@@ -9,7 +9,7 @@ tr_status_t tr_transfer_ends_init(tr_transfer_ends_t *ends, const tr_node_t *nod
     tr_str_t device = attr ? tr_str_of_bytes(attr->s) : tr_str("");
     if (!(ends->devices[i] = tr_strndup(device.data, device.size))) return tr_out_of_memory();
     tr_status_t not_a_device = tr_device_spec_parse(ends->devices[i], &ends->specs[i]);
-    if (not_a_device) ends->specs[i] = TR_ANY_DEVICE;  // It may name a client, in any way.
+    if (not_a_device) ends->specs[i] = TR_ANY_DEVICE;  // The attr may name a client, in any form.
     tr_status_free(not_a_device);
   }
   return TR_OK;
