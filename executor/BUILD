@@ -28,12 +28,12 @@ cc_library(
 )
 
 PUBLIC_HEADERS = [
-    "awaited.h",
     "functions.h",
     "instance.h",
     "plan.h",
     "policy.h",
     "trace.h",
+    "waits.h",
 ]
 
 cc_library(

@@ -8,8 +8,8 @@
 #include "base/alloc.h"
 
 enum {
-  TURNS_PER_VISIT = 128,  // How often a chain of calls may follow on one stream before it queues again.
-  NESTED_RUN_SIZE = 4096  // What a nested call counts for in the memory budget.
+  STARTS_BEFORE_YIELD = 128,  // How often a chain of calls may follow on one stream before it queues again.
+  NESTED_RUN_SIZE = 4096      // What a nested call counts for in the memory budget.
 };
 
 typedef struct tr_function_run {
@@ -105,8 +105,8 @@ static void hand_over_starter(tr_work_t *work) {
 
 // Each execution of a chain of calls may be brief, so that none of them would ever make way for other work.
 static void schedule(const run_t *run, tr_work_t *work) {
-  unsigned turn = atomic_fetch_add_explicit(&body_of(run)->turns, 1, memory_order_relaxed);
-  if (turn % TURNS_PER_VISIT && tr_streams_are_current(run->context.device->streams)) {
+  unsigned start_count = atomic_fetch_add_explicit(&body_of(run)->start_count, 1, memory_order_relaxed);
+  if (start_count % STARTS_BEFORE_YIELD && tr_streams_are_current(run->context.device->streams)) {
     tr_defer(work);
   } else {
     work->hand_over(work);

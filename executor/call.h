@@ -6,7 +6,7 @@
 // The fields after `is_compiled` are written once, before that is set.
 typedef struct {
   tr_function_t function;
-  atomic_uint turns;  // Relaxed: it only spreads the work.
+  atomic_uint start_count;  // Relaxed: it only spreads the work.
   atomic_bool is_compiled;
   tr_plan_t *plan;
   int32_t arg_count;

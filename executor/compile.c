@@ -9,7 +9,7 @@
 typedef struct {
   tr_plan_node_t *compiled;  // NULL for a node that does not run.
   bool outputs_references;
-  int32_t cell;
+  int32_t activation;
   int32_t control_edge_count;  // These two count the edges that are filled in so far.
   int32_t data_edge_count;
   const tr_tensor_t *constants;
@@ -80,7 +80,7 @@ static void lay_out_frames(compiler_t *compiler) {
   for (int32_t id = 0; id < graph->nodes.count; id++) {
     if (!compiler->must_run[id]) continue;
     tr_plan_frame_t *frame = &plan->frames[compiler->frames.of_node.items[id]];
-    compiler->drafts[id].cell = frame->node_count++;
+    compiler->drafts[id].activation = frame->node_count++;
     frame->slot_count += tr_graph_node(graph, id)->inputs.count;
     node_count++;
   }
@@ -92,7 +92,7 @@ static void lay_out_frames(compiler_t *compiler) {
     tr_plan_frame_t *frame = &plan->frames[i];
     frame->nodes = next;
     next += frame->node_count;
-    frame->initial_cells = TR_ARENA_NEW(&plan->arena, tr_cell_t, frame->node_count);
+    frame->initial_activations = TR_ARENA_NEW(&plan->arena, tr_activation_t, frame->node_count);
     frame->initial_slots = TR_ARENA_NEW(&plan->arena, tr_tensor_t, frame->slot_count);
     frame->slot_count = 0;  // It is counted again as the slots are dealt out.
     frame->parallel_iterations = def->parallel_iterations;
@@ -136,9 +136,9 @@ static tr_status_t compile_placeholder(compiler_t *compiler, const tr_node_t *no
   int64_t dims[TR_MAX_RANK];
   tr_shape_t shape;
   TR_TRY(tr_shape_from_proto(tr_node_attr(node, "shape")->shape, dims, &shape));
-  details->complaint = tr_arena_printf(&compiler->plan->arena,
-                                       "You must feed a value for placeholder tensor '%s' with dtype %s and shape %s",
-                                       node->name, tr_dtype_name(node->output_types[0]), TR_SHAPE_TEXT(shape));
+  details->unfed_message = tr_arena_printf(
+      &compiler->plan->arena, "You must feed a value for placeholder tensor '%s' with dtype %s and shape %s",
+      node->name, tr_dtype_name(node->output_types[0]), TR_SHAPE_TEXT(shape));
   return TR_OK;
 }
 
@@ -147,7 +147,7 @@ static tr_status_t compile_kernel(compiler_t *compiler, const tr_node_t *node, t
   compiled->details->owns_state = !node->op->is_stateful;
   bool has_strings = node->inputs.count && memchr(node->input_types, TR_STRING, (size_t)node->inputs.count);
   compiled->is_plain_kernel = compiled->def->compute && !(compiled->def->flags & TR_KERNEL_BLOCKING) &&
-                              !compiled->meets_references && !has_strings;
+                              !compiled->handles_references && !has_strings;
   return make_state(compiler, node, &compiled->state);
 }
 
@@ -160,10 +160,10 @@ static void describe_inputs(compiler_t *compiler, const tr_node_t *node, tr_plan
     tr_endpoint_t input = node->inputs.items[i];
     const char *source = compiler->names[input.node];
     details->input_names[i] = input.port ? tr_arena_printf(arena, "%s:%d", source, input.port) : source;
-    compiled->meets_references |=
+    compiled->handles_references |=
         tr_type_is_ref(tr_graph_type(compiler->graph, input)) || compiler->drafts[input.node].outputs_references;
   }
-  details->passes_references = compiled->meets_references && tr_node_is(node, "Identity");
+  details->passes_references = compiled->handles_references && tr_node_is(node, "Identity");
   compiler->drafts[node->id].outputs_references = details->passes_references;
 }
 
@@ -173,7 +173,7 @@ static tr_status_t compile_node(compiler_t *compiler, const tr_node_t *node) {
   if (!compiler->must_run[node->id]) return TR_OK;
   tr_plan_t *plan = compiler->plan;
   tr_plan_frame_t *frame = &plan->frames[compiler->frames.of_node.items[node->id]];
-  tr_plan_node_t *compiled = draft->compiled = &frame->nodes[draft->cell];
+  tr_plan_node_t *compiled = draft->compiled = &frame->nodes[draft->activation];
   tr_node_details_t *details = TR_ARENA_NEW(&plan->arena, tr_node_details_t, 1);
   *details = (tr_node_details_t){.name = compiler->names[node->id],
                                  .op_name = node->op->name,
@@ -189,7 +189,7 @@ static tr_status_t compile_node(compiler_t *compiler, const tr_node_t *node) {
                                .held = -1,
                                .role = draft->constants ? TR_ROLE_CONST : tr_node_role(node)};
   frame->slot_count += node->inputs.count;
-  frame->initial_cells[draft->cell] = (tr_cell_t){.index = draft->cell, .node = compiled};
+  frame->initial_activations[draft->activation] = (tr_activation_t){.index = draft->activation, .node = compiled};
   plan->max_output_count = TR_MAX(plan->max_output_count, node->output_count);
   describe_inputs(compiler, node, compiled);
   switch (compiled->role) {
@@ -238,7 +238,7 @@ static void add_edge(compiler_t *compiler, int32_t source, bool is_data, tr_edge
 // Returns how many edges it made. One from a constant that does not run has nothing to wait for.
 static uint32_t add_controls(compiler_t *compiler, const tr_ints_t *controls, const tr_node_t *consumer) {
   tr_role_t role = tr_node_role(consumer);
-  tr_edge_t edge = {.cell = compiler->drafts[consumer->id].cell,
+  tr_edge_t edge = {.activation = compiler->drafts[consumer->id].activation,
                     .flags = role == TR_ROLE_MERGE || role == TR_ROLE_TRIGGER ? TR_EDGE_IGNORES_DEATH : 0};
   uint32_t count = 0;
   for (int i = 0; i < controls->count; i++) {
@@ -255,10 +255,10 @@ static uint32_t add_controls(compiler_t *compiler, const tr_ints_t *controls, co
 static void connect_inputs(compiler_t *compiler, const tr_node_t *node) {
   const draft_t *draft = &compiler->drafts[node->id];
   tr_plan_frame_t *frame = &compiler->plan->frames[draft->compiled->details->frame];
-  tr_cell_t *cell = &frame->initial_cells[draft->cell];
+  tr_activation_t *activation = &frame->initial_activations[draft->activation];
   bool is_merge = tr_node_role(node) == TR_ROLE_MERGE;
-  cell->pending = add_controls(compiler, &node->controls, node) + is_merge;
-  cell->live_chances = 0;
+  activation->pending = add_controls(compiler, &node->controls, node) + is_merge;
+  activation->undecided_inputs = 0;
   uint8_t flags = is_merge ? TR_EDGE_TO_MERGE : 0;
   if (tr_node_role(node) == TR_ROLE_EXIT && !node->controls.count) flags = TR_EDGE_TO_EXIT;
   for (int i = 0; i < node->inputs.count; i++) {
@@ -268,13 +268,13 @@ static void connect_inputs(compiler_t *compiler, const tr_node_t *node) {
     if (compiler->drafts[source->id].constants && !compiler->drafts[source->id].compiled) {
       frame->initial_slots[slot] = compiler->drafts[source->id].constants[input.port];
       frame->initial_slots[slot].flags |= TR_TENSOR_CONSTANT;
-      cell->pending += add_controls(compiler, &source->controls, node);
+      activation->pending += add_controls(compiler, &source->controls, node);
       continue;
     }
     add_edge(compiler, source->id, true,
-             (tr_edge_t){draft->cell, slot, (uint16_t)input.port, tr_type_dtype(node->input_types[i]), flags});
-    cell->pending += !is_merge;
-    cell->live_chances += is_merge && !tr_is_back_edge(source, node);
+             (tr_edge_t){draft->activation, slot, (uint16_t)input.port, tr_type_dtype(node->input_types[i]), flags});
+    activation->pending += !is_merge;
+    activation->undecided_inputs += is_merge && !tr_is_back_edge(source, node);
   }
 }
 
@@ -287,10 +287,10 @@ static void connect_all(compiler_t *compiler) {
 // From a kernel, so that going round never nests; and the last use, since the loop may keep the tensor.
 static bool may_go_round_directly(const tr_plan_t *plan, const tr_plan_node_t *node, const tr_edge_t *edge) {
   const tr_plan_frame_t *frame = &plan->frames[node->details->output_frame];
-  const tr_plan_node_t *consumer = &frame->nodes[edge->cell];
+  const tr_plan_node_t *consumer = &frame->nodes[edge->activation];
   return node->role == TR_ROLE_KERNEL && edge->flags & TR_EDGE_IS_LAST_USE &&
-         consumer->role == TR_ROLE_NEXT_ITERATION && !consumer->meets_references &&
-         frame->initial_cells[edge->cell].pending == 1;
+         consumer->role == TR_ROLE_NEXT_ITERATION && !consumer->handles_references &&
+         frame->initial_activations[edge->activation].pending == 1;
 }
 
 static void build_edges(compiler_t *compiler) {
@@ -332,7 +332,7 @@ static tr_status_t compile(void *context) {
   build_edges(compiler);
   const tr_plan_frame_t *root = &plan->frames[TR_ROOT_FRAME];
   for (int32_t i = 0; i < root->node_count; i++) {
-    if (!root->initial_cells[i].pending) TR_PUSH(&plan->arena, &plan->sources, i);
+    if (!root->initial_activations[i].pending) TR_PUSH(&plan->arena, &plan->sources, i);
   }
   tr_cost_model_init(plan);
   return TR_OK;

@@ -70,7 +70,7 @@ static int32_t successor(const tr_plan_t *plan, int32_t vertex, int32_t position
   const tr_plan_node_t *node = &plan->nodes[vertex];
   if (node->role == TR_ROLE_NEXT_ITERATION) return position ? -1 : plan->node_count + node->details->frame;
   if (position == node->edge_count) return -1;
-  return (int32_t)(plan->frames[node->details->output_frame].nodes - plan->nodes) + node->edges[position].cell;
+  return (int32_t)(plan->frames[node->details->output_frame].nodes - plan->nodes) + node->edges[position].activation;
 }
 
 typedef struct {

@@ -44,12 +44,12 @@ tr_execution_t *tr_execution_acquire(tr_plan_t *plan) {
   tr_unlock(&plan->mutex);
   if (!execution) execution = create(plan);
   if (!execution) return NULL;
-  tr_cells_init(&execution->ready);
-  tr_cells_init(&execution->expensive);
+  tr_activations_init(&execution->ready);
+  tr_activations_init(&execution->expensive);
   memset(execution->credits, 0, (size_t)plan->credit_count * sizeof(size_t));
   execution->root_sends_left = plan->root_sends.count;
-  execution->home = NULL;
-  execution->wave_end = NULL;
+  execution->pinned_stream = NULL;
+  execution->round_end = NULL;
   return execution;
 }
 
@@ -83,8 +83,8 @@ void tr_execution_fail(tr_execution_t *execution, const tr_plan_node_t *node, tr
   context->fail(context, status);
 }
 
-tr_node_task_t *tr_node_task_create(tr_execution_t *execution, tr_cell_t *cell, size_t scratch_size) {
-  const tr_plan_node_t *node = cell->node;
+tr_node_task_t *tr_node_task_create(tr_execution_t *execution, tr_activation_t *activation, size_t scratch_size) {
+  const tr_plan_node_t *node = activation->node;
   size_t outputs_size = (size_t)node->output_count * sizeof(tr_tensor_t);
   size_t scratch_offset =
       (sizeof(tr_node_task_t) + outputs_size + SCRATCH_ALIGNMENT - 1) / SCRATCH_ALIGNMENT * SCRATCH_ALIGNMENT;
@@ -97,15 +97,15 @@ tr_node_task_t *tr_node_task_create(tr_execution_t *execution, tr_cell_t *cell, 
     return NULL;
   }
   *node_task = (tr_node_task_t){.execution = execution,
-                                .cell = cell,
+                                .activation = activation,
                                 .is_pooled = is_pooled,
                                 .call = {.outputs = node_task->outputs,
                                          .context = execution->run.context,
                                          .scratch = (char *)node_task + scratch_offset}};
   memset(node_task->outputs, 0, outputs_size);
-  tr_call_bind(&node_task->call, node, tr_cell_iteration(cell));
-  if (execution->run.awaited && node->role == TR_ROLE_KERNEL)
-    node_task->awaited_bit = tr_awaited_add(execution->run.awaited, node->details);
+  tr_call_bind(&node_task->call, node, tr_activation_iteration(activation));
+  if (execution->run.waits && node->role == TR_ROLE_KERNEL)
+    node_task->waits_bit = tr_waits_add(execution->run.waits, node->details);
   execution->node_task_count++;
   return node_task;
 }
@@ -113,7 +113,7 @@ tr_node_task_t *tr_node_task_create(tr_execution_t *execution, tr_cell_t *cell, 
 void tr_node_task_destroy(tr_node_task_t *node_task) {
   tr_execution_t *execution = node_task->execution;
   execution->node_task_count--;
-  if (node_task->awaited_bit) tr_awaited_remove(execution->run.awaited, node_task->awaited_bit);
+  if (node_task->waits_bit) tr_waits_remove(execution->run.waits, node_task->waits_bit);
   if (node_task->is_pooled) {
     node_task->next = execution->spare_node_tasks;
     execution->spare_node_tasks = node_task;

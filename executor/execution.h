@@ -11,7 +11,7 @@
 typedef struct tr_frame tr_frame_t;
 typedef struct tr_execution tr_execution_t;
 
-// One block: these fields, the cells, the children, the slots.
+// One block: these fields, the activations, the children, the slots.
 typedef struct tr_iteration {
   tr_tensor_t *slots;
   tr_frame_t *frame;
@@ -20,7 +20,7 @@ typedef struct tr_iteration {
   uint64_t number;
   int32_t outstanding;  // Nodes that are ready or running, and child frames.
   int32_t not_yet_run;
-  tr_cell_t cells[];
+  tr_activation_t activations[];
 } tr_iteration_t;
 
 typedef enum { TR_HELD_NOTHING, TR_HELD_DEAD, TR_HELD_LIVE } tr_held_state_t;
@@ -56,11 +56,13 @@ typedef struct tr_node_task {
   tr_call_t call;
   tr_work_t work;
   tr_execution_t *execution;
-  tr_cell_t *cell;
+  union {
+    tr_activation_t *activation, *cell;
+  };
   struct tr_node_task *next;  // In a batch, the inbox or the pool.
   tr_status_t status;
   tr_timing_t timing;
-  uint32_t awaited_bit;  // From tr_awaited_add.
+  uint32_t waits_bit;  // From tr_waits_add.
   bool is_pooled;
   bool ends_batch;
   tr_tensor_t outputs[];  // Then the scratch space.
@@ -68,29 +70,29 @@ typedef struct tr_node_task {
 
 // First in, first out.
 typedef struct {
-  tr_cell_t *first;
-  tr_cell_t **end;
-} tr_cells_t;
+  tr_activation_t *first;
+  tr_activation_t **end;
+} tr_activations_t;
 
 struct tr_execution {
-  tr_cells_t ready;
+  tr_activations_t ready;
   tr_call_t call;  // For the kernels that the owner runs. Its outputs are empty between nodes.
   tr_plan_t *plan;
   tr_run_t run;
   bool is_observed;  // Traced or measured.
   bool is_measured;
-  int fuel;  // Nodes until the next look at the clock.
+  int clock_check_countdown;  // Nodes until the next look at the clock.
   int32_t root_sends_left;
   int32_t node_task_count;
-  int32_t batches_away;
-  tr_cells_t expensive;
-  const tr_cell_t *wave_end;  // The last of the ready nodes that the cost model has put in order.
+  int32_t batches_in_flight;
+  tr_activations_t expensive;
+  const tr_activation_t *round_end;  // The last of the ready nodes that the cost model has put in order.
   tr_list_t frames;
   tr_frame_pool_t *pools;  // By frame.
   tr_node_task_t *spare_node_tasks;
   size_t *credits;
   tr_buf_t candidates;
-  tr_stream_t *home;  // Of an inline run.
+  tr_stream_t *pinned_stream;  // Of an inline run.
   tr_work_t resumption;
   tr_execution_t *next_spare;
   _Atomic(tr_node_task_t *) inbox;  // Newest first; or TR_UNOWNED.
@@ -110,27 +112,31 @@ void tr_execution_destroy_spares(tr_plan_t *plan);
 // Consumes `status`. Fails the step in the name of `node`, which may be NULL.
 void tr_execution_fail(tr_execution_t *execution, const tr_plan_node_t *node, tr_status_t status);
 
-// Sets up the call of the cell's node. On failure it fails the step and returns NULL.
-tr_node_task_t *tr_node_task_create(tr_execution_t *execution, tr_cell_t *cell, size_t scratch_size);
+// Sets up the call of the activation's node. On failure it fails the step and returns NULL.
+tr_node_task_t *tr_node_task_create(tr_execution_t *execution, tr_activation_t *activation, size_t scratch_size);
 void tr_node_task_destroy(tr_node_task_t *node_task);
 
-static inline void tr_cells_init(tr_cells_t *cells) { *cells = (tr_cells_t){NULL, &cells->first}; }
-
-static inline void tr_cells_push(tr_cells_t *cells, tr_cell_t *cell) {
-  cell->next = NULL;
-  *cells->end = cell;
-  cells->end = &cell->next;
+static inline void tr_activations_init(tr_activations_t *activations) {
+  *activations = (tr_activations_t){NULL, &activations->first};
 }
 
-static inline tr_cell_t *tr_cells_pop(tr_cells_t *cells) {
-  tr_cell_t *cell = cells->first;
-  if (cell && !(cells->first = cell->next)) cells->end = &cells->first;
-  return cell;
+static inline void tr_activations_push(tr_activations_t *activations, tr_activation_t *activation) {
+  activation->next = NULL;
+  *activations->end = activation;
+  activations->end = &activation->next;
 }
 
-static inline tr_iteration_t *tr_cell_iteration(tr_cell_t *cell) {
-  return TR_CONTAINER_OF(cell - cell->index, tr_iteration_t, cells);
+static inline tr_activation_t *tr_activations_pop(tr_activations_t *activations) {
+  tr_activation_t *activation = activations->first;
+  if (activation && !(activations->first = activation->next)) activations->end = &activations->first;
+  return activation;
 }
+
+static inline tr_iteration_t *tr_activation_iteration(tr_activation_t *activation) {
+  return TR_CONTAINER_OF(activation - activation->index, tr_iteration_t, activations);
+}
+
+#define tr_cell_iteration tr_activation_iteration
 
 static inline void tr_call_bind(tr_call_t *call, const tr_plan_node_t *node, tr_iteration_t *iteration) {
   call->inputs = iteration->slots + node->first_slot;

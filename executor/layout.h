@@ -12,9 +12,9 @@ enum {
   TR_EDGE_TO_NEXT_ITERATION = 16,  // Its only input, from a kernel. A live tensor goes on with no run of it either.
 };
 
-// Cells and slots are numbered within the frame that the edge leads into.
+// Activations and slots are numbered within the frame that the edge leads into.
 typedef struct {
-  int32_t cell;
+  int32_t activation;
   int32_t slot;
   uint16_t port;
   uint8_t dtype;
@@ -22,19 +22,19 @@ typedef struct {
 } tr_edge_t;
 
 // What an iteration knows of one node. `pending` counts the inputs still to come, under these two flags.
-#define TR_CELL_DEAD (UINT32_C(1) << 31)
-#define TR_CELL_MERGED (UINT32_C(1) << 30)
-#define TR_CELL_COUNT_MASK (TR_CELL_MERGED - 1)
+#define TR_ACTIVATION_DEAD (UINT32_C(1) << 31)
+#define TR_ACTIVATION_MERGED (UINT32_C(1) << 30)
+#define TR_ACTIVATION_COUNT_MASK (TR_ACTIVATION_MERGED - 1)
 
-typedef struct tr_cell {
+typedef struct tr_activation {
   uint32_t pending;
   int32_t index;
   const struct tr_plan_node *node;
   union {
-    struct tr_cell *next;  // Once it is ready.
-    int64_t live_chances;  // Before that, of a Merge: the data inputs that may yet come alive.
+    struct tr_activation *next;  // Once it is ready.
+    int64_t undecided_inputs;    // Before that, of a Merge: the data inputs that may yet come alive.
   };
-} tr_cell_t;
+} tr_activation_t;
 
 // What running a node needs, in one cache line.
 typedef struct tr_plan_node {
@@ -50,7 +50,7 @@ typedef struct tr_plan_node {
   int32_t held;              // Of an Enter, an Exit or a NextIteration: its place in the loop's held values, or -1.
   _Atomic float quick_work;  // A kernel with less work than this is run without a look at the clock.
   uint8_t role;
-  bool meets_references;
+  bool handles_references;
   bool is_plain_kernel;  // Synchronous, not blocking, with no references and no strings among its inputs.
 } tr_plan_node_t;
 
@@ -65,7 +65,7 @@ typedef struct tr_node_details {
   bool owns_state;
   bool passes_references;  // An Identity leaves the reading of a reference to its consumers, as TensorFlow's does.
   const tr_tensor_t *constants;  // The outputs of a constant that runs as a node.
-  const char *complaint;         // Of a placeholder.
+  const char *unfed_message;     // Of a placeholder.
   uint64_t edge;                 // Of a send or a receive; the index of an _Arg or a _Retval.
   tr_route_t route;
   const char *tensor_name;  // These two say to people what a send or a receive carries, and to or from whom.
@@ -83,7 +83,7 @@ typedef TR_VECTOR(const tr_plan_node_t *) tr_plan_nodes_t;
 
 typedef struct {
   tr_plan_node_t *nodes;
-  tr_cell_t *initial_cells;
+  tr_activation_t *initial_activations;
   tr_tensor_t *initial_slots;  // Constants are in place; the rest is empty.
   int32_t node_count;
   int32_t slot_count;
@@ -120,7 +120,7 @@ struct tr_plan {
   int32_t node_count;
   tr_plan_frame_t *frames;
   int32_t frame_count;
-  tr_ints_t sources;  // The cells that are ready when a step starts.
+  tr_ints_t sources;  // The activations that are ready when a step starts.
   tr_plan_nodes_t root_sends;
   tr_index_t sends_by_edge;
   int32_t credit_count;
@@ -134,5 +134,5 @@ struct tr_plan {
 };
 
 static inline const tr_plan_node_t *tr_edge_target(const tr_plan_t *plan, const tr_plan_node_t *node, int32_t edge) {
-  return &plan->frames[node->details->output_frame].nodes[node->edges[edge].cell];
+  return &plan->frames[node->details->output_frame].nodes[node->edges[edge].activation];
 }

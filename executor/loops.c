@@ -4,13 +4,13 @@
 #include "executor/propagate.h"
 
 static tr_iteration_t *create_iteration(const tr_plan_frame_t *def) {
-  size_t cells_size = (size_t)def->node_count * sizeof(tr_cell_t);
+  size_t activations_size = (size_t)def->node_count * sizeof(tr_activation_t);
   size_t children_size = (size_t)def->child_count * sizeof(tr_frame_t *);
   size_t slots_size = (size_t)def->slot_count * sizeof(tr_tensor_t);
   tr_iteration_t *iteration =
-      tr_alloc(sizeof *iteration + cells_size + children_size + sizeof(tr_tensor_t) + slots_size);
+      tr_alloc(sizeof *iteration + activations_size + children_size + sizeof(tr_tensor_t) + slots_size);
   if (!iteration) return NULL;
-  iteration->children = memset(iteration->cells + def->node_count, 0, children_size);
+  iteration->children = memset(iteration->activations + def->node_count, 0, children_size);
   char *end = (char *)(iteration->children + def->child_count);
   char *one_slot_a_cache_line = end + (-(uintptr_t)end % sizeof(tr_tensor_t));
   iteration->slots = memcpy(one_slot_a_cache_line, def->initial_slots, slots_size);
@@ -26,7 +26,7 @@ static tr_iteration_t *start_iteration(tr_execution_t *execution, tr_frame_t *fr
     tr_execution_fail(execution, NULL, tr_out_of_memory());
     return NULL;
   }
-  memcpy(iteration->cells, def->initial_cells, (size_t)def->node_count * sizeof(tr_cell_t));
+  memcpy(iteration->activations, def->initial_activations, (size_t)def->node_count * sizeof(tr_activation_t));
   iteration->frame = frame;
   iteration->next = NULL;
   iteration->number = frame->iterations_started++;
@@ -87,7 +87,7 @@ void tr_frames_start(tr_execution_t *execution) {
   if (!root) return;
   const tr_ints_t *sources = &execution->plan->sources;
   for (int32_t i = 0; i < sources->count; i++)
-    tr_cells_push(&execution->ready, &root->oldest->cells[sources->items[i]]);
+    tr_activations_push(&execution->ready, &root->oldest->activations[sources->items[i]]);
   root->oldest->outstanding = sources->count;
 }
 

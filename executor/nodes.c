@@ -8,8 +8,9 @@
 #include "executor/schedule.h"
 #include "executor/transfer.h"
 
-// A timed kernel uses up fuel at this rate, so that the clock is looked at about as often whatever runs.
-enum { NANOS_PER_FUEL = 100 };
+// A timed kernel uses up clock_check_countdown at this rate, so that the clock is looked at about as often whatever
+// runs.
+enum { NANOS_PER_COUNTED_NODE = 100 };
 
 // The last thing that happens to every node.
 TR_ALWAYS_INLINE void count_as_run(tr_execution_t *execution, tr_iteration_t *iteration) {
@@ -35,14 +36,15 @@ TR_ALWAYS_INLINE void finish(tr_execution_t *execution, tr_iteration_t *iteratio
 }
 
 // Feeds the trace and the cost model. `timing` is NULL for a run that was not timed, and `outputs` if there are none.
-static void observe(tr_execution_t *execution, tr_cell_t *cell, const tr_timing_t *timing, const tr_tensor_t *outputs) {
-  const tr_plan_node_t *node = cell->node;
+static void observe(tr_execution_t *execution, tr_activation_t *activation, const tr_timing_t *timing,
+                    const tr_tensor_t *outputs) {
+  const tr_plan_node_t *node = activation->node;
   if (execution->is_measured) {
     bool is_charged = timing && node->def && node->def->compute;
     tr_cost_model_add_sample(execution->plan, node, is_charged ? timing->ended - timing->started : -1);
   }
   if (!execution->run.trace) return;
-  tr_status_t status = tr_trace_add_node(execution, cell, timing, outputs);
+  tr_status_t status = tr_trace_add_node(execution, activation, timing, outputs);
   if (status) tr_execution_fail(execution, node, status);
 }
 
@@ -59,19 +61,20 @@ static tr_status_t compute_timed(tr_call_t *call, const tr_plan_node_t *node, do
 void tr_node_task_compute(tr_node_task_t *node_task) {
   node_task->status = tr_cancel_reason(node_task->call.context->cancel);
   if (!node_task->status)
-    node_task->status =
-        compute_timed(&node_task->call, node_task->cell->node, tr_cost_work(&node_task->call), &node_task->timing);
+    node_task->status = compute_timed(&node_task->call, node_task->activation->node, tr_cost_work(&node_task->call),
+                                      &node_task->timing);
 }
 
-void tr_node_task_absorb(tr_node_task_t *node_task) {
+void tr_node_task_complete(tr_node_task_t *node_task) {
   tr_execution_t *execution = node_task->execution;
-  const tr_plan_node_t *node = node_task->cell->node;
-  bool is_dead =
-      node->role == TR_ROLE_RECV ? !tr_tensor_is_set(&node_task->outputs[0]) : node_task->cell->pending & TR_CELL_DEAD;
+  const tr_plan_node_t *node = node_task->activation->node;
+  bool is_dead = node->role == TR_ROLE_RECV ? !tr_tensor_is_set(&node_task->outputs[0])
+                                            : node_task->activation->pending & TR_ACTIVATION_DEAD;
   if (execution->is_observed && !node_task->status)
-    observe(execution, node_task->cell, &node_task->timing, node_task->outputs);
-  execution->batches_away -= node_task->ends_batch;
-  finish(execution, tr_cell_iteration(node_task->cell), node, node_task->outputs, node_task->status, is_dead);
+    observe(execution, node_task->activation, &node_task->timing, node_task->outputs);
+  execution->batches_in_flight -= node_task->ends_batch;
+  finish(execution, tr_activation_iteration(node_task->activation), node, node_task->outputs, node_task->status,
+         is_dead);
   tr_node_task_destroy(node_task);
 }
 
@@ -90,8 +93,8 @@ static void run_blocking(tr_work_t *work) {
   }
 }
 
-static void run_as_node_task(tr_execution_t *execution, tr_cell_t *cell, const tr_kernel_def_t *def) {
-  tr_node_task_t *node_task = tr_node_task_create(execution, cell, def->scratch_size);
+static void run_as_node_task(tr_execution_t *execution, tr_activation_t *activation, const tr_kernel_def_t *def) {
+  tr_node_task_t *node_task = tr_node_task_create(execution, activation, def->scratch_size);
   if (!node_task) return;
   node_task->call.done = tr_node_task_done;
   if (def->flags & TR_KERNEL_BLOCKING) {
@@ -103,25 +106,25 @@ static void run_as_node_task(tr_execution_t *execution, tr_cell_t *cell, const t
 }
 
 // For kernels that are not plain, not quick, or observed.
-static void run_kernel_with_care(tr_execution_t *execution, tr_cell_t *cell, tr_iteration_t *iteration,
+static void run_kernel_slow_path(tr_execution_t *execution, tr_activation_t *activation, tr_iteration_t *iteration,
                                  const tr_plan_node_t *node) {
   if (node->def->start || node->def->flags & TR_KERNEL_BLOCKING) {
-    run_as_node_task(execution, cell, node->def);
+    run_as_node_task(execution, activation, node->def);
     return;
   }
   tr_call_t *call = &execution->call;
   tr_call_bind(call, node, iteration);
   double work = tr_cost_work(call);
   if (!(tr_cost_predict(node, work) < TR_EXPENSIVE_NANOS)) {
-    tr_cells_push(&execution->expensive, cell);
+    tr_activations_push(&execution->expensive, activation);
     return;
   }
   bool is_timed = execution->run.trace || work >= tr_estimate_load(&node->quick_work) ||
                   (execution->is_measured && tr_cost_model_wants_timing(execution->plan, node));
   tr_timing_t timing = {0};
   tr_status_t status = is_timed ? compute_timed(call, node, work, &timing) : node->def->compute(call);
-  execution->fuel -= (int)TR_MIN((timing.ended - timing.started) / NANOS_PER_FUEL, INT16_MAX);
-  if (execution->is_observed && !status) observe(execution, cell, is_timed ? &timing : NULL, call->outputs);
+  execution->clock_check_countdown -= (int)TR_MIN((timing.ended - timing.started) / NANOS_PER_COUNTED_NODE, INT16_MAX);
+  if (execution->is_observed && !status) observe(execution, activation, is_timed ? &timing : NULL, call->outputs);
   finish(execution, iteration, node, call->outputs, status, false);
 }
 
@@ -187,22 +190,22 @@ static tr_status_t run_terminal(tr_execution_t *execution, const tr_plan_node_t 
                  "there is no room for this result");
       tr_tensor_move(inputs, &run->results[index]);
       return TR_OK;
-    case TR_ROLE_PLACEHOLDER: return tr_invalid("%s", node->details->complaint);
+    case TR_ROLE_PLACEHOLDER: return tr_invalid("%s", node->details->unfed_message);
     default: return TR_OK;
   }
 }
 
 // Runs a dead node, or one that has no kernel.
-TR_ALWAYS_INLINE void run_builtin(tr_execution_t *execution, tr_cell_t *cell, tr_iteration_t *iteration,
+TR_ALWAYS_INLINE void run_builtin(tr_execution_t *execution, tr_activation_t *activation, tr_iteration_t *iteration,
                                   const tr_plan_node_t *node, bool is_dead) {
   tr_tensor_t *inputs = iteration->slots + node->first_slot;
   tr_tensor_t *outputs = execution->call.outputs;
   tr_tensor_t *value = is_dead ? NULL : inputs;
   tr_status_t status = TR_OK;
   switch (node->role) {
-    case TR_ROLE_RECV: tr_run_recv(execution, cell); return;
+    case TR_ROLE_RECV: tr_run_recv(execution, activation); return;
     case TR_ROLE_SEND:
-      if (!tr_run_send(execution, cell, value)) return;
+      if (!tr_run_send(execution, activation, value)) return;
       tr_propagate(execution, iteration, node, outputs, is_dead);
       break;
     case TR_ROLE_ENTER: tr_loop_enter(execution, iteration, node, value); break;
@@ -231,41 +234,45 @@ TR_ALWAYS_INLINE void run_builtin(tr_execution_t *execution, tr_cell_t *cell, tr
 }
 
 // Out of line, so that the shortcuts keep the registers.
-__attribute__((noinline)) static void run_node(tr_execution_t *execution, tr_cell_t *cell) {
-  tr_iteration_t *iteration = tr_cell_iteration(cell);
-  const tr_plan_node_t *node = cell->node;
-  bool is_dead = cell->pending & TR_CELL_DEAD;
-  tr_status_t status = TR_UNLIKELY(node->meets_references) && !is_dead
+__attribute__((noinline)) static void run_node(tr_execution_t *execution, tr_activation_t *activation) {
+  tr_iteration_t *iteration = tr_activation_iteration(activation);
+  const tr_plan_node_t *node = activation->node;
+  bool is_dead = activation->pending & TR_ACTIVATION_DEAD;
+  tr_status_t status = TR_UNLIKELY(node->handles_references) && !is_dead
                            ? tr_resolve_references(node, iteration->slots + node->first_slot)
                            : TR_OK;
   if (TR_UNLIKELY(status)) {
     tr_execution_fail(execution, node, status);
   } else if (node->role == TR_ROLE_KERNEL && !is_dead) {
-    run_kernel_with_care(execution, cell, iteration, node);
+    run_kernel_slow_path(execution, activation, iteration, node);
   } else {
     if (TR_UNLIKELY(execution->is_observed) && !is_dead && node->role != TR_ROLE_RECV)
-      observe(execution, cell, NULL, NULL);
-    run_builtin(execution, cell, iteration, node, is_dead);
+      observe(execution, activation, NULL, NULL);
+    run_builtin(execution, activation, iteration, node, is_dead);
   }
 }
 
 // Runs a live node of the kinds that most steps and loops consist of. Returns false for any other.
-TR_ALWAYS_INLINE bool take_shortcut(tr_execution_t *execution, tr_cell_t *cell) {
-  tr_iteration_t *iteration = tr_cell_iteration(cell);
-  const tr_plan_node_t *node = cell->node;
+TR_ALWAYS_INLINE bool try_fast_path(tr_execution_t *execution, tr_activation_t *activation) {
+  tr_iteration_t *iteration = tr_activation_iteration(activation);
+  const tr_plan_node_t *node = activation->node;
   if (node->is_plain_kernel) return run_kernel_if_quick(execution, iteration, node);
-  if (node->role != TR_ROLE_SWITCH || node->meets_references) return false;
+  if (node->role != TR_ROLE_SWITCH || node->handles_references) return false;
   run_switch(execution, iteration, node);
   return true;
 }
 
 void tr_run_ready_nodes(tr_execution_t *execution) {
-  const tr_cell_t *last = execution->wave_end;
+  const tr_activation_t *last = execution->round_end;
   const tr_cancel_t *cancel = execution->run.context->cancel;
   const bool is_observed = execution->is_observed;
-  for (tr_cell_t *cell; !tr_cancel_has_fired(cancel) && (cell = tr_cells_pop(&execution->ready));) {
-    if (is_observed || cell->pending & TR_CELL_DEAD || !take_shortcut(execution, cell)) run_node(execution, cell);
-    if (cell == last) execution->wave_end = NULL;
-    if (--execution->fuel <= 0 || cell == last || atomic_load_explicit(&execution->inbox, memory_order_relaxed)) return;
+  for (tr_activation_t *activation;
+       !tr_cancel_has_fired(cancel) && (activation = tr_activations_pop(&execution->ready));) {
+    if (is_observed || activation->pending & TR_ACTIVATION_DEAD || !try_fast_path(execution, activation))
+      run_node(execution, activation);
+    if (activation == last) execution->round_end = NULL;
+    if (--execution->clock_check_countdown <= 0 || activation == last ||
+        atomic_load_explicit(&execution->inbox, memory_order_relaxed))
+      return;
   }
 }

@@ -1,10 +1,10 @@
 // A plan is a graph for one task, compiled for running many times. Thread-safe.
 #pragma once
 
-#include "executor/awaited.h"
 #include "executor/instance.h"
 #include "executor/policy.h"
 #include "executor/trace.h"
+#include "executor/waits.h"
 #include "graph/graph.h"
 #include "rendezvous/rendezvous.h"
 
@@ -43,7 +43,7 @@ typedef struct {
   tr_context_t *context;  // Its `fail` must fire its `cancel`, and that must abort the rendezvous.
   tr_rendezvous_t *rendezvous;
   tr_trace_t *trace;  // These two are optional.
-  tr_awaited_t *awaited;
+  tr_waits_t *waits;
   const tr_tensor_t *args;  // For _Arg nodes.
   int32_t arg_count;
   tr_tensor_t *results;  // For _Retval nodes. They start empty, and a dead one stays so.

@@ -8,16 +8,17 @@
 void tr_carry_mismatch(tr_execution_t *execution, tr_iteration_t *into, const tr_plan_node_t *node,
                        const tr_edge_t *edge, const tr_tensor_t *value);
 
-TR_ALWAYS_INLINE void tr_cell_count_down(tr_execution_t *execution, tr_iteration_t *iteration, tr_cell_t *cell) {
-  if (--cell->pending & TR_CELL_COUNT_MASK) return;
+TR_ALWAYS_INLINE void tr_activation_count_down(tr_execution_t *execution, tr_iteration_t *iteration,
+                                               tr_activation_t *activation) {
+  if (--activation->pending & TR_ACTIVATION_COUNT_MASK) return;
   iteration->outstanding++;
-  tr_cells_push(&execution->ready, cell);
+  tr_activations_push(&execution->ready, activation);
 }
 
 // A Merge takes its first live input, or dies with its last chance of one. Returns whether this input decides.
-TR_ALWAYS_INLINE bool tr_merge_decides(tr_cell_t *cell, bool is_live) {
-  if (cell->pending & TR_CELL_MERGED || (!is_live && --cell->live_chances > 0)) return false;
-  cell->pending |= TR_CELL_MERGED;
+TR_ALWAYS_INLINE bool tr_merge_decides(tr_activation_t *activation, bool is_live) {
+  if (activation->pending & TR_ACTIVATION_MERGED || (!is_live && --activation->undecided_inputs > 0)) return false;
+  activation->pending |= TR_ACTIVATION_MERGED;
   return true;
 }
 
@@ -40,14 +41,14 @@ TR_ALWAYS_INLINE void tr_copy_plain_scalar(const tr_tensor_t *from, uint16_t dty
 TR_ALWAYS_INLINE bool tr_is_plain_scalar(const tr_tensor_t *tensor) { return !(tensor->flags | tensor->rank); }
 
 TR_ALWAYS_INLINE void tr_carry_death(tr_execution_t *execution, tr_iteration_t *into, const tr_edge_t *edge) {
-  tr_cell_t *cell = &into->cells[edge->cell];
+  tr_activation_t *activation = &into->activations[edge->activation];
   if (edge->flags & TR_EDGE_TO_EXIT) {
-    tr_held_state_t *seen = &into->frame->held[cell->node->held].state;
+    tr_held_state_t *seen = &into->frame->held[activation->node->held].state;
     *seen = TR_MAX(*seen, TR_HELD_DEAD);
     into->not_yet_run--;
-  } else if (!(edge->flags & TR_EDGE_TO_MERGE) || tr_merge_decides(cell, false)) {
-    cell->pending |= TR_CELL_DEAD;
-    tr_cell_count_down(execution, into, cell);
+  } else if (!(edge->flags & TR_EDGE_TO_MERGE) || tr_merge_decides(activation, false)) {
+    activation->pending |= TR_ACTIVATION_DEAD;
+    tr_activation_count_down(execution, into, activation);
   }
 }
 
@@ -58,13 +59,13 @@ TR_ALWAYS_INLINE void tr_carry(tr_execution_t *execution, tr_iteration_t *into, 
     tr_carry_mismatch(execution, into, node, edge, value);
     return;
   }
-  tr_cell_t *cell = &into->cells[edge->cell];
+  tr_activation_t *activation = &into->activations[edge->activation];
   if (edge->flags & TR_EDGE_TO_NEXT_ITERATION) {
     into->not_yet_run--;
-    tr_loop_continue(execution, into, cell->node, value);
+    tr_loop_continue(execution, into, activation->node, value);
     return;
   }
-  if (TR_UNLIKELY(edge->flags & TR_EDGE_TO_MERGE) && !tr_merge_decides(cell, true)) return;
+  if (TR_UNLIKELY(edge->flags & TR_EDGE_TO_MERGE) && !tr_merge_decides(activation, true)) return;
   tr_tensor_t *slot = &into->slots[edge->slot];
   if (tr_is_plain_scalar(value)) {
     tr_copy_plain_scalar(value, value->dtype, slot);
@@ -73,15 +74,15 @@ TR_ALWAYS_INLINE void tr_carry(tr_execution_t *execution, tr_iteration_t *into, 
   } else {
     tr_tensor_share(value, slot);
   }
-  tr_cell_count_down(execution, into, cell);
+  tr_activation_count_down(execution, into, activation);
 }
 
 TR_ALWAYS_INLINE void tr_signal_controls(tr_execution_t *execution, tr_iteration_t *into, const tr_plan_node_t *node,
                                          bool is_dead) {
   for (int32_t i = node->data_edge_count; i < node->edge_count; i++) {
-    tr_cell_t *cell = &into->cells[node->edges[i].cell];
-    if (is_dead && !(node->edges[i].flags & TR_EDGE_IGNORES_DEATH)) cell->pending |= TR_CELL_DEAD;
-    tr_cell_count_down(execution, into, cell);
+    tr_activation_t *activation = &into->activations[node->edges[i].activation];
+    if (is_dead && !(node->edges[i].flags & TR_EDGE_IGNORES_DEATH)) activation->pending |= TR_ACTIVATION_DEAD;
+    tr_activation_count_down(execution, into, activation);
   }
 }
 

@@ -7,10 +7,10 @@
 #include "executor/nodes.h"
 
 enum {
-  FULL_TANK = 256,
-  MAX_DELAY_NANOS = 100000,       // How long sends and expensive nodes may wait for cheap nodes.
-  BRIEF_SLICE_NANOS = 500000,     // How long the network thread may stay with one step.
-  PATIENT_SLICE_NANOS = 2000000,  // How long a stream may, while other work waits.
+  NODES_PER_CLOCK_CHECK = 256,
+  MAX_DELAY_NANOS = 100000,      // How long sends and expensive nodes may wait for cheap nodes.
+  NETWORK_SLICE_NANOS = 500000,  // How long the network thread may stay with one step.
+  STREAM_SLICE_NANOS = 2000000,  // How long a stream may, while other work waits.
 };
 
 static tr_streams_t *streams_of(const tr_execution_t *execution) { return execution->plan->options.device->streams; }
@@ -22,7 +22,7 @@ static bool is_cancelled(const tr_execution_t *execution) {
 }
 
 // Puts the chain from `first` to `last` into the inbox. Returns whether the caller has become the owner.
-static bool post(tr_execution_t *execution, tr_node_task_t *first, tr_node_task_t *last) {
+static bool push_to_inbox(tr_execution_t *execution, tr_node_task_t *first, tr_node_task_t *last) {
   tr_node_task_t *seen = atomic_load_explicit(&execution->inbox, memory_order_relaxed);
   do {
     last->next = seen == TR_UNOWNED(execution) ? NULL : seen;
@@ -46,14 +46,14 @@ static void empty_inbox(tr_execution_t *execution) {
   }
   for (tr_node_task_t *next; oldest_first; oldest_first = next) {
     next = oldest_first->next;
-    tr_node_task_absorb(oldest_first);
+    tr_node_task_complete(oldest_first);
   }
 }
 
 static void hand_over(tr_work_t *work) {
   tr_execution_t *execution = TR_CONTAINER_OF(work, tr_execution_t, resumption);
-  if (execution->home) {
-    tr_stream_enqueue(execution->home, work);
+  if (execution->pinned_stream) {
+    tr_stream_enqueue(execution->pinned_stream, work);
   } else {
     tr_streams_submit(streams_of(execution), work);
   }
@@ -63,7 +63,7 @@ static void hand_over(tr_work_t *work) {
 static void resume_soon(tr_execution_t *execution) {
   bool may_run_here = tr_thread_kind() == TR_THREAD_NETWORK || tr_streams_are_current(streams_of(execution));
   if (policy_of(execution) == TR_POLICY_INLINE)
-    may_run_here = execution->home && execution->home == tr_stream_current();
+    may_run_here = execution->pinned_stream && execution->pinned_stream == tr_stream_current();
   if (may_run_here) {
     tr_defer(&execution->resumption);
   } else {
@@ -76,38 +76,40 @@ void tr_node_task_done(tr_call_t *call, tr_status_t status) {
   tr_execution_t *execution = node_task->execution;
   node_task->status = status;
   if (execution->run.trace && !node_task->timing.ended) node_task->timing.ended = tr_now();
-  if (post(execution, node_task, node_task)) resume_soon(execution);
+  if (push_to_inbox(execution, node_task, node_task)) resume_soon(execution);
 }
 
 static void run_batch(tr_work_t *work);
 
-static void send_away(tr_execution_t *execution, tr_node_task_t *batch) {
+static void submit_batch(tr_execution_t *execution, tr_node_task_t *batch) {
   batch->work.run = run_batch;
   tr_streams_submit(streams_of(execution), &batch->work);
 }
 
-static tr_node_task_t *open_batch(tr_execution_t *execution, tr_cell_t *cell) {
-  tr_node_task_t *node_task = tr_node_task_create(execution, cell, 0);
+static tr_node_task_t *open_batch(tr_execution_t *execution, tr_activation_t *activation) {
+  tr_node_task_t *node_task = tr_node_task_create(execution, activation, 0);
   if (!node_task) return NULL;
   if (execution->run.trace) node_task->timing.scheduled = tr_now();
   node_task->ends_batch = true;
-  execution->batches_away++;
+  execution->batches_in_flight++;
   return node_task;
 }
 
 static int room_for_batches(const tr_execution_t *execution) {
   int limit = policy_of(execution) == TR_POLICY_INLINE ? 1 : execution->plan->options.max_parallel_nodes;
-  return limit - execution->batches_away;
+  return limit - execution->batches_in_flight;
 }
 
-// Empties the list, or its first `limit` cells, into the execution's candidates. NULL if that fails the step.
-static tr_candidate_t *take_candidates(tr_execution_t *execution, tr_cells_t *cells, int limit, int *out_count) {
+// Empties the list, or its first `limit` activations, into the execution's candidates. NULL if that fails the step.
+static tr_candidate_t *take_candidates(tr_execution_t *execution, tr_activations_t *activations, int limit,
+                                       int *out_count) {
   execution->candidates.size = 0;
   *out_count = 0;
-  for (tr_cell_t *cell; *out_count < limit && (cell = tr_cells_pop(cells)); ++*out_count) {
-    const tr_node_details_t *details = cell->node->details;
-    tr_candidate_t candidate = {cell, tr_estimate_load(&details->nanos), tr_estimate_load(&details->accumulated_nanos),
-                                false, 0};
+  for (tr_activation_t *activation; *out_count < limit && (activation = tr_activations_pop(activations));
+       ++*out_count) {
+    const tr_node_details_t *details = activation->node->details;
+    tr_candidate_t candidate = {activation, tr_estimate_load(&details->nanos),
+                                tr_estimate_load(&details->accumulated_nanos), false, 0};
     tr_buf_append(&execution->candidates, &candidate, sizeof candidate);
   }
   if (!execution->candidates.failed) return (tr_candidate_t *)execution->candidates.data;
@@ -129,25 +131,25 @@ static tr_node_task_t *dispatch_expensive(tr_execution_t *execution, bool may_ke
   tr_node_task_t *kept = NULL;
   for (int i = 0; i < count; i++) {
     if (i >= room) {
-      tr_cells_push(&execution->expensive, candidates[i].node);
+      tr_activations_push(&execution->expensive, candidates[i].node);
       continue;
     }
     tr_node_task_t *node_task = open_batch(execution, candidates[i].node);
     if (node_task && may_keep && candidates[i].batch == TR_STAYS) {
       kept = node_task;
     } else if (node_task) {
-      send_away(execution, node_task);
+      submit_batch(execution, node_task);
     }
   }
   return kept;
 }
 
-// Whether the ready nodes are in order already, and all stay. Most waves are, so this is worth a quick look.
-static bool is_wave_arranged(const tr_execution_t *execution) {
+// Whether the ready nodes are in order already, and all stay. Most rounds are, so this is worth a quick look.
+static bool is_round_arranged(const tr_execution_t *execution) {
   float nanos = 0;
   float urgency = __builtin_inff();
-  for (tr_cell_t *cell = execution->ready.first; cell; cell = cell->next) {
-    const tr_node_details_t *details = cell->node->details;
+  for (tr_activation_t *activation = execution->ready.first; activation; activation = activation->next) {
+    const tr_node_details_t *details = activation->node->details;
     float accumulated = tr_estimate_load(&details->accumulated_nanos);
     if (accumulated > urgency || nanos >= (float)execution->plan->options.schedule.quota_nanos) return false;
     urgency = accumulated;
@@ -157,16 +159,16 @@ static bool is_wave_arranged(const tr_execution_t *execution) {
 }
 
 // For the cost model: sorts the nodes that are ready now, and sends the cheap ones past the quota away in batches.
-static void arrange_wave(tr_execution_t *execution) {
+static void arrange_round(tr_execution_t *execution) {
   int count;
   tr_candidate_t *candidates = take_candidates(execution, &execution->ready, INT32_MAX, &count);
   if (!candidates) return;
-  bool has_help = tr_streams_have_idle(streams_of(execution));
+  bool has_idle_stream = tr_streams_have_idle(streams_of(execution));
   for (int i = 0; i < count; i++) {
-    tr_cell_t *cell = candidates[i].node;
-    // An expensive node goes by its inputs when its turn comes.
-    candidates[i].must_stay = !has_help || cell->pending & TR_CELL_DEAD || !cell->node->is_plain_kernel ||
-                              candidates[i].nanos >= TR_EXPENSIVE_NANOS;
+    tr_activation_t *activation = candidates[i].node;
+    // An expensive node goes by its inputs when its start_count comes.
+    candidates[i].must_stay = !has_idle_stream || activation->pending & TR_ACTIVATION_DEAD ||
+                              !activation->node->is_plain_kernel || candidates[i].nanos >= TR_EXPENSIVE_NANOS;
   }
   tr_policy_assign(&execution->plan->options.schedule, candidates, count);
   tr_node_task_t *batch = NULL;
@@ -174,21 +176,21 @@ static void arrange_wave(tr_execution_t *execution) {
   for (int i = 0, open_number = TR_STAYS; i < count; i++) {
     const tr_candidate_t *candidate = &candidates[i];
     if (candidate->batch != TR_STAYS && candidate->batch != open_number && room_for_batches(execution) > 1) {
-      if (batch) send_away(execution, batch);
+      if (batch) submit_batch(execution, batch);
       batch = last = open_batch(execution, candidate->node);
       open_number = candidate->batch;
     } else if (candidate->batch == open_number && last) {
       last = last->next = tr_node_task_create(execution, candidate->node, 0);
     } else {
-      tr_cells_push(&execution->ready, candidate->node);
+      tr_activations_push(&execution->ready, candidate->node);
     }
   }
-  if (batch) send_away(execution, batch);
+  if (batch) submit_batch(execution, batch);
 }
 
-static void begin_wave(tr_execution_t *execution) {
-  if (!is_wave_arranged(execution)) arrange_wave(execution);
-  if (execution->ready.first) execution->wave_end = TR_CONTAINER_OF(execution->ready.end, tr_cell_t, next);
+static void begin_round(tr_execution_t *execution) {
+  if (!is_round_arranged(execution)) arrange_round(execution);
+  if (execution->ready.first) execution->round_end = TR_CONTAINER_OF(execution->ready.end, tr_activation_t, next);
 }
 
 // A graph can be built so that a node never gets all its inputs. Whoever waits for its tensor would wait for ever.
@@ -197,7 +199,7 @@ static void check_sends(tr_execution_t *execution) {
   const tr_iteration_t *root = TR_CONTAINER_OF(execution->frames.next, tr_frame_t, link)->oldest;
   for (int i = 0; i < plan->root_sends.count; i++) {
     const tr_plan_node_t *send = plan->root_sends.items[i];
-    if (!(root->cells[send - plan->nodes].pending & TR_CELL_COUNT_MASK)) continue;
+    if (!(root->activations[send - plan->nodes].pending & TR_ACTIVATION_COUNT_MASK)) continue;
     tr_execution_fail(execution, send,
                       tr_invalid("nothing is left to run, but '%s' has no value", send->details->input_names[0]));
     return;
@@ -213,23 +215,23 @@ static void finish(tr_execution_t *execution) {
 }
 
 static bool is_slice_over(const tr_execution_t *execution, int64_t elapsed) {
-  if (tr_thread_kind() == TR_THREAD_NETWORK) return elapsed > BRIEF_SLICE_NANOS;
-  return elapsed > PATIENT_SLICE_NANOS && (execution->home || tr_streams_have_backlog(streams_of(execution)));
+  if (tr_thread_kind() == TR_THREAD_NETWORK) return elapsed > NETWORK_SLICE_NANOS;
+  return elapsed > STREAM_SLICE_NANOS && (execution->pinned_stream || tr_streams_have_backlog(streams_of(execution)));
 }
 
 // Runs cheap nodes until there are none. Returns false if it has handed the execution to another thread instead.
 static bool run_cheap_nodes(tr_execution_t *execution, int64_t slice_start) {
   int64_t cleared_at = 0;
   for (empty_inbox(execution); execution->ready.first && !is_cancelled(execution); empty_inbox(execution)) {
-    if (policy_of(execution) == TR_POLICY_COST_MODEL && !execution->wave_end) begin_wave(execution);
+    if (policy_of(execution) == TR_POLICY_COST_MODEL && !execution->round_end) begin_round(execution);
     tr_run_ready_nodes(execution);
-    if (execution->fuel > 0) continue;
-    execution->fuel = FULL_TANK;
+    if (execution->clock_check_countdown > 0) continue;
+    execution->clock_check_countdown = NODES_PER_CLOCK_CHECK;
     int64_t now = tr_now();
     if (now - TR_MAX(cleared_at, slice_start) < MAX_DELAY_NANOS) continue;
     cleared_at = now;
     tr_hand_over_deferred();
-    if (execution->home && execution->expensive.first) break;
+    if (execution->pinned_stream && execution->expensive.first) break;
     dispatch_expensive(execution, false);
     if (is_slice_over(execution, now - slice_start)) {
       hand_over(&execution->resumption);
@@ -247,7 +249,7 @@ static void drive(tr_execution_t *execution) {
   while (run_cheap_nodes(execution, slice_start)) {
     if (!kept && execution->expensive.first && !is_cancelled(execution)) {
       bool is_over = is_slice_over(execution, tr_now() - slice_start);
-      if (is_over && execution->home) {
+      if (is_over && execution->pinned_stream) {
         hand_over(&execution->resumption);
         return;
       }
@@ -257,15 +259,15 @@ static void drive(tr_execution_t *execution) {
       finish(execution);
       return;
     }
-    if (!(kept && execution->home) && !try_disown(execution)) continue;
+    if (!(kept && execution->pinned_stream) && !try_disown(execution)) continue;
     if (!kept) return;
-    bool still_owns = execution->home != NULL;
+    bool still_owns = execution->pinned_stream != NULL;
     tr_hand_over_deferred();
     tr_node_task_compute(kept);
-    if (!post(execution, kept, kept) && !still_owns) return;
+    if (!push_to_inbox(execution, kept, kept) && !still_owns) return;
     kept = NULL;
   }
-  if (kept) send_away(execution, kept);
+  if (kept) submit_batch(execution, kept);
 }
 
 static void run_batch(tr_work_t *work) {
@@ -276,12 +278,13 @@ static void run_batch(tr_work_t *work) {
     tr_node_task_compute(node_task);
     last = node_task;
   }
-  if (post(execution, first, last)) drive(execution);
+  if (push_to_inbox(execution, first, last)) drive(execution);
 }
 
 static void resume(tr_work_t *work) {
   tr_execution_t *execution = TR_CONTAINER_OF(work, tr_execution_t, resumption);
-  if (policy_of(execution) == TR_POLICY_INLINE && !execution->home) execution->home = tr_stream_current();
+  if (policy_of(execution) == TR_POLICY_INLINE && !execution->pinned_stream)
+    execution->pinned_stream = tr_stream_current();
   drive(execution);
 }
 
@@ -297,7 +300,7 @@ void tr_plan_run(tr_plan_t *plan, const tr_run_t *run) {
   execution->call.context = run->context;
   execution->is_measured = tr_cost_model_begin_step(plan);
   execution->is_observed = execution->is_measured || run->trace;
-  execution->fuel = FULL_TANK;
+  execution->clock_check_countdown = NODES_PER_CLOCK_CHECK;
   execution->resumption = (tr_work_t){.run = resume, .hand_over = hand_over};
   tr_frames_start(execution);
   resume_soon(execution);

@@ -135,22 +135,22 @@ static tr_status_t schedule_at_ready_time(tr_trace_t *trace, const tr_plan_t *pl
 }
 
 // A send that has waited for an ack is traced a second time, with a timing.
-static uint64_t transfer_of(tr_cell_t *cell, const tr_timing_t *timing) {
-  const tr_plan_node_t *node = cell->node;
+static uint64_t transfer_of(tr_activation_t *activation, const tr_timing_t *timing) {
+  const tr_plan_node_t *node = activation->node;
   bool is_transfer = node->role == TR_ROLE_RECV || (node->role == TR_ROLE_SEND && !timing);
   if (!is_transfer || node->details->route == TR_ROUTE_CLIENT) return 0;
-  tr_key_t key = tr_transfer_key(cell);
+  tr_key_t key = tr_transfer_key(activation);
   return tr_str_hash(TR_KEY_OF(key)) | 1;
 }
 
-tr_status_t tr_trace_add_node(tr_execution_t *execution, tr_cell_t *cell, const tr_timing_t *timing,
+tr_status_t tr_trace_add_node(tr_execution_t *execution, tr_activation_t *activation, const tr_timing_t *timing,
                               const tr_tensor_t *outputs) {
   tr_trace_t *trace = execution->run.trace;
   if (trace->is_cut) {
     execution->is_observed = execution->is_measured;  // The rest of the step runs at full speed.
     return TR_OK;
   }
-  const tr_plan_node_t *node = cell->node;
+  const tr_plan_node_t *node = activation->node;
   int64_t now = tr_now();
   tr_trace_event_t event = {node->details->name,
                             node->details->op_name,
@@ -160,7 +160,7 @@ tr_status_t tr_trace_add_node(tr_execution_t *execution, tr_cell_t *cell, const 
                             outputs ? node->output_count : 0,
                             timing ? *timing : (tr_timing_t){now, now, now, tr_thread_id()},
                             tr_memory_in_use(execution->plan->options.device->memory),
-                            transfer_of(cell, timing)};
+                            transfer_of(activation, timing)};
   TR_TRY(schedule_at_ready_time(trace, execution->plan, node, &event.timing));
   return tr_trace_add(trace, &event);
 }

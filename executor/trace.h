@@ -48,12 +48,12 @@ typedef struct {
 tr_status_t tr_trace_add(tr_trace_t *trace, const tr_trace_event_t *event);
 
 struct tr_execution;
-struct tr_cell;
+struct tr_activation;
 
 // Adds a node of a traced execution. Call it before the node passes its outputs on. `timing` is NULL for a node that
 // takes no time, and `outputs` if it has none.
-tr_status_t tr_trace_add_node(struct tr_execution *execution, struct tr_cell *cell, const tr_timing_t *timing,
-                              const tr_tensor_t *outputs);
+tr_status_t tr_trace_add_node(struct tr_execution *execution, struct tr_activation *activation,
+                              const tr_timing_t *timing, const tr_tensor_t *outputs);
 
 // It borrows from the trace.
 Tensorflow__DeviceStepStats tr_trace_stats(const tr_trace_t *trace, const char *device);

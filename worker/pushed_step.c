@@ -15,7 +15,7 @@ typedef struct {
   tr_timer_t timer;  // The expiry, and from the start on the deadline.
   tr_context_t context;
   tr_trace_t trace;
-  tr_awaited_t awaited;
+  tr_waits_t awaited;
   atomic_bool is_reported;
 
   // Set once under the worker's mutex: either by the start, or when it is too late for that.
@@ -94,7 +94,7 @@ static void on_expiry(tr_timer_t *timer) {
 
 // The step must not retire meanwhile.
 static const char *describe_awaited(step_t *step, tr_buf_t *storage) {
-  tr_awaited_describe(&step->awaited, &step->rendezvous, storage);
+  tr_waits_describe(&step->awaited, &step->rendezvous, storage);
   return storage->size && !storage->failed ? storage->data : "running nodes";
 }
 
@@ -183,7 +183,7 @@ void tr_worker_probe_step(tr_worker_t *worker, tr_peer_t *master, const tr_packe
 void tr_worker_report_steps_locked(tr_worker_t *worker, tr_report_t *report) {
   for (tr_entry_t *entry = NULL; (entry = tr_table_next(&worker->steps, entry));) {
     step_t *step = TR_CONTAINER_OF(entry, step_t, entry);
-    tr_awaited_report(&step->awaited, &step->rendezvous, entry->hash, report);
+    tr_waits_report(&step->awaited, &step->rendezvous, entry->hash, report);
   }
 }
 
@@ -286,7 +286,7 @@ static tr_status_t run(step_t *step, const tr_packet_t *packet) {
   step->trace.is_sample = TR_FIELDS(start, packet)->is_traced == TR_TRACE_SAMPLE;
   tr_plan_run(partition->plan, &(tr_run_t){.context = &step->context,
                                            .rendezvous = &step->rendezvous,
-                                           .awaited = &step->awaited,
+                                           .waits = &step->awaited,
                                            .trace = TR_FIELDS(start, packet)->is_traced ? &step->trace : NULL});
   return TR_OK;
 }

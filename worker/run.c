@@ -114,7 +114,7 @@ void tr_keyed_run_start(tr_keyed_run_t *run, tr_partition_call_t *call, bool is_
   tr_run_t plan_run = {.context = &run->context,
                        .rendezvous = &run->rendezvous,
                        .trace = is_traced ? &run->trace : NULL,
-                       .awaited = &run->awaited};
+                       .waits = &run->awaited};
   if ((run->call = call)) {
     plan_run.args = call->args;
     plan_run.arg_count = call->arg_count;
@@ -144,6 +144,6 @@ void tr_partition_run(tr_worker_partition_t *partition, tr_partition_call_t *cal
 void tr_worker_report_keyed_runs_locked(tr_worker_t *worker, tr_report_t *report) {
   TR_LIST_FOR_EACH (link, &worker->keyed_runs) {
     tr_keyed_run_t *run = TR_CONTAINER_OF(link, tr_keyed_run_t, place_in_worker);
-    tr_awaited_report(&run->awaited, &run->rendezvous, run->context.step_id, report);
+    tr_waits_report(&run->awaited, &run->rendezvous, run->context.step_id, report);
   }
 }

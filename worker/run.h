@@ -14,7 +14,7 @@ typedef struct {
   tr_watch_t own_watch, depot_watch, call_watch;
   tr_transport_t transport;
   tr_context_t context;
-  tr_awaited_t awaited;
+  tr_waits_t awaited;
   tr_list_t place_in_worker;  // From its start to its end.
   tr_partition_call_t *call;
 } tr_keyed_run_t;

@@ -1,10 +1,9 @@
-#include "worker/tf_compat/service.h"
-
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "graph/device_attributes.h"
 #include "worker/state.h"
+#include "worker/tf_compat/service.h"
 
 static tr_status_t get_status(void *owner, tr_request_t *request) {
   const tr_worker_t *worker = owner;

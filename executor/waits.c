@@ -1,4 +1,4 @@
-#include "executor/awaited.h"
+#include "executor/waits.h"
 
 #include "executor/transfer.h"
 
@@ -19,29 +19,29 @@ static void visit_receive(void *context, const tr_recv_t *recv) {
   const tr_transfer_wait_t *waiting = tr_transfer_wait_of(recv);
   if (!waiting) return;
   const tr_node_task_t *node_task = waiting->node_task;
-  const tr_plan_node_t *node = node_task->cell->node;
-  const tr_plan_node_t *needy = node->edge_count ? tr_edge_target(node_task->execution->plan, node, 0) : node;
+  const tr_plan_node_t *node = node_task->activation->node;
+  const tr_plan_node_t *consumer = node->edge_count ? tr_edge_target(node_task->execution->plan, node, 0) : node;
   bool is_send = node->role == TR_ROLE_SEND;
-  Tryst__V1__Wait wait = wait_of(visitor, is_send ? node->details : needy->details, waiting->since);
+  Tryst__V1__Wait wait = wait_of(visitor, is_send ? node->details : consumer->details, waiting->since);
   wait.tensor = (char *)node->details->tensor_name;
   *(is_send ? &wait.receiver : &wait.sender) = (char *)node->details->other_task;
   visitor->visit(visitor->context, wait);
 }
 
-static void visit_all(tr_awaited_t *awaited, tr_rendezvous_t *rendezvous, visitor_t visitor) {
+static void visit_all(tr_waits_t *waits, tr_rendezvous_t *rendezvous, visitor_t visitor) {
   visitor.now = tr_coarse_now();
-  for (int place = 0; place < TR_AWAITED_PLACES; place++) {
-    const tr_node_details_t *node = atomic_load_explicit(&awaited->places[place].node, memory_order_relaxed);
-    int64_t since = atomic_load_explicit(&awaited->places[place].since, memory_order_relaxed);
+  for (int place = 0; place < TR_MAX_LISTED_KERNELS; place++) {
+    const tr_node_details_t *node = atomic_load_explicit(&waits->places[place].node, memory_order_relaxed);
+    int64_t since = atomic_load_explicit(&waits->places[place].since, memory_order_relaxed);
     if (node) visitor.visit(visitor.context, wait_of(&visitor, node, since));
   }
   tr_rendezvous_visit_receives(rendezvous, visit_receive, &visitor);
-  tr_lock(&awaited->mutex);
-  if (awaited->pulls.next) {
-    TR_LIST_FOR_EACH (link, &awaited->pulls)
+  tr_lock(&waits->mutex);
+  if (waits->pulls.next) {
+    TR_LIST_FOR_EACH (link, &waits->pulls)
       visit_receive(&visitor, &TR_CONTAINER_OF(link, tr_transfer_wait_t, place_in_pulls)->recv);
   }
-  tr_unlock(&awaited->mutex);
+  tr_unlock(&waits->mutex);
 }
 
 typedef struct {
@@ -64,8 +64,8 @@ static void add_to_sentence(void *context, Tryst__V1__Wait wait) {
   }
 }
 
-void tr_awaited_describe(tr_awaited_t *awaited, tr_rendezvous_t *rendezvous, tr_buf_t *text) {
-  visit_all(awaited, rendezvous, (visitor_t){add_to_sentence, .context = &(sentence_t){.text = text}});
+void tr_waits_describe(tr_waits_t *waits, tr_rendezvous_t *rendezvous, tr_buf_t *text) {
+  visit_all(waits, rendezvous, (visitor_t){add_to_sentence, .context = &(sentence_t){.text = text}});
 }
 
 typedef struct {
@@ -79,6 +79,6 @@ static void add_to_report(void *context, Tryst__V1__Wait wait) {
   tr_report_wait(listing->report, wait);
 }
 
-void tr_awaited_report(tr_awaited_t *awaited, tr_rendezvous_t *rendezvous, uint64_t step, tr_report_t *report) {
-  visit_all(awaited, rendezvous, (visitor_t){add_to_report, .context = &(listing_t){report, step}});
+void tr_waits_report(tr_waits_t *waits, tr_rendezvous_t *rendezvous, uint64_t step, tr_report_t *report) {
+  visit_all(waits, rendezvous, (visitor_t){add_to_report, .context = &(listing_t){report, step}});
 }
