@@ -120,14 +120,14 @@ static tr_status_t compile_transfer(compiler_t *compiler, const tr_node_t *node,
   TR_REQUIRE(!number || (number->i >= 0 && number->i <= INT32_MAX), "its edge number is out of range");
   details->edge =
       number ? (uint64_t)number->i : tr_str_hash(tr_attr_string(node, "tensor_name")) >> 2 | UINT64_C(1) << 62;
-  details->route = number && tr_attr_bool(node, "client_terminated") ? TR_ROUTE_CLIENT : TR_ROUTE_LOCAL;
+  details->route.kind = number && tr_attr_bool(node, "client_terminated") ? TR_ROUTE_CLIENT : TR_ROUTE_LOCAL;
   name_transfer(&plan->arena, node, is_send, details);
   tr_peers_t *peers = plan->options.peers;
   if (peers) TR_TRY(peers->find_route(peers, node, &details->edge, &details->route));
   if (is_send && details->frame == TR_ROOT_FRAME) TR_PUSH(&plan->arena, &plan->root_sends, compiled);
-  if (is_send && details->frame != TR_ROOT_FRAME && (number || details->route <= TR_ROUTE_PULLED))
+  if (is_send && details->frame != TR_ROOT_FRAME && (number || details->route.kind == TR_ROUTE_PULLED))
     details->credit = plan->credit_count++;
-  if (is_send && details->route >= 0)
+  if (is_send && details->route.kind == TR_ROUTE_PUSHED)
     tr_index_add(&plan->sends_by_edge, &plan->arena, TR_KEY_OF(details->edge), details->index);
   return TR_OK;
 }

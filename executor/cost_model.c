@@ -113,7 +113,8 @@ static void publish(tr_plan_t *plan, bool tells_peers) {
     tr_node_details_t *details = plan->nodes[i].details;
     float accumulated = vertices[i].accumulated;
     // Within a loop, sends and receives wait for each other in a circle, so their costs would grow for ever.
-    bool is_remote_recv = plan->nodes[i].role == TR_ROLE_RECV && details->route >= 0 && details->frame == TR_ROOT_FRAME;
+    bool is_remote_recv = plan->nodes[i].role == TR_ROLE_RECV && details->route.kind == TR_ROUTE_PUSHED &&
+                          details->frame == TR_ROOT_FRAME;
     bool is_news = differs(accumulated, tr_estimate_load(&details->accumulated_nanos), noticeable_change);
     if (is_remote_recv && !is_news) continue;  // It keeps the cost that its sender knows.
     store(&details->accumulated_nanos, accumulated);
@@ -135,7 +136,8 @@ void tr_cost_model_init(tr_plan_t *plan) {
     if (!is_trivial(node)) nanos = node->def->work ? GUESSED_HEAVY_KERNEL_NANOS : GUESSED_KERNEL_NANOS;
     store(&node->details->nanos, nanos);
     model->step_nanos[i] = node->details->frame == TR_ROOT_FRAME ? nanos : nanos * GUESSED_ITERATIONS;
-    if (node->role == TR_ROLE_SEND && node->details->route >= 0) store(&node->details->remote_nanos, HOP_NANOS);
+    if (node->role == TR_ROLE_SEND && node->details->route.kind == TR_ROUTE_PUSHED)
+      store(&node->details->remote_nanos, HOP_NANOS);
   }
   publish(plan, false);
 }

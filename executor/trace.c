@@ -138,7 +138,7 @@ static tr_status_t schedule_at_ready_time(tr_trace_t *trace, const tr_plan_t *pl
 static uint64_t transfer_of(tr_activation_t *activation, const tr_timing_t *timing) {
   const tr_plan_node_t *node = activation->node;
   bool is_transfer = node->role == TR_ROLE_RECV || (node->role == TR_ROLE_SEND && !timing);
-  if (!is_transfer || node->details->route == TR_ROUTE_CLIENT) return 0;
+  if (!is_transfer || node->details->route.kind == TR_ROUTE_CLIENT) return 0;
   tr_key_t key = tr_transfer_key(activation);
   return tr_str_hash(TR_KEY_OF(key)) | 1;
 }

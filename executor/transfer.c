@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "executor/schedule.h"
+#include "rendezvous/credit.h"
 
 tr_key_t tr_transfer_key(tr_activation_t *activation) {
   const tr_iteration_t *iteration = tr_activation_iteration(activation);
@@ -10,8 +11,8 @@ tr_key_t tr_transfer_key(tr_activation_t *activation) {
 
 static void list_if_pulled(tr_transfer_wait_t *waiting, bool is_waiting) {
   tr_waits_t *waits = waiting->node_task->execution->run.waits;
-  if (waiting->node_task->activation->node->details->route > TR_ROUTE_PULLED || !waits)
-    return;  // The receive's may change.
+  // The node's route is read, because the transport may change the receive's.
+  if (waiting->node_task->activation->node->details->route.kind != TR_ROUTE_PULLED || !waits) return;
   tr_lock(&waits->mutex);
   if (!waits->pulls.next) tr_list_init(&waits->pulls);
   if (is_waiting) {

@@ -1,25 +1,44 @@
 load("//tools:layers.bzl", "visible_from")
 
-WORKER_FILES = [
-    "pull*",
-    "routes.c",
+package(default_visibility = visible_from("rendezvous"))
+
+TABLE_FILES = [
+    "credit.*",
+    "key.*",
+    "rendezvous.*",
 ]
 
-filegroup(
-    name = "worker_files",
-    srcs = glob(WORKER_FILES),
-    visibility = ["//worker:__pkg__"],
-)
-
+# The table in which sends meet receives, its keys, and credits. This is all that the executor needs.
 cc_library(
     name = "rendezvous",
-    srcs = glob(["*.c"], exclude = WORKER_FILES),
-    hdrs = glob(["*.h"], exclude = WORKER_FILES),
-    visibility = visible_from("rendezvous"),
+    srcs = glob(TABLE_FILES),
+    hdrs = [
+        "credit.h",
+        "key.h",
+        "rendezvous.h",
+    ],
     deps = [
         "//graph:node",
         "//monitor",
-        "//rpc/link",
         "//tensor",
+    ],
+)
+
+# How tensors get from one task to another.
+cc_library(
+    name = "remote",
+    srcs = glob(
+        ["*.c"],
+        exclude = TABLE_FILES,
+    ),
+    hdrs = glob(
+        ["*.h"],
+        exclude = TABLE_FILES,
+    ),
+    deps = [
+        ":rendezvous",
+        "//base:sweep",
+        "//graph",
+        "//rpc/link",
     ],
 )

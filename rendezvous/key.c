@@ -16,7 +16,6 @@ void tr_key_write(tr_str_t edge_name, tr_key_t key, tr_buf_t *text) {
   tr_buf_printf(text, "%.*s;%" PRIu64 ":%" PRIu64, TR_STR_ARGS(edge_name), key.frame, key.iteration);
 }
 
-// Above the numbers that a Tryst master deals out, and below those of acks.
 uint64_t tr_edge_number(tr_str_t edge_name) { return tr_str_hash(edge_name) >> 2 | UINT64_C(1) << 62; }
 
 // Reads what follows `*separator`, and moves that on to the `terminator`.

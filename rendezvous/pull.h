@@ -1,25 +1,41 @@
-// Gets a tensor out of another task's depot: over the link if that task has one, and with RecvTensor otherwise. The
-// sender does the same either way, so the two need not agree on anything, and a restart cannot set them at odds.
+// The receiver's end of a pull. It gets a tensor out of another task's pull table: over the link if that task has one,
+// and with a RecvTensor call otherwise. Thread-safe.
+//
+// The sender always parks the tensor. So it need not know the receiver's protocol, which a restart can change.
 #pragma once
 
-#include "rendezvous/pull_table.h"
+#include "graph/cluster.h"
+#include "rendezvous/rendezvous.h"
+#include "rpc/link/links.h"
 
+// The pulls that a task has under way.
+typedef struct tr_puller tr_puller_t;
+
+// Registers its packets, so no link may be open yet. Tensors that RecvTensor brings are allocated from `memory`.
+// Borrows the pointers.
+tr_status_t tr_puller_create(tr_links_t *links, tr_memory_t *memory, tr_puller_t **out_puller);
+
+// No pull may be under way, and no packet may arrive any more.
+void tr_puller_destroy(tr_puller_t *puller);
+
+// Where a tensor is pulled from.
 typedef struct {
   const tr_task_t *task;  // The sender. It is borrowed until the pull ends.
-  uint64_t incarnation;
-  tr_str_t edge_name;
+  uint64_t incarnation;   // Of the sender's device.
+  tr_str_t edge_name;     // As in rendezvous/key.h. It is borrowed only during tr_pull.
 } tr_pull_source_t;
 
-// As tr_rendezvous_recv, but the receive's route does not count. `log` is optional, and borrowed until the end.
-void tr_pull(tr_worker_t *worker, const tr_pull_source_t *source, uint64_t step_id, tr_pull_table_t *log,
-             tr_recv_t *recv);
+// Ends `recv` as tr_rendezvous_recv does, and ignores its route. A failure has the sender as its origin, unless the
+// sender has given another origin or the receive was cancelled.
+void tr_pull(tr_puller_t *puller, const tr_pull_source_t *source, uint64_t step_id, tr_recv_t *recv);
 
-// The receiver's end of a pull over the link.
-void tr_pulls_receive_answer(tr_worker_t *worker, tr_packet_t *packet);
-void tr_pulls_lose_peer(tr_worker_t *worker, const tr_peer_t *peer, tr_status_t borrowed_reason);
+// Is told of the pulls that succeed.
+typedef struct tr_pull_observer {
+  atomic_bool is_on;  // A pull is observed if this is set when it starts. It orders nothing.
+  // Borrows its arguments. It is called on any thread, with no lock held. `start_time` is monotonic.
+  void (*observe)(struct tr_pull_observer *observer, uint64_t step_id, const char *sender, int64_t start_time,
+                  const tr_tensor_t *value);
+} tr_pull_observer_t;
 
-// The sender's ends.
-tr_status_t tr_serve_recv_tensor(void *worker, tr_request_t *request);
-void tr_orders_receive(tr_worker_t *worker, tr_peer_t *from, const tr_packet_t *packet);
-void tr_orders_withdraw(tr_worker_t *worker, const tr_peer_t *from, const tr_packet_t *packet);
-void tr_orders_lose_peer(tr_worker_t *worker, const tr_peer_t *peer);
+// Call this before the first pull. The observer is borrowed until the last pull has ended.
+void tr_puller_set_observer(tr_puller_t *puller, tr_pull_observer_t *observer);

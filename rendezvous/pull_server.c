@@ -1,89 +1,32 @@
-// An order is a pull as the sender sees it: a RecvTensor call, or its like on a link.
+#include "rendezvous/pull_server.h"
+
 #include "base/alloc.h"
 #include "base/sweep.h"
-#include "proto/worker.pb-c.h"
-#include "rendezvous/pull.h"
-#include "rpc/grpc/tensors.h"
-#include "worker/state.h"
-#include "worker/tf_compat/late_failure.h"
+#include "rendezvous/packets.h"
 
-enum { RESPONSE_TENSOR = 1 };  // The field of RecvTensorResponse.
+struct tr_pull_server {
+  tr_pull_tables_t *tables;
+  tr_mutex_t mutex;     // Guards `requests`.
+  tr_table_t requests;  // The unanswered ones, by their pull's id. Different peers may use the same id.
+};
 
-typedef struct {
-  tr_recv_t recv;
-  tr_pull_table_t *depot;
-  tr_request_t *request;
-} call_order_t;
-
-// Stock tasks want a tensor even in the answer for a dead one.
-static tr_status_t write_response(const tr_tensor_t *value, tr_rope_t *response) {
-  Tensorflow__TensorProto nothing = TENSORFLOW__TENSOR_PROTO__INIT;
-  Tensorflow__RecvTensorResponse message = TENSORFLOW__RECV_TENSOR_RESPONSE__INIT;
-  message.send_start_micros = tr_wall_time() / TR_MICROSECOND;
-  message.is_dead = !tr_tensor_is_set(value);
-  nothing.dtype = (Tensorflow__DataType)TR_FLOAT;
-  if (message.is_dead) message.tensor = &nothing;
-  tr_message_pack(&message, &response->own);
-  if (!message.is_dead) TR_TRY(tr_wire_write_tensor(response, RESPONSE_TENSOR, NULL, value));
-  return tr_wire_check_size(response);
-}
-
-static void answer_call(tr_recv_t *recv, tr_status_t status) {
-  TR_AUTO_FREE call_order_t *order = TR_CONTAINER_OF(recv, call_order_t, recv);
-  tr_worker_t *worker = order->depot->worker;
-  tr_rope_t response = {0};
-  if (!status) status = write_response(&recv->value, &response);
-  tr_tensor_release(&recv->value);
-  tr_pull_table_release(&order->depot);
-  if (status) {
-    tr_rope_deinit(&response);
-    tr_fail_pull_late(worker, order->request, status);
-  } else {
-    tr_request_respond(order->request, TR_OK, &response);
-  }
-}
-
-static tr_status_t take_call(tr_worker_t *worker, tr_request_t *request) {
-  TR_AUTO_ARENA arena = {0};
-  TR_AUTO_PULL_TABLE *depot = NULL;
-  Tensorflow__RecvTensorRequest *message;
-  tr_key_t key;
-  uint64_t incarnation;
-  TR_TRY(tr_request_unpack(request, &tensorflow__recv_tensor_request__descriptor, &arena, &message));
-  TR_TRY(tr_worker_claim_request_id(worker, message->request_id));
-  TR_TRY(tr_key_parse(message->rendezvous_key, &key, &incarnation));
-  TR_TRY(tr_pull_table_open_for_pull(worker, (uint64_t)message->step_id, incarnation, &depot));
-  call_order_t *order = tr_alloc(sizeof *order);
-  if (!order) return tr_out_of_memory();
-  *order = (call_order_t){.recv = {key, TR_ROUTE_LOCAL, &request->cancel, .done = answer_call},
-                          .depot = (tr_pull_table_t *)tr_retain(&depot->object),
-                          .request = request};
-  tr_rendezvous_recv(&depot->rendezvous, &order->recv);
-  return TR_OK;
-}
-
-tr_status_t tr_serve_recv_tensor(void *worker, tr_request_t *request) {
-  tr_status_t status = take_call(worker, request);
-  if (status) tr_fail_pull_late(worker, request, status);
-  return TR_OK;
-}
-
-// Counted. It is in the worker's table, by the receiver's id for it, until it is answered.
+// Counted.
 typedef struct {
   tr_object_t object;
+  tr_pull_server_t *server;
   tr_entry_t entry;
   tr_recv_t recv;
   tr_cancel_t withdrawal;
-  tr_pull_table_t *depot;
+  tr_pull_table_t *table;
   tr_peer_t *peer;
-} link_order_t;
+} request_t;
 
 static void destroy(tr_object_t *object) {
-  link_order_t *order = (link_order_t *)object;
-  tr_cancel_deinit(&order->withdrawal);
-  tr_pull_table_release(&order->depot);
-  tr_peer_release(order->peer);
-  tr_free(order);
+  request_t *request = (request_t *)object;
+  tr_cancel_deinit(&request->withdrawal);
+  tr_pull_table_release(&request->table);
+  tr_peer_release(request->peer);
+  tr_free(request);
 }
 
 // Consumes `status`.
@@ -94,66 +37,88 @@ static void refuse(tr_peer_t *peer, uint64_t id, tr_status_t status) {
   tr_peer_notify(peer, &packet);
 }
 
-static void answer_on_link(tr_recv_t *recv, tr_status_t status) {
-  link_order_t *order = TR_CONTAINER_OF(recv, link_order_t, recv);
-  tr_worker_t *worker = order->depot->worker;
-  tr_lock(&worker->mutex);
-  tr_table_remove(&worker->orders, &order->entry);
-  tr_unlock(&worker->mutex);
-  tr_packet_t packet = {.kind = TR_PACKET_PULLED, .id = order->entry.hash};
+static void answer(tr_recv_t *recv, tr_status_t status) {
+  request_t *request = TR_CONTAINER_OF(recv, request_t, recv);
+  tr_pull_server_t *server = request->server;
+  tr_lock(&server->mutex);
+  tr_table_remove(&server->requests, &request->entry);
+  tr_unlock(&server->mutex);
+  tr_packet_t packet = {.kind = TR_PACKET_PULLED, .id = request->entry.hash};
   tr_tensor_move(&recv->value, &packet.payload);
-  if (!status) status = order->peer->send(order->peer, &packet);
-  if (status) refuse(order->peer, order->entry.hash, status);
-  tr_release(&order->object);
+  if (!status) status = request->peer->send(request->peer, &packet);
+  if (status) refuse(request->peer, request->entry.hash, status);
+  tr_release(&request->object);
 }
 
+// Consumes the reference to the request.
 static void withdraw(void *item, TR_UNUSED void *context) {
-  link_order_t *order = item;
-  tr_cancel_fire(&order->withdrawal, tr_error(TR_CANCELLED, "the tensor is no longer wanted"));
-  tr_release(&order->object);
+  request_t *request = item;
+  tr_cancel_fire(&request->withdrawal, tr_error(TR_CANCELLED, "the tensor is no longer wanted"));
+  tr_release(&request->object);
 }
 
-static tr_status_t take_order(tr_worker_t *worker, tr_peer_t *from, const tr_packet_t *packet) {
-  static const tr_class_t type = {"order", destroy};
-  TR_AUTO_PULL_TABLE *depot = NULL;
+static tr_status_t start_request(tr_pull_server_t *server, tr_peer_t *from, const tr_packet_t *packet) {
+  static const tr_class_t type = {"pull request", destroy};
+  TR_AUTO_PULL_TABLE *table = NULL;
   TR_REQUIRE(packet->payload.dtype == TR_UINT64 && packet->payload.count == 1, "the pull names no incarnation");
-  TR_TRY(tr_pull_table_open_for_pull(worker, TR_FIELDS(pull, packet)->step,
-                                     *(const uint64_t *)tr_tensor_data(&packet->payload), &depot));
-  link_order_t *order = tr_alloc(sizeof *order);
-  if (!order) return tr_out_of_memory();
-  *order =
-      (link_order_t){.recv = {TR_FIELDS(pull, packet)->key, TR_ROUTE_LOCAL, &order->withdrawal, .done = answer_on_link},
-                     .depot = (tr_pull_table_t *)tr_retain(&depot->object),
-                     .peer = tr_peer_retain(from)};
-  tr_object_init(&order->object, &type);
-  tr_lock(&worker->mutex);
-  tr_table_insert(&worker->orders, &order->entry, packet->id);
-  tr_unlock(&worker->mutex);
-  if (from->is_lost) withdraw(tr_retain(&order->object), NULL);  // The news of that may have passed the table already.
-  tr_rendezvous_recv(&depot->rendezvous, &order->recv);
+  TR_TRY(tr_pull_table_open_for_pull(server->tables, TR_FIELDS(pull, packet)->step,
+                                     *(const uint64_t *)tr_tensor_data(&packet->payload), &table));
+  request_t *request = tr_alloc(sizeof *request);
+  if (!request) return tr_out_of_memory();
+  *request = (request_t){.server = server,
+                         .recv = {.key = TR_FIELDS(pull, packet)->key, .cancel = &request->withdrawal, .done = answer},
+                         .table = (tr_pull_table_t *)tr_retain(&table->object),
+                         .peer = tr_peer_retain(from)};
+  tr_object_init(&request->object, &type);
+  tr_lock(&server->mutex);
+  tr_table_insert(&server->requests, &request->entry, packet->id);
+  tr_unlock(&server->mutex);
+  if (from->is_lost) withdraw(tr_retain(&request->object), NULL);  // `lose` may have swept the table already.
+  tr_rendezvous_recv(&table->rendezvous, &request->recv);
   return TR_OK;
 }
 
-void tr_orders_receive(tr_worker_t *worker, tr_peer_t *from, const tr_packet_t *packet) {
-  tr_status_t status = take_order(worker, from, packet);
+static void receive_pull(void *server, tr_peer_t *from, tr_packet_t *packet) {
+  tr_status_t status = start_request(server, from, packet);
   if (status) refuse(from, packet->id, status);
 }
 
 static void *retain_if_from(tr_entry_t *entry, void *peer) {
-  link_order_t *order = TR_CONTAINER_OF(entry, link_order_t, entry);
-  return order->peer == peer && !tr_cancel_has_fired(&order->withdrawal) ? tr_retain(&order->object) : NULL;
+  request_t *request = TR_CONTAINER_OF(entry, request_t, entry);
+  return request->peer == peer && !tr_cancel_has_fired(&request->withdrawal) ? tr_retain(&request->object) : NULL;
 }
 
-void tr_orders_withdraw(tr_worker_t *worker, const tr_peer_t *from, const tr_packet_t *packet) {
-  void *order = NULL;
-  tr_lock(&worker->mutex);
-  for (tr_entry_t *entry = tr_table_find(&worker->orders, packet->id); entry && !order;
+static void receive_withdrawal(void *context, tr_peer_t *from, tr_packet_t *packet) {
+  tr_pull_server_t *server = context;
+  void *request = NULL;
+  tr_lock(&server->mutex);
+  for (tr_entry_t *entry = tr_table_find(&server->requests, packet->id); entry && !request;
        entry = tr_table_find_next(entry))
-    order = retain_if_from(entry, (void *)from);
-  tr_unlock(&worker->mutex);
-  if (order) withdraw(order, NULL);
+    request = retain_if_from(entry, from);
+  tr_unlock(&server->mutex);
+  if (request) withdraw(request, NULL);
 }
 
-void tr_orders_lose_peer(tr_worker_t *worker, const tr_peer_t *peer) {
-  tr_table_sweep(&worker->orders, &worker->mutex, retain_if_from, withdraw, (void *)peer);
+static void lose(void *context, tr_peer_t *peer, TR_UNUSED tr_status_t reason) {
+  tr_pull_server_t *server = context;
+  tr_table_sweep(&server->requests, &server->mutex, retain_if_from, withdraw, peer);
+}
+
+tr_status_t tr_pull_server_create(tr_links_t *links, tr_pull_tables_t *tables, tr_pull_server_t **out_server) {
+  static const tr_packet_handler_t handlers[] = {
+      {TR_PACKET_PULL, .receive = receive_pull},
+      {TR_PACKET_WITHDRAW, .receive = receive_withdrawal},
+      {0},
+  };
+  tr_pull_server_t *server = *out_server = TR_NEW(tr_pull_server_t);
+  if (!server) return tr_out_of_memory();
+  server->tables = tables;
+  tr_dispatcher_add(tr_links_dispatcher(links), (tr_receiver_t){server, handlers, lose});
+  return TR_OK;
+}
+
+void tr_pull_server_destroy(tr_pull_server_t *server) {
+  if (!server) return;
+  tr_table_deinit(&server->requests);
+  tr_free(server);
 }

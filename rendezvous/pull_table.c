@@ -4,144 +4,207 @@
 
 #include "base/alloc.h"
 #include "base/sweep.h"
-#include "worker/state.h"
 
-static void destroy(tr_object_t *object) {
-  tr_pull_table_t *depot = (tr_pull_table_t *)object;
-  tr_lock(&depot->worker->mutex);
-  if (!depot->is_cleaned_up) tr_table_remove(&depot->worker->depots, &depot->entry);
-  tr_unlock(&depot->worker->mutex);
-  tr_rendezvous_deinit(&depot->rendezvous);
-  tr_cancel_deinit(&depot->failure);
-  tr_arena_deinit(&depot->log.arena);
-  tr_free(depot);
-}
+struct tr_pull_tables {
+  const char *task_name;
+  uint64_t incarnation;
 
-static void on_failure(tr_watch_t *watch) {
-  tr_pull_table_t *depot = TR_CONTAINER_OF(watch, tr_pull_table_t, watch);
-  tr_rendezvous_abort(&depot->rendezvous, tr_cancel_reason(&depot->failure));
-}
+  tr_mutex_t mutex;    // Guards `by_step` and `is_closed`.
+  tr_table_t by_step;  // It holds no references, so it may list a table that is being destroyed.
+  bool is_closed;
+};
 
-static void *retain_entry(tr_entry_t *entry, TR_UNUSED void *context) {
-  tr_pull_table_t *depot = TR_CONTAINER_OF(entry, tr_pull_table_t, entry);
-  return tr_try_retain(&depot->object) ? depot : NULL;
-}
+typedef struct {
+  tr_pull_table_t public;
+  tr_pull_tables_t *tables;
+  tr_watch_t watch;
 
-tr_pull_table_t *tr_pull_table_find_locked(tr_worker_t *worker, uint64_t step_id) {
-  tr_pull_table_t *depot = NULL;
-  for (tr_entry_t *entry = tr_table_find(&worker->depots, step_id); entry && !depot; entry = tr_table_find_next(entry))
-    depot = retain_entry(entry, NULL);
-  return depot;
-}
+  // Guarded by the mutex of `tables`.
+  tr_entry_t entry;
+  bool is_cleaned_up;  // It has left `by_step`.
+  bool has_started;
+  int unstarted_sweeps;
+  tr_list_t place_in_keeper;
+  tr_object_t *attachment;
+} table_t;
 
-static tr_status_t open_locked(tr_worker_t *worker, uint64_t step_id, tr_worker_session_t *keeper,
-                               tr_pull_table_t **out_depot) {
-  static const tr_class_t type = {"depot", destroy};
-  TR_TRY(tr_worker_check_running_locked(worker));
-  if (keeper && keeper->is_closed) return tr_error(TR_ABORTED, "the session has been closed");
-  tr_pull_table_t *depot = tr_pull_table_find_locked(worker, step_id);
-  if (!depot) {
-    if (!(depot = TR_NEW(tr_pull_table_t))) return tr_out_of_memory();
-    tr_object_init(&depot->object, &type);
-    depot->worker = worker;
-    tr_cancel_watch(&depot->failure, &depot->watch, on_failure);
-    tr_table_insert(&worker->depots, &depot->entry, step_id);
-  }
-  if (keeper && !depot->place_in_session.next) {
-    tr_retain(&depot->object);
-    tr_list_append(&keeper->depots, &depot->place_in_session);
-  }
-  *out_depot = depot;
+tr_status_t tr_pull_tables_create(const char *task_name, uint64_t incarnation, tr_pull_tables_t **out_tables) {
+  if (!(*out_tables = TR_NEW(tr_pull_tables_t))) return tr_out_of_memory();
+  (*out_tables)->task_name = task_name;
+  (*out_tables)->incarnation = incarnation;
   return TR_OK;
 }
 
-tr_status_t tr_pull_table_open(tr_worker_t *worker, uint64_t step_id, tr_worker_session_t *keeper,
-                               tr_pull_table_t **out_depot) {
-  *out_depot = NULL;
-  tr_lock(&worker->mutex);
-  tr_status_t status = open_locked(worker, step_id, keeper, out_depot);
-  if (!status) (*out_depot)->has_started = true;
-  tr_unlock(&worker->mutex);
+void tr_pull_tables_destroy(tr_pull_tables_t *tables) {
+  if (!tables) return;
+  tr_table_deinit(&tables->by_step);
+  tr_free(tables);
+}
+
+static void forget_locked(table_t *table) {
+  if (!table->is_cleaned_up) tr_table_remove(&table->tables->by_step, &table->entry);
+  table->is_cleaned_up = true;
+}
+
+static void destroy(tr_object_t *object) {
+  table_t *table = (table_t *)object;
+  tr_lock(&table->tables->mutex);
+  forget_locked(table);
+  tr_unlock(&table->tables->mutex);
+  tr_release(table->attachment);
+  tr_rendezvous_deinit(&table->public.rendezvous);
+  tr_cancel_deinit(&table->public.failure);
+  tr_free(table);
+}
+
+static void on_failure(tr_watch_t *watch) {
+  tr_pull_table_t *table = &TR_CONTAINER_OF(watch, table_t, watch)->public;
+  tr_rendezvous_abort(&table->rendezvous, tr_cancel_reason(&table->failure));
+}
+
+static void *retain_entry(tr_entry_t *entry, TR_UNUSED void *context) {
+  table_t *table = TR_CONTAINER_OF(entry, table_t, entry);
+  return tr_try_retain(&table->public.object) ? table : NULL;
+}
+
+static table_t *find_locked(tr_pull_tables_t *tables, uint64_t step_id) {
+  table_t *table = NULL;
+  for (tr_entry_t *entry = tr_table_find(&tables->by_step, step_id); entry && !table; entry = tr_table_find_next(entry))
+    table = retain_entry(entry, NULL);
+  return table;
+}
+
+tr_pull_table_t *tr_pull_table_find(tr_pull_tables_t *tables, uint64_t step_id) {
+  tr_lock(&tables->mutex);
+  table_t *table = find_locked(tables, step_id);
+  tr_unlock(&tables->mutex);
+  return (tr_pull_table_t *)table;
+}
+
+static tr_list_t *kept_locked(tr_pull_keeper_t *keeper) {
+  if (!keeper->tables.next) tr_list_init(&keeper->tables);
+  return &keeper->tables;
+}
+
+static tr_status_t open_locked(tr_pull_tables_t *tables, uint64_t step_id, bool starts, tr_pull_keeper_t *keeper,
+                               tr_pull_table_t **out_table) {
+  static const tr_class_t type = {"pull table", destroy};
+  if (tables->is_closed) return tr_error(TR_UNAVAILABLE, "%s is stopping", tables->task_name);
+  if (keeper && keeper->is_closed) return tr_error(TR_ABORTED, "the session has been closed");
+  table_t *table = find_locked(tables, step_id);
+  if (!table) {
+    if (!(table = TR_NEW(table_t))) return tr_out_of_memory();
+    tr_object_init(&table->public.object, &type);
+    table->tables = tables;
+    tr_cancel_watch(&table->public.failure, &table->watch, on_failure);
+    tr_table_insert(&tables->by_step, &table->entry, step_id);
+  }
+  table->has_started |= starts;
+  if (keeper && !table->place_in_keeper.next) {
+    tr_retain(&table->public.object);
+    tr_list_append(kept_locked(keeper), &table->place_in_keeper);
+  }
+  *out_table = &table->public;
+  return TR_OK;
+}
+
+tr_status_t tr_pull_table_open(tr_pull_tables_t *tables, uint64_t step_id, tr_pull_keeper_t *keeper,
+                               tr_pull_table_t **out_table) {
+  *out_table = NULL;
+  tr_lock(&tables->mutex);
+  tr_status_t status = open_locked(tables, step_id, true, keeper, out_table);
+  tr_unlock(&tables->mutex);
   return status;
 }
 
-tr_status_t tr_pull_table_open_for_pull(tr_worker_t *worker, uint64_t step_id, uint64_t incarnation,
-                                        tr_pull_table_t **out_depot) {
-  *out_depot = NULL;
-  if (incarnation != worker->incarnation) {
+tr_status_t tr_pull_table_open_for_pull(tr_pull_tables_t *tables, uint64_t step_id, uint64_t incarnation,
+                                        tr_pull_table_t **out_table) {
+  *out_table = NULL;
+  if (incarnation != tables->incarnation) {
     return tr_error(TR_ABORTED,
                     "%s has restarted: a tensor is expected from its incarnation %" PRIx64 ", but this is %" PRIx64,
-                    worker->options.task->name, incarnation, worker->incarnation);
+                    tables->task_name, incarnation, tables->incarnation);
   }
-  tr_lock(&worker->mutex);
-  tr_status_t status = open_locked(worker, step_id, NULL, out_depot);
-  tr_unlock(&worker->mutex);
+  tr_lock(&tables->mutex);
+  tr_status_t status = open_locked(tables, step_id, false, NULL, out_table);
+  tr_unlock(&tables->mutex);
   return status;
 }
 
-// Consumes the reference to the depot, and borrows the reason.
-static void clean_up(void *item, void *reason) {
-  TR_AUTO_PULL_TABLE *depot = item;
-  tr_lock(&depot->worker->mutex);
-  if (!depot->is_cleaned_up) tr_table_remove(&depot->worker->depots, &depot->entry);
-  depot->is_cleaned_up = true;
-  bool was_kept = tr_list_unlink(&depot->place_in_session);
-  tr_object_t *partial_run = depot->partial_run;
-  depot->partial_run = NULL;
-  tr_unlock(&depot->worker->mutex);
-  tr_cancel_fire(&depot->failure, tr_status_clone(reason));
-  tr_release(partial_run);
-  if (was_kept) tr_release(&depot->object);
+tr_object_t *tr_pull_table_attach(tr_pull_table_t *public, tr_object_t *object) {
+  table_t *table = (table_t *)public;
+  tr_lock(&table->tables->mutex);
+  if (!table->attachment && !table->is_cleaned_up) table->attachment = tr_retain(object);
+  tr_object_t *result = tr_retain(table->attachment ? table->attachment : object);
+  tr_unlock(&table->tables->mutex);
+  return result;
 }
 
-void tr_worker_clean_up_step(tr_worker_t *worker, uint64_t step_id) {
-  tr_lock(&worker->mutex);
-  tr_pull_table_t *depot = tr_pull_table_find_locked(worker, step_id);
-  tr_unlock(&worker->mutex);
-  if (!depot) return;
-  tr_status_t reason = tr_error(TR_ABORTED, "the step has been cleaned up on %s", worker->options.task->name);
-  clean_up(depot, reason);
+// Consumes the reference to the table, and borrows the reason.
+static void clean_up(void *item, void *reason) {
+  table_t *table = item;
+  tr_lock(&table->tables->mutex);
+  forget_locked(table);
+  bool was_kept = tr_list_unlink(&table->place_in_keeper);
+  tr_object_t *attachment = table->attachment;
+  table->attachment = NULL;
+  tr_unlock(&table->tables->mutex);
+  tr_cancel_fire(&table->public.failure, tr_status_clone(reason));
+  tr_release(attachment);
+  if (was_kept) tr_release(&table->public.object);
+  tr_release(&table->public.object);
+}
+
+void tr_pull_tables_clean_up_step(tr_pull_tables_t *tables, uint64_t step_id) {
+  tr_pull_table_t *table = tr_pull_table_find(tables, step_id);
+  if (!table) return;
+  tr_status_t reason = tr_error(TR_ABORTED, "the step has been cleaned up on %s", tables->task_name);
+  clean_up(table, reason);
   tr_status_free(reason);
 }
 
-// The depot leaves the table at once, so a step that starts just then gets a new one.
+void tr_pull_keeper_close(tr_pull_tables_t *tables, tr_pull_keeper_t *keeper, tr_status_t reason) {
+  for (;;) {
+    tr_lock(&tables->mutex);
+    keeper->is_closed = true;
+    tr_list_t *first = tr_list_first(kept_locked(keeper));
+    tr_object_t *table = first ? tr_retain(&TR_CONTAINER_OF(first, table_t, place_in_keeper)->public.object) : NULL;
+    tr_unlock(&tables->mutex);
+    if (!table) return;
+    clean_up(table, reason);
+  }
+}
+
+void tr_pull_tables_close(tr_pull_tables_t *tables, tr_status_t reason) {
+  tr_lock(&tables->mutex);
+  tables->is_closed = true;
+  tr_unlock(&tables->mutex);
+  tr_table_sweep(&tables->by_step, &tables->mutex, retain_entry, clean_up, reason);
+}
+
+// The table is forgotten at once, so a step that starts just then gets a new one.
 static void *take_if_expired(tr_entry_t *entry, void *max_sweeps) {
-  tr_pull_table_t *depot = TR_CONTAINER_OF(entry, tr_pull_table_t, entry);
-  if (depot->has_started || depot->unstarted_sweeps <= *(int *)max_sweeps || !tr_try_retain(&depot->object))
+  table_t *table = TR_CONTAINER_OF(entry, table_t, entry);
+  if (table->has_started || table->unstarted_sweeps <= *(int *)max_sweeps || !tr_try_retain(&table->public.object))
     return NULL;
-  tr_table_remove(&depot->worker->depots, entry);
-  depot->is_cleaned_up = true;
-  return depot;
+  forget_locked(table);
+  return table;
 }
 
 static void expire(void *item, TR_UNUSED void *context) {
-  TR_AUTO_PULL_TABLE *depot = item;
-  tr_cancel_fire(&depot->failure,
+  table_t *table = item;
+  tr_cancel_fire(&table->public.failure,
                  tr_error(TR_ABORTED, "step %" PRId64 " has not started on %s within --orphan-timeout, or is over",
-                          (int64_t)depot->entry.hash, depot->worker->options.task->name));
+                          (int64_t)table->entry.hash, table->tables->task_name));
+  tr_release(&table->public.object);
 }
 
-void tr_pull_tables_expire(tr_worker_t *worker, int max_sweeps) {
-  tr_lock(&worker->mutex);
-  for (tr_entry_t *entry = NULL; (entry = tr_table_next(&worker->depots, entry));) {
-    tr_pull_table_t *depot = TR_CONTAINER_OF(entry, tr_pull_table_t, entry);
-    depot->unstarted_sweeps += !depot->has_started;
+void tr_pull_tables_expire(tr_pull_tables_t *tables, int max_sweeps) {
+  tr_lock(&tables->mutex);
+  for (tr_entry_t *entry = NULL; (entry = tr_table_next(&tables->by_step, entry));) {
+    table_t *table = TR_CONTAINER_OF(entry, table_t, entry);
+    table->unstarted_sweeps += !table->has_started;
   }
-  tr_unlock(&worker->mutex);
-  tr_table_sweep(&worker->depots, &worker->mutex, take_if_expired, expire, &max_sweeps);
-}
-
-void tr_pull_tables_clean_up_kept(tr_worker_session_t *keeper, tr_status_t reason) {
-  for (;;) {
-    tr_lock(&keeper->worker->mutex);
-    tr_list_t *first = tr_list_first(&keeper->depots);
-    tr_object_t *depot = first ? tr_retain(&TR_CONTAINER_OF(first, tr_pull_table_t, place_in_session)->object) : NULL;
-    tr_unlock(&keeper->worker->mutex);
-    if (!depot) return;
-    clean_up(depot, reason);
-  }
-}
-
-void tr_pull_tables_clean_up_all(tr_worker_t *worker, tr_status_t reason) {
-  tr_table_sweep(&worker->depots, &worker->mutex, retain_entry, clean_up, reason);
+  tr_unlock(&tables->mutex);
+  tr_table_sweep(&tables->by_step, &tables->mutex, take_if_expired, expire, &max_sweeps);
 }

@@ -1,7 +1,6 @@
 #include "rendezvous/rendezvous.h"
 
 #include "base/alloc.h"
-#include "tensor/elements.h"
 
 typedef struct {
   tr_waiter_t waiter;
@@ -62,7 +61,7 @@ static void hand_over(tr_rendezvous_t *rendezvous, tr_tensor_message_t *message,
 }
 
 tr_status_t tr_rendezvous_send(tr_rendezvous_t *rendezvous, tr_route_t route, tr_tensor_message_t *message) {
-  if (route != TR_ROUTE_LOCAL) return rendezvous->transport->push(rendezvous->transport, route, message);
+  if (route.kind != TR_ROUTE_LOCAL) return rendezvous->transport->send(rendezvous->transport, route, message);
   tr_lock(&rendezvous->mutex);
   tr_waiter_t *oldest = oldest_locked(rendezvous, message->key);
   if (oldest && oldest->is_receive) {
@@ -93,7 +92,7 @@ static void recv_cancelled(tr_watch_t *watch) {
 }
 
 void tr_rendezvous_recv(tr_rendezvous_t *rendezvous, tr_recv_t *recv) {
-  if (recv->route <= TR_ROUTE_PULLED) {
+  if (recv->route.kind == TR_ROUTE_PULLED) {
     rendezvous->transport->pull(rendezvous->transport, recv);
     return;
   }
@@ -174,12 +173,4 @@ void tr_rendezvous_deinit(tr_rendezvous_t *rendezvous) {
   fail_all(&parked, TR_OK);
   tr_status_free(rendezvous->abort_status);
   rendezvous->abort_status = TR_OK;
-}
-
-bool tr_credit_spend(size_t *spent, const tr_tensor_t *value) {
-  *spent += sizeof(parked_t) + tr_tensor_bytes(value);
-  for (int64_t i = 0; value->dtype == TR_STRING && i < value->count; i++) *spent += tr_tensor_string(value, i).size;
-  bool ends_window = *spent >= TR_CREDIT_WINDOW || value->dtype == TR_VARIANT;  // A variant may be of any size.
-  if (ends_window) *spent = 0;
-  return ends_window;
 }

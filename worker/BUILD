@@ -2,7 +2,7 @@ load("//tools:layers.bzl", "visible_from")
 
 PUBLIC_HEADERS = [
     "direct_run.h",
-    "keyed.h",
+    "options.h",
     "packets.h",
     "session.h",
     "worker.h",
@@ -16,14 +16,34 @@ cc_library(
             "*.h",
         ],
         exclude = PUBLIC_HEADERS,
-    ) + ["//rendezvous:worker_files", "//worker/tf_compat:worker_files"],
+    ),
     hdrs = PUBLIC_HEADERS,
     visibility = visible_from("worker"),
     deps = [
         "//base:sweep",
-        "//worker/collective",
         "//executor",
+        "//rendezvous:remote",
         "//rendezvous/global",
         "//rpc/link",
+        "//worker/collective",
     ],
+)
+
+# The modules on which TensorFlow's WorkerService is built.
+cc_library(
+    name = "modules",
+    hdrs = [
+        "activity.h",
+        "env.h",
+        "modules.h",
+        "partition.h",
+        "partition_table.h",
+        "run.h",
+        "session_table.h",
+    ],
+    visibility = [
+        "//tests/worker:__subpackages__",
+        "//worker/tf_compat:__pkg__",
+    ],
+    deps = [":worker"],
 )

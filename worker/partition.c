@@ -1,3 +1,5 @@
+#include "worker/partition.h"
+
 #include "base/alloc.h"
 #include "graph/exchanges.h"
 #include "graph/graph_def.h"
@@ -5,31 +7,51 @@
 #include "graph/passes/prune.h"
 #include "graph/passes/roots.h"
 #include "graph/validate.h"
-#include "worker/state.h"
+#include "worker/collective/collectives.h"
+#include "worker/direct_run.h"
+#include "worker/packets.h"
 
 static void destroy(tr_object_t *object) {
   tr_worker_partition_t *partition = (tr_worker_partition_t *)object;
   tr_plan_destroy(partition->plan);
   tr_kernel_cache_deinit(&partition->own_kernels);
-  tr_buf_deinit(&partition->original);
-  tr_buf_deinit(&partition->routes);
+  tr_buf_deinit(&partition->graph_def);
   tr_buf_deinit(&partition->open_groups);
-  tr_buf_deinit(&partition->pulled_edges);
-  tr_arena_deinit(&partition->edge_names);
+  tr_routes_deinit(&partition->routes);
   tr_release((tr_object_t *)partition->functions);
   tr_worker_session_release(&partition->session);
   tr_free(partition);
 }
 
-static tr_worker_partition_t *create(tr_worker_session_t *session, tr_functions_t *functions, bool is_keyed) {
+static tr_status_t find_route(tr_peers_t *peers, const tr_node_t *node, uint64_t *edge, tr_route_t *route) {
+  tr_worker_partition_t *partition = TR_CONTAINER_OF(peers, tr_worker_partition_t, peers);
+  if (partition->pulls_all_edges || tr_node_attr(node, "_pulled"))
+    return tr_routes_add_pulled(&partition->routes, node, edge, route);
+  return route->kind == TR_ROUTE_CLIENT ? TR_OK : tr_routes_add_pushed(&partition->routes, node, route);
+}
+
+static void report_cost(tr_peers_t *peers, tr_route_t route, uint64_t edge, int64_t nanos) {
+  tr_worker_partition_t *partition = TR_CONTAINER_OF(peers, tr_worker_partition_t, peers);
+  tr_links_t *links = tr_worker_session_env(partition->session)->options.links;
+  tr_peer_t *sender;
+  tr_status_free(tr_links_find(links, tr_routes_pushed_task(&partition->routes, route.index)->address, false, &sender));
+  if (!sender) return;
+  tr_peer_notify(
+      sender, &(tr_packet_t){
+                  .kind = TR_PACKET_COST, .id = partition->id, .fields = TR_MAKE_FIELDS(cost, edge, (uint64_t)nanos)});
+  tr_peer_release(sender);
+}
+
+static tr_worker_partition_t *create(tr_worker_session_t *session, tr_functions_t *functions, bool pulls_all_edges) {
   static const tr_class_t type = {"partition", destroy};
   tr_worker_partition_t *partition = TR_NEW(tr_worker_partition_t);
   if (!partition) return NULL;
   tr_object_init(&partition->object, &type);
   partition->session = (tr_worker_session_t *)tr_retain(&session->object);
+  partition->routes = (tr_routes_t){.cluster = &session->cluster, .own_task = session->task};
   partition->functions = (tr_functions_t *)tr_retain((tr_object_t *)(functions ? functions : session->functions));
-  partition->is_keyed = is_keyed;
-  partition->peers = tr_partition_peers();
+  partition->pulls_all_edges = pulls_all_edges;
+  partition->peers = (tr_peers_t){find_route, report_cost};
   return partition;
 }
 
@@ -37,7 +59,7 @@ typedef struct {
   tr_worker_partition_t *partition;
   tr_graph_t *graph;
   tr_kernel_cache_t *stateful_kernels;
-  const Tensorflow__GraphDef *def;  // Unless the graph is ready.
+  const tr_partition_spec_t *spec;  // NULL if the graph need not be imported.
 } compilation_t;
 
 static tr_status_t find_open_groups(tr_worker_partition_t *partition, const tr_graph_t *graph) {
@@ -50,7 +72,7 @@ static tr_status_t find_open_groups(tr_worker_partition_t *partition, const tr_g
   return tr_buf_status(&partition->open_groups);
 }
 
-void tr_partition_let_down(const tr_worker_partition_t *partition, const tr_context_t *context) {
+void tr_partition_abort_collectives(const tr_worker_partition_t *partition, const tr_context_t *context) {
   for (size_t i = 0; i < partition->open_groups.size / sizeof(int32_t); i++)
     tr_collectives_let_down(&partition->session->services, context, ((const int32_t *)partition->open_groups.data)[i]);
 }
@@ -62,7 +84,7 @@ static tr_status_t compile(void *context) {
   TR_TRY(tr_graph_check_runnable(job->graph));
   TR_TRY(find_open_groups(partition, job->graph));
   TR_TRY(tr_graph_optimize(job->graph, &session->optimizer));
-  tr_plan_options_t options = {.device = session->worker->options.device,
+  tr_plan_options_t options = {.device = tr_worker_session_env(session)->options.device,
                                .resources = session->resources,
                                .stateful_kernels = job->stateful_kernels,
                                .instance_kernels = &partition->own_kernels,
@@ -83,67 +105,37 @@ tr_status_t tr_partition_compile(tr_worker_session_t *session, tr_graph_t *graph
   return TR_OK;
 }
 
-// A stock master leaves calls in its partitions, and such control flow as it is told not to lower.
 static tr_status_t import_and_compile(void *context) {
   compilation_t *job = context;
   tr_graph_t *graph = job->graph;
-  bool is_keyed = job->partition->is_keyed;
-  const Tensorflow__FunctionDefLibrary *definitions = job->def ? job->def->library : NULL;
+  const tr_partition_spec_t *spec = job->spec;
+  const Tensorflow__FunctionDefLibrary *definitions = spec->def ? spec->def->library : NULL;
   tr_library_t *library = TR_ARENA_NEW(graph->arena, tr_library_t, 1);
-  if (is_keyed) TR_TRY(tr_library_add(library, graph->arena, definitions));
+  if (spec->needs_lowering) TR_TRY(tr_library_add(library, graph->arena, definitions));
   graph->library = library;
   graph->is_past_grappler = true;
-  TR_TRY(tr_graph_import(graph, &(tr_index_t){0}, job->def));
+  TR_TRY(tr_graph_import(graph, &(tr_index_t){0}, spec->def));
   TR_TRY(tr_functions_add(job->partition->functions, definitions));
   tr_graph_find_roots(graph);
   TR_TRY(tr_graph_prune(graph));
   bool has_new_nodes = false;
-  if (is_keyed) TR_TRY(tr_graph_lower(graph, &has_new_nodes));
+  if (spec->needs_lowering) TR_TRY(tr_graph_lower(graph, &has_new_nodes));
   if (has_new_nodes) tr_graph_make_names_unique(graph);
   return compile(job);
 }
 
-static tr_status_t add_partition(tr_worker_partition_t *partition, uint64_t id) {
-  tr_worker_session_t *session = partition->session;
-  tr_worker_t *worker = session->worker;
-  tr_lock(&worker->mutex);
-  bool is_added = !session->is_closed && !tr_table_find(&worker->partitions, id);
-  if (is_added) {
-    tr_retain(&partition->object);
-    tr_table_insert(&worker->partitions, &partition->entry, id);
-    tr_list_append(&session->partitions, &partition->place_in_session);
-  }
-  tr_unlock(&worker->mutex);
-  return is_added ? TR_OK : tr_error(TR_ABORTED, "the session was closed, or has this partition already");
-}
-
-tr_status_t tr_worker_register_partition(tr_worker_session_t *session, const tr_registration_t *registration) {
-  TR_AUTO_PARTITION *partition = create(session, NULL, registration->is_keyed);
+tr_status_t tr_partition_import(tr_worker_session_t *session, const tr_partition_spec_t *spec,
+                                tr_worker_partition_t **out_partition) {
+  *out_partition = NULL;
+  TR_AUTO_PARTITION *partition = create(session, NULL, spec->pulls_all_edges);
   if (!partition) return tr_out_of_memory();
-  if (registration->is_keyed && registration->def) tr_message_pack(registration->def, &partition->original);
-  TR_TRY(tr_buf_status(&partition->original));
-  tr_graph_t graph = {.arena = registration->arena, .ops = session->worker->options.ops};
+  partition->id = spec->id;
+  if (spec->keeps_graph_def && spec->def) tr_message_pack(spec->def, &partition->graph_def);
+  TR_TRY(tr_buf_status(&partition->graph_def));
+  tr_graph_t graph = {.arena = spec->arena, .ops = tr_worker_session_env(session)->options.ops};
   compilation_t job = {partition, &graph,
-                       registration->has_own_kernels ? &partition->own_kernels : &session->stateful_kernels,
-                       registration->def};
+                       spec->has_own_kernels ? &partition->own_kernels : tr_worker_session_kernels(session), spec};
   TR_TRY(tr_arena_guard(graph.arena, import_and_compile, &job));
-  return add_partition(partition, registration->id);
-}
-
-tr_worker_partition_t *tr_worker_find_partition_locked(tr_worker_t *worker, uint64_t id) {
-  tr_entry_t *entry = tr_table_find(&worker->partitions, id);
-  return entry ? (tr_worker_partition_t *)tr_retain(&TR_CONTAINER_OF(entry, tr_worker_partition_t, entry)->object)
-               : NULL;
-}
-
-void tr_worker_release_partition(tr_worker_t *worker, uint64_t id) {
-  tr_lock(&worker->mutex);
-  tr_entry_t *entry = tr_table_find(&worker->partitions, id);
-  tr_worker_partition_t *partition = entry ? TR_CONTAINER_OF(entry, tr_worker_partition_t, entry) : NULL;
-  if (partition) {
-    tr_table_remove(&worker->partitions, entry);
-    tr_list_unlink(&partition->place_in_session);
-  }
-  tr_unlock(&worker->mutex);
-  tr_release((tr_object_t *)partition);
+  *out_partition = (tr_worker_partition_t *)tr_retain(&partition->object);
+  return TR_OK;
 }

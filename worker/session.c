@@ -1,20 +1,63 @@
-#include <inttypes.h>
 #include <stdio.h>
 
 #include "base/alloc.h"
 #include "base/random.h"
 #include "base/sweep.h"
-#include "worker/state.h"
+#include "rendezvous/global/global_rendezvous.h"
+#include "worker/collective/collectives.h"
+#include "worker/packets.h"
+#include "worker/session_table.h"
+
+struct tr_session_table {
+  const tr_worker_env_t *env;
+  tr_mutex_t mutex;  // Guards `by_id`.
+  tr_table_t by_id;  // It holds a reference to each session.
+};
+
+typedef struct {
+  tr_worker_session_t public;
+  tr_session_table_t *table;
+  bool owns_resources;
+  tr_kernel_cache_t stateful_kernels;
+  tr_polled_master_t *polled_master;
+  tr_pull_keeper_t pull_keeper;
+  tr_cancel_t closed;
+  atomic_int orphan_sweeps;  // The sweeps that have found no sign of its master.
+
+  // Guarded by the table's mutex.
+  tr_entry_t entry;
+  bool is_in_table;
+  _Atomic(tr_peer_t *) link;  // The one that its Tryst master used last. It may be compared without the lock.
+} session_t;
+
+static session_t *private_of(const tr_worker_session_t *session) { return (session_t *)session; }
 
 static void destroy(tr_object_t *object) {
-  tr_worker_session_t *session = (tr_worker_session_t *)object;
+  session_t *session = (session_t *)object;
   tr_kernel_cache_deinit(&session->stateful_kernels);
-  tr_functions_close(session->functions);
-  (session->owns_resources ? tr_resources_destroy : tr_resources_release)(session->resources);
-  tr_cluster_deinit(&session->cluster);
-  tr_peer_release(session->master);
-  tr_free(session->stock_master);
+  tr_functions_close(session->public.functions);
+  (session->owns_resources ? tr_resources_destroy : tr_resources_release)(session->public.resources);
+  tr_cluster_deinit(&session->public.cluster);
+  tr_cancel_deinit(&session->closed);
+  tr_peer_release(session->link);
+  tr_free(session->polled_master);
   tr_free(session);
+}
+
+const tr_worker_env_t *tr_worker_session_env(const tr_worker_session_t *session) {
+  return private_of(session)->table->env;
+}
+
+tr_kernel_cache_t *tr_worker_session_kernels(tr_worker_session_t *session) {
+  return &private_of(session)->stateful_kernels;
+}
+
+tr_cancel_t *tr_worker_session_closed(tr_worker_session_t *session) { return &private_of(session)->closed; }
+
+tr_status_t tr_worker_session_open_pull_table(tr_worker_session_t *session, uint64_t step_id,
+                                              tr_pull_table_t **out_table) {
+  return tr_pull_table_open(tr_worker_session_env(session)->pull_tables, step_id, &private_of(session)->pull_keeper,
+                            out_table);
 }
 
 static tr_status_t choose_policy(const Tensorflow__ConfigProto *config, tr_policy_t *policy) {
@@ -40,7 +83,7 @@ static tr_status_t choose_policy(const Tensorflow__ConfigProto *config, tr_polic
 }
 
 tr_status_t tr_worker_session_configure(tr_worker_session_t *session, const Tensorflow__ConfigProto *config) {
-  const tr_worker_options_t *options = &session->worker->options;
+  const tr_worker_options_t *options = &tr_worker_session_env(session)->options;
   session->optimizer = tr_optimizer_from_options(config->graph_options);
   session->optimizer.evaluate = tr_kernel_evaluate;
   session->optimizer.context = options->device;
@@ -60,29 +103,28 @@ tr_status_t tr_worker_session_configure(tr_worker_session_t *session, const Tens
   return tr_functions_create(options->ops, &session->optimizer, &plans, &session->functions);
 }
 
-tr_status_t tr_worker_session_create(tr_worker_t *worker, const tr_worker_session_spec_t *spec,
+tr_status_t tr_worker_session_create(tr_session_table_t *table, const tr_worker_session_spec_t *spec,
                                      tr_worker_session_t **out_session) {
   static const tr_class_t type = {"worker session", destroy};
   static const Tensorflow__ConfigProto default_config = TENSORFLOW__CONFIG_PROTO__INIT;
-  tr_worker_session_t *session = *out_session = TR_NEW(tr_worker_session_t);
+  const tr_worker_env_t *env = table->env;
+  tr_worker_session_t *session = *out_session = (tr_worker_session_t *)TR_NEW(session_t);
   if (!session) return tr_out_of_memory();
   tr_object_init(&session->object, &type);
-  session->worker = worker;
-  tr_list_init(&session->partitions);
-  tr_list_init(&session->depots);
+  private_of(session)->table = table;
   TR_TRY(tr_cluster_parse(spec->cluster, &session->cluster));
   session->task = spec->position;
   if (spec->task) TR_TRY(tr_cluster_find(&session->cluster, spec->task, &session->task));
   TR_REQUIRE(session->task >= 0 && session->task < session->cluster.tasks.count, "the cluster has no task number %d",
              session->task);
   const tr_task_t *task = tr_worker_session_task(session);
-  session->services = (tr_services_t){&session->cluster, session->task, tr_random_id(), worker->collectives,
-                                      .global_rendezvous = worker->global_rendezvous};
-  session->owns_resources = spec->is_isolated;
+  session->services = (tr_services_t){&session->cluster, session->task, tr_random_id(), env->collectives,
+                                      .global_rendezvous = env->global_rendezvous};
+  private_of(session)->owns_resources = spec->is_isolated;
   if (spec->is_isolated) {
     TR_TRY(tr_resources_create(task->device, task->job, &session->resources));
   } else {
-    session->resources = tr_resources_retain(spec->resources ? spec->resources : worker->resources);
+    session->resources = tr_resources_retain(spec->resources ? spec->resources : env->resources);
   }
   return tr_worker_session_configure(session, spec->config ? spec->config : &default_config);
 }
@@ -94,98 +136,191 @@ void tr_worker_session_set_owner(tr_worker_session_t *session, uint64_t id, cons
   snprintf(owner->name, sizeof owner->name, "%s %s", *job ? "job" : "session", *job ? job : name);
 }
 
-void tr_worker_add_session_locked(tr_worker_session_t *session, uint64_t id) {
-  tr_retain(&session->object);
-  tr_table_insert(&session->worker->sessions, &session->entry, id);
+void tr_worker_session_set_polled_master(tr_worker_session_t *session, tr_polled_master_t *master) {
+  private_of(session)->polled_master = master;
 }
 
-tr_worker_session_t *tr_worker_find_session_locked(tr_worker_t *worker, uint64_t id) {
-  tr_entry_t *entry = tr_table_find(&worker->sessions, id);
-  return entry ? TR_CONTAINER_OF(entry, tr_worker_session_t, entry) : NULL;
+tr_polled_master_t *tr_worker_session_polled_master(const tr_worker_session_t *session) {
+  return private_of(session)->polled_master;
 }
 
-tr_status_t tr_worker_session_open(tr_worker_t *worker, const tr_worker_session_spec_t *spec,
-                                   tr_worker_session_t **out_session) {
+void tr_worker_session_keep_alive(tr_worker_session_t *session) { private_of(session)->orphan_sweeps = 0; }
+
+// The session holds a reference to its link, so no other peer can have that address while it is compared.
+void tr_worker_session_set_link(tr_worker_session_t *public, tr_peer_t *master) {
+  session_t *session = private_of(public);
+  if (atomic_load_explicit(&session->link, memory_order_relaxed) == master) return;
+  tr_lock(&session->table->mutex);
+  tr_peer_t *former = atomic_exchange(&session->link, tr_peer_retain(master));
+  session->orphan_sweeps = 0;
+  tr_unlock(&session->table->mutex);
+  tr_peer_release(former);
+}
+
+static session_t *session_of(tr_entry_t *entry) { return TR_CONTAINER_OF(entry, session_t, entry); }
+
+static tr_worker_session_t *retain(session_t *session) {
+  return (tr_worker_session_t *)tr_retain(&session->public.object);
+}
+
+tr_worker_session_t *tr_session_table_find(tr_session_table_t *table, uint64_t id) {
+  tr_lock(&table->mutex);
+  tr_entry_t *entry = tr_table_find(&table->by_id, id);
+  tr_worker_session_t *session = entry ? retain(session_of(entry)) : NULL;
+  tr_unlock(&table->mutex);
+  return session;
+}
+
+tr_worker_session_t *tr_session_table_add(tr_session_table_t *table, uint64_t id, tr_worker_session_t *session) {
+  tr_lock(&table->mutex);
+  tr_entry_t *entry = tr_table_find(&table->by_id, id);
+  if (!entry) {
+    tr_retain(&session->object);
+    private_of(session)->is_in_table = true;
+    tr_table_insert(&table->by_id, entry = &private_of(session)->entry, id);
+  }
+  tr_worker_session_t *added = retain(session_of(entry));
+  tr_unlock(&table->mutex);
+  return added;
+}
+
+tr_status_t tr_session_table_open(tr_session_table_t *table, const tr_worker_session_spec_t *spec,
+                                  tr_worker_session_t **out_session) {
   *out_session = NULL;
   TR_AUTO_WORKER_SESSION *session = NULL;
-  TR_TRY(tr_worker_session_create(worker, spec, &session));
-  uint64_t id = spec->id ? spec->id : tr_random_id();
-  tr_lock(&worker->mutex);
-  bool is_new = !tr_worker_find_session_locked(worker, id);
-  if (is_new) tr_worker_add_session_locked(session, id);
-  tr_unlock(&worker->mutex);
-  if (!is_new) return tr_error(TR_ALREADY_EXISTS, "%s has this session already", worker->options.task->name);
-  *out_session = (tr_worker_session_t *)tr_retain(&session->object);
+  TR_TRY(tr_worker_session_create(table, spec, &session));
+  TR_AUTO_WORKER_SESSION *added = tr_session_table_add(table, spec->id ? spec->id : tr_random_id(), session);
+  if (added != session)
+    return tr_error(TR_ALREADY_EXISTS, "%s has this session already", table->env->options.task->name);
+  *out_session = retain(private_of(session));
   return TR_OK;
 }
 
-tr_status_t tr_worker_missing_session(const tr_worker_t *worker) {
+tr_status_t tr_worker_session_missing(const tr_worker_env_t *env) {
   return tr_error(TR_ABORTED,
                   "%s has restarted, or was cut off from the master for too long, and has lost this session",
-                  worker->options.task->name);
+                  env->options.task->name);
 }
 
-static tr_status_t add_for_master_locked(tr_worker_t *worker, const Tryst__V1__RegisterPartition *request,
-                                         tr_worker_session_t **out_session) {
-  if (request->expects_session) return tr_worker_missing_session(worker);
-  const Tensorflow__ConfigProto *config = request->config;
-  TR_REQUIRE(config, "the request is incomplete");
-  const tr_worker_session_t *lender =
-      request->resources_of ? tr_worker_find_session_locked(worker, request->resources_of) : NULL;
-  if (request->resources_of && !lender) {
-    return tr_error(TR_ABORTED, "%s has no such eager context: it was closed or has expired, or the task has restarted",
-                    worker->options.task->name);
-  }
-  tr_worker_session_spec_t spec = {.cluster = request->cluster,
-                                   .position = request->task,
-                                   .config = config,
-                                   .is_isolated = config->isolate_session_state && !lender,
-                                   .resources = lender ? lender->resources : NULL};
-  TR_TRY(tr_worker_session_create(worker, &spec, out_session));
-  const tr_task_t *task = tr_worker_session_task(*out_session);
-  if (!config->cluster_def && strcmp(task->name, worker->options.task->name) != 0) {
-    return tr_error(TR_FAILED_PRECONDITION, "the process at %s was started as %s", task->address,
-                    worker->options.task->name);
-  }
-  const Tensorflow__SessionMetadata *metadata = config->experimental ? config->experimental->session_metadata : NULL;
-  char name[TR_OWNER_NAME_SIZE];
-  snprintf(name, sizeof name, metadata && *metadata->name ? "%016" PRIx64 " (%.64s)" : "%016" PRIx64 "%s",
-           request->session, metadata ? metadata->name : "");
-  if (spec.is_isolated) tr_worker_session_set_owner(*out_session, request->session, request->job, name);
-  tr_worker_add_session_locked(*out_session, request->session);
-  return TR_OK;
-}
-
-tr_status_t tr_worker_join_session(tr_worker_t *worker, tr_peer_t *master, const Tryst__V1__RegisterPartition *request,
-                                   tr_worker_session_t **out_session) {
-  tr_lock(&worker->mutex);
-  *out_session =
-      (tr_worker_session_t *)tr_retain((tr_object_t *)tr_worker_find_session_locked(worker, request->session));
-  tr_status_t status = *out_session ? TR_OK : add_for_master_locked(worker, request, out_session);
-  tr_peer_t *former = status ? NULL : tr_worker_session_touch_locked(*out_session, master);
-  tr_unlock(&worker->mutex);
-  tr_peer_release(former);
-  return status;
-}
-
+// Gives up the session's places in collective groups, and what it has parked in the global rendezvous if it is a job's.
 // Borrows `reason`.
 static void leave_exchanges(tr_worker_session_t *session, tr_status_t reason) {
   if (atomic_exchange(&session->services.owner.has_left, true)) return;
   tr_collectives_leave(&session->services, reason);
   if (!session->services.owner.job) return;
   tr_global_rendezvous_leave(&session->services);
-  tr_device_trim_later(session->worker->options.device);
+  tr_device_trim_later(tr_worker_session_env(session)->options.device);
 }
 
-static tr_worker_session_t *retain_session(tr_worker_t *worker, uint64_t id) {
-  tr_lock(&worker->mutex);
-  tr_object_t *session = tr_retain((tr_object_t *)tr_worker_find_session_locked(worker, id));
-  tr_unlock(&worker->mutex);
-  return (tr_worker_session_t *)session;
+void tr_worker_session_close(tr_worker_session_t *public) {
+  if (!public) return;
+  session_t *session = private_of(public);
+  tr_session_table_t *table = session->table;
+  tr_lock(&table->mutex);
+  bool was_in_table = session->is_in_table;
+  session->is_in_table = false;
+  if (was_in_table) tr_table_remove(&table->by_id, &session->entry);
+  tr_unlock(&table->mutex);
+  tr_status_t reason = tr_error(TR_ABORTED, "the session has been closed on %s", table->env->options.task->name);
+  leave_exchanges(public, reason);
+  tr_pull_keeper_close(table->env->pull_tables, &session->pull_keeper, reason);
+  tr_cancel_fire(&session->closed, reason);  // This comes last, since destroying the partitions may take long.
+  if (was_in_table) tr_release(&public->object);
+  tr_release(&public->object);
 }
 
-void tr_worker_leave_exchanges(tr_worker_t *worker, uint64_t id) {
-  TR_AUTO_WORKER_SESSION *session = retain_session(worker, id);
+typedef struct {
+  bool (*matches)(const tr_worker_session_t *session, void *context);
+  void *context;
+} filter_t;
+
+static void *retain_if_matching(tr_entry_t *entry, void *context) {
+  const filter_t *filter = context;
+  return filter->matches(&session_of(entry)->public, filter->context) ? retain(session_of(entry)) : NULL;
+}
+
+static void close_retained(void *session, TR_UNUSED void *context) { tr_worker_session_close(session); }
+
+void tr_session_table_close_if(tr_session_table_t *table,
+                               bool (*matches)(const tr_worker_session_t *session, void *context), void *context) {
+  tr_table_sweep(&table->by_id, &table->mutex, retain_if_matching, close_retained, &(filter_t){matches, context});
+}
+
+static bool may_be_orphan_locked(const session_t *session) {
+  const tr_peer_t *link = session->link;
+  return link ? link->is_lost : session->polled_master && session->polled_master->poll;
+}
+
+typedef struct {
+  tr_worker_session_t *session;
+  bool has_expired;
+} candidate_t;
+
+void tr_session_table_expire(tr_session_table_t *table, int max_sweeps) {
+  TR_AUTO_BUF candidates = {0};
+  tr_lock(&table->mutex);
+  for (tr_entry_t *entry = NULL; (entry = tr_table_next(&table->by_id, entry));) {
+    session_t *session = session_of(entry);
+    candidate_t *candidate = may_be_orphan_locked(session) ? tr_buf_extend(&candidates, sizeof *candidate) : NULL;
+    if (candidate) *candidate = (candidate_t){retain(session), ++session->orphan_sweeps > max_sweeps};
+  }
+  tr_unlock(&table->mutex);
+  for (size_t i = 0; i < candidates.size / sizeof(candidate_t); i++) {
+    candidate_t *candidate = (candidate_t *)candidates.data + i;
+    if (candidate->has_expired) {
+      tr_worker_session_close(candidate->session);
+      continue;
+    }
+    const tr_polled_master_t *master = tr_worker_session_polled_master(candidate->session);
+    if (master && master->poll) master->poll(candidate->session);
+    tr_worker_session_release(&candidate->session);
+  }
+}
+
+bool tr_session_table_has_eager_session(tr_session_table_t *table) {
+  bool is_found = false;
+  tr_lock(&table->mutex);
+  for (tr_entry_t *entry = NULL; !is_found && (entry = tr_table_next(&table->by_id, entry));)
+    is_found = !session_of(entry)->link && !session_of(entry)->polled_master;
+  tr_unlock(&table->mutex);
+  return is_found;
+}
+
+typedef struct {
+  tr_peer_t *master;
+  tr_packet_t packet;
+} loss_report_t;
+
+// Tensors may have been lost on the link after their sender's part of a step had ended, or before their receiver's
+// part had begun. So only the master can tell which steps must fail.
+void tr_session_table_report_lost_link(tr_session_table_t *table, const char *address, tr_status_t reason) {
+  TR_AUTO_BUF reports = {0};
+  tr_lock(&table->mutex);
+  for (tr_entry_t *entry = NULL; (entry = tr_table_next(&table->by_id, entry));) {
+    const tr_worker_session_t *session = &session_of(entry)->public;
+    tr_peer_t *master = session_of(entry)->link;
+    for (int32_t task = 0; master && task < session->cluster.tasks.count; task++) {
+      if (strcmp(session->cluster.tasks.items[task].address, address) != 0) continue;
+      loss_report_t *report = tr_buf_extend(&reports, sizeof *report);
+      if (!report) continue;
+      *report = (loss_report_t){
+          tr_peer_retain(master),
+          {.kind = TR_PACKET_LOST,
+           .id = entry->hash,
+           .fields = TR_MAKE_FIELDS(lost, .reporter = (uint64_t)session->task, .task = (uint64_t)task)}};
+    }
+  }
+  tr_unlock(&table->mutex);
+  for (size_t i = 0; i < reports.size / sizeof(loss_report_t); i++) {
+    loss_report_t *report = (loss_report_t *)reports.data + i;
+    tr_packet_set_status(&report->packet, reason);
+    tr_peer_notify(report->master, &report->packet);
+    tr_peer_release(report->master);
+  }
+}
+
+static void receive_leave(void *table, TR_UNUSED tr_peer_t *from, tr_packet_t *packet) {
+  TR_AUTO_WORKER_SESSION *session = tr_session_table_find(table, packet->id);
   if (!session) return;
   tr_status_t reason = tr_error(TR_CANCELLED, "%s has ended", session->services.owner.name);
   leave_exchanges(session, reason);
@@ -198,9 +333,9 @@ typedef struct {
 } loss_t;
 
 static void *retain_if_lost_job(tr_entry_t *entry, void *context) {
-  tr_worker_session_t *session = TR_CONTAINER_OF(entry, tr_worker_session_t, entry);
-  bool is_lost = session->master == ((const loss_t *)context)->master && session->services.owner.job;
-  return is_lost && !session->services.owner.has_left ? tr_retain(&session->object) : NULL;
+  session_t *session = session_of(entry);
+  const tr_owner_t *owner = &session->public.services.owner;
+  return session->link == ((const loss_t *)context)->master && owner->job && !owner->has_left ? retain(session) : NULL;
 }
 
 static void lose_job(void *retained, void *context) {
@@ -208,32 +343,25 @@ static void lose_job(void *retained, void *context) {
   leave_exchanges(session, ((const loss_t *)context)->reason);
 }
 
-void tr_worker_lose_jobs(tr_worker_t *worker, tr_peer_t *master, tr_status_t reason) {
-  tr_table_sweep(&worker->sessions, &worker->mutex, retain_if_lost_job, lose_job, &(loss_t){master, reason});
+// A job's session leaves its exchanges as soon as the link to its master breaks.
+static void lose(void *context, tr_peer_t *peer, tr_status_t reason) {
+  tr_session_table_t *table = context;
+  tr_table_sweep(&table->by_id, &table->mutex, retain_if_lost_job, lose_job, &(loss_t){peer, reason});
 }
 
-void tr_worker_session_close(tr_worker_session_t *session) {
-  if (!session) return;
-  tr_worker_t *worker = session->worker;
-  tr_list_t partitions;
-  tr_list_init(&partitions);
-  tr_lock(&worker->mutex);
-  bool was_open = !session->is_closed;
-  session->is_closed = true;
-  if (was_open) tr_table_remove(&worker->sessions, &session->entry);
-  for (tr_list_t *link; (link = tr_list_pop(&session->partitions));) {
-    tr_table_remove(&worker->partitions, &TR_CONTAINER_OF(link, tr_worker_partition_t, place_in_session)->entry);
-    tr_list_append(&partitions, link);
-  }
-  tr_unlock(&worker->mutex);
-  tr_status_t reason = tr_error(TR_ABORTED, "the session has been closed on %s", worker->options.task->name);
-  leave_exchanges(session, reason);
-  tr_pull_tables_clean_up_kept(session, reason);
-  tr_status_free(reason);
-  TR_LIST_FOR_EACH (link, &partitions)
-    tr_release(&TR_CONTAINER_OF(link, tr_worker_partition_t, place_in_session)->object);
-  if (was_open) tr_release(&session->object);
-  tr_release(&session->object);
+tr_status_t tr_session_table_create(const tr_worker_env_t *env, tr_session_table_t **out_table) {
+  static const tr_packet_handler_t handlers[] = {{TR_PACKET_LEAVE, .receive = receive_leave}, {0}};
+  tr_session_table_t *table = *out_table = TR_NEW(tr_session_table_t);
+  if (!table) return tr_out_of_memory();
+  table->env = env;
+  tr_dispatcher_add(tr_links_dispatcher(env->options.links), (tr_receiver_t){table, handlers, lose});
+  return TR_OK;
 }
 
-void tr_worker_close_session(tr_worker_t *worker, uint64_t id) { tr_worker_session_close(retain_session(worker, id)); }
+void tr_session_table_destroy(tr_session_table_t *table) {
+  if (!table) return;
+  for (tr_entry_t *entry; (entry = tr_table_next(&table->by_id, NULL));)
+    tr_worker_session_close(retain(session_of(entry)));
+  tr_table_deinit(&table->by_id);
+  tr_free(table);
+}

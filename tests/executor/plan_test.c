@@ -92,7 +92,7 @@ static const tr_kernel_def_t kernels[] = {
 
 static tr_status_t route_anywhere(TR_UNUSED tr_peers_t *peers, TR_UNUSED const tr_node_t *node,
                                   TR_UNUSED uint64_t *edge, tr_route_t *route) {
-  if (*route == TR_ROUTE_LOCAL) *route = 0;
+  if (route->kind == TR_ROUTE_LOCAL) route->kind = TR_ROUTE_PUSHED;
   return TR_OK;
 }
 

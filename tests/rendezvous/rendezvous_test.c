@@ -1,6 +1,7 @@
 #include "rendezvous/rendezvous.h"
 
 #include "base/timer.h"
+#include "rendezvous/credit.h"
 #include "tests/support/gate.h"
 #include "tests/support/support.h"
 
@@ -38,7 +39,7 @@ static void record(tr_recv_t *recv, tr_status_t status) {
 }
 
 static void receive(tr_rendezvous_t *rendezvous, receiver_t *receiver, tr_key_t wanted, tr_cancel_t *cancel) {
-  receiver->recv = (tr_recv_t){.key = wanted, .route = TR_ROUTE_LOCAL, .cancel = cancel, .done = record};
+  receiver->recv = (tr_recv_t){.key = wanted, .route = TR_LOCAL_ROUTE, .cancel = cancel, .done = record};
   tr_rendezvous_recv(rendezvous, &receiver->recv);
 }
 
@@ -46,7 +47,7 @@ static tr_code_t send_number(tr_rendezvous_t *rendezvous, tr_tensor_message_t me
   tr_status_t status = tr_tensor_create_zeros(NULL, TR_INT32, TR_SHAPE(ELEMENTS), &message.value);
   if (!status) {
     *(int32_t *)tr_tensor_data(&message.value) = number;
-    status = tr_rendezvous_send(rendezvous, TR_ROUTE_LOCAL, &message);
+    status = tr_rendezvous_send(rendezvous, TR_LOCAL_ROUTE, &message);
   }
   tr_code_t code = tr_status_code(status);
   tr_status_free(status);
@@ -181,14 +182,14 @@ static void each_key_is_first_in_first_out_past_a_cancelled_receive(TR_UNUSED vo
 
 static void a_dead_tensor_arrives_as_such(TR_UNUSED void **state) {
   scene_t scene = {0};
-  assert_ok(tr_rendezvous_send(&scene.rendezvous, TR_ROUTE_LOCAL, &(tr_tensor_message_t){.key = key}));
+  assert_ok(tr_rendezvous_send(&scene.rendezvous, TR_LOCAL_ROUTE, &(tr_tensor_message_t){.key = key}));
   act(&scene, RECEIVE);
   assert_int_equal(scene.receiver.code, TR_CODE_OK);
   assert_int_equal(scene.receiver.number, -1);
   clear(&scene);
 }
 
-static void a_ack_goes_out_only_when_the_tensor_is_received(TR_UNUSED void **state) {
+static void an_ack_goes_out_only_when_the_tensor_is_received(TR_UNUSED void **state) {
   scene_t scene = {0};
   receiver_t sender = {0};
   send_number(&scene.rendezvous, (tr_tensor_message_t){.key = key, .wants_ack = true}, 7);
@@ -199,7 +200,7 @@ static void a_ack_goes_out_only_when_the_tensor_is_received(TR_UNUSED void **sta
   clear(&scene);
 }
 
-static void one_tensor_in_each_window_asks_for_a_ack(TR_UNUSED void **state) {
+static void one_tensor_in_each_window_asks_for_an_ack(TR_UNUSED void **state) {
   TR_AUTO_TENSOR quarter = {0};
   assert_ok(tr_tensor_create(NULL, TR_UINT8, TR_SHAPE(TR_CREDIT_WINDOW / 4), &quarter));
   size_t spent = 0;
@@ -212,8 +213,8 @@ int main(void) {
       leak_checked_test(a_receive_ends_once_when_all_events_race),
       leak_checked_test(each_key_is_first_in_first_out_past_a_cancelled_receive),
       leak_checked_test(a_dead_tensor_arrives_as_such),
-      leak_checked_test(a_ack_goes_out_only_when_the_tensor_is_received),
-      leak_checked_test(one_tensor_in_each_window_asks_for_a_ack),
+      leak_checked_test(an_ack_goes_out_only_when_the_tensor_is_received),
+      leak_checked_test(one_tensor_in_each_window_asks_for_an_ack),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

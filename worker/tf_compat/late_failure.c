@@ -3,7 +3,6 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "proto/worker.pb-c.h"
-#include "worker/state.h"
 
 #define PULL_DELAY (20 * TR_MILLISECOND)
 #define RUN_DELAY (70 * TR_MILLISECOND)
@@ -32,22 +31,22 @@ static void on_due(tr_timer_t *timer) {
   send_answer(answer);
 }
 
-static void hold(tr_worker_t *worker, answer_t answer, int64_t delay) {
+static void hold(tr_timers_t *timers, answer_t answer, int64_t delay) {
   answer.failure = tr_status_make_printable(answer.failure);
   answer_t *held = TR_NEW(answer_t);
   if (held) {
     *held = answer;
-    tr_timer_start(worker->options.device->env->timers, &held->timer, tr_now() + delay, on_due);
+    tr_timer_start(timers, &held->timer, tr_now() + delay, on_due);
   } else {
     send_answer(&answer);
   }
 }
 
-void tr_fail_pull_late(tr_worker_t *worker, tr_request_t *request, tr_status_t failure) {
-  hold(worker, (answer_t){.request = request, .failure = failure}, PULL_DELAY);
+void tr_fail_pull_late(tr_timers_t *timers, tr_request_t *request, tr_status_t failure) {
+  hold(timers, (answer_t){.request = request, .failure = failure}, PULL_DELAY);
 }
 
-void tr_fail_run_late(tr_worker_t *worker, tr_request_t *request, tr_status_t failure, bool is_in_response_body) {
-  hold(worker, (answer_t){.request = request, .failure = failure, .is_in_run_graph_response = is_in_response_body},
+void tr_fail_run_late(tr_timers_t *timers, tr_request_t *request, tr_status_t failure, bool is_in_response_body) {
+  hold(timers, (answer_t){.request = request, .failure = failure, .is_in_run_graph_response = is_in_response_body},
        RUN_DELAY);
 }

@@ -1,13 +1,16 @@
-// RunGraph. A call brings some feeds to a run and waits for some fetches. The last call of a run, which is the only
-// one unless the run is partial, also waits for its end.
+#include "worker/tf_compat/run_graph.h"
+
 #include <assert.h>
 
 #include "base/alloc.h"
 #include "rpc/grpc/tensors.h"
-#include "worker/run.h"
-#include "worker/state.h"
 #include "worker/tf_compat/late_failure.h"
-#include "worker/tf_compat/service.h"
+#include "worker/tf_compat/step_state.h"
+#include "worker/tf_compat/stock_session.h"
+
+// A partial run may end between two calls. So a run shows its success by a dead tensor under this key, and its failure
+// by the abort of its rendezvous.
+#define END_OF_RUN ((tr_key_t){0})
 
 // The fields that are read or written here without protobuf-c.
 enum { REQUEST_SEND = 3, RESPONSE_RECV = 1, RESPONSE_PARTITION_GRAPH = 4 };
@@ -20,15 +23,15 @@ typedef struct {
 } fetch_t;
 
 struct call {
-  tr_worker_t *worker;
+  const tr_worker_modules_t *worker;
   tr_request_t *request;
   tr_arena_t arena;
   Tensorflow__RunGraphRequest *message;
-  tr_keyed_run_t *run;
+  tr_worker_run_t *run;
   tr_watch_t watch;
   tr_recv_t end;
   fetch_t *fetches;
-  atomic_size_t pending;  // Fetches, and one more while they are being asked for.
+  atomic_size_t pending;  // The fetches that have not ended, and one more while they are being started.
   _Atomic(tr_status_t) failure;
 };
 
@@ -37,7 +40,7 @@ static bool is_last(const Tensorflow__RunGraphRequest *message) {
 }
 
 static void write_reports(const call_t *call, tr_buf_t *response) {
-  const tr_keyed_run_t *run = call->run;
+  const tr_worker_run_t *run = call->run;
   const Tensorflow__ExecutorOpts *options = call->message->exec_opts;
   if (run->trace.events.count) {
     Tensorflow__DeviceStepStats device = tr_trace_stats(&run->trace, run->context.device_name);
@@ -49,8 +52,8 @@ static void write_reports(const call_t *call, tr_buf_t *response) {
     tr_message_pack(&part, response);
   }
   if (options && options->record_partition_graphs) {
-    tr_wire_write_header(response, RESPONSE_PARTITION_GRAPH, run->partition->original.size);
-    tr_buf_append(response, run->partition->original.data, run->partition->original.size);
+    tr_wire_write_header(response, RESPONSE_PARTITION_GRAPH, run->partition->graph_def.size);
+    tr_buf_append(response, run->partition->graph_def.data, run->partition->graph_def.size);
   }
 }
 
@@ -73,13 +76,13 @@ static void answer(call_t *call, tr_status_t status) {
   if (status) {
     bool is_in_body = call->message && call->message->store_errors_in_response_body;
     tr_rope_deinit(&response);
-    tr_fail_run_late(call->worker, call->request, status, is_in_body);
+    tr_fail_run_late(tr_worker_env_timers(call->worker->env), call->request, status, is_in_body);
   } else {
     tr_request_respond(call->request, TR_OK, &response);
   }
   for (size_t i = 0; call->message && call->fetches && i < call->message->n_recv_key; i++)
     tr_tensor_release(&call->fetches[i].recv.value);
-  tr_keyed_run_release(&call->run);
+  tr_worker_run_release(&call->run);
   tr_arena_deinit(&call->arena);
   tr_free(call);
 }
@@ -93,7 +96,7 @@ static void on_fetch(tr_recv_t *recv, tr_status_t status) {
   count_down(TR_CONTAINER_OF(recv, fetch_t, recv)->call, status);
 }
 
-// What has not been sent by the end of the run never will be.
+// A tensor that has not been sent by the end of the run never will be.
 static void fetch_all(call_t *call) {
   size_t count = call->message->n_recv_key;
   call->pending = count + 1;
@@ -114,7 +117,7 @@ static void on_end(tr_recv_t *recv, tr_status_t status) {
 
 static void on_cancel(tr_watch_t *watch) {
   call_t *call = TR_CONTAINER_OF(watch, call_t, watch);
-  tr_keyed_run_fail(call->run, tr_cancel_reason(&call->request->cancel));
+  tr_worker_run_fail(call->run, tr_cancel_reason(&call->request->cancel));
 }
 
 static tr_status_t skip_feed(TR_UNUSED void *context, TR_UNUSED tr_reader_t field) { return TR_OK; }
@@ -127,72 +130,73 @@ static tr_status_t feed(void *context, tr_reader_t field) {
   tr_tensor_message_t message = {0};
   TR_TRY(tr_wire_split_named_tensor(field, &call->arena, &key, &value));
   TR_TRY(tr_key_parse(key, &message.key, &incarnation));
-  TR_TRY(tr_status_annotate(tr_wire_read_tensor(call->worker->options.device->memory, value, &message.value),
+  TR_TRY(tr_status_annotate(tr_wire_read_tensor(call->worker->env->options.device->memory, value, &message.value),
                             "feeding '%s'", key));
-  return tr_rendezvous_send(&call->run->rendezvous, TR_ROUTE_LOCAL, &message);
+  return tr_rendezvous_send(&call->run->rendezvous, TR_LOCAL_ROUTE, &message);
 }
 
-static tr_status_t read_request(call_t *call) {
+static tr_status_t read_request(call_t *call, tr_request_ids_t *ids) {
   TR_AUTO_BUF rest = {0};
   TR_TRY(tr_wire_extract(call->request->body, REQUEST_SEND, skip_feed, NULL, &rest));
   TR_TRY(
       tr_message_unpack(&tensorflow__run_graph_request__descriptor, tr_buf_str(&rest), &call->arena, &call->message));
   const Tensorflow__RunGraphRequest *message = call->message;
-  TR_TRY(tr_worker_claim_request_id(call->worker, message->request_id));
+  TR_TRY(tr_request_ids_claim(ids, message->request_id));
   if (message->n_recv_key && !(call->fetches = TR_ARENA_NEW(&call->arena, fetch_t, message->n_recv_key)))
     return tr_out_of_memory();
   for (size_t i = 0; i < message->n_recv_key; i++) {
     uint64_t incarnation;
-    call->fetches[i] = (fetch_t){{.route = TR_ROUTE_LOCAL, .done = on_fetch}, call};
+    call->fetches[i] = (fetch_t){{.done = on_fetch}, call};
     TR_TRY(tr_key_parse(message->recv_key[i], &call->fetches[i].recv.key, &incarnation));
   }
   return TR_OK;
 }
 
-// The calls of a partial run find it in their step's depot. It is the first one's to start, and the last one takes it
-// out again. Gives a new reference to the run that the call belongs to.
-static tr_keyed_run_t *join_partial_run(tr_keyed_run_t *fresh, bool takes_it_out) {
-  tr_pull_table_t *depot = fresh->depot;
-  tr_lock(&depot->worker->mutex);
-  tr_object_t *run = depot->partial_run ? depot->partial_run : tr_retain(&fresh->object);
-  depot->partial_run = takes_it_out || depot->is_cleaned_up ? NULL : tr_retain(run);
-  tr_unlock(&depot->worker->mutex);
-  return (tr_keyed_run_t *)run;
+static void signal_end(tr_worker_run_t *run, tr_status_t status) {
+  if (!status) status = tr_rendezvous_send(&run->rendezvous, TR_LOCAL_ROUTE, &(tr_tensor_message_t){.key = END_OF_RUN});
+  if (status) tr_worker_run_fail(run, status);
 }
 
+// A partial run is started by its first call, and the later calls join it.
 static tr_status_t find_run(call_t *call, bool *out_is_new) {
+  static const tr_run_driver_t driver = {sizeof(tr_worker_run_t), .on_end = signal_end};
   const Tensorflow__RunGraphRequest *message = call->message;
+  TR_AUTO_WORKER_RUN *fresh = NULL;  // This is released last, since the worker may be gone once its runs are.
   TR_AUTO_PARTITION *partition = NULL;
-  TR_AUTO_PULL_TABLE *depot = NULL;
-  TR_AUTO_KEYED_RUN *fresh = NULL;
+  TR_AUTO_PULL_TABLE *table = NULL;
   TR_TRY(tr_stock_graph_find(call->worker, message->create_worker_session_called, message->session_handle,
                              message->graph_handle, &partition));
-  TR_TRY(tr_pull_table_open(call->worker, (uint64_t)message->step_id, partition->session, &depot));
-  TR_TRY(tr_keyed_run_create(partition, (uint64_t)message->step_id, depot, &fresh));
-  call->run = message->is_partial ? join_partial_run(fresh, message->is_last_partial_run)
-                                  : (tr_keyed_run_t *)tr_retain(&fresh->object);
+  TR_TRY(tr_worker_session_open_pull_table(partition->session, (uint64_t)message->step_id, &table));
+  TR_TRY(tr_worker_run_create_pulled(partition, (uint64_t)message->step_id, table, &driver, &fresh));
+  if (message->is_partial) {
+    TR_TRY(tr_stock_step_join_partial_run(fresh, message->is_last_partial_run, &call->run));
+  } else {
+    call->run = (tr_worker_run_t *)tr_retain(&fresh->object);
+  }
   *out_is_new = call->run == fresh;
   return TR_OK;
 }
 
-tr_status_t tr_serve_run_graph(void *worker, tr_request_t *request) {
+tr_status_t tr_run_graph_serve(const tr_worker_modules_t *worker, tr_request_ids_t *ids, tr_request_t *request) {
   call_t *call = tr_alloc(sizeof *call);
   if (!call) return tr_out_of_memory();
-  *call = (call_t){.worker = worker, .request = request, .end = {TR_END_OF_RUN, TR_ROUTE_LOCAL, .done = on_end}};
+  *call = (call_t){.worker = worker, .request = request, .end = {.key = END_OF_RUN, .done = on_end}};
   bool is_new = false;
-  tr_status_t status = read_request(call);
+  tr_status_t status = read_request(call, ids);
   if (!status) status = find_run(call, &is_new);
   if (status) {
     answer(call, status);
     return TR_OK;
   }
-  TR_AUTO_KEYED_RUN *run = (tr_keyed_run_t *)tr_retain(&call->run->object);
+  TR_AUTO_WORKER_RUN *run = (tr_worker_run_t *)tr_retain(&call->run->object);
   TR_AUTO_BUF rest = {0};
   if (!tr_cancel_watch(&request->cancel, &call->watch, on_cancel)) on_cancel(&call->watch);
   status = tr_wire_extract(request->body, REQUEST_SEND, feed, call, &rest);
-  if (status) tr_keyed_run_fail(run, status);
+  if (status) tr_worker_run_fail(run, status);
   const Tensorflow__RunGraphRequest *message = call->message;
-  if (is_new) tr_keyed_run_start(run, NULL, message->exec_opts && message->exec_opts->record_timeline);
+  bool is_traced = message->exec_opts && message->exec_opts->record_timeline;
+  if (is_new)
+    tr_worker_run_start(run, &(tr_worker_run_options_t){.tracing = is_traced ? TR_TRACE_ALL : TR_TRACE_NOTHING});
   if (is_last(message)) {
     tr_rendezvous_recv(&run->rendezvous, &call->end);
   } else if (tr_cancel_has_fired(&run->cancel)) {

@@ -1,45 +1,62 @@
+#include "worker/tf_compat/worker_service.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/alloc.h"
 #include "graph/device_attributes.h"
-#include "worker/state.h"
-#include "worker/tf_compat/service.h"
+#include "rendezvous/global/global_rendezvous.h"
+#include "rendezvous/recv_tensor.h"
+#include "rpc/grpc/service.h"
+#include "worker/tf_compat/late_failure.h"
+#include "worker/tf_compat/logging.h"
+#include "worker/tf_compat/run_graph.h"
+#include "worker/tf_compat/stock_session.h"
 
-static tr_status_t get_status(void *owner, tr_request_t *request) {
-  const tr_worker_t *worker = owner;
+struct tr_worker_service {
+  tr_worker_modules_t worker;
+  tr_service_t rpc;
+  tr_request_ids_t request_ids;
+  tr_pull_logging_t logging;
+};
+
+static const tr_worker_modules_t *worker_of(void *service) { return &((tr_worker_service_t *)service)->worker; }
+
+static tr_status_t get_status(void *service, tr_request_t *request) {
+  const tr_worker_env_t *env = worker_of(service)->env;
   Tensorflow__DeviceAttributes device =
-      tr_device_attributes(worker->options.task, worker->incarnation, tr_memory_limit(worker->options.device->memory));
+      tr_device_attributes(env->options.task, env->incarnation, tr_memory_limit(env->options.device->memory));
   Tensorflow__GetStatusResponse response = TENSORFLOW__GET_STATUS_RESPONSE__INIT;
   response.device_attributes = (Tensorflow__DeviceAttributes *[]){&device};
   response.n_device_attributes = 1;
   return tr_request_succeed(request, &response);
 }
 
-static tr_status_t create_session(void *worker, tr_request_t *request) {
+static tr_status_t create_session(void *service, tr_request_t *request) {
   TR_AUTO_ARENA arena = {0};
   Tensorflow__CreateWorkerSessionRequest *message;
   TR_TRY(tr_request_unpack(request, &tensorflow__create_worker_session_request__descriptor, &arena, &message));
   TR_REQUIRE(*message->session_handle, "a worker session needs a handle");
-  TR_TRY(tr_stock_session_create(worker, message));
+  TR_TRY(tr_stock_worker_session_create(worker_of(service), message));
   return tr_request_succeed(request, NULL);
 }
 
-static tr_status_t delete_session(void *worker, tr_request_t *request) {
+static tr_status_t delete_session(void *service, tr_request_t *request) {
   TR_AUTO_ARENA arena = {0};
   Tensorflow__DeleteWorkerSessionRequest *message;
   TR_TRY(tr_request_unpack(request, &tensorflow__delete_worker_session_request__descriptor, &arena, &message));
-  if (*message->session_handle) tr_stock_session_delete(worker, message->session_handle);
+  if (*message->session_handle) tr_stock_worker_session_delete(worker_of(service), message->session_handle);
   return tr_request_succeed(request, NULL);
 }
 
-static tr_status_t register_graph(void *owner, tr_request_t *request) {
-  tr_worker_t *worker = owner;
+static tr_status_t register_graph(void *service, tr_request_t *request) {
+  const tr_worker_modules_t *worker = worker_of(service);
   TR_AUTO_ARENA arena = {0};
   Tensorflow__RegisterGraphRequest *message;
   uint64_t id = 0;
   TR_TRY(tr_request_unpack(request, &tensorflow__register_graph_request__descriptor, &arena, &message));
-  TR_TRY(
-      tr_status_annotate(tr_stock_graph_register(worker, message, &arena, &id), "on %s", worker->options.task->name));
+  TR_TRY(tr_status_annotate(tr_stock_graph_register(worker, message, &arena, &id), "on %s",
+                            worker->env->options.task->name));
   char handle[sizeof id * 2 + 1];
   snprintf(handle, sizeof handle, "%016" PRIx64, id);
   Tensorflow__RegisterGraphResponse response = TENSORFLOW__REGISTER_GRAPH_RESPONSE__INIT;
@@ -47,90 +64,80 @@ static tr_status_t register_graph(void *owner, tr_request_t *request) {
   return tr_request_succeed(request, &response);
 }
 
-static tr_status_t deregister_graph(void *worker, tr_request_t *request) {
+static tr_status_t deregister_graph(void *service, tr_request_t *request) {
   TR_AUTO_ARENA arena = {0};
   TR_AUTO_PARTITION *partition = NULL;
   Tensorflow__DeregisterGraphRequest *message;
   TR_TRY(tr_request_unpack(request, &tensorflow__deregister_graph_request__descriptor, &arena, &message));
-  TR_TRY(tr_stock_graph_find(worker, message->create_worker_session_called, message->session_handle,
+  TR_TRY(tr_stock_graph_find(worker_of(service), message->create_worker_session_called, message->session_handle,
                              message->graph_handle, &partition));
-  tr_worker_release_partition(worker, partition->entry.hash);
+  tr_partition_table_release(worker_of(service)->partitions, partition->id);
   return tr_request_succeed(request, NULL);
 }
 
-static tr_status_t clean_up_graph(void *worker, tr_request_t *request) {
+static tr_status_t clean_up_graph(void *service, tr_request_t *request) {
   TR_AUTO_ARENA arena = {0};
   Tensorflow__CleanupGraphRequest *message;
   TR_TRY(tr_request_unpack(request, &tensorflow__cleanup_graph_request__descriptor, &arena, &message));
-  tr_worker_clean_up_step(worker, (uint64_t)message->step_id);
+  tr_pull_tables_clean_up_step(worker_of(service)->env->pull_tables, (uint64_t)message->step_id);
   return tr_request_succeed(request, NULL);
 }
 
-static tr_status_t clean_up_all(void *worker, tr_request_t *request) {
+static tr_status_t clean_up_all(void *service, tr_request_t *request) {
   TR_AUTO_ARENA arena = {0};
   Tensorflow__CleanupAllRequest *message;
   TR_TRY(tr_request_unpack(request, &tensorflow__cleanup_all_request__descriptor, &arena, &message));
-  tr_worker_clear_containers(worker, message->container, message->n_container);
+  tr_worker_env_reset(worker_of(service)->env, message->container, message->n_container);
   return tr_request_succeed(request, NULL);
 }
 
-// Appends a LoggingResponse, since messages join by concatenation.
-static void write_log(tr_worker_t *worker, int64_t step_id, tr_buf_t *response) {
-  tr_lock(&worker->mutex);
-  TR_AUTO_PULL_TABLE *depot = tr_pull_table_find_locked(worker, (uint64_t)step_id);
-  if (depot && depot->log.events.count) {
-    Tensorflow__DeviceStepStats device = tr_trace_stats(&depot->log, worker->options.task->device);
-    Tensorflow__StepStats stats = TENSORFLOW__STEP_STATS__INIT;
-    stats.dev_stats = (Tensorflow__DeviceStepStats *[]){&device};
-    stats.n_dev_stats = 1;
-    Tensorflow__LabeledStepStats labeled = TENSORFLOW__LABELED_STEP_STATS__INIT;
-    labeled.step_id = step_id;
-    labeled.step_stats = &stats;
-    Tensorflow__LoggingResponse part = TENSORFLOW__LOGGING_RESPONSE__INIT;
-    part.step = (Tensorflow__LabeledStepStats *[]){&labeled};
-    part.n_step = 1;
-    tr_message_pack(&part, response);
-    depot->log.events.count = 0;
-  }
-  tr_unlock(&worker->mutex);
+static tr_status_t run_graph(void *owner, tr_request_t *request) {
+  tr_worker_service_t *service = owner;
+  return tr_run_graph_serve(&service->worker, &service->request_ids, request);
 }
 
-// Masters turn logging on and off around each traced step, and steps overlap. A step's log ends with its clean-up, so
-// there is never anything to clear.
-static tr_status_t logging(void *owner, tr_request_t *request) {
-  tr_worker_t *worker = owner;
+static void fail_pull(void *service, tr_request_t *request, tr_status_t failure) {
+  tr_fail_pull_late(tr_worker_env_timers(worker_of(service)->env), request, failure);
+}
+
+static tr_status_t start_pull(tr_worker_service_t *service, tr_request_t *request) {
   TR_AUTO_ARENA arena = {0};
-  Tensorflow__LoggingRequest *message;
-  TR_TRY(tr_request_unpack(request, &tensorflow__logging_request__descriptor, &arena, &message));
-  tr_lock(&worker->mutex);
-  worker->logs_pulls = TR_MAX(worker->logs_pulls + message->enable_rpc_logging - message->disable_rpc_logging, 0);
-  tr_unlock(&worker->mutex);
-  tr_rope_t response = {0};
-  for (size_t i = 0; i < message->n_fetch_step_id; i++) write_log(worker, message->fetch_step_id[i], &response.own);
-  tr_request_respond(request, TR_OK, &response);
+  Tensorflow__RecvTensorRequest *message;
+  TR_TRY(tr_request_unpack(request, &tensorflow__recv_tensor_request__descriptor, &arena, &message));
+  TR_TRY(tr_request_ids_claim(&service->request_ids, message->request_id));
+  return tr_recv_tensor_serve(service->worker.env->pull_tables, request, message, fail_pull, service);
+}
+
+static tr_status_t recv_tensor(void *service, tr_request_t *request) {
+  tr_status_t status = start_pull(service, request);
+  if (status) fail_pull(service, request, status);
   return TR_OK;
 }
 
-// Tracing's answer has no fields, since a trace comes back with its RunGraph. And no tensor is kept after it has gone
-// out, so its receiver's word that it has arrived changes nothing.
-static tr_status_t acknowledge(TR_UNUSED void *worker, tr_request_t *request) {
+static tr_status_t logging(void *service, tr_request_t *request) {
+  return tr_pull_logging_serve(&((tr_worker_service_t *)service)->logging, request);
+}
+
+// Serves two methods that have nothing to do. A trace comes back with its RunGraph, and not with Tracing. And no tensor
+// is kept after it has gone out, so MarkRecvFinished has nothing to free.
+static tr_status_t acknowledge(TR_UNUSED void *service, tr_request_t *request) {
   return tr_request_succeed(request, NULL);
 }
 
-static tr_status_t refuse_collective(void *owner, TR_UNUSED tr_request_t *request) {
+static tr_status_t refuse_collective(void *service, TR_UNUSED tr_request_t *request) {
   return tr_error(TR_UNIMPLEMENTED, "%s is a Tryst task, and a collective cannot have both Tryst and stock members",
-                  ((const tr_worker_t *)owner)->options.task->name);
+                  worker_of(service)->env->options.task->name);
 }
 
-tr_status_t tr_worker_add_service(tr_worker_t *worker, tr_listener_t *listener) {
+tr_status_t tr_worker_service_create(tr_worker_t *worker, tr_listener_t *listener, tr_worker_service_t **out_service) {
   static const tr_method_t methods[] = {
       {TR_WORKER_PATH("GetStatus"), .serve = get_status},
       {TR_WORKER_PATH("CreateWorkerSession"), .serve = create_session, .may_take_long = true},
       {TR_WORKER_PATH("DeleteWorkerSession"), .serve = delete_session, .may_take_long = true},
       {TR_WORKER_PATH("RegisterGraph"), .serve = register_graph, .may_take_long = true},
       {TR_WORKER_PATH("DeregisterGraph"), .serve = deregister_graph, .may_take_long = true},
-      {TR_WORKER_PATH("RunGraph"), .serve = tr_serve_run_graph},
-      {TR_WORKER_PATH("RecvTensor"), .serve = tr_serve_recv_tensor},
+      {TR_WORKER_PATH("RunGraph"), .serve = run_graph},
+      {TR_WORKER_PATH("RecvTensor"), .serve = recv_tensor},
       {TR_WORKER_PATH("CleanupGraph"), .serve = clean_up_graph},
       {TR_WORKER_PATH("CleanupAll"), .serve = clean_up_all, .may_take_long = true},
       {TR_WORKER_PATH("Logging"), .serve = logging},
@@ -142,8 +149,19 @@ tr_status_t tr_worker_add_service(tr_worker_t *worker, tr_listener_t *listener) 
       {TR_WORKER_PATH("RecvBuf"), .serve = refuse_collective},
       {0},
   };
-  TR_TRY(tr_global_rendezvous_add_service(worker->global_rendezvous, listener, worker->options.max_request_size));
-  worker->service =
-      (tr_service_t){worker, worker->options.device->env->blocking_streams, worker->options.max_request_size};
-  return tr_service_add_methods(&worker->service, listener, methods);
+  tr_worker_service_t *service = *out_service = TR_NEW(tr_worker_service_t);
+  if (!service) return tr_out_of_memory();
+  service->worker = tr_worker_modules(worker);
+  const tr_worker_env_t *env = service->worker.env;
+  tr_request_ids_init(&service->request_ids, env->options.task->name);
+  tr_pull_logging_init(&service->logging, env);
+  service->rpc = (tr_service_t){service, env->options.device->env->blocking_streams, env->options.max_request_size};
+  TR_TRY(tr_global_rendezvous_add_service(env->global_rendezvous, listener, env->options.max_request_size));
+  return tr_service_add_methods(&service->rpc, listener, methods);
+}
+
+void tr_worker_service_destroy(tr_worker_service_t *service) {
+  if (!service) return;
+  tr_request_ids_deinit(&service->request_ids);
+  tr_free(service);
 }
