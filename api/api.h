@@ -1,4 +1,5 @@
-// The public header as Tryst's own code sees it. The build makes its tryst_status_t the same type as tr_status_t.
+// Includes the public header for Tryst's own code, and adds the helpers that all of api/ shares. The build makes
+// tryst_status_t the same type as tr_status_t.
 #pragma once
 
 #include "base/buf.h"
@@ -6,7 +7,7 @@
 #include "base/locale.h"
 #include "tryst/tryst.h"
 
-// For calls that only tidy up, so that a server that does not answer cannot keep a program from ending.
+// The timeout of calls that only clean up, so that a server that does not answer cannot keep a program from ending.
 #define TR_TIDYING_PATIENCE (2 * TR_SECOND)
 
 static inline size_t tr_list_length(tryst_list_t list) {
@@ -15,18 +16,19 @@ static inline size_t tr_list_length(tryst_list_t list) {
   return length;
 }
 
+// Turns a timeout of the public interface into a monotonic deadline.
 static inline int64_t tr_deadline_of_timeout(int64_t timeout_ms) {
   return timeout_ms < 0 ? TR_NEVER : tr_deadline_after(timeout_ms, TR_MILLISECOND);
 }
 
-// Rounds up, so that the deadline has passed when the timeout has.
+// Turns a deadline into a timeout. It rounds up, so that the deadline has passed when the timeout has.
 static inline int64_t tr_timeout_until(int64_t deadline) {
   if (deadline == TR_NEVER) return TRYST_FOREVER;
   int64_t left = deadline - tr_now();
   return left > 0 ? (left - 1) / TR_MILLISECOND + 1 : 0;
 }
 
-// Hands the bytes over as a text for tryst_free, and leaves `text` empty.
+// Moves the buffer's bytes into a C string that the program frees with tryst_free. On success `text` is left empty.
 static inline tr_status_t tr_text_of_buf(tr_buf_t *text, char **out_text) {
   *out_text = NULL;
   tr_buf_append(text, "", 1);
@@ -49,7 +51,7 @@ TR_DEFINE_AUTO(run)
 TR_DEFINE_AUTO(session)
 TR_DEFINE_AUTO(step)
 
-// Gives the pointer and leaves NULL in its place, so that the object outlives the scope.
+// Evaluates to the pointer and sets the variable to NULL, so that an object declared with TR_AUTO outlives its scope.
 #define TR_TAKE(pointer)                    \
   ({                                        \
     __typeof__(pointer) taken_ = (pointer); \

@@ -1,3 +1,4 @@
+// The library's array, which wraps a tensor.
 #pragma once
 
 #include "api/api.h"
@@ -7,8 +8,8 @@ struct tryst_array {
   tr_tensor_t tensor;
 };
 
-// Consumes `*tensor`, also if it fails.
+// Moves `*tensor` into a new array. The tensor is released if this fails.
 tr_status_t tr_array_of_tensor(tr_tensor_t *tensor, tryst_array_t **out_array);
 
-// Destroys each one and leaves NULL in its place.
+// Destroys each array and sets its pointer to NULL. `arrays` may be NULL.
 void tr_arrays_clear(tryst_array_t **arrays, size_t count);

@@ -1,4 +1,4 @@
-// Attrs as people type them: 3, 0.5, true, SAME, float, [?, 2], a function's name, a literal, and lists of these.
+// The forms are 3, 0.5, true, SAME, float, [?, 2], a function's name, a tensor's literal, and lists of these.
 #include "api/attr_text.h"
 
 #include "graph/model/node_defs.h"
@@ -11,7 +11,7 @@ typedef struct {
   tr_scanner_t scanner;
 } parser_t;
 
-// For `while (next_item(...))` after a '['. A mistake is left for the item's reader to find.
+// Call this in a loop after a '['. It returns whether an item follows. Syntax errors are left to the item's parser.
 static bool next_item(tr_scanner_t *scanner) {
   tr_scan_accept(scanner, ',');
   return !tr_scan_accept(scanner, ']');

@@ -1,4 +1,4 @@
-// A way to a master, which may be one of the tasks that the client has embedded.
+// The library's client: a connection to a master, which is either remote or one of the client's embedded tasks.
 #pragma once
 
 #include "api/api.h"
@@ -9,19 +9,20 @@
 
 struct tryst_client {
   tr_arena_t arena;
-  const char *address;  // The master's.
+  const char *address;  // The master's address.
   tr_security_t security;
-  tr_channel_t *channel;
-  tr_embedded_t embedded;
+  tr_channel_t *channel;   // For blocking calls.
+  tr_embedded_t embedded;  // Has no tasks if the master is remote.
 
-  tr_mutex_t mutex;  // Guards the making of the rest.
+  tr_mutex_t mutex;  // Guards the creation of `loop`, `timers` and `async_client`.
   tr_event_loop_t *loop;
   tr_timers_t *timers;
   tr_async_client_t *async_client;
 };
 
-// A further channel to the master, which the caller destroys before the client.
+// Opens another channel to the master. The caller must destroy it before the client.
 tr_status_t tr_client_open_channel(tryst_client_t *client, tr_channel_t **out_channel);
 
-// For calls that do not block. Their threads start when they are first needed.
+// Gives the async client, for calls that do not block. The first use creates it and starts its threads. The client owns
+// it.
 tr_status_t tr_client_async_client(tryst_client_t *client, tr_async_client_t **out_async_client);

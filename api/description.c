@@ -114,7 +114,7 @@ static bool is_generic(const Tensorflow__NodeDef *def) {
   return false;
 }
 
-// NULL if the node can run, and empty if its op is unknown.
+// Returns NULL if the node can run, and an empty string if its op is unknown.
 static char *why_not_runnable(const inspector_t *inspector, const Tensorflow__NodeDef *def) {
   if (!tr_model_find_op(inspector->model, def->op)) return "";
   if (is_generic(def)) return NULL;
@@ -158,7 +158,8 @@ void tr_model_describe(const tr_model_t *model, tr_arena_t *arena, Tryst__V1__Gr
   list_signatures(&inspector, out_description);
   list_inputs_and_outputs(&inspector, out_description);
   check_nodes(&inspector, model->def->node, model->def->n_node);
-  // A model keeps functions that nothing calls, such as the GPU's form of a layer.
+  // Only the functions that the graph uses are checked. A model may also have others, such as the GPU's form of a
+  // layer.
   Tensorflow__GraphDef used = {.node = model->def->node, .n_node = model->def->n_node};
   tr_graph_attach_library(&(tr_graph_t){.arena = arena, .ops = model->ops, .library = &model->library}, &used);
   for (size_t i = 0; used.library && i < used.library->n_function; i++)

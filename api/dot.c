@@ -8,7 +8,8 @@
 #include "graph/validate.h"
 #include "monitor/text.h"
 
-// The passes of a master without a device. Unlike its partitions, `out_step` still shows the edges as numbers.
+// Runs the passes that a master without a device would run. `out_step` is the whole step with its sends and receives,
+// whose `_edge` attrs still hold the numbers that pair them.
 static tr_status_t partition_step(const tr_model_t *model, const tr_cluster_t *cluster, tryst_list_t targets,
                                   tr_arena_t *arena, tr_graph_t *out_step) {
   tr_graph_t whole = *out_step = (tr_graph_t){.arena = arena, .ops = model->ops, .library = &model->library};

@@ -1,4 +1,4 @@
-// Makes a user's value fit the tensor of a graph that it is fed to.
+// Reads a feed's value from a literal or a file, and converts it to the dtype of the tensor that it is fed to.
 #include "api/array.h"
 #include "api/graph.h"
 #include "graph/placeholder.h"

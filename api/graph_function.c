@@ -8,7 +8,7 @@ typedef struct {
   const tr_model_t *body;
   tryst_list_t inputs;
   tryst_list_t outputs;
-  tr_arena_t *arena;     // For scratch: the function borrows from the body until it is copied into the graph.
+  tr_arena_t *arena;     // Holds the function, which borrows from the body, until it is copied into the graph.
   tr_index_t arguments;  // From a placeholder's name to its position.
   Tensorflow__FunctionDef *function;
 } conversion_t;

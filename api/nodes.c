@@ -14,7 +14,7 @@ static bool is_given(const tr_node_t *node, const char *name) {
   return false;
 }
 
-// A tensor is read after the others, since it takes its dtype from them.
+// Reads either the tensor attrs or all other attrs. Tensors are read last, since their dtype comes from another attr.
 static tr_status_t read_attrs(tr_arena_t *arena, tryst_list_t attrs, bool wants_tensors, tr_node_t *node) {
   for (; attrs && *attrs; attrs++) {
     const char *equals = strchr(*attrs, '=');
@@ -46,7 +46,8 @@ static bool has_open_length(const tr_node_t *node, const tr_arg_def_t *arg) {
   return length_attr(node, arg) && !is_given(node, length_attr(node, arg));
 }
 
-// The inputs that are left over are shared out among the arguments of open length, which must have one attr for it.
+// An argument has an open length if the attr for its length is not given. The inputs that the other arguments leave
+// over are divided evenly among such arguments, which must all use the same attr.
 static tr_status_t find_open_length(const tr_node_t *node, int32_t input_count, int32_t *out_length) {
   const char *open_attr = NULL;
   int64_t left_over = input_count;

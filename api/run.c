@@ -1,23 +1,24 @@
-// A step that runs while its caller does something else.
+// Asynchronous runs of a step.
 #include "api/array.h"
 #include "api/step.h"
 #include "base/alloc.h"
 #include "monitor/perfetto.h"
 #include "proto/master.pb-c.h"
 
-// The program has one reference, and the call has one until it ends.
+// The program holds one reference to a run, and the RPC holds another until it ends.
 struct tryst_run {
   tr_object_t object;
-  const tryst_step_t *step;  // Gone, perhaps, once the run is abandoned.
+  const tryst_step_t *step;  // May dangle once `is_abandoned` is set.
   void (*done)(tryst_run_t *run, void *context);
   void *context;
   tr_unary_t call;
   tr_cancel_t cancel;
 
-  tr_mutex_t mutex;  // Guards the next four. The results are written before `is_done` is set.
+  // Guards `is_abandoned`, `is_ending`, `ending_thread` and `is_done`. The results are written before `is_done` is set.
+  tr_mutex_t mutex;
   tr_condition_t changed;
-  bool is_abandoned;
-  bool is_ending;  // `ending_thread` is reading the response or calling `done`.
+  bool is_abandoned;  // The program has destroyed the run.
+  bool is_ending;     // `ending_thread` is reading the response or calling `done`.
   pthread_t ending_thread;
   bool is_done;
 

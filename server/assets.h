@@ -1,5 +1,5 @@
-// Files that are built into the program: those of server/page/, and "descriptors.pb", a FileDescriptorSet of all files
-// in proto/. server/embed writes the source.
+// Files that are built into the program: those of server/page/, and "descriptors.pb", which is a FileDescriptorSet of
+// all files in proto/. The script server/embed generates the C source that holds them.
 #pragma once
 
 #include "base/str.h"
@@ -11,7 +11,7 @@ typedef struct {
 
 extern const tr_asset_t tr_assets[];
 
-// There must be such a file.
+// Returns the contents of a built-in file, which must exist.
 static inline tr_str_t tr_asset(const char *name) {
   const tr_asset_t *asset = tr_assets;
   while (strcmp(asset->name, name) != 0) asset++;

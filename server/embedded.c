@@ -58,7 +58,7 @@ static tr_status_t add_named_tasks(const char *const *tasks, jobs_t *jobs) {
   return TR_OK;
 }
 
-// The first job is the master's. It also takes the devices that name no job.
+// Task 0 of the first job is the master. That job also gets the nodes whose device names no job.
 static tr_status_t list_jobs(const Tensorflow__GraphDef *graph, const char *const *tasks, jobs_t *out_jobs) {
   *out_jobs = (jobs_t){.items = {{.task_count = 1}}, .count = 1};
   TR_TRY(add_named_tasks(tasks, out_jobs));

@@ -1,4 +1,4 @@
-// The tasks that a graph names, as servers inside this process. They have no ports, and are reached in memory.
+// Runs the tasks that a graph names as servers inside this process. They open no ports, and reach each other in memory.
 #pragma once
 
 #include "proto/graph.pb-c.h"
@@ -6,20 +6,23 @@
 
 enum { TR_MAX_EMBEDDED_TASKS = 64 };
 
-// An embedded task's address has the form of any other, with its number as the port.
+// The address of an embedded task is this host with the task's number as the port, such as "in-process:1".
 #define TR_EMBEDDED_HOST "in-process"
 
-// Start from a zeroed one, and do not move it. The first task takes nodes without a device. It is worker 0 if there is
-// one.
+// An embedded cluster. Start from a zeroed one, and do not move it. The first server runs the nodes that name no
+// device. It is task 0 of the job "worker" if the cluster has that job.
 typedef struct {
   int count;
   tr_server_t *servers[TR_MAX_EMBEDDED_TASKS];
   char addresses[TR_MAX_EMBEDDED_TASKS][24];
-  tr_local_server_t list[TR_MAX_EMBEDDED_TASKS + 1];  // For a tr_dialer_t.
+  tr_local_server_t list[TR_MAX_EMBEDDED_TASKS + 1];  // The `local_servers` for a tr_dialer_t.
 } tr_embedded_t;
 
-// `tasks` are such as "ps:1", and end with NULL. They and the graph may be NULL.
-// `options.listen` is ignored. Call tr_embedded_stop whatever the result.
+// Starts the tasks that the graph's devices name, and those in `tasks`, which is a NULL-terminated list of names such
+// as "ps:1". Either `graph` or `tasks` may be NULL, or both. `options.listen` is ignored. Call tr_embedded_stop even if
+// this fails.
 tr_status_t tr_embedded_start(const Tensorflow__GraphDef *graph, const char *const *tasks, tr_server_options_t options,
                               tr_embedded_t *embedded);
+
+// Stops and destroys all the servers.
 void tr_embedded_stop(tr_embedded_t *embedded);

@@ -1,4 +1,5 @@
-// Named settings and the values that a user gave them: a command's flags, and the options of the library's calls.
+// Parses named arguments against tables of flags. It serves both the command's flags and the options of the library's
+// calls, and defines no flag itself. server/server_flags.h and server/security.h define the flags of a server.
 #pragma once
 
 #include <stdint.h>
@@ -7,12 +8,12 @@
 
 enum { TR_FLAG_REQUIRED = 1, TR_FLAG_REPEATS = 2 };
 
-// A table of these ends with a zeroed row.
+// The definition of one flag. A table of flags ends with a zeroed row.
 typedef struct {
   const char *name;
-  const char *value_name;  // NULL if it takes no value.
+  const char *value_name;  // What the help calls the value, or NULL if the flag takes no value.
   const char *help;
-  unsigned traits;
+  unsigned traits;  // TR_FLAG_REQUIRED and TR_FLAG_REPEATS.
 } tr_flag_t;
 
 typedef struct {
@@ -20,52 +21,61 @@ typedef struct {
   const char *value;
 } tr_given_flag_t;
 
-// Borrows from the command line or the options.
+// The flags that a user gave, in order. The strings are borrowed from the command line or the list of options.
 typedef struct {
   tr_given_flag_t *given;
   int given_count;
-  const char *operand;
+  const char *operand;  // The command line's one word that is not a flag, or NULL.
   bool wants_help;
 } tr_arguments_t;
 
 void tr_arguments_deinit(tr_arguments_t *arguments);
 #define TR_AUTO_ARGUMENTS TR_CLEANUP(tr_arguments_deinit) tr_arguments_t
 
-// Reads options such as "streams=4" and "isolate". Both lists end with NULL, and `options` may be NULL. Call
-// tr_arguments_deinit whatever the result.
+// Parses options such as "streams=4" and "isolate". `tables` and `options` each end with NULL, and `options` may be
+// NULL. Call tr_arguments_deinit even if this fails.
 tr_status_t tr_arguments_from_options(const tr_flag_t *const *tables, const char *const *options,
                                       tr_arguments_t *out_arguments);
 #define TR_FLAG_TABLES(...) ((const tr_flag_t *const[]){__VA_ARGS__, NULL})
 
-// The reverse, for those of the flags that `tables` name. The list has room for one more.
+// Turns the given flags that occur in `tables` back into a list of options. The list lives in `arena`, ends with NULL,
+// and has room for one more option.
 tr_status_t tr_arguments_to_options(const tr_arguments_t *arguments, const tr_flag_t *const *tables, tr_arena_t *arena,
                                     const char ***out_options);
 
-// Copies the values into `arena`, for those who borrow them for long.
+// Copies the values into `arena`, so that they outlive the strings that they were parsed from.
 tr_status_t tr_arguments_keep(tr_arguments_t *arguments, tr_arena_t *arena);
 
-// `value` may be NULL. There must be room in `arguments->given`.
+// Checks one use of a flag and appends it. `value` may be NULL. There must be room in `arguments->given`.
 tr_status_t tr_arguments_add(tr_arguments_t *arguments, const tr_flag_t *flag, const char *value);
 
-// The value that the flag was given the `index`th time, or NULL. It is "" for a flag that takes none.
+// A flag may be given several times. Returns its value at position `index`, counted from 0, or NULL if it was given
+// fewer times. The value is "" for a flag that takes none.
 const char *tr_flag_at(const tr_arguments_t *arguments, const char *name, int index);
+
+// Returns the flag's first value, or NULL if it was not given.
 static inline const char *tr_flag(const tr_arguments_t *arguments, const char *name) {
   return tr_flag_at(arguments, name, 0);
 }
 
-// All the values that a flag was given, and then NULL.
+// Gives all the values of a flag, as a list in `arena` that ends with NULL.
 tr_status_t tr_flag_list(const tr_arguments_t *arguments, const char *name, tr_arena_t *arena,
                          const char *const **out_values);
 
-// The same for values such as "KEY=VALUE", each split at its first '='. A value is NULL if there is none.
+// Works like tr_flag_list for values such as "KEY=VALUE", and splits each at its first '='. Where there is no '=', the
+// value is NULL.
 tr_status_t tr_flag_pairs(const tr_arguments_t *arguments, const char *name, tr_arena_t *arena,
                           const char *const **out_keys, const char *const **out_values);
 
-// These leave `*value` as it is if the flag is absent. Errors name the flag.
+// Parses a whole number from `min` to `max`. If the flag was not given, `*value` stays as it is. Errors name the flag.
 tr_status_t tr_flag_integer(const tr_arguments_t *arguments, const char *name, int64_t min, int64_t max,
                             int64_t *value);
+
+// Works like tr_flag_integer for a positive duration such as "250ms".
 tr_status_t tr_flag_duration(const tr_arguments_t *arguments, const char *name, int64_t *nanos);
+
+// Works like tr_flag_integer for a positive size such as "512M".
 tr_status_t tr_flag_size(const tr_arguments_t *arguments, const char *name, int64_t *bytes);
 
-// HOST:PORT, without the "grpc://" that it may have been given.
+// Works like tr_flag_integer for HOST:PORT. The result lacks the "grpc://" that the value may start with.
 tr_status_t tr_flag_address(const tr_arguments_t *arguments, const char *name, const char **address);

@@ -126,7 +126,8 @@ static enum MHD_Result serve(void *context, struct MHD_Connection *connection, c
   return result;
 }
 
-// libmicrohttpd takes one socket. Of a name's addresses the first is kept, which is for IPv4 if there is such a one.
+// libmicrohttpd takes one socket. If the name has several addresses, this keeps the first, which is an IPv4 address if
+// there is one.
 static tr_status_t open_port(const char *address, int *out_socket, int *out_port) {
   tr_port_t port;
   TR_TRY(tr_status_annotate(tr_port_open(address, TR_ZEROS_ARE_IPV4, &port), "cannot listen"));

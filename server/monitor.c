@@ -1,4 +1,5 @@
-// Tasks are asked by calls and not over links, so that looking changes nothing: a link that broke would fail steps.
+// The monitor queries tasks with gRPC calls and not over links, so that observing a cluster cannot disturb it. A link
+// that broke during a query would fail steps.
 #include "server/monitor.h"
 
 #include "base/alloc.h"
@@ -12,9 +13,9 @@ enum { TASK_TIMEOUT_MILLISECONDS = 1500, MAX_REQUESTS = 64, LISTED_JOBS = 12 };
 struct tr_monitor {
   tr_monitor_options_t options;
   tr_cancel_t stopping;
-  tr_mutex_t mutex;  // Guards the count, and those of the surveys.
+  tr_mutex_t mutex;  // Guards `request_count`, and the `pending_count` of every query.
   tr_condition_t changed;
-  int request_count;
+  int request_count;  // Requests for the cluster's status that are under way.
 };
 
 static tr_status_t describe_own_task(const tr_monitor_t *monitor, bool with_metrics, tr_arena_t *arena,
@@ -53,7 +54,7 @@ static void on_response(tr_unary_t *call, tr_status_t status, tr_reader_t respon
   tr_unlock(&monitor->mutex);
 }
 
-// A stock server says that it does not know the method.
+// A stock TensorFlow server answers UNIMPLEMENTED, which shows that it is serving.
 static Tryst__V1__TaskStatus *read_response(task_query_t *query, tr_arena_t *arena) {
   Tryst__V1__TaskStatus *task = NULL;
   if (!query->status)
@@ -110,7 +111,7 @@ static tr_status_t query_other_tasks(tr_monitor_t *monitor, bool with_metrics, t
   return is_complete ? TR_OK : tr_out_of_memory();
 }
 
-// Those that run come first, however many have been submitted after them.
+// Running jobs come first, however many jobs were submitted after them.
 static tr_status_t list_jobs(tr_jobs_t *jobs, tr_arena_t *arena, Tryst__V1__ClusterStatus *status) {
   Tryst__V1__ListJobsRequest request = TRYST__V1__LIST_JOBS_REQUEST__INIT;
   request.page_size = LISTED_JOBS;
@@ -185,7 +186,7 @@ static void *answer_status(void *context) {
   return NULL;
 }
 
-// It gets a thread of its own, since the server's may all be stuck just when somebody wants to know why.
+// Each call gets its own thread, since all of the server's threads may be stuck just when somebody wants to know why.
 static void get_status(tr_request_t *request) {
   tr_monitor_t *monitor = request->service;
   tr_status_t status = begin_request(monitor);

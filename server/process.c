@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-// Zero if it cannot be told. The file starts with the numbers of all pages and of resident ones.
+// Returns zero if the size cannot be read. The file's second number is the count of resident pages.
 static uint64_t resident_bytes(void) {
   char text[128];
   FILE *file = fopen("/proc/self/statm", "re");

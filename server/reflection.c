@@ -108,7 +108,7 @@ static void reply_with_file(lookup_t *lookup, const tr_index_t *index, const cha
   add_with_imports(lookup, file, TR_ARENA_NEW(&lookup->arena, bool, lookup->encoded->n_file));
 }
 
-// No type has any.
+// No type has extensions, so the list is always empty.
 static void reply_with_extensions(lookup_t *lookup, char *type) {
   if (tr_index_get(&lookup->files_by_symbol, tr_str(type)) < 0) {
     reply_with_error(lookup, TR_NOT_FOUND, "there is no such type");

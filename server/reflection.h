@@ -3,5 +3,5 @@
 
 #include "rpc/grpc/listener.h"
 
-// Before the listener's start. It lists those services of the files that the listener has methods of.
+// Call this before the listener starts. Reflection lists only the services that the listener has methods for.
 tr_status_t tr_reflection_add_service(tr_listener_t *listener);

@@ -42,7 +42,7 @@ static tr_status_t check_exposure(const tr_server_options_t *options) {
   return TR_OK;
 }
 
-// Schedulers give all tasks the same command line.
+// Replaces "{task}" in a path. Schedulers give all tasks the same command line, and each needs its own certificate.
 static tr_status_t fill_in_task(tr_security_t *security, const char **path) {
   static const char placeholder[] = "{task}";
   for (const char *found; security->task && (found = strstr(*path, placeholder));) {

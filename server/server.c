@@ -28,7 +28,7 @@ struct tr_server {
   tr_event_loop_t *loop;
   tr_listener_t *listener;
 
-  // From the start on.
+  // Set by tr_server_start.
   char *cluster_spec;
   tr_cluster_t cluster;
   tr_links_t *links;
@@ -63,7 +63,7 @@ static void report_refusal(void *context, tr_status_t reason) {
   tr_log(TR_WARNING, server->name, "refused a connection, since %s; see --allow-user", tr_status_message(reason));
 }
 
-// A client gets longer than a task, because it sends no heartbeats and has to be asked.
+// A client may be silent for longer than a task, because it sends no heartbeats and has to be pinged.
 static tr_listener_options_t listener_options(tr_server_t *server) {
   enum { HEARTBEAT_TIMEOUTS_FOR_A_CLIENT = 3, LARGEST_REQUESTS_AT_ONCE = 8 };
   int64_t heartbeat = server->options.links.heartbeat_timeout;
@@ -81,7 +81,7 @@ static tr_listener_options_t listener_options(tr_server_t *server) {
                                  .observer = {server, report_accept_error, report_refusal}};
 }
 
-// The usual soft limit of 1024 descriptors protects programs that use select, which this is not.
+// The usual soft limit of 1024 descriptors protects programs that use select. Tryst does not, so it raises the limit.
 static void take_over_process(const tr_server_t *server) {
   tr_heap_set_limit(tr_memory_limit(server->device->memory) + OWN_HEAP_SIZE);
   struct rlimit files;
@@ -140,7 +140,7 @@ static const tr_packet_handler_t handlers_without_worker[] = {{TR_PACKET_REQUEST
 
 static void log_loss(void *context, tr_peer_t *peer, tr_status_t reason) {
   tr_server_t *server = context;
-  // A peer that stops in good order is lost too. If this costs a step, that is the warning.
+  // This is no warning, since an orderly stop also ends a link. A step that fails because of it logs its own warning.
   if (!peer->is_stock && tr_health_is_serving(&server->health)) {
     tr_log(TR_INFO, server->name, "lost the link to %s: %s", *peer->address ? peer->address : "a master",
            tr_status_message(reason));

@@ -1,4 +1,5 @@
-// One Tryst process's services on one port. Several servers may live in one process.
+// A server assembles a device, a master, a worker and the other services behind one port. Several servers may live in
+// one process.
 #pragma once
 
 #include "device/device.h"
@@ -14,44 +15,45 @@ enum { TR_MAX_PLUGINS = 16 };
 typedef struct {
   const char *listen;          // "HOST:PORT". Port 0 picks a free one. Default: no port.
   const tr_tls_t *tls;         // Borrowed. Default: plaintext.
-  bool has_plaintext_clients;  // Then only the links that this server dials use `tls`.
-  bool owns_process;           // Then its memory limit also holds for all else that the process allocates.
-  const char *http;            // "HOST:PORT". Beyond loopback it uses `tls`. Default: no HTTP.
-  bool has_all_metrics;        // Its /metrics then covers all tasks.
-  bool never_polls;            // Its network thread then sleeps whenever it has nothing to do.
+  bool has_plaintext_clients;  // The port takes plaintext, and `tls` is used only for the links that the server dials.
+  bool owns_process;           // The memory limit covers all of the process's heap, and the descriptor limit is raised.
+  const char *http;            // "HOST:PORT" for HTTP, which uses `tls` beyond loopback. Default: no HTTP.
+  bool has_all_metrics;        // /metrics covers all tasks, and not only this server.
+  bool never_polls;            // The network thread sleeps whenever it has nothing to do.
   tr_device_options_t device;
   tr_schedule_options_t schedule;
   tr_link_options_t links;
-  const char *plugins[TR_MAX_PLUGINS];  // Paths, up to the first NULL.
+  const char *plugins[TR_MAX_PLUGINS];  // Paths of plugins, up to the first NULL.
   tr_master_limits_t limits;
   tr_jobs_options_t jobs;
-  int64_t orphan_timeout;  // As in tr_worker_options_t.
+  int64_t orphan_timeout;  // See tr_worker_options_t.
 
-  // Where it has no TLS, it serves only its own user, root and these, up to a NULL; or everybody if it `is_insecure`.
+  // Without TLS, the server serves only its own user, root and the users in this list, which ends with NULL.
   const char *const *allowed_users;
-  bool is_insecure;
+  bool is_insecure;  // Serves everybody, even without TLS.
 
-  tr_local_server_t *local_servers;  // As in tr_dialer_t.
+  tr_local_server_t *local_servers;  // The servers that it reaches in memory; see tr_dialer_t.
 } tr_server_options_t;
 
-// Binds the port, and serves nothing yet.
+// Binds the port. The server serves nothing until tr_server_start.
 tr_status_t tr_server_create(const tr_server_options_t *options, tr_server_t **out_server);
 
-// For a list of the servers in this process. Borrows `address`.
+// Makes the server's entry for a list of `local_servers`, under the name `address`, which it borrows.
 tr_local_server_t tr_server_as_local(const tr_server_t *server, const char *address);
 
 int tr_server_port(const tr_server_t *server);
 
-// Once it is started: where it listens, with the port that it really has; or without a port, its address in the
-// cluster.
+// Returns the address that the server listens on, with the actual port. For a server without a port, returns its
+// address in the cluster. Valid only after tr_server_start.
 const char *tr_server_address(const tr_server_t *server);
 
-// Serves as a master for the cluster, and as `task`, such as "ps:0", unless that is NULL.
+// Starts serving as a master for the cluster. Unless `task` is NULL, the server is also that task of the cluster, such
+// as "ps:0".
 tr_status_t tr_server_start(tr_server_t *server, const char *cluster_spec, const char *task);
 
-// Ends its steps and calls, and makes no new ones. Servers that are local to each other must all be stopped before the
-// first is destroyed.
+// Ends the server's steps and calls, and makes it start no new ones. Servers that are in each other's `local_servers`
+// must all be stopped before any of them is destroyed.
 void tr_server_stop(tr_server_t *server);
 
-// Stops it, and frees the port. It waits for kernels that are running.
+// Stops the server, waits for the kernels that are running, and frees the port.
 void tr_server_destroy(tr_server_t *server);

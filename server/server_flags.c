@@ -51,7 +51,7 @@ static tr_status_t read_limits(const tr_arguments_t *arguments, tr_server_option
   return tr_flag_size(arguments, "max-request-size", &options->limits.max_request_size);
 }
 
-// Without these flags the log stays as it is.
+// If neither --log-format nor --log-level is given, the log keeps its settings.
 static tr_status_t configure_log(const tr_arguments_t *arguments) {
   const char *format = tr_flag(arguments, "log-format");
   const char *name = tr_flag(arguments, "log-level");

@@ -2,10 +2,11 @@
 // docs/library.md is the manual.
 //
 // These rules hold throughout, unless a comment says otherwise:
-// - Arguments are borrowed for the length of the call. Results come last, and are NULL after a failure.
+// - A function borrows its arguments only until it returns. Its results are its last parameters, whose names start
+//   with `out_`. The caller owns them, and they are NULL after a failure.
 // - Destroy a run before its step, a step before its session, and a session before its client and its graph.
-//   Functions that destroy accept NULL.
-// - Any number of threads may use an object at once, while none changes or destroys it.
+//   Every destroy function accepts NULL.
+// - Any number of threads may use an object at once, as long as none of them changes or destroys it.
 #ifndef TRYST_TRYST_H
 #define TRYST_TRYST_H
 
@@ -19,26 +20,29 @@ extern "C" {
 
 #define TRYST_VERSION "0.1.0"
 
-// The version of the library that is loaded, which may be later than this header's.
+// Returns the version of the loaded library, which may be later than this header's.
 const char *tryst_version(void);
 
-// Frees a text that the library has returned through a `char **`.
+// Frees a string that the library has returned through a `char **`.
 void tryst_free(void *text);
 
-// Strings that end with a NULL. NULL is an empty list. Options are lists of "name=value" or just "name", and mean what
-// the flags of the same names mean to the `tryst` command. An unknown option is an error.
+// An array of strings that ends with NULL. A NULL list is empty. TRYST_LIST makes a list in C.
+//
+// Many functions take a list of options. An option is "name=value" or just "name", and means the same as the `tryst`
+// command's flag of that name. An unknown option is an error.
 typedef const char *const *tryst_list_t;
 #define TRYST_LIST(...) ((const char *const[]){__VA_ARGS__, NULL})
 
-// A timeout that never passes, as any negative one. A call whose timeout passes fails with DEADLINE_EXCEEDED.
+// Timeouts are in milliseconds, and a call whose timeout passes fails with DEADLINE_EXCEEDED. TRYST_FOREVER, like any
+// negative timeout, never passes.
 #define TRYST_FOREVER (-1)
 
 // ---- Errors
 
-// NULL is success. The caller frees any other.
+// The outcome of a call. NULL means success. Any other status is a failure, which the caller must free.
 typedef struct tryst_failure *tryst_status_t;
 
-// The numbers are gRPC's and TensorFlow's.
+// The kinds of failure. They have the same numbers in gRPC and TensorFlow.
 typedef enum {
   TRYST_CODE_OK = 0,
   TRYST_CODE_CANCELLED = 1,
@@ -60,14 +64,17 @@ typedef enum {
 } tryst_code_t;
 
 tryst_code_t tryst_status_code(tryst_status_t status);
-const char *tryst_status_message(tryst_status_t status);  // For people. It lasts as long as the status.
+
+// Returns a message that is meant for people. It is valid as long as the status.
+const char *tryst_status_message(tryst_status_t status);
+
 void tryst_status_free(tryst_status_t status);
 
 // ---- Arrays: tensors in the memory of this process
 
 typedef struct tryst_array tryst_array_t;
 
-// The numbers are TensorFlow's.
+// The types of an array's elements. They have the same numbers in TensorFlow.
 typedef enum {
   TRYST_DTYPE_FLOAT = 1,
   TRYST_DTYPE_DOUBLE = 2,
@@ -94,90 +101,110 @@ typedef enum {
   TRYST_DTYPE_UINT64 = 23
 } tryst_dtype_t;
 
-// Copies the elements, which are in row-major order. With NULL, which strings need, they are zeros or empty.
+// Makes an array and copies `elements`, which are in row-major order. If `elements` is NULL, the array holds zeros or
+// empty strings. For strings it must be NULL; fill them in with tryst_array_set_string.
 tryst_status_t tryst_array_create(tryst_dtype_t dtype, int rank, const int64_t *dims, const void *elements,
                                   tryst_array_t **out_array);
 void tryst_array_destroy(tryst_array_t *array);
 
-// To and from literals, such as 0.5, [[1, 2], [3, 4]] and ["a", "b"].
+// Makes an array from a literal such as 0.5, [[1, 2], [3, 4]] or ["a", "b"].
 tryst_status_t tryst_array_parse(tryst_dtype_t dtype, const char *literal, tryst_array_t **out_array);
+
+// Writes an array as a literal. Free the result with tryst_free.
 tryst_status_t tryst_array_format(const tryst_array_t *array, char **out_literal);
 
-// To and from NumPy's .npy files.
+// Reads an array from a NumPy .npy file.
 tryst_status_t tryst_array_load(const char *path, tryst_array_t **out_array);
+
+// Writes an array to a NumPy .npy file.
 tryst_status_t tryst_array_save(const tryst_array_t *array, const char *path);
 
 tryst_dtype_t tryst_array_dtype(const tryst_array_t *array);
 int tryst_array_rank(const tryst_array_t *array);
 const int64_t *tryst_array_dims(const tryst_array_t *array);
-int64_t tryst_array_count(const tryst_array_t *array);
+int64_t tryst_array_count(const tryst_array_t *array);  // The number of elements.
 
-// NULL for strings, resources and variants. The elements may be written to while no call or run uses the array.
+// Returns the elements in row-major order, or NULL for an array of strings, resources or variants. You may write to
+// them while no call or run is using the array.
 void *tryst_array_elements(const tryst_array_t *array);
 
-// NULL if the array has no such string. The bytes are followed by a zero. `out_size` may be NULL.
+// Returns the string at a row-major index, or NULL if the array has no such string. A zero byte follows the string.
+// `out_size` may be NULL.
 const char *tryst_array_string(const tryst_array_t *array, int64_t index, size_t *out_size);
+
+// Copies `size` bytes into the string at a row-major index.
 tryst_status_t tryst_array_set_string(tryst_array_t *array, int64_t index, const char *bytes, size_t size);
 
 // ---- Graphs
 //
-// A tensor is named "node" or "node:output". In a graph with a signature, that signature's names come first.
+// A tensor is named "node" or "node:output". If the graph has a signature, a name is first looked up among the
+// signature's inputs or outputs.
 
 typedef struct tryst_graph tryst_graph_t;
 
-// An empty graph. Option: plugin.
+// Makes an empty graph. Option: plugin.
 tryst_status_t tryst_graph_create(tryst_list_t options, tryst_graph_t **out_graph);
 
-// Reads a GraphDef or a MetaGraph, binary or text, or a SavedModel's folder. Options: plugin, signature, tags;
-// and shared-files, without which a model's variables are read now and become part of the graph.
+// Reads a GraphDef or a MetaGraph, in binary or text form, or a SavedModel's folder. Options: plugin, signature, tags,
+// shared-files. Without shared-files, this call reads the model's variables and puts their values in the graph. With
+// it, the tasks read the model's files themselves.
 tryst_status_t tryst_graph_load(const char *path, tryst_list_t options, tryst_graph_t **out_graph);
 
-// As tryst_graph_load, from the contents of a file. No variables or assets come with them.
+// Works like tryst_graph_load on the contents of a file, so no variables or assets are loaded.
 tryst_status_t tryst_graph_parse(const void *bytes, size_t size, tryst_list_t options, tryst_graph_t **out_graph);
 
-// Writes a binary GraphDef.
+// Writes the graph to a file, as a binary GraphDef.
 tryst_status_t tryst_graph_save(const tryst_graph_t *graph, const char *path);
+
 void tryst_graph_destroy(tryst_graph_t *graph);
 
-// Checks a node and adds it. `op` names an op or one of the graph's functions. An input is a tensor, or "^node" for a
-// node that must run first. `attrs` are such as "dtype=float", "shape=[?, 2]" and "transpose_a=true"; those that follow
-// from the inputs may be left out. `device` is such as "/job:ps/task:0", or NULL for any.
+// Checks a node and adds it to the graph. `op` names an op or one of the graph's functions. Each input is a tensor, or
+// "^node" for a node that must run first. `attrs` are strings such as "dtype=float", "shape=[?, 2]" and
+// "transpose_a=true". You may leave out attrs that can be inferred from the inputs. `device` is a name such as
+// "/job:ps/task:0", or NULL to let the master choose.
 tryst_status_t tryst_graph_add(tryst_graph_t *graph, const char *name, const char *op, tryst_list_t inputs,
                                tryst_list_t attrs, const char *device);
+
+// Adds a Const node that holds a copy of `value`. `device` may be NULL.
 tryst_status_t tryst_graph_add_constant(tryst_graph_t *graph, const char *name, const tryst_array_t *value,
                                         const char *device);
 
-// Adds a function that is a copy of the graph `body`. Its arguments are the placeholders that `inputs` names, and its
-// results the tensors that `outputs` names. A call also runs all of the body's stateful nodes.
+// Adds a function whose body is a copy of the graph `body`. Its arguments are the placeholders that `inputs` names, and
+// its results are the tensors that `outputs` names. Calling the function also runs all of the body's stateful nodes.
 tryst_status_t tryst_graph_add_function(tryst_graph_t *graph, const char *name, const tryst_graph_t *body,
                                         tryst_list_t inputs, tryst_list_t outputs);
 
-// The names in the graph's signature, sorted. The lists are empty if it has none, and last as long as the graph.
+// Returns the sorted names of the signature's inputs, or an empty list if the graph has no signature. The list is valid
+// as long as the graph.
 tryst_list_t tryst_graph_inputs(const tryst_graph_t *graph);
+
+// Returns the sorted names of the signature's outputs, or an empty list if the graph has no signature. The list is
+// valid as long as the graph.
 tryst_list_t tryst_graph_outputs(const tryst_graph_t *graph);
 
-// Reads a literal or a .npy file as `tryst run --feed NAME=VALUE` does: the array gets the dtype of the tensor `name`,
-// and must have a shape that this allows.
+// Makes an array to feed to the tensor `name`, as `tryst run --feed NAME=VALUE` does. `value` is a literal or the path
+// of a .npy file. The array is converted to the dtype of the tensor, and its shape must be one that the tensor allows.
 tryst_status_t tryst_graph_read_feed(const tryst_graph_t *graph, const char *name, const char *value,
                                      tryst_array_t **out_array);
 
-// What `tryst inspect` prints. Options: json; or dot, with cluster and any of step and fetch.
+// Gives the text that `tryst inspect` prints. Free it with tryst_free. Options: either json, or dot together with
+// cluster and any number of step and fetch.
 tryst_status_t tryst_graph_describe(const tryst_graph_t *graph, tryst_list_t options, char **out_text);
 
 // ---- Clients
 
 typedef struct tryst_client tryst_client_t;
 
-// `target` is the "HOST:PORT" of a master or a task, Tryst's or TensorFlow's. Nothing is sent until a call needs it.
-// Options: tls-cert, tls-key, tls-ca.
+// Makes a client for the master or task at `target`, which is "HOST:PORT". The server may be Tryst's or TensorFlow's.
+// Nothing is sent until a later call needs the server. Options: tls-cert, tls-key, tls-ca.
 tryst_status_t tryst_connect(const char *target, tryst_list_t options, tryst_client_t **out_client);
 
-// Starts tasks inside this process: those that the devices of `graph` name, and at least one. They open no port.
-// `graph` may be NULL. Options: the server flags, such as streams and memory-limit; and task, which may repeat, for a
-// task such as "ps:1" that must be there in any case.
+// Starts tasks inside this process, and makes a client for them. It starts the tasks that the devices of `graph` name,
+// and always at least one. They open no port. `graph` may be NULL. Options: the server flags, such as streams and
+// memory-limit; and task, which may repeat, and starts a task such as "ps:1" even if the graph does not name it.
 tryst_status_t tryst_embed(const tryst_graph_t *graph, tryst_list_t options, tryst_client_t **out_client);
 
-// Stops the embedded tasks, once the kernels that they are running have returned.
+// Also stops the client's embedded tasks, and waits for the kernels that they are running.
 void tryst_client_destroy(tryst_client_t *client);
 
 // ---- Sessions and steps
@@ -186,55 +213,64 @@ typedef struct tryst_session tryst_session_t;
 typedef struct tryst_step tryst_step_t;
 typedef struct tryst_run tryst_run_t;
 
-// Sends the graph as it is now. For a saved model, it also restores the variables and fills the tables.
-// Options: name, for logs and the status page; isolate, which keeps the variables from other sessions, as a saved
-// model's always are; strict-placement, which makes a device that does not exist an error; log-placement.
+// Opens a session and sends the graph as it is now, so nodes that are added later are not part of the session. For a
+// saved model, this also restores the variables and fills the tables. Options:
+//   name              what logs and the status page call the session
+//   isolate           share no variables with other sessions; a saved model's session never shares them
+//   strict-placement  fail if a node asks for a device that does not exist
+//   log-placement     have the master log each node's device
 tryst_status_t tryst_session_open(tryst_client_t *client, const tryst_graph_t *graph, tryst_list_t options,
                                   int64_t timeout_ms, tryst_session_t **out_session);
 
-// Ends the steps that are running, with CANCELLED, and fails later ones. Other threads may be using the session.
+// Ends the session's running steps with CANCELLED, and makes later steps fail. It is safe to call while other threads
+// are using the session.
 void tryst_session_close(tryst_session_t *session);
 
-// Closes it too.
+// Closes the session if it is still open, and frees it.
 void tryst_session_destroy(tryst_session_t *session);
 
-// Has the master check and plan a step that feeds and fetches these tensors and runs the `targets`, which are nodes.
-// Option: trace, for tryst_run_trace.
+// Has the master check and plan a step, which can then run any number of times. `feeds` and `fetches` name tensors, and
+// `targets` names nodes to run. Option: trace, which tryst_run_trace needs.
 tryst_status_t tryst_step_prepare(tryst_session_t *session, tryst_list_t feeds, tryst_list_t fetches,
                                   tryst_list_t targets, tryst_list_t options, int64_t timeout_ms,
                                   tryst_step_t **out_step);
 void tryst_step_destroy(tryst_step_t *step);
 
-// Runs the step and waits for it. There is one array for each name, in the same order. The caller destroys those that
-// are fetched.
+// Runs the step and waits for it. `feeds` and `out_fetches` have one array for each name that was given to
+// tryst_step_prepare, in the same order. The caller destroys the fetched arrays.
 tryst_status_t tryst_step_run(tryst_step_t *step, tryst_array_t *const *feeds, int64_t timeout_ms,
                               tryst_array_t **out_fetches);
 
-// Starts the step and returns at once. Any number of runs may be under way. The feeds may be destroyed afterwards, but
-// not written to before the run is done.
+// Starts a run of the step and returns at once. Any number of runs may be under way. You may destroy the feeds as soon
+// as this returns, but must not write to them until the run is done.
 //
-// `done` may be NULL. Otherwise it is called once, when the run is done, unless that is destroyed first. It runs on a
-// thread of the library's or before this returns, and holds up the client's other runs. It may read and destroy its
-// run and start others, but must not wait for another run or destroy the client.
+// `done` may be NULL. Otherwise it is called once when the run is done, unless the run is destroyed first. It is called
+// on one of the library's threads, or on the calling thread before this function returns. The client's other runs
+// cannot finish while it is running. It may read and destroy its own run and start new ones, but it must not wait for
+// another run or destroy the client.
 tryst_status_t tryst_step_start(tryst_step_t *step, tryst_array_t *const *feeds, int64_t timeout_ms,
                                 void (*done)(tryst_run_t *run, void *context), void *context, tryst_run_t **out_run);
 
-// Ends the run on every task, with CANCELLED, unless it is done already. It does not wait.
+// Ends the run on every task with CANCELLED, unless it is done already. This does not wait for the run to end.
 void tryst_run_cancel(tryst_run_t *run);
+
 bool tryst_run_is_done(tryst_run_t *run);
 
-// Waits until the run is done, and gives its status. `out_fetches` may be NULL; only one call gets the arrays.
+// Waits until the run is done, and returns its status. `out_fetches` may be NULL. The first call that passes
+// `out_fetches` gets the arrays, and later calls get NULLs.
 tryst_status_t tryst_run_wait(tryst_run_t *run, tryst_array_t **out_fetches);
 
-// Waits likewise, and gives what happened on all tasks, in the JSON format that ui.perfetto.dev opens.
+// Waits until the run is done, and gives a trace of all its tasks in the JSON format that ui.perfetto.dev opens. Free
+// the trace with tryst_free.
 tryst_status_t tryst_run_trace(tryst_run_t *run, char **out_json);
 
-// Cancels it too. Afterwards its `done` is not running on another thread.
+// Cancels the run if it is not done, and frees it. Once this returns, the run's `done` callback is not running on any
+// other thread.
 void tryst_run_destroy(tryst_run_t *run);
 
 // ---- Jobs: graphs that a master runs to their end, with no client connected. docs/jobs.md is their manual.
 
-// What a master has said of a job at one moment.
+// A snapshot of a job, as the master described it at one moment.
 typedef struct tryst_job tryst_job_t;
 
 typedef enum {
@@ -245,38 +281,44 @@ typedef enum {
   TRYST_JOB_CANCELLED = 5
 } tryst_job_state_t;
 
-// There is one array for each feed. Options: init, step, report and fetch, which may repeat; steps, timeout, name,
-// request-id, checkpoint, checkpoint-every, checkpoint-keep, resume, retries. With no init, step or fetch, the results
-// are the outputs of the graph's signature. `timeout_ms` limits this call, and the option the job.
+// Submits a job. `values` has one array for each name in `feeds`. Options: init, step, report and fetch, which may
+// repeat; and steps, timeout, name, request-id, checkpoint, checkpoint-every, checkpoint-keep, resume and retries. If
+// there is no init, step or fetch, the job's results are the outputs of the graph's signature. `timeout_ms` limits only
+// this call, whereas the option timeout limits the job.
 tryst_status_t tryst_job_submit(tryst_client_t *client, const tryst_graph_t *graph, tryst_list_t feeds,
                                 tryst_array_t *const *values, tryst_list_t options, int64_t timeout_ms,
                                 tryst_job_t **out_job);
 
-// Option: results, which brings the results' values along.
+// Gives a snapshot of the job with this id. Option: results, which includes the values of the job's results.
 tryst_status_t tryst_job_get(tryst_client_t *client, const char *id, tryst_list_t options, int64_t timeout_ms,
                              tryst_job_t **out_job);
 
-// Borrows the job, and returns whether to go on.
+// A callback that is shown a job. The snapshot is valid only during the call. It returns true to continue, or false to
+// stop.
 typedef bool tryst_job_fn(void *context, const tryst_job_t *job);
 
-// Visits the master's jobs, newest first. Option: state, such as "state=running".
+// Calls `visit` for each of the master's jobs, newest first. Option: state, such as "state=running", which lists only
+// the jobs in that state.
 tryst_status_t tryst_job_list(tryst_client_t *client, tryst_list_t options, tryst_job_fn *visit, void *context,
                               int64_t timeout_ms);
 
-// Gives the job once it has ended in any way, with its results' values. Until then it shows it to `on_news`, which may
-// be NULL, at once and as it changes; if that says to stop, the call fails with CANCELLED. The job goes on regardless.
-// Option: reconnect-timeout, for how long to look for a master that has been lost; the default is 5m.
+// Waits until the job has succeeded, failed or been cancelled, and gives a snapshot with the values of its results.
+// `on_news` may be NULL. Otherwise it is called at once, and again as the job changes. If it returns false, this call
+// fails with CANCELLED, but the job keeps running. Option: reconnect-timeout, which is how long to try to reach a
+// master that has been lost. Its default is 5m.
 tryst_status_t tryst_job_wait(tryst_client_t *client, const char *id, tryst_list_t options, tryst_job_fn *on_news,
                               void *context, int64_t timeout_ms, tryst_job_t **out_job);
 
-// Cancelling leaves a job that has ended as it is, and only such a job can be deleted. `out_job` may be NULL.
+// Cancels a job. A job that has ended already stays as it is. `out_job` may be NULL.
 tryst_status_t tryst_job_cancel(tryst_client_t *client, const char *id, int64_t timeout_ms, tryst_job_t **out_job);
+
+// Deletes a job from the master. Only a job that has ended can be deleted. `out_job` may be NULL.
 tryst_status_t tryst_job_delete(tryst_client_t *client, const char *id, int64_t timeout_ms, tryst_job_t **out_job);
 
-// Frees this description. The master's job stays.
+// Frees the snapshot. The job on the master is not affected.
 void tryst_job_destroy(tryst_job_t *job);
 
-// The texts last as long as the description.
+// The fields of a snapshot. A returned string is valid as long as the snapshot.
 const char *tryst_job_id(const tryst_job_t *job);
 const char *tryst_job_name(const tryst_job_t *job);
 tryst_job_state_t tryst_job_state(const tryst_job_t *job);
@@ -284,81 +326,95 @@ int64_t tryst_job_steps_done(const tryst_job_t *job);
 int64_t tryst_job_steps(const tryst_job_t *job);
 double tryst_job_steps_per_second(const tryst_job_t *job);
 
-// The latest value of a scalar that the job reports. NaN if there is none.
+// Returns the latest value of a scalar that the job reports, or NaN if there is none.
 double tryst_job_report(const tryst_job_t *job, const char *name);
 
-// A new status that says why the job failed or was cancelled, or why it is starting again. Otherwise NULL.
+// Returns a new status that says why the job failed, was cancelled or is being retried. Returns NULL for any other job.
 tryst_status_t tryst_job_error(const tryst_job_t *job);
 
-// `name` is one of the job's fetches.
+// Gives the value of one of the job's fetches. The snapshot must have the values of the results.
 tryst_status_t tryst_job_result(const tryst_job_t *job, const char *name, tryst_array_t **out_array);
 
-// One line with all the fields of tryst.v1.Job.
+// Gives all the fields of tryst.v1.Job as one line of JSON. Free it with tryst_free.
 tryst_status_t tryst_job_format_json(const tryst_job_t *job, char **out_json);
 
 // ---- Eager execution
 //
 // A context runs single ops and functions on its devices: the CPU of this process, "/job:localhost", and those of a
 // cluster. A handle stands for a tensor that stays on its device. Destroy handles before their context. Threads may
-// call any of these at once, but for those that destroy.
+// call the functions of this section at the same time, except for the destroy functions.
 //
-// A device's name may be partial, such as "/job:ps", or NULL for the local one.
+// A device's name may be partial, such as "/job:ps", or NULL for the local device.
 
 typedef struct tryst_context tryst_context_t;
 typedef struct tryst_handle tryst_handle_t;
 
-// Options, with the default first:
+// Makes a context. In these options, the first value is the default:
 //   placement       silent, explicit, warn or silent-for-int32: whether an input on another device is copied
-//   mirroring       none or all: whether such a copy is kept for as long as its handle
+//   mirroring       none or all: whether such a copy is kept until its handle is destroyed
 //   execution       sync or async
 //   soft-placement  on or off: whether an op for a device that does not exist runs on another
 //   log-placement   off or on
-// Also cluster, listen, http, allow-user, insecure, keep-alive, the TLS flags, and the server flags for the local
-// device, which listens only if there is a cluster.
+// The other options are cluster, listen, http, allow-user, insecure, keep-alive, the TLS flags and the server flags.
+// The server flags apply to the local device, which listens on a port only if there is a cluster.
 tryst_status_t tryst_context_create(tryst_list_t options, int64_t timeout_ms, tryst_context_t **out_context);
 
 // Cancels the ops that have not ended, and frees what the tasks keep for the context.
 void tryst_context_destroy(tryst_context_t *context);
 
-// The full names. They last as long as the context.
+// Returns the full names of the context's devices. The list is valid as long as the context.
 tryst_list_t tryst_context_devices(const tryst_context_t *context);
 
-// Overrides placement and mirroring for the calling thread. One that is not given is the context's again.
+// Overrides the options placement and mirroring for the calling thread. An option that is not given goes back to the
+// context's value.
 tryst_status_t tryst_context_set_thread_options(tryst_context_t *context, tryst_list_t options);
 
 // Makes all the graph's functions known to the context and its tasks.
 tryst_status_t tryst_context_add_functions(tryst_context_t *context, const tryst_graph_t *graph, int64_t timeout_ms);
 
-// Runs an op or a function, with `attrs` as for tryst_graph_add. An op that takes a resource runs on that resource's
-// device. `output_count` must be the number of outputs that it has.
+// Runs an op or a function. `attrs` have the same form as in tryst_graph_add. An op that takes a resource runs on that
+// resource's device. `output_count` must be the number of outputs of the op.
 //
-// In an asynchronous context, this and the next two only check their arguments and return. The work is done in the
-// order of the calls, within the timeout, and its handles then become ready or carry its error.
+// In an asynchronous context, tryst_context_execute, tryst_handle_create and tryst_handle_copy only check their
+// arguments, queue the work and return. The work is done in the order of the calls, and within the timeout. Its handles
+// then become ready, and carry its error if it failed.
 tryst_status_t tryst_context_execute(tryst_context_t *context, const char *op, tryst_handle_t *const *inputs,
                                      size_t input_count, tryst_list_t attrs, const char *device, int64_t timeout_ms,
                                      tryst_handle_t **out_outputs, size_t output_count);
+
+// Makes a handle for the value on a device.
 tryst_status_t tryst_handle_create(tryst_context_t *context, const tryst_array_t *value, const char *device,
                                    int64_t timeout_ms, tryst_handle_t **out_handle);
+
+// Makes a handle for a copy of the tensor on a device.
 tryst_status_t tryst_handle_copy(tryst_handle_t *handle, const char *device, int64_t timeout_ms,
                                  tryst_handle_t **out_copy);
 
-// Waits for the asynchronous work so far, and gives and clears the first error since the last wait. Once an op without
-// outputs has failed, all later work fails too until this is called.
+// Waits for all asynchronous work that has been queued so far. Returns the first error since the last wait, and clears
+// it. After an op without outputs has failed, all later work fails too until this function is called.
 tryst_status_t tryst_context_wait(tryst_context_t *context, int64_t timeout_ms);
 
-// The tensor lasts until the ops that use it have ended.
+// Frees the handle. Its tensor is kept until the ops that use it have ended.
 void tryst_handle_destroy(tryst_handle_t *handle);
 
 bool tryst_handle_is_ready(const tryst_handle_t *handle);
 
-// These wait until the handle is ready, and give the error that it carries.
+// Waits until the handle is ready, and returns the error that it carries, if any.
 tryst_status_t tryst_handle_wait(const tryst_handle_t *handle, int64_t timeout_ms);
+
+// Waits like tryst_handle_wait, and then gives the tensor's value as an array.
 tryst_status_t tryst_handle_read(const tryst_handle_t *handle, int64_t timeout_ms, tryst_array_t **out_array);
 
-// But for the dtype, these are NULL or -1 unless the handle is ready and carries no error.
+// The dtype is known even before the handle is ready.
 tryst_dtype_t tryst_handle_dtype(const tryst_handle_t *handle);
+
+// Returns NULL unless the handle is ready and carries no error.
 const char *tryst_handle_device(const tryst_handle_t *handle);
+
+// Returns -1 unless the handle is ready and carries no error.
 int tryst_handle_rank(const tryst_handle_t *handle);
+
+// Returns NULL unless the handle is ready and carries no error.
 const int64_t *tryst_handle_dims(const tryst_handle_t *handle);
 
 #ifdef __cplusplus

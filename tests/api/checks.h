@@ -13,7 +13,7 @@ static inline tryst_array_t *array_of(tryst_dtype_t dtype, const char *literal) 
   return array;
 }
 
-// Consumes `array`.
+// Checks that the array prints as `literal`, and destroys it.
 static inline void assert_array(tryst_array_t *array, const char *literal) {
   assert_non_null(array);
   TR_AUTO_FREE char *text = NULL;

@@ -19,7 +19,7 @@ static tr_server_t *start_server(const char *address, const char *task) {
   return server;
 }
 
-// Whatever the inputs have left behind must let the servers stop, and must go with them.
+// The servers must be able to stop whatever state the inputs have left, and must free that state.
 static void stop(void) {
   tr_channel_destroy(channel);
   tr_server_destroy(worker);
@@ -34,7 +34,7 @@ void fuzz_cluster_start(void) {
   atexit(stop);
 }
 
-// protobuf-c writes the value of an unknown field as it is, so the bytes can ride behind one.
+// protobuf-c writes the value of an unknown field as it is, so one can carry arbitrary bytes.
 tr_status_t fuzz_call(const char *path, tr_str_t request, int64_t timeout,
                       const ProtobufCMessageDescriptor *response_type, tr_arena_t *arena, void *out_response) {
   enum { UNUSED_NUMBER = 2000 };

@@ -4,15 +4,15 @@
 #include "base/clock.h"
 #include "rpc/grpc/channel.h"
 
-#define FUZZ_PATIENCE (60 * TR_SECOND)
-#define FUZZ_CALL_TIME (30 * TR_MILLISECOND)  // For a call that may well wait for good.
+#define FUZZ_PATIENCE (60 * TR_SECOND)        // For a call that must finish.
+#define FUZZ_CALL_TIME (30 * TR_MILLISECOND)  // For a call that may block for ever.
 
-// The sandbox leads these names to the servers, so inputs that hold them stay good from one run to the next.
+// The sandbox maps these fixed addresses to the servers' ports, so inputs that contain them stay valid across runs.
 #define FUZZ_PS "ps:1"
 #define FUZZ_WORKER "worker:1"
 #define FUZZ_CLUSTER_SPEC "ps=" FUZZ_PS ";worker=" FUZZ_WORKER
 
-// Does nothing after the first time.
+// Starts the servers. Later calls do nothing.
 void fuzz_cluster_start(void);
 
 // Starts the cluster, and calls the worker with a request that need not be well-formed. `out_response` is optional.

@@ -4,9 +4,9 @@
 #include "base/buf.h"
 #include "graph/op.h"
 
-// Between them they have every kind of control flow, and all run without an error. The list ends with NULL.
+// Graphs that together have every kind of control flow, and that all run without an error. The list ends with NULL.
 extern const char *const fuzz_example_graphs[];
-enum { FUZZ_FLAT_GRAPH_COUNT = 2 };  // The first ones need no lowering.
+enum { FUZZ_FLAT_GRAPH_COUNT = 2 };  // This many graphs at the start of the list need no lowering.
 
 // Appends a graph that runs the op once. Its attrs and inputs are small and suit the signature, and are otherwise
 // random.

@@ -14,8 +14,8 @@
 
 typedef struct {
   const char *graph;
-  tr_str_t example;   // Bytes that it takes, or else
-  const char *maker;  // a graph that makes some.
+  tr_str_t example;   // Valid bytes to start from, unless there is a `maker`.
+  const char *maker;  // A graph that makes valid bytes.
 } reader_t;
 
 #define SCALAR "input = Const() value=string:''\n"

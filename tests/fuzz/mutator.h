@@ -3,9 +3,9 @@
 
 #include "proto/message.h"
 
-// As LLVMFuzzerMutate: changes `size` bytes in place, and returns their new number.
+// Works like LLVMFuzzerMutate: it changes `size` bytes in place, and returns the new size.
 typedef size_t fuzz_byte_mutator_fn(uint8_t *bytes, size_t size, size_t capacity);
 
-// The message lives in `arena`.
+// Changes `message`, which must live in `arena`.
 void fuzz_mutate_message(ProtobufCMessage *message, tr_arena_t *arena, uint64_t seed,
                          fuzz_byte_mutator_fn *mutate_bytes);

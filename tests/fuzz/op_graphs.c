@@ -1,8 +1,8 @@
 #include "tests/fuzz/graph_seeds.h"
 #include "tests/support/support.h"
 
-// What makes a handle, a reference or a variant for the ops that have a word in their name. The first that fits is
-// used.
+// A node that makes a handle, a reference or a variant for the ops whose name contains a given word. The first entry
+// that fits is used.
 typedef struct {
   const char *word;
   tr_dtype_t dtype;  // Of a reference, if it is neither a resource nor a variant.
@@ -136,7 +136,7 @@ static void write_attr_item(writer_t *writer, int32_t index) {
   }
 }
 
-// Those that say what the inputs are, and numbers for the mutator to change, are given even if they have a default.
+// Attrs that describe the inputs, and numbers that the mutator can change, are written even if they have a default.
 static void write_attrs(writer_t *writer) {
   for (int32_t i = 0; i < writer->op->attrs.count; i++) {
     const tr_attr_def_t *attr = &writer->op->attrs.items[i];

@@ -3,7 +3,7 @@
 
 #include "graph/graph.h"
 
-// The bits of a graph's obsolete `version` say how it is run.
+// These bits of a GraphDef's obsolete `version` field choose how the graph is run.
 enum { FUZZ_OPTIMIZED = 1, FUZZ_COST_MODEL = 2 };
 
 const tr_ops_t *fuzz_ops(void);

@@ -1,14 +1,14 @@
-// What keeps fuzzed inputs in bounds. Files lie in one temporary folder, and memory is limited. The linker's --wrap
-// sees to it that only the targets' own servers are dialled, and that every checksum matches.
+// Keeps fuzzed inputs from doing harm. Files lie in one temporary folder, and memory is limited. Functions that are
+// replaced with the linker's --wrap let only the targets' own servers be dialled, and make every checksum match.
 #pragma once
 
 #include "base/buf.h"
 #include "device/device.h"
 
-// Makes the folder and goes there. It is removed at exit.
+// Makes the temporary folder the working directory. It is removed at exit.
 void fuzz_sandbox_enter(void);
 
-// A device with these uses no other folder. It has little memory, so that its kernels are quick.
+// Returns options for a device that may use only the temporary folder. It has little memory, so its kernels are quick.
 tr_device_options_t fuzz_device_options(void);
 
 // Makes dialling `name` lead to a port on loopback. Dialling any other name fails at once.

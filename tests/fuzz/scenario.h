@@ -1,25 +1,27 @@
-// Fuzzes a service through a series of calls that belong together. An input takes the place of one call's request, and
-// its variant says which. So it meets what the calls before it have set up, and those after it use what it has made.
+// Fuzzes a service through a series of calls that belong together. An input replaces the request of one call, and its
+// variant chooses the call. So the input meets the state that earlier calls have set up, and later calls use what it
+// has made.
 #pragma once
 
 #include "tests/fuzz/target.h"
 
-// A series ends with a zeroed one. The fields `step_id` and `context_id` get numbers that are new for each input.
+// One call of a series, which ends with a zeroed call. Request fields named `step_id` and `context_id` get new numbers
+// for each input.
 typedef struct {
   const char *path;
   const ProtobufCMessageDescriptor *type;
-  const char *text;   // The request.
+  const char *text;   // The request in text format.
   const char *graph;  // Optional: text for test_graph_def. It goes in the first GraphDef field that the request has.
-  const char *gives;  // Optional: the later requests' field for the handle that is the response's first field.
-  bool may_fail;      // Even as it is.
+  const char *gives;  // Optional: the field of later requests that gets the handle in this response's first field.
+  bool may_fail;      // The call may fail even with its unchanged request.
 } fuzz_call_t;
 
 const fuzz_call_t *fuzz_scenario_call(const fuzz_call_t *calls, uint8_t variant);
 
-// Gives the first failure, after it has made all the calls.
+// Makes all the calls, and returns the first failure.
 tr_status_t fuzz_scenario_run(const fuzz_call_t *calls, tr_str_t input);
 
 void fuzz_scenario_seed(const fuzz_call_t *calls, fuzz_seeds_t *seeds);
 
-// Adds a seed for the call with that number, with another graph.
+// Adds a seed for the call at position `number`, with `graph` in place of the call's own graph.
 void fuzz_scenario_seed_graph(const fuzz_call_t *calls, int number, const char *graph, fuzz_seeds_t *seeds);

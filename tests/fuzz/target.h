@@ -1,4 +1,4 @@
-// A fuzz target gives arbitrary bytes to one parser. Any status is fine; a crash, a hang, a leak or a broken promise is
+// A fuzz target gives arbitrary bytes to one parser. Any status is fine; a crash, a hang, a leak or a failed check is
 // a finding.
 #pragma once
 
@@ -17,13 +17,13 @@ typedef struct {
   // Optional: the type of an input that is a message, which is then mutated field by field.
   const ProtobufCMessageDescriptor *(*type_of)(uint8_t variant);
   bool has_variants;      // The first byte of an input says what is done with the rest.
-  bool has_random_seeds;  // They are many, and some are refused.
+  bool has_random_seeds;  // The target has many random seeds, and may refuse some of them.
 } fuzz_target_t;
 
-// Ends with NULL.
+// All targets. The list ends with NULL.
 extern const fuzz_target_t *const fuzz_targets[];
 
-// Takes the first byte off an input, as a number below `count`.
+// Removes the first byte of an input, and returns it as a number below `count`.
 size_t fuzz_take_variant(tr_str_t *input, size_t count);
 
 enum { FUZZ_NO_VARIANT = -1 };
