@@ -72,9 +72,11 @@ static tr_status_t append_targets(draft_t *draft, const char *flag, char **nodes
 // What a saved model needs comes first.
 static tr_status_t add_targets(draft_t *draft) {
   Tryst__V1__JobSpec *spec = &draft->spec;
-  spec->init = TR_ARENA_NEW(&draft->arena, char *, draft->graph->setup.count + draft->arguments.given_count);
+  spec->init =
+      TR_ARENA_NEW(&draft->arena, char *, draft->graph->model.setup_nodes.count + draft->arguments.given_count);
   spec->step = TR_ARENA_NEW(&draft->arena, char *, draft->arguments.given_count);
-  for (int i = 0; i < draft->graph->setup.count; i++) spec->init[spec->n_init++] = (char *)draft->graph->setup.items[i];
+  for (int i = 0; i < draft->graph->model.setup_nodes.count; i++)
+    spec->init[spec->n_init++] = (char *)draft->graph->model.setup_nodes.items[i];
   TR_TRY(append_targets(draft, "init", spec->init, &spec->n_init));
   return append_targets(draft, "step", spec->step, &spec->n_step);
 }
@@ -142,7 +144,7 @@ static tr_status_t fill_in_spec(void *context) {
   const tr_arguments_t *arguments = &draft->arguments;
   Tryst__V1__JobSpec *spec = &draft->spec;
   spec->graph_form_case = TRYST__V1__JOB_SPEC__GRAPH_FORM_GRAPH;
-  spec->graph = draft->graph->def;
+  spec->graph = draft->graph->model.def;
   if (tr_flag(arguments, "name")) spec->name = (char *)tr_flag(arguments, "name");
   int64_t timeout = 0;
   TR_TRY(tr_flag_duration(arguments, "timeout", &timeout));

@@ -13,6 +13,7 @@ cc_library(
     deps = [
         "//api",
         "//graph:cluster",
+        "//io/files",
         "//kernels",
         "//kernels/plugin",
         "//server",

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "api/files.h"
+#include "io/files/user_files.h"
 
 tr_status_t tr_results_from_flags(const tr_arguments_t *arguments, tr_arena_t *arena, tr_results_t *out_results) {
   TR_TRY(tr_flag_pairs(arguments, "fetch", arena, &out_results->names, &out_results->paths));

@@ -2,7 +2,6 @@
 #include <signal.h>
 
 #include "api/array.h"
-#include "api/files.h"
 #include "api/graph.h"
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -11,6 +10,7 @@
 #include "cli/progress.h"
 #include "cli/serve.h"
 #include "cli/signals.h"
+#include "io/files/user_files.h"
 #include "server/security.h"
 
 typedef struct {

@@ -192,7 +192,7 @@ static tr_status_t open_session(tr_chain_t *runner) {
   tr_unlock(&ticket->jobs->mutex);
   TR_TRY(status);
   TR_TRY(tr_job_spec_complete(spec));
-  TR_TRY(tr_job_session_init(plan, runner->master, info, spec));
+  TR_TRY(tr_job_session_init(plan, runner->master, runner->device, info, spec));
   if (!tr_cancel_watch(&ticket->cancel, &attempt->end_of_job, leave_exchanges))
     return tr_cancel_reason(&ticket->cancel);
   plan->folder.files.cancel = &ticket->cancel;
@@ -205,8 +205,11 @@ tr_status_t tr_attempt_start(tr_live_job_t *ticket, int64_t pause) {
   if (!attempt) return tr_out_of_memory();
   attempt->ticket = tr_live_job_retain(ticket);
   attempt->saver.plan = &attempt->plan;
-  attempt->saver.runner = (tr_chain_t){
-      .master = ticket->jobs->master, .cancel = &ticket->cancel, .deadline = ticket->deadline, .fail = fail};
+  attempt->saver.runner = (tr_chain_t){.master = ticket->jobs->master,
+                                       .device = ticket->jobs->options.device,
+                                       .cancel = &ticket->cancel,
+                                       .deadline = ticket->deadline,
+                                       .fail = fail};
   tr_chain_pause(&attempt->saver.runner, pause, open_session);
   return TR_OK;
 }

@@ -38,7 +38,7 @@ static void submit(tr_chain_t *runner, tr_streams_t *streams) {
 
 static void go_to_blocking_stream(tr_chain_t *runner) {
   runner->is_brief = false;
-  submit(runner, runner->master->options.device->env->blocking_streams);
+  submit(runner, runner->device->env->blocking_streams);
 }
 
 static void proceed(tr_work_t *work) {
@@ -63,7 +63,7 @@ void tr_chain_continue(tr_chain_t *runner, tr_stage_fn *stage) {
 
 static void wake(tr_work_t *work) {
   tr_chain_t *runner = TR_CONTAINER_OF(work, tr_chain_t, work);
-  tr_timer_stop(runner->master->options.device->env->timers, &runner->timer);
+  tr_timer_stop(runner->device->env->timers, &runner->timer);
   tr_cancel_unwatch(runner->cancel, &runner->watch);
   proceed(work);
 }
@@ -73,8 +73,7 @@ enum { PAUSE_IS_SET_UP = 1, PAUSE_IS_OVER = 2 };
 
 static void note_pause(tr_chain_t *runner, int event) {
   int before = atomic_fetch_or(&runner->pause_events, event);
-  if (before && !(before & event))
-    tr_streams_submit(runner->master->options.device->env->blocking_streams, &runner->work);
+  if (before && !(before & event)) tr_streams_submit(runner->device->env->blocking_streams, &runner->work);
 }
 
 static void on_timer(tr_timer_t *timer) { note_pause(TR_CONTAINER_OF(timer, tr_chain_t, timer), PAUSE_IS_OVER); }
@@ -86,18 +85,18 @@ void tr_chain_pause(tr_chain_t *runner, int64_t duration, tr_stage_fn *stage) {
   runner->work.run = wake;
   runner->pause_events = 0;
   if (!tr_cancel_watch(runner->cancel, &runner->watch, on_cancel)) note_pause(runner, PAUSE_IS_OVER);
-  tr_timer_start(runner->master->options.device->env->timers, &runner->timer, tr_deadline_after(duration, 1), on_timer);
+  tr_timer_start(runner->device->env->timers, &runner->timer, tr_deadline_after(duration, 1), on_timer);
   note_pause(runner, PAUSE_IS_SET_UP);
 }
 
 static void hand_over(tr_work_t *work) {
   tr_chain_t *runner = TR_CONTAINER_OF(work, tr_chain_t, work);
-  submit(runner, runner->master->options.device->streams);
+  submit(runner, runner->device->streams);
 }
 
 // Steps that the master's own task does alone never wait, so a chain of them would keep its thread for good.
 static bool must_yield(tr_chain_t *runner) {
-  if (runner->master->options.own_task < 0) return false;
+  if (!tr_master_own_task(runner->master)) return false;
   int64_t now = tr_now();
   if (now < runner->slice_end) return false;
   runner->slice_end = now + TIME_SLICE;
@@ -128,7 +127,7 @@ static void on_turn_done(tr_run_call_t *turn, tr_status_t status, const tr_step_
 
 static tr_status_t run(tr_chain_t *runner, tr_prepared_graph_t *program, const tr_tensor_t *feeds, tr_stage_fn *stage,
                        bool is_brief) {
-  const tr_signature_t *signature = &program->spec.signature;
+  const tr_signature_t *signature = tr_prepared_graph_signature(program);
   release_tensors(runner);
   for (int32_t i = 0; i < signature->feeds.count; i++) {
     tr_feed_t *feed = tr_buf_extend(&runner->feeds, sizeof *feed);
@@ -137,7 +136,7 @@ static tr_status_t run(tr_chain_t *runner, tr_prepared_graph_t *program, const t
     tr_tensor_share(&feeds[i], &feed->value);
   }
   TR_AUTO_STEP *step = NULL;
-  TR_TRY(tr_step_create(program, &step));
+  TR_TRY(tr_master_create_step(runner->master, program, &step));
   runner->stage = stage;
   runner->is_brief = is_brief;
   runner->turn = (tr_run_call_t){.feeds = (tr_feed_t *)runner->feeds.data,

@@ -1,6 +1,8 @@
 // Takes one job through a chain of stages, with runs of programs between them. No thread waits for a run.
 #pragma once
 
+#include "device/device.h"
+#include "master/master.h"
 #include "master/step.h"
 
 typedef struct tr_runner tr_chain_t;
@@ -11,6 +13,7 @@ typedef tr_status_t tr_stage_fn(tr_chain_t *runner);
 // Start from a zeroed one with the first four fields set.
 struct tr_runner {
   tr_master_t *master;
+  tr_device_t *device;
   tr_cancel_t *cancel;
   int64_t deadline;
   void (*fail)(tr_chain_t *runner, tr_status_t status);  // Ends the chain, on a blocking stream. Consumes `status`.

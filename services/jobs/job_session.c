@@ -1,9 +1,9 @@
 #include "services/jobs/job_session.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 #include "graph/graph_def.h"
+#include "graph/passes/place.h"
 #include "graph/placeholder.h"
 #include "proto/text_format.h"
 #include "services/jobs/preflight.h"
@@ -16,7 +16,7 @@ enum { EVICTED_ATTEMPTS = 8 };  // The attempts just before may not have got thr
 
 typedef struct {
   tr_job_session_t *plan;
-  tr_master_t *master;
+  tr_device_t *device;
   tr_attempt_info_t attempt;
   tr_arena_t scratch;  // For the graph's message.
   Tensorflow__GraphDef graph;
@@ -62,9 +62,10 @@ static tr_status_t open_session(planner_t *planner) {
   request.graph_def = &planner->graph;
   request.config = &config;
   int32_t number = planner->attempt.number;
-  if (number == TR_ONLY_A_CHECK) return tr_session_open(planner->master, &request, &plan->session);
-  TR_TRY(tr_session_open_with_id(planner->master, &request, session_id(planner, number), &plan->session));
-  snprintf(plan->session->job, sizeof plan->session->job, "%s", planner->attempt.job);
+  if (number == TR_ONLY_A_CHECK)
+    return tr_master_open_session(plan->master, &request, (tr_session_options_t){0}, &plan->session);
+  tr_session_options_t options = {.id = session_id(planner, number), .job = planner->attempt.job};
+  TR_TRY(tr_master_open_session(plan->master, &request, options, &plan->session));
   for (int32_t earlier = TR_MAX(number - EVICTED_ATTEMPTS, 0); earlier < number; earlier++)
     tr_session_evict(plan->session, session_id(planner, earlier));
   return TR_OK;
@@ -74,11 +75,11 @@ static tr_status_t open_session(planner_t *planner) {
 static tr_status_t find_tensor(const tr_session_t *session, const char *name, const tr_node_t **out_node,
                                tr_dtype_t *out_dtype) {
   tr_endpoint_t tensor;
-  tensor.node = tr_index_get(&session->names, tr_tensor_name_split(name, &tensor.port));
+  tensor.node = tr_session_find_node(session, tr_tensor_name_split(name, &tensor.port));
   if (tensor.node < 0) return tr_error(TR_NOT_FOUND, "the graph has no such node");
-  const tr_node_t *node = *out_node = tr_graph_node(&session->graph, tensor.node);
+  const tr_node_t *node = *out_node = tr_graph_node(tr_session_graph(session), tensor.node);
   TR_REQUIRE(!node->op || tensor.port < node->output_count, "the node has %d outputs", node->output_count);
-  *out_dtype = tr_type_dtype(tr_graph_type(&session->graph, tensor));
+  *out_dtype = tr_type_dtype(tr_graph_type(tr_session_graph(session), tensor));
   return TR_OK;
 }
 
@@ -99,7 +100,7 @@ static tr_status_t read_feed(const planner_t *planner, const Tryst__V1__Feed *fe
   const tr_node_t *node = NULL;
   tr_dtype_t dtype = TR_NO_DTYPE;
   TR_TRY(find_tensor(planner->plan->session, feed->name, &node, &dtype));
-  TR_TRY(read_value(planner->master->options.device->memory, feed, dtype, out_value));
+  TR_TRY(read_value(planner->device->memory, feed, dtype, out_value));
   return tr_placeholder_check(tr_placeholder_shape(&planner->graph, node), out_value);
 }
 
@@ -168,7 +169,7 @@ static tr_status_t order_program(planner_t *planner, tr_job_phase_t phase, tr_na
 static tr_status_t order_at_homes(planner_t *planner, const char *op, bool was_open, tr_prepared_graph_t **slot,
                                   orders_t *orders) {
   tr_job_session_t *plan = planner->plan;
-  const tr_cluster_t *cluster = plan->session->placement.cluster;
+  const tr_cluster_t *cluster = tr_session_placement(plan->session)->cluster;
   tr_graph_t builder = {.arena = &plan->arena};
   Tensorflow__GraphDef graph = TENSORFLOW__GRAPH_DEF__INIT;
   graph.node = TR_ARENA_NEW(&plan->arena, Tensorflow__NodeDef *, cluster->tasks.count);
@@ -216,8 +217,8 @@ static tr_status_t add_programs(planner_t *planner) {
     const order_t *order = &orders.items[i];
     TR_PUSH(&plan->arena, &plan->programs, NULL);
     tr_prepared_graph_t **program = &plan->programs.items[i];
-    TR_TRY(tr_prepared_graph_find_or_create(plan->session, &(tr_prepared_graph_spec_t){.signature = order->signature},
-                                            program));
+    TR_TRY(tr_master_prepare_graph(plan->master, plan->session,
+                                   &(tr_prepared_graph_spec_t){.signature = order->signature}, program));
     if (order->slot) *order->slot = *program;
   }
   return TR_OK;
@@ -229,7 +230,7 @@ static tr_status_t make_plan(void *context) {
   TR_TRY(read_graph(planner));
   planner->needs_usage = plan->spec->checkpoint || tr_graph_def_has_global_transfers(&planner->graph);
   if (plan->spec->checkpoint) {
-    const tr_device_t *device = planner->master->options.device;
+    const tr_device_t *device = planner->device;
     plan->folder = (tr_checkpoint_folder_t){{device->allowed_folders, .memory = device->memory},
                                             plan->spec->checkpoint->folder,
                                             &plan->variables,
@@ -244,17 +245,18 @@ static tr_status_t make_plan(void *context) {
   return add_programs(planner);
 }
 
-tr_status_t tr_job_session_init(tr_job_session_t *plan, tr_master_t *master, tr_attempt_info_t attempt,
-                                const Tryst__V1__JobSpec *spec) {
+tr_status_t tr_job_session_init(tr_job_session_t *plan, tr_master_t *master, tr_device_t *device,
+                                tr_attempt_info_t attempt, const Tryst__V1__JobSpec *spec) {
   plan->spec = spec;
-  planner_t planner = {plan, master, .attempt = attempt};
+  plan->master = master;
+  planner_t planner = {plan, device, .attempt = attempt};
   tr_status_t status = tr_arena_guard(&plan->arena, make_plan, &planner);
   tr_arena_deinit(&planner.scratch);
   return status;
 }
 
 void tr_job_session_deinit(tr_job_session_t *plan) {
-  if (plan->session) tr_session_close(plan->session, tr_error(TR_CANCELLED, "the job has ended"));
+  if (plan->session) tr_master_close_session(plan->master, plan->session, tr_error(TR_CANCELLED, "the job has ended"));
   for (int32_t i = 0; i < plan->programs.count; i++) tr_prepared_graph_release(&plan->programs.items[i]);
   for (int32_t i = 0; i < plan->feed_names.count; i++) tr_tensor_release(&plan->feeds[i]);
   tr_session_release(&plan->session);

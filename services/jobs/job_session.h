@@ -10,6 +10,7 @@
 typedef struct {
   tr_arena_t arena;
   const Tryst__V1__JobSpec *spec;
+  tr_master_t *master;
   tr_session_t *session;
   tr_names_t feed_names;
   tr_tensor_t *feeds;
@@ -34,8 +35,8 @@ typedef struct {
 
 // The spec is complete, and outlives the plan. The programs may not be
 // ready yet. This may take long. Call tr_job_session_deinit whatever the result.
-tr_status_t tr_job_session_init(tr_job_session_t *plan, tr_master_t *master, tr_attempt_info_t attempt,
-                                const Tryst__V1__JobSpec *spec);
+tr_status_t tr_job_session_init(tr_job_session_t *plan, tr_master_t *master, tr_device_t *device,
+                                tr_attempt_info_t attempt, const Tryst__V1__JobSpec *spec);
 
 // Closes the session, which drops the job's variables.
 void tr_job_session_deinit(tr_job_session_t *plan);

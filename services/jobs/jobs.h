@@ -1,6 +1,7 @@
 // Serves tryst.v1.Jobs: keeps the jobs of one master, and runs them in sessions of that master. Thread-safe.
 #pragma once
 
+#include "device/device.h"
 #include "master/master.h"
 #include "proto/jobs.pb-c.h"
 

@@ -8,7 +8,7 @@
 #include "services/jobs/jobs.h"
 
 typedef struct {
-  char text[TR_JOB_ID_SIZE];
+  char text[13];
 } tr_job_id_t;
 
 typedef struct {

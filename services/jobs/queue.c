@@ -7,8 +7,8 @@
 #define MAX_PAUSE (10 * TR_SECOND)
 
 static const char *own_name(const tr_jobs_t *jobs) {
-  const tr_cluster_view_t *roster = &jobs->master->roster;
-  return roster->own_task < 0 ? "master" : tr_cluster_view_task(roster, roster->own_task)->name;
+  const tr_task_t *own = tr_master_own_task(jobs->master);
+  return own ? own->name : "master";
 }
 
 // Consumes `status`.

@@ -50,8 +50,8 @@ static tr_status_t run(tr_saver_t *saver, tr_signature_t signature, const tr_ten
     return TR_OK;
   }
   TR_AUTO_PREPARED_GRAPH *program = NULL;
-  TR_TRY(tr_prepared_graph_find_or_create(saver->plan->session, &(tr_prepared_graph_spec_t){.signature = signature},
-                                          &program));
+  TR_TRY(tr_master_prepare_graph(saver->plan->master, saver->plan->session,
+                                 &(tr_prepared_graph_spec_t){.signature = signature}, &program));
   return tr_chain_run(&saver->runner, program, feeds, next);
 }
 

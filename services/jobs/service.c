@@ -77,8 +77,8 @@ tr_status_t tr_jobs_add_service(tr_jobs_t *jobs, tr_listener_t *listener) {
       {TR_JOBS_METHOD("Delete"), serve_delete, .may_take_long = true},
       {0},
   };
-  jobs->service = jobs->master->service;
-  jobs->service.owner = jobs;
+  jobs->service = (tr_service_t){jobs, jobs->options.device->env->blocking_streams,
+                                 tr_master_limits(jobs->master).max_request_size};
   TR_TRY(tr_service_add_methods(&jobs->service, listener, methods));
   return tr_listener_add_server_stream(listener, TR_JOBS_METHOD("Watch"), tr_serve_watch, jobs);
 }

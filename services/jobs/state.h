@@ -1,7 +1,7 @@
 // What the files of the job service share.
 #pragma once
 
-#include "master/state.h"
+#include "rpc/grpc/service.h"
 #include "services/jobs/live_job.h"
 #include "services/jobs/store.h"
 
@@ -24,7 +24,7 @@ struct tr_jobs {
   bool is_stopping;
 };
 
-static inline tr_device_t *tr_jobs_device(const tr_jobs_t *jobs) { return jobs->master->options.device; }
+static inline tr_device_t *tr_jobs_device(const tr_jobs_t *jobs) { return jobs->options.device; }
 
 // Fails if the service is stopping, and makes sure that there is a store.
 tr_status_t tr_jobs_enter_locked(tr_jobs_t *jobs);

@@ -4,7 +4,8 @@
 #include "graph/graph_def.h"
 #include "graph/passes/function.h"
 #include "graph/passes/lower.h"
-#include "kernels/exchange/home.h"
+#include "graph/passes/place.h"
+#include "rendezvous/global/transfer_ends.h"
 
 static bool has_global_transfers(Tensorflow__NodeDef *const *nodes, size_t count) {
   for (size_t i = 0; i < count; i++) {
@@ -32,14 +33,14 @@ typedef struct {
 } survey_t;
 
 static tr_status_t note_home(survey_t *survey, const tr_node_t *node, int32_t task) {
-  const tr_cluster_t *cluster = survey->session->placement.cluster;
+  const tr_cluster_t *cluster = tr_session_placement(survey->session)->cluster;
   TR_CLEANUP(tr_transfer_ends_deinit) tr_transfer_ends_t ends = {0};
   bool **is_home = &survey->usage->is_home;
   if (!*is_home) *is_home = TR_ARENA_NEW(&survey->usage->arena, bool, cluster->tasks.count);
   TR_TRY(tr_transfer_ends_init(&ends, node));
   int32_t home = tr_transfer_find_home(&ends, cluster, task);
-  TR_REQUIRE(survey->session->placement.is_visible[home], "'%s' has its home at %s, which the device filters hide",
-             node->name, cluster->tasks.items[home].name);
+  TR_REQUIRE(tr_session_placement(survey->session)->is_visible[home],
+             "'%s' has its home at %s, which the device filters hide", node->name, cluster->tasks.items[home].name);
   (*is_home)[home] = true;
   return TR_OK;
 }
@@ -207,7 +208,7 @@ static tr_status_t take_survey(void *context) {
   TR_TRY(tr_session_extract(session, survey->signature, &survey->scratch, graph));
   bool has_new_nodes;
   TR_TRY(tr_graph_lower(graph, &has_new_nodes));
-  if (has_new_nodes) TR_TRY(tr_graph_place_lowered(graph, &session->placement));
+  if (has_new_nodes) TR_TRY(tr_graph_place_lowered(graph, tr_session_placement(session)));
   tr_graph_mark_collectives(graph);
   TR_TRY(survey_nodes(survey));
   TR_TRY(survey_functions(survey, true));

@@ -157,7 +157,7 @@ static tr_status_t begin(submission_t *submission) {
   if (earlier) return tr_error(TR_ABORTED, "job %s, which had this request_id, has just been deleted", earlier->id);
   TR_TRY(tr_job_spec_complete(message->spec));
   TR_TRY(tr_arena_guard(&submission->arena, describe_job, submission));
-  TR_TRY(tr_job_session_init(&submission->plan, submission->jobs->master,
+  TR_TRY(tr_job_session_init(&submission->plan, submission->jobs->master, submission->jobs->options.device,
                              (tr_attempt_info_t){submission->job->id, .number = TR_ONLY_A_CHECK}, message->spec));
   return message->spec->checkpoint ? tr_status_annotate(check_folder(submission), "checkpoint") : TR_OK;
 }
