@@ -7,21 +7,8 @@
 
 struct tryst_graph {
   tr_ops_t ops;
-  union {
-    tr_model_t model;
-    struct {  // The former names of the model's fields, until their users have moved.
-      tr_arena_t arena;
-      tr_library_t library;
-      Tensorflow__GraphDef *def;
-      TR_VECTOR(const char *) setup;
-    };
-  };
+  tr_model_t model;
 };
-
-// The former names of the model's functions, until their users have moved.
-#define tr_graph_find_op(graph, name) tr_model_find_op(&(graph)->model, name)
-#define tr_graph_copy_functions(graph, functions) \
-  tr_model_add_functions_of(&(graph)->model, &(tr_model_t){.library = *(functions)})
 
 extern const tr_flag_t tr_plugin_flags[];
 extern const tr_flag_t tr_model_flags[];

@@ -50,10 +50,9 @@ const char *tr_model_format_name(tr_model_format_t format);
 
 typedef struct {
   tr_arena_t arena;  // Holds everything that the model points to, except `ops`.
+  const tr_ops_t *ops;
   tr_library_t library;
   Tensorflow__GraphDef *def;
-  TR_VECTOR(const char *) setup_nodes;  // A new session must run these first, one after another.
-  const tr_ops_t *ops;
   tr_index_t names;           // Maps a node's name to its position in `def`.
   int32_t node_capacity;      // Of the array of nodes in `def`.
   int32_t function_capacity;  // Of the array of functions in `def`.
@@ -62,6 +61,7 @@ typedef struct {
   TR_VECTOR(const char *) tags;
   TR_VECTOR(tr_model_signature_t) signatures;  // Sorted by name.
   tr_model_signature_t signature;              // The signature in use, or zeroed if there is none.
+  TR_VECTOR(const char *) setup_nodes;         // A new session must run these first, one after another.
 } tr_model_t;
 
 // Makes a model without nodes. `ops` must outlive it. Call tr_model_deinit even if this fails.
