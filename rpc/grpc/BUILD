@@ -14,7 +14,7 @@ LINK_HEADERS = [
     "accepted.h",
     "dial.h",
     "grpc.h",
-    "hang_up.h",
+    "linger.h",
     "incoming.h",
 ]
 

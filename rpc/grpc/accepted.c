@@ -9,7 +9,7 @@ typedef struct {
   tr_socket_t socket;
   tr_socket_end_t client;
   tr_traffic_t traffic;
-  int silent_beats;
+  int silent_checks;
 } connection_t;
 
 void tr_accepted_init(tr_accepted_t *accepted) {
@@ -81,7 +81,7 @@ void tr_open_call_end(tr_open_call_t *open) {
 }
 
 // Gives their ends of the connections, sorted.
-static void list_callers(tr_accepted_t *accepted, tr_buf_t *out_ends) {
+static void list_clients_with_calls(tr_accepted_t *accepted, tr_buf_t *out_ends) {
   tr_lock(&accepted->calls_mutex);
   TR_LIST_FOR_EACH (link, &accepted->calls) {
     tr_socket_end_t client = client_of(TR_CONTAINER_OF(link, tr_open_call_t, link)->call);
@@ -98,21 +98,21 @@ static bool is_among(const tr_socket_end_t *client, const tr_buf_t *ends) {
 
 // A connection that is idle when its time is up is not judged again until it has had traffic, as a new call is. The
 // network thread may need the lock, so it is taken for one connection at a time. Only this function removes any.
-bool tr_accepted_beat(tr_accepted_t *accepted) {
-  TR_AUTO_BUF callers = {0};
+bool tr_accepted_check(tr_accepted_t *accepted) {
+  TR_AUTO_BUF clients = {0};
   for (size_t i = 0;;) {
     tr_lock(&accepted->mutex);
     connection_t *connection = i < count_of(accepted) ? &first_of(accepted)[i] : NULL;
     if (connection && tr_socket_exists(connection->socket)) {
       // The calls are listed before the look, or one that came in between would seem to be a silent client's.
-      if (connection->silent_beats == TR_BEATS_PER_CLIENT_TIMEOUT - 1 && !callers.size)
-        list_callers(accepted, &callers);
+      if (connection->silent_checks == TR_CHECKS_PER_CLIENT_TIMEOUT - 1 && !clients.size)
+        list_clients_with_calls(accepted, &clients);
       tr_traffic_update(&connection->traffic, connection->socket);
       if (tr_traffic_shows_life(&connection->traffic)) {
-        connection->silent_beats = 0;
-      } else if (connection->silent_beats < TR_BEATS_PER_CLIENT_TIMEOUT &&
-                 ++connection->silent_beats == TR_BEATS_PER_CLIENT_TIMEOUT) {
-        if (connection->traffic.has_backlog || is_among(&connection->client, &callers))
+        connection->silent_checks = 0;
+      } else if (connection->silent_checks < TR_CHECKS_PER_CLIENT_TIMEOUT &&
+                 ++connection->silent_checks == TR_CHECKS_PER_CLIENT_TIMEOUT) {
+        if (connection->traffic.has_backlog || is_among(&connection->client, &clients))
           tr_socket_shut_down(connection->socket);
       }
       i++;

@@ -9,7 +9,7 @@
 #include "rpc/grpc/grpc.h"
 #include "rpc/grpc/socket.h"
 
-enum { TR_BEATS_PER_CLIENT_TIMEOUT = 21 };
+enum { TR_CHECKS_PER_CLIENT_TIMEOUT = 21 };
 
 typedef struct {
   tr_mutex_t mutex;  // Guards `connections`.
@@ -39,4 +39,4 @@ void tr_open_call_end(tr_open_call_t *open);
 
 // Forgets the connections that have ended, and returns whether any remain. One that has shown no life for
 // TR_BEATS_PER_CLIENT_TIMEOUT calls of this is closed, unless it is idle.
-bool tr_accepted_beat(tr_accepted_t *accepted);
+bool tr_accepted_check(tr_accepted_t *accepted);

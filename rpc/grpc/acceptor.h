@@ -13,11 +13,11 @@ typedef struct {
   void (*take)(void *context, int socket);  // Consumes the socket, which does not block.
 
   // Says why connections have begun to wait, and later with OK that all have been taken. Borrows `obstacle`.
-  void (*report)(void *context, tr_status_t obstacle);
+  void (*report)(void *context, tr_status_t error);
 
   // Follows a connection after `beat_interval`, and then repeats for as long as it returns true.
-  bool (*beat)(void *context);
-  int64_t beat_interval;
+  bool (*check_liveness)(void *context);
+  int64_t check_interval;
 } tr_acceptor_options_t;
 
 // Borrows the port, and accepts nothing yet.

@@ -1,23 +1,22 @@
 #include "rpc/grpc/call_ops.h"
 
-void tr_exchange_deinit(tr_exchange_t *exchange) {
-  grpc_byte_buffer_destroy(exchange->request);
-  grpc_byte_buffer_destroy(exchange->response);
-  grpc_slice_unref(exchange->details);
-  grpc_metadata_array_destroy(&exchange->headers);
-  grpc_metadata_array_destroy(&exchange->trailers);
+void tr_call_ops_deinit(tr_call_ops_t *ops) {
+  grpc_byte_buffer_destroy(ops->request);
+  grpc_byte_buffer_destroy(ops->response);
+  grpc_slice_unref(ops->details);
+  grpc_metadata_array_destroy(&ops->headers);
+  grpc_metadata_array_destroy(&ops->trailers);
 }
 
-void tr_exchange_start(tr_exchange_t *exchange, grpc_call *call, tr_exchange_op_t first, tr_exchange_op_t last,
-                       void *tag) {
-  const grpc_op ops[] = {
+void tr_call_ops_start(tr_call_ops_t *ops, grpc_call *call, tr_call_op_t first, tr_call_op_t last, void *tag) {
+  const grpc_op batch[] = {
       {.op = GRPC_OP_SEND_INITIAL_METADATA},
-      {.op = GRPC_OP_SEND_MESSAGE, .data.send_message.send_message = exchange->request},
+      {.op = GRPC_OP_SEND_MESSAGE, .data.send_message.send_message = ops->request},
       {.op = GRPC_OP_SEND_CLOSE_FROM_CLIENT},
-      {.op = GRPC_OP_RECV_INITIAL_METADATA, .data.recv_initial_metadata.recv_initial_metadata = &exchange->headers},
-      {.op = GRPC_OP_RECV_MESSAGE, .data.recv_message.recv_message = &exchange->response},
+      {.op = GRPC_OP_RECV_INITIAL_METADATA, .data.recv_initial_metadata.recv_initial_metadata = &ops->headers},
+      {.op = GRPC_OP_RECV_MESSAGE, .data.recv_message.recv_message = &ops->response},
       {.op = GRPC_OP_RECV_STATUS_ON_CLIENT,
-       .data.recv_status_on_client = {&exchange->trailers, &exchange->code, &exchange->details, NULL}},
+       .data.recv_status_on_client = {&ops->trailers, &ops->code, &ops->details, NULL}},
   };
-  tr_grpc_start_batch(call, ops + first, (size_t)last - (size_t)first + 1, tag);
+  tr_grpc_start_batch(call, batch + first, (size_t)last - (size_t)first + 1, tag);
 }

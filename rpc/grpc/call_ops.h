@@ -11,9 +11,9 @@ typedef struct {
   grpc_metadata_array trailers;
   grpc_status_code code;
   grpc_slice details;
-} tr_exchange_t;
+} tr_call_ops_t;
 
-void tr_exchange_deinit(tr_exchange_t *exchange);
+void tr_call_ops_deinit(tr_call_ops_t *ops);
 
 // A call is these operations, in this order.
 typedef enum {
@@ -23,8 +23,7 @@ typedef enum {
   TR_RECEIVE_HEADERS,
   TR_RECEIVE_RESPONSE,
   TR_RECEIVE_STATUS,
-} tr_exchange_op_t;
+} tr_call_op_t;
 
 // Starts those from `first` to `last` as one batch.
-void tr_exchange_start(tr_exchange_t *exchange, grpc_call *call, tr_exchange_op_t first, tr_exchange_op_t last,
-                       void *tag);
+void tr_call_ops_start(tr_call_ops_t *ops, grpc_call *call, tr_call_op_t first, tr_call_op_t last, void *tag);

@@ -33,13 +33,13 @@ typedef struct {
   const tr_channel_t *channel;
   grpc_completion_queue *queue;
   grpc_call *call;
-  tr_exchange_t exchange;
+  tr_call_ops_t ops;
 
   grpc_call *ping;  // NULL unless one is under way.
-  tr_exchange_t ping_exchange;
-  int64_t beat_time;
+  tr_call_ops_t ping_ops;
+  int64_t check_time;
   tr_traffic_t traffic;
-  int silent_beats;
+  int silent_checks;
 } call_t;
 
 static grpc_call *create_call(const call_t *call, const char *method, int64_t deadline) {
@@ -50,32 +50,33 @@ static grpc_call *create_call(const call_t *call, const char *method, int64_t de
   return created;
 }
 
-static bool await(const call_t *call, tr_exchange_t *exchange, int64_t deadline) {
-  return grpc_completion_queue_pluck(call->queue, exchange, tr_grpc_deadline(deadline), NULL).type == GRPC_OP_COMPLETE;
+static bool await(const call_t *call, tr_call_ops_t *ops, int64_t deadline) {
+  return grpc_completion_queue_pluck(call->queue, ops, tr_grpc_deadline(deadline), NULL).type == GRPC_OP_COMPLETE;
 }
 
-static void beat_later(call_t *call) {
+static void schedule_check(call_t *call) {
   const tr_channel_t *channel = call->channel;
-  call->beat_time = channel->dial.is_in_process ? TR_NEVER : tr_now() + channel->silence_timeout / TR_BEATS_PER_TIMEOUT;
+  call->check_time =
+      channel->dial.is_in_process ? TR_NEVER : tr_now() + channel->silence_timeout / TR_CHECKS_PER_TIMEOUT;
 }
 
 // A call whose request is stuck in the socket ends only with the socket.
-static void beat(call_t *call) {
+static void check_liveness(call_t *call) {
   tr_socket_t socket = tr_dial_socket(&call->channel->dial);
   tr_traffic_update(&call->traffic, socket);
-  if (tr_traffic_shows_life(&call->traffic)) call->silent_beats = 0;
-  if (call->silent_beats++ >= TR_BEATS_PER_TIMEOUT) {
+  if (tr_traffic_shows_life(&call->traffic)) call->silent_checks = 0;
+  if (call->silent_checks++ >= TR_CHECKS_PER_TIMEOUT) {
     char reason[64];
     snprintf(reason, sizeof reason, TR_SILENCE_FORMAT, (double)call->channel->silence_timeout / TR_SECOND);
     grpc_call_cancel_with_status(call->call, GRPC_STATUS_UNAVAILABLE, reason, NULL);
     tr_socket_shut_down(socket);
   }
-  beat_later(call);
+  schedule_check(call);
 }
 
 static void end_ping(call_t *call) {
-  if (tr_is_answer((tr_code_t)call->ping_exchange.code)) call->silent_beats = 0;
-  tr_exchange_deinit(&call->ping_exchange);
+  if (tr_is_answer((tr_code_t)call->ping_ops.code)) call->silent_checks = 0;
+  tr_call_ops_deinit(&call->ping_ops);
   grpc_call_unref(call->ping);
   call->ping = NULL;
 }
@@ -83,21 +84,21 @@ static void end_ping(call_t *call) {
 // A ping cannot be answered while a long response is arriving. It is cancelled then, so that the server hears from
 // this side at every beat.
 static void ping(call_t *call) {
-  if (call->ping && await(call, &call->ping_exchange, tr_now())) end_ping(call);
+  if (call->ping && await(call, &call->ping_ops, tr_now())) end_ping(call);
   if (call->ping) {
     grpc_call_cancel(call->ping, NULL);
     return;
   }
-  call->ping_exchange = (tr_exchange_t){.request = grpc_raw_byte_buffer_create(NULL, 0)};
+  call->ping_ops = (tr_call_ops_t){.request = grpc_raw_byte_buffer_create(NULL, 0)};
   call->ping = create_call(call, TR_PING_PATH, TR_NEVER);
-  tr_exchange_start(&call->ping_exchange, call->ping, TR_SEND_HEADERS, TR_RECEIVE_STATUS, &call->ping_exchange);
+  tr_call_ops_start(&call->ping_ops, call->ping, TR_SEND_HEADERS, TR_RECEIVE_STATUS, &call->ping_ops);
 }
 
-static void perform(call_t *call, tr_exchange_op_t first, tr_exchange_op_t last) {
-  tr_exchange_start(&call->exchange, call->call, first, last, &call->exchange);
-  while (!await(call, &call->exchange, call->beat_time)) {
+static void perform(call_t *call, tr_call_op_t first, tr_call_op_t last) {
+  tr_call_ops_start(&call->ops, call->call, first, last, &call->ops);
+  while (!await(call, &call->ops, call->check_time)) {
     ping(call);
-    beat(call);
+    check_liveness(call);
   }
 }
 
@@ -105,10 +106,10 @@ static void deinit_call(call_t *call) {
   if (!call->call) return;
   if (call->ping) {
     grpc_call_cancel(call->ping, NULL);
-    while (!await(call, &call->ping_exchange, call->beat_time)) beat(call);
+    while (!await(call, &call->ping_ops, call->check_time)) check_liveness(call);
     end_ping(call);
   }
-  tr_exchange_deinit(&call->exchange);
+  tr_call_ops_deinit(&call->ops);
   grpc_call_unref(call->call);
   grpc_completion_queue_destroy(call->queue);
 }
@@ -126,11 +127,11 @@ static tr_status_t pack(const void *message, tr_rope_t *out_rope) {
 
 static tr_status_t init_call(call_t *call, tr_channel_t *channel, const char *method, tr_rope_t *request,
                              int64_t deadline) {
-  if (!(call->exchange.request = tr_grpc_message(request))) return tr_out_of_memory();
+  if (!(call->ops.request = tr_grpc_message(request))) return tr_out_of_memory();
   call->channel = channel;
   call->queue = grpc_completion_queue_create_for_pluck(NULL);
   call->call = create_call(call, method, deadline);
-  beat_later(call);
+  schedule_check(call);
   return TR_OK;
 }
 
@@ -146,7 +147,7 @@ static tr_status_t complete(call_t *call, tr_channel_t *channel, const char *met
                             int64_t deadline) {
   TR_TRY(init_call(call, channel, method, request, deadline));
   perform(call, TR_SEND_HEADERS, TR_RECEIVE_STATUS);
-  return tr_status_of_grpc(call->exchange.code, &call->exchange.details);
+  return tr_status_of_grpc(call->ops.code, &call->ops.details);
 }
 
 tr_status_t tr_channel_call(tr_channel_t *channel, const char *method, const void *request_message, int64_t deadline,
@@ -155,7 +156,7 @@ tr_status_t tr_channel_call(tr_channel_t *channel, const char *method, const voi
   tr_rope_t request = {0};
   TR_TRY(pack(request_message, &request));
   TR_TRY(complete(&call, channel, method, &request, deadline));
-  return unpack(call.exchange.response, response_type, arena, out_response);
+  return unpack(call.ops.response, response_type, arena, out_response);
 }
 
 tr_status_t tr_channel_exchange(tr_channel_t *channel, const char *method, tr_rope_t *request, int64_t deadline,
@@ -164,7 +165,7 @@ tr_status_t tr_channel_exchange(tr_channel_t *channel, const char *method, tr_ro
   TR_TRY(complete(&call, channel, method, request, deadline));
   TR_AUTO_BUF pieces = {0};
   tr_reader_t response;
-  TR_TRY(tr_grpc_reader(call.exchange.response, &pieces, &response));
+  TR_TRY(tr_grpc_reader(call.ops.response, &pieces, &response));
   return read(context, response);
 }
 
@@ -175,15 +176,15 @@ tr_status_t tr_channel_stream(tr_channel_t *channel, const char *method, const v
   tr_rope_t request = {0};
   TR_TRY(pack(request_message, &request));
   TR_TRY(init_call(&call, channel, method, &request, deadline));
-  for (perform(&call, TR_SEND_HEADERS, TR_RECEIVE_RESPONSE); call.exchange.response;
+  for (perform(&call, TR_SEND_HEADERS, TR_RECEIVE_RESPONSE); call.ops.response;
        perform(&call, TR_RECEIVE_RESPONSE, TR_RECEIVE_RESPONSE)) {
     TR_AUTO_ARENA arena = {0};
     void *response = NULL;
-    TR_TRY(unpack(call.exchange.response, response_type, &arena, &response));
+    TR_TRY(unpack(call.ops.response, response_type, &arena, &response));
     TR_TRY(receive(context, response));
-    grpc_byte_buffer_destroy(call.exchange.response);
-    call.exchange.response = NULL;
+    grpc_byte_buffer_destroy(call.ops.response);
+    call.ops.response = NULL;
   }
   perform(&call, TR_RECEIVE_STATUS, TR_RECEIVE_STATUS);
-  return tr_status_of_grpc(call.exchange.code, &call.exchange.details);
+  return tr_status_of_grpc(call.ops.code, &call.ops.details);
 }

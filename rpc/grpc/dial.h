@@ -6,7 +6,7 @@
 #include "rpc/grpc/socket.h"
 
 // Silence is counted in beats and not in time, so that a process that was itself frozen does not blame its peers.
-enum { TR_BEATS_PER_TIMEOUT = 7 };
+enum { TR_CHECKS_PER_TIMEOUT = 7 };
 #define TR_SILENCE_FORMAT "it has been silent for %g s"
 
 // Whether a call's code shows that a server has answered. Most others can also come from this side.

@@ -6,18 +6,18 @@
 #include "rpc/grpc/tls.h"
 #include "rpc/grpc/users.h"
 
-// Private to rpc/link/neighbors.c. A zeroed one is closed.
+// Private to rpc/link/in_process.c. A zeroed one is closed.
 typedef struct {
   tr_mutex_t mutex;  // Guards the rest.
-  struct tr_neighbors *owner;
+  struct tr_in_process_peers *owner;
   tr_buf_t packets;
-} tr_mailbox_t;
+} tr_local_queue_t;
 
 // A server of this process, which calls and packets reach in memory. It needs no port, and its address is only a name.
 typedef struct {
   const char *address;
   struct tr_listener *listener;
-  tr_mailbox_t mailbox;
+  tr_local_queue_t queue;
 } tr_local_server_t;
 
 // All that it points to is borrowed. A zeroed one dials in plaintext, and trusts whoever answers.

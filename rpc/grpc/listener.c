@@ -91,11 +91,11 @@ static void dispatch(route_t *route) {
     route->handler(request);
   } else {
     tr_str_t path = tr_str_of_slice(&route->details.method);
-    bool is_stranger = route->server == &route->server->listener->refuser;
-    tr_incoming_refuse(
-        &route->incoming,
-        is_stranger ? tr_error(TR_PERMISSION_DENIED, "the server refuses this user: " TR_USERS_RULE)
-                    : tr_error(TR_UNIMPLEMENTED, "Tryst does not serve %.*s", (int)TR_MIN(path.size, 200), path.data));
+    bool is_refused_user = route->server == &route->server->listener->refuser;
+    tr_incoming_refuse(&route->incoming,
+                       is_refused_user ? tr_error(TR_PERMISSION_DENIED, "the server refuses this user: " TR_USERS_RULE)
+                                       : tr_error(TR_UNIMPLEMENTED, "Tryst does not serve %.*s",
+                                                  (int)TR_MIN(path.size, 200), path.data));
     grpc_call_details_destroy(&route->details);
   }
 }
@@ -208,12 +208,12 @@ static void take_connection(void *context, int descriptor) {
   tr_status_free(status);
 }
 
-static void report_obstacle(void *context, tr_status_t obstacle) {
+static void report_accept_error(void *context, tr_status_t error) {
   const tr_listener_observer_t *observer = &((tr_listener_t *)context)->options.observer;
-  if (observer->held_up) observer->held_up(observer->context, obstacle);
+  if (observer->accept_blocked) observer->accept_blocked(observer->context, error);
 }
 
-static bool watch_connections(void *context) { return tr_accepted_beat(&((tr_listener_t *)context)->accepted); }
+static bool watch_connections(void *context) { return tr_accepted_check(&((tr_listener_t *)context)->accepted); }
 
 static tr_status_t init(tr_listener_t *listener) {
   const tr_listener_options_t *options = &listener->options;
@@ -222,8 +222,8 @@ static tr_status_t init(tr_listener_t *listener) {
   if (options->users) TR_TRY(init_server(listener, REFUSER_BUFFER_SIZE, &listener->refuser));
   TR_TRY(tr_status_annotate(tr_port_open(options->address, TR_ZEROS_ARE_EVERYWHERE, &listener->port),
                             "cannot listen on %s", options->address));
-  tr_acceptor_options_t acceptor = {listener, take_connection, report_obstacle, watch_connections,
-                                    options->silence_timeout / TR_BEATS_PER_CLIENT_TIMEOUT};
+  tr_acceptor_options_t acceptor = {listener, take_connection, report_accept_error, watch_connections,
+                                    options->silence_timeout / TR_CHECKS_PER_CLIENT_TIMEOUT};
   return tr_acceptor_create(&listener->port, acceptor, &listener->acceptor);
 }
 

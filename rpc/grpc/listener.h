@@ -9,8 +9,9 @@ typedef struct tr_listener tr_listener_t;
 // These run on the thread that accepts connections, and borrow the status.
 typedef struct {
   void *context;
-  void (*held_up)(void *context, tr_status_t obstacle);  // Connections have begun to wait; or with OK, no longer do.
-  void (*refused)(void *context, tr_status_t reason);    // For at most one connection a second.
+  void (*accept_blocked)(void *context,
+                         tr_status_t error);           // Connections have begun to wait; or with OK, no longer do.
+  void (*refused)(void *context, tr_status_t reason);  // For at most one connection a second.
 } tr_listener_observer_t;
 
 // What it points to is borrowed. Zeros mean none.

@@ -6,7 +6,7 @@
 typedef struct {
   tr_list_t link;
   grpc_byte_buffer *message;
-} letter_t;
+} queued_message_t;
 
 struct tr_server_stream {
   tr_object_t object;  // One reference is shared by all operations in progress.
@@ -23,8 +23,8 @@ struct tr_server_stream {
   tr_mutex_t mutex;  // Guards the rest.
   grpc_call *call;   // It goes with the last operation, which is never before the server stream is closed.
   int operation_count;
-  tr_list_t letters;  // The first is on its way if `is_writing`.
-  size_t letter_count;
+  tr_list_t queued;  // The first is on its way if `is_writing`.
+  size_t queued_count;
   tr_status_t outcome;
   bool has_sent_headers;
   bool is_reading;
@@ -34,16 +34,16 @@ struct tr_server_stream {
   bool is_closed;
 };
 
-static void drop_first_letter(tr_server_stream_t *server_stream) {
-  letter_t *letter = TR_CONTAINER_OF(tr_list_pop(&server_stream->letters), letter_t, link);
-  server_stream->letter_count--;
-  grpc_byte_buffer_destroy(letter->message);
-  tr_free(letter);
+static void drop_first_queued(tr_server_stream_t *server_stream) {
+  queued_message_t *item = TR_CONTAINER_OF(tr_list_pop(&server_stream->queued), queued_message_t, link);
+  server_stream->queued_count--;
+  grpc_byte_buffer_destroy(item->message);
+  tr_free(item);
 }
 
 static void destroy(tr_object_t *object) {
   tr_server_stream_t *server_stream = (tr_server_stream_t *)object;
-  while (server_stream->letter_count) drop_first_letter(server_stream);
+  while (server_stream->queued_count) drop_first_queued(server_stream);
   tr_status_free(server_stream->outcome);
   tr_free(server_stream);
 }
@@ -108,8 +108,9 @@ static void write_next_locked(tr_server_stream_t *server_stream) {
   if (server_stream->is_writing || server_stream->is_closed || server_stream->has_sent_outcome) return;
   grpc_op ops[] = {{.op = GRPC_OP_SEND_MESSAGE}, {.op = GRPC_OP_SEND_INITIAL_METADATA}};
   grpc_slice details = grpc_empty_slice();
-  if (server_stream->letter_count) {
-    ops[0].data.send_message.send_message = TR_CONTAINER_OF(server_stream->letters.next, letter_t, link)->message;
+  if (server_stream->queued_count) {
+    ops[0].data.send_message.send_message =
+        TR_CONTAINER_OF(server_stream->queued.next, queued_message_t, link)->message;
   } else if (server_stream->is_finished) {
     details = tr_grpc_status_details(server_stream->outcome);
     ops[0] =
@@ -131,9 +132,9 @@ static void on_written(tr_event_t *event, bool succeeded) {
   if (!succeeded) grpc_call_cancel(server_stream->call, NULL);
   tr_lock(&server_stream->mutex);
   server_stream->is_writing = false;
-  if (server_stream->letter_count) drop_first_letter(server_stream);
+  if (server_stream->queued_count) drop_first_queued(server_stream);
   write_next_locked(server_stream);
-  bool is_drained = is_live_locked(server_stream) && !server_stream->letter_count;
+  bool is_drained = is_live_locked(server_stream) && !server_stream->queued_count;
   tr_unlock(&server_stream->mutex);
   if (is_drained && server_stream->handler->drained) server_stream->handler->drained(server_stream->owner);
   end_operation(server_stream);
@@ -141,20 +142,20 @@ static void on_written(tr_event_t *event, bool succeeded) {
 
 void tr_server_stream_write(tr_server_stream_t *server_stream, tr_rope_t *message) {
   grpc_byte_buffer *buffer = tr_grpc_message(message);
-  letter_t *letter = buffer ? TR_NEW(letter_t) : NULL;
-  if (!letter) tr_server_stream_finish(server_stream, tr_out_of_memory());
+  queued_message_t *item = buffer ? TR_NEW(queued_message_t) : NULL;
+  if (!item) tr_server_stream_finish(server_stream, tr_out_of_memory());
   tr_lock(&server_stream->mutex);
-  bool is_taken = letter && is_live_locked(server_stream);
+  bool is_taken = item && is_live_locked(server_stream);
   if (is_taken) {
-    letter->message = buffer;
-    tr_list_append(&server_stream->letters, &letter->link);
-    server_stream->letter_count++;
+    item->message = buffer;
+    tr_list_append(&server_stream->queued, &item->link);
+    server_stream->queued_count++;
     write_next_locked(server_stream);
   }
   tr_unlock(&server_stream->mutex);
   if (is_taken) return;
   grpc_byte_buffer_destroy(buffer);
-  tr_free(letter);
+  tr_free(item);
 }
 
 void tr_server_stream_write_message(tr_server_stream_t *server_stream, const void *message) {
@@ -165,7 +166,7 @@ void tr_server_stream_write_message(tr_server_stream_t *server_stream, const voi
 
 size_t tr_server_stream_backlog(tr_server_stream_t *server_stream) {
   tr_lock(&server_stream->mutex);
-  size_t count = server_stream->letter_count;
+  size_t count = server_stream->queued_count;
   tr_unlock(&server_stream->mutex);
   return count;
 }
@@ -210,7 +211,7 @@ tr_server_stream_t *tr_server_stream_accept(const tr_incoming_t *incoming) {
   server_stream->loop = incoming->loop;
   server_stream->call = incoming->call;
   tr_open_call_begin(&server_stream->open, incoming->accepted, server_stream->call);
-  tr_list_init(&server_stream->letters);
+  tr_list_init(&server_stream->queued);
   const grpc_op op = {.op = GRPC_OP_RECV_CLOSE_ON_SERVER,
                       .data.recv_close_on_server.cancelled = &server_stream->was_cancelled};
   start_locked(server_stream, &op, 1, &server_stream->close_event,

@@ -15,13 +15,13 @@ typedef struct tr_async_client tr_async_client_t;
 // With `timers`, a connection is watched while calls are under way, and they fail with UNAVAILABLE once the other side
 // has been silent for `silence_timeout`. It dials as the loop says.
 tr_status_t tr_async_client_create(tr_event_loop_t *loop, tr_timers_t *timers, int64_t silence_timeout,
-                                   tr_async_client_t **out_caller);
+                                   tr_async_client_t **out_client);
 
 // Gives the calls that are under way a moment to end, then fails them with UNAVAILABLE, and refuses new ones.
-void tr_async_client_close(tr_async_client_t *caller);
+void tr_async_client_close(tr_async_client_t *client);
 
 // After it is closed and the loop is drained.
-void tr_async_client_destroy(tr_async_client_t *caller);
+void tr_async_client_destroy(tr_async_client_t *client);
 
 // The caller owns this, and keeps it and all that it points to alive until `done` starts.
 typedef struct tr_unary {
@@ -36,11 +36,11 @@ typedef struct tr_unary {
 } tr_unary_t;
 
 // These never block. The first consumes the rope. A NULL message is an empty one.
-void tr_unary_start(tr_async_client_t *caller, tr_unary_t *call, tr_rope_t *request);
-void tr_unary_start_message(tr_async_client_t *caller, tr_unary_t *call, const void *request_message);
+void tr_unary_start(tr_async_client_t *client, tr_unary_t *call, tr_rope_t *request);
+void tr_unary_start_message(tr_async_client_t *client, tr_unary_t *call, const void *request_message);
 
 // Makes a call whose outcome does not matter.
-void tr_unary_notify(tr_async_client_t *caller, const char *address, const char *method, const void *request_message);
+void tr_unary_notify(tr_async_client_t *client, const char *address, const char *method, const void *request_message);
 
 // Consumes `status`, and lets OK through. Makes the call's task the origin, unless the status has one, and adds the
 // line by which TensorFlow's clients tell which task has failed. Does nothing if the call has no `task`.
@@ -67,7 +67,7 @@ typedef enum {
 
 // What the process at `address` has shown itself to be, over a connection that still stands. A watched connection asks
 // when it opens. After a call to TR_PING_PATH, the answer is known here by the time of its `done`.
-tr_protocol_t tr_async_client_protocol(tr_async_client_t *caller, const char *address);
+tr_protocol_t tr_async_client_protocol(tr_async_client_t *client, const char *address);
 
 // Lists the stock servers that it is connected to.
-void tr_async_client_report(tr_async_client_t *caller, tr_report_t *report);
+void tr_async_client_report(tr_async_client_t *client, tr_report_t *report);

@@ -17,8 +17,8 @@
 #define NO_USER ((uid_t)-1)
 
 struct tr_users {
-  tr_buf_t ids;    // Of uid_t.
-  uid_t stand_in;  // What the kernel reports for any user that this process's user namespace lacks, or NO_USER.
+  tr_buf_t ids;        // Of uid_t.
+  uid_t overflow_uid;  // What the kernel reports for any user that this process's user namespace lacks, or NO_USER.
 
   tr_mutex_t mutex;  // Guards the rest.
   int kernel;        // It stays open, so that a check works when descriptors have run out.
@@ -36,7 +36,7 @@ static unsigned long read_number(const char *path, int position, unsigned long f
   return number;
 }
 
-static uid_t find_stand_in(void) {
+static uid_t find_overflow_uid(void) {
   enum { RANGE_LENGTH = 2, USUAL_STAND_IN = 65534 };
   bool lacks_users = read_number("/proc/self/uid_map", RANGE_LENGTH, 0) != UINT32_MAX;
   return lacks_users ? (uid_t)read_number("/proc/sys/kernel/overflowuid", 0, USUAL_STAND_IN) : NO_USER;
@@ -121,7 +121,7 @@ static tr_status_t init(tr_users_t *users, const char *const *names) {
     return tr_status_append(tr_system_error(error, "the kernel does not tell who owns a connection (sock_diag)"),
                             "; here a server needs --insecure, or else TLS and no plaintext port on loopback");
   }
-  users->stand_in = find_stand_in();
+  users->overflow_uid = find_overflow_uid();
   const uid_t always[] = {0, geteuid()};
   tr_buf_append(&users->ids, always, sizeof always);
   for (; names && *names; names++) {
@@ -158,7 +158,7 @@ tr_status_t tr_users_check(tr_users_t *users, tr_socket_t socket) {
   // A socket that its process has closed has no inode, and is reported as root's.
   if (error || found.idiag_state != TCP_ESTABLISHED || !found.idiag_inode)
     return tr_error(TR_PERMISSION_DENIED, "it belongs to no process that the kernel knows of");
-  if (found.idiag_uid == users->stand_in)
+  if (found.idiag_uid == users->overflow_uid)
     return tr_error(TR_PERMISSION_DENIED, "it may belong to any user outside this user namespace");
   const uid_t *ids = (const uid_t *)users->ids.data;
   for (size_t i = 0; i < users->ids.size / sizeof *ids; i++) {

@@ -3,7 +3,7 @@ load("//tools:layers.bzl", "visible_from")
 PRIVATE_HEADERS = [
     "bidi_stream.h",
     "link.h",
-    "neighbors.h",
+    "in_process.h",
 ]
 
 cc_library(

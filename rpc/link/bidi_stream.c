@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "rpc/grpc/hang_up.h"
+#include "rpc/grpc/linger.h"
 #include "rpc/grpc/unary.h"
 
 #define VERSION_KEY "tryst-link-version"
@@ -16,7 +16,7 @@ struct tr_bidi_stream {
   tr_dial_t dial;  // Only on the side that dials.
   tr_socket_t socket;
   grpc_call *call;
-  grpc_metadata greeting[2];
+  grpc_metadata handshake[2];
   tr_event_t open_event, read_event, write_event, close_event;
   grpc_byte_buffer *outgoing;
 
@@ -31,16 +31,16 @@ struct tr_bidi_stream {
 };
 
 static void destroy(tr_object_t *object) {
-  tr_bidi_stream_t *duplex = (tr_bidi_stream_t *)object;
-  tr_event_loop_t *loop = duplex->loop;
-  grpc_call_unref(duplex->call);
-  if (duplex->dial.channel) tr_hang_up(loop, duplex->dial);
-  grpc_metadata_array_destroy(&duplex->headers);
-  grpc_metadata_array_destroy(&duplex->trailers);
-  grpc_slice_unref(duplex->details);
-  tr_buf_deinit(&duplex->pieces);
-  tr_release(duplex->owner);
-  tr_free(duplex);
+  tr_bidi_stream_t *stream = (tr_bidi_stream_t *)object;
+  tr_event_loop_t *loop = stream->loop;
+  grpc_call_unref(stream->call);
+  if (stream->dial.channel) tr_dial_close_lingering(loop, stream->dial);
+  grpc_metadata_array_destroy(&stream->headers);
+  grpc_metadata_array_destroy(&stream->trailers);
+  grpc_slice_unref(stream->details);
+  tr_buf_deinit(&stream->pieces);
+  tr_release(stream->owner);
+  tr_free(stream);
   tr_event_loop_remove_user(loop);
 }
 
@@ -56,110 +56,110 @@ static tr_str_t find_header(const grpc_metadata_array *headers, const char *key)
 }
 
 static tr_bidi_stream_t *create(tr_event_loop_t *loop, const tr_bidi_stream_handler_t *handler, tr_object_t *owner) {
-  static const tr_class_t type = {"duplex", destroy};
-  tr_bidi_stream_t *duplex = TR_NEW(tr_bidi_stream_t);
-  if (!duplex) return NULL;
-  tr_object_init(&duplex->object, &type);
+  static const tr_class_t type = {"bidirectional stream", destroy};
+  tr_bidi_stream_t *stream = TR_NEW(tr_bidi_stream_t);
+  if (!stream) return NULL;
+  tr_object_init(&stream->object, &type);
   tr_event_loop_add_user(loop);
-  duplex->loop = loop;
-  duplex->handler = handler;
-  duplex->owner = tr_retain(owner);
-  duplex->details = grpc_empty_slice();
-  duplex->greeting[0] = header(VERSION_KEY, TR_LINK_VERSION);
-  return duplex;
+  stream->loop = loop;
+  stream->handler = handler;
+  stream->owner = tr_retain(owner);
+  stream->details = grpc_empty_slice();
+  stream->handshake[0] = header(VERSION_KEY, TR_LINK_VERSION);
+  return stream;
 }
 
-static void start(tr_bidi_stream_t *duplex, const grpc_op *ops, size_t count, tr_event_t *event,
+static void start(tr_bidi_stream_t *stream, const grpc_op *ops, size_t count, tr_event_t *event,
                   void (*complete)(tr_event_t *, bool)) {
-  tr_retain(&duplex->object);
-  tr_grpc_start_batch(duplex->call, ops, count, tr_event_tag(event, complete));
+  tr_retain(&stream->object);
+  tr_grpc_start_batch(stream->call, ops, count, tr_event_tag(event, complete));
 }
 
-void tr_bidi_stream_cancel(tr_bidi_stream_t *duplex) { grpc_call_cancel(duplex->call, NULL); }
+void tr_bidi_stream_cancel(tr_bidi_stream_t *stream) { grpc_call_cancel(stream->call, NULL); }
 
-tr_socket_t tr_bidi_stream_socket(const tr_bidi_stream_t *duplex) { return duplex->socket; }
+tr_socket_t tr_bidi_stream_socket(const tr_bidi_stream_t *stream) { return stream->socket; }
 
 static void on_read(tr_event_t *event, bool succeeded);
 
-static void read_next(tr_bidi_stream_t *duplex) {
-  const grpc_op op = {.op = GRPC_OP_RECV_MESSAGE, .data.recv_message.recv_message = &duplex->incoming};
-  start(duplex, &op, 1, &duplex->read_event, on_read);
+static void read_next(tr_bidi_stream_t *stream) {
+  const grpc_op op = {.op = GRPC_OP_RECV_MESSAGE, .data.recv_message.recv_message = &stream->incoming};
+  start(stream, &op, 1, &stream->read_event, on_read);
 }
 
 static void on_read(tr_event_t *event, bool succeeded) {
-  tr_bidi_stream_t *duplex = TR_CONTAINER_OF(event, tr_bidi_stream_t, read_event);
+  tr_bidi_stream_t *stream = TR_CONTAINER_OF(event, tr_bidi_stream_t, read_event);
   tr_reader_t message;
-  tr_status_t status = tr_grpc_reader(duplex->incoming, &duplex->pieces, &message);
-  bool goes_on = succeeded && duplex->incoming && !status && !duplex->is_closed;
+  tr_status_t status = tr_grpc_reader(stream->incoming, &stream->pieces, &message);
+  bool goes_on = succeeded && stream->incoming && !status && !stream->is_closed;
   if (goes_on) {
-    duplex->handler->received(duplex->owner, message);
+    stream->handler->received(stream->owner, message);
     tr_run_deferred();
   }
-  grpc_byte_buffer_destroy(duplex->incoming);
-  duplex->incoming = NULL;
+  grpc_byte_buffer_destroy(stream->incoming);
+  stream->incoming = NULL;
   if (goes_on) {
-    read_next(duplex);
+    read_next(stream);
   } else {
-    tr_bidi_stream_cancel(duplex);
+    tr_bidi_stream_cancel(stream);
   }
   tr_status_free(status);
-  tr_release(&duplex->object);
+  tr_release(&stream->object);
 }
 
 // If it is not greeted, the other side is about to say why not.
-static bool accepts_answer(tr_bidi_stream_t *duplex) {
-  if (!tr_str_is(find_header(&duplex->headers, VERSION_KEY), TR_LINK_VERSION)) return false;
-  duplex->socket = tr_dial_socket(&duplex->dial);
-  tr_status_t status = tr_dial_check_owner(&duplex->dial);
+static bool accepts_answer(tr_bidi_stream_t *stream) {
+  if (!tr_str_is(find_header(&stream->headers, VERSION_KEY), TR_LINK_VERSION)) return false;
+  stream->socket = tr_dial_socket(&stream->dial);
+  tr_status_t status = tr_dial_check_owner(&stream->dial);
   if (!status) return true;
-  grpc_call_cancel_with_status(duplex->call, (grpc_status_code)tr_status_code(status), tr_status_message(status), NULL);
+  grpc_call_cancel_with_status(stream->call, (grpc_status_code)tr_status_code(status), tr_status_message(status), NULL);
   tr_status_free(status);
   return false;
 }
 
 static void on_open(tr_event_t *event, bool succeeded) {
-  tr_bidi_stream_t *duplex = TR_CONTAINER_OF(event, tr_bidi_stream_t, open_event);
-  if (succeeded && !duplex->is_closed && (!duplex->dial.channel || accepts_answer(duplex))) {
-    duplex->handler->opened(duplex->owner);
-    read_next(duplex);
+  tr_bidi_stream_t *stream = TR_CONTAINER_OF(event, tr_bidi_stream_t, open_event);
+  if (succeeded && !stream->is_closed && (!stream->dial.channel || accepts_answer(stream))) {
+    stream->handler->opened(stream->owner);
+    read_next(stream);
   }
-  tr_release(&duplex->object);
+  tr_release(&stream->object);
 }
 
 static void on_close(tr_event_t *event, TR_UNUSED bool succeeded) {
-  tr_bidi_stream_t *duplex = TR_CONTAINER_OF(event, tr_bidi_stream_t, close_event);
-  duplex->is_closed = true;
-  bool has_reason = duplex->dial.channel && duplex->code != GRPC_STATUS_OK && duplex->code != GRPC_STATUS_CANCELLED;
+  tr_bidi_stream_t *stream = TR_CONTAINER_OF(event, tr_bidi_stream_t, close_event);
+  stream->is_closed = true;
+  bool has_reason = stream->dial.channel && stream->code != GRPC_STATUS_OK && stream->code != GRPC_STATUS_CANCELLED;
   // This code would make the other side count as a stock server.
-  tr_status_t status = duplex->code == GRPC_STATUS_UNIMPLEMENTED ? tr_dial_check_owner(&duplex->dial) : TR_OK;
+  tr_status_t status = stream->code == GRPC_STATUS_UNIMPLEMENTED ? tr_dial_check_owner(&stream->dial) : TR_OK;
   if (!status)
-    status = has_reason ? tr_status_of_grpc(duplex->code, &duplex->details)
+    status = has_reason ? tr_status_of_grpc(stream->code, &stream->details)
                         : tr_error(TR_UNAVAILABLE, "the connection was closed");
-  duplex->handler->closed(duplex->owner, status);
-  tr_release(&duplex->object);
+  stream->handler->closed(stream->owner, status);
+  tr_release(&stream->object);
 }
 
 tr_bidi_stream_t *tr_bidi_stream_dial(tr_event_loop_t *loop, const char *address, const char *own_address,
                                       const tr_bidi_stream_handler_t *handler, tr_object_t *owner) {
-  tr_bidi_stream_t *duplex = create(loop, handler, owner);
-  if (!duplex) return NULL;
-  duplex->dial = tr_dial_open(&loop->dialer, address);
-  duplex->call =
-      grpc_channel_create_call(duplex->dial.channel, NULL, GRPC_PROPAGATE_DEFAULTS, loop->queue,
+  tr_bidi_stream_t *stream = create(loop, handler, owner);
+  if (!stream) return NULL;
+  stream->dial = tr_dial_open(&loop->dialer, address);
+  stream->call =
+      grpc_channel_create_call(stream->dial.channel, NULL, GRPC_PROPAGATE_DEFAULTS, loop->queue,
                                grpc_slice_from_static_string(TR_LINK_PATH), NULL, tr_grpc_deadline(TR_NEVER), NULL);
-  duplex->greeting[1] = header(ADDRESS_KEY, own_address ? own_address : "");
+  stream->handshake[1] = header(ADDRESS_KEY, own_address ? own_address : "");
   const grpc_op opening[] = {
-      {.op = GRPC_OP_SEND_INITIAL_METADATA, .data.send_initial_metadata = {.count = 2, .metadata = duplex->greeting}},
-      {.op = GRPC_OP_RECV_INITIAL_METADATA, .data.recv_initial_metadata.recv_initial_metadata = &duplex->headers},
+      {.op = GRPC_OP_SEND_INITIAL_METADATA, .data.send_initial_metadata = {.count = 2, .metadata = stream->handshake}},
+      {.op = GRPC_OP_RECV_INITIAL_METADATA, .data.recv_initial_metadata.recv_initial_metadata = &stream->headers},
   };
   const grpc_op closing = {.op = GRPC_OP_RECV_STATUS_ON_CLIENT,
-                           .data.recv_status_on_client = {&duplex->trailers, &duplex->code, &duplex->details, NULL}};
-  start(duplex, opening, TR_COUNT_OF(opening), &duplex->open_event, on_open);
-  start(duplex, &closing, 1, &duplex->close_event, on_close);
-  return duplex;
+                           .data.recv_status_on_client = {&stream->trailers, &stream->code, &stream->details, NULL}};
+  start(stream, opening, TR_COUNT_OF(opening), &stream->open_event, on_open);
+  start(stream, &closing, 1, &stream->close_event, on_close);
+  return stream;
 }
 
-tr_status_t tr_bidi_stream_read_greeting(const tr_incoming_t *incoming, tr_str_t *out_address) {
+tr_status_t tr_bidi_stream_read_handshake(const tr_incoming_t *incoming, tr_str_t *out_address) {
   *out_address = find_header(incoming->headers, ADDRESS_KEY);
   if (tr_str_is(find_header(incoming->headers, VERSION_KEY), TR_LINK_VERSION)) return TR_OK;
   return tr_error(TR_UNIMPLEMENTED, "it speaks only version " TR_LINK_VERSION " of the link");
@@ -167,36 +167,36 @@ tr_status_t tr_bidi_stream_read_greeting(const tr_incoming_t *incoming, tr_str_t
 
 tr_bidi_stream_t *tr_bidi_stream_accept(const tr_incoming_t *incoming, const tr_bidi_stream_handler_t *handler,
                                         tr_object_t *owner) {
-  tr_bidi_stream_t *duplex = create(incoming->loop, handler, owner);
-  if (!duplex) return NULL;
-  duplex->call = incoming->call;
-  duplex->socket = tr_accepted_find(incoming->accepted, incoming->call);
+  tr_bidi_stream_t *stream = create(incoming->loop, handler, owner);
+  if (!stream) return NULL;
+  stream->call = incoming->call;
+  stream->socket = tr_accepted_find(incoming->accepted, incoming->call);
   const grpc_op opening = {.op = GRPC_OP_SEND_INITIAL_METADATA,
-                           .data.send_initial_metadata = {.count = 1, .metadata = duplex->greeting}};
+                           .data.send_initial_metadata = {.count = 1, .metadata = stream->handshake}};
   const grpc_op closing = {.op = GRPC_OP_RECV_CLOSE_ON_SERVER,
-                           .data.recv_close_on_server.cancelled = &duplex->was_cancelled};
-  start(duplex, &opening, 1, &duplex->open_event, on_open);
-  start(duplex, &closing, 1, &duplex->close_event, on_close);
-  return duplex;
+                           .data.recv_close_on_server.cancelled = &stream->was_cancelled};
+  start(stream, &opening, 1, &stream->open_event, on_open);
+  start(stream, &closing, 1, &stream->close_event, on_close);
+  return stream;
 }
 
 static void on_written(tr_event_t *event, bool succeeded) {
-  tr_bidi_stream_t *duplex = TR_CONTAINER_OF(event, tr_bidi_stream_t, write_event);
-  grpc_byte_buffer_destroy(duplex->outgoing);
+  tr_bidi_stream_t *stream = TR_CONTAINER_OF(event, tr_bidi_stream_t, write_event);
+  grpc_byte_buffer_destroy(stream->outgoing);
   if (succeeded) {
-    duplex->handler->written(duplex->owner);
+    stream->handler->written(stream->owner);
   } else {
-    tr_bidi_stream_cancel(duplex);
+    tr_bidi_stream_cancel(stream);
   }
-  tr_release(&duplex->object);
+  tr_release(&stream->object);
 }
 
-void tr_bidi_stream_write(tr_bidi_stream_t *duplex, tr_rope_t *message) {
-  duplex->outgoing = tr_grpc_message(message);
-  if (!duplex->outgoing) {
-    tr_bidi_stream_cancel(duplex);
+void tr_bidi_stream_write(tr_bidi_stream_t *stream, tr_rope_t *message) {
+  stream->outgoing = tr_grpc_message(message);
+  if (!stream->outgoing) {
+    tr_bidi_stream_cancel(stream);
     return;
   }
-  const grpc_op op = {.op = GRPC_OP_SEND_MESSAGE, .data.send_message.send_message = duplex->outgoing};
-  start(duplex, &op, 1, &duplex->write_event, on_written);
+  const grpc_op op = {.op = GRPC_OP_SEND_MESSAGE, .data.send_message.send_message = stream->outgoing};
+  start(stream, &op, 1, &stream->write_event, on_written);
 }

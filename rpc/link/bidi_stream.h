@@ -24,13 +24,13 @@ tr_bidi_stream_t *tr_bidi_stream_accept(const tr_incoming_t *incoming, const tr_
                                         tr_object_t *owner);
 
 // Checks the version of an incoming stream. The address is empty if the caller has none.
-tr_status_t tr_bidi_stream_read_greeting(const tr_incoming_t *incoming, tr_str_t *out_address);
+tr_status_t tr_bidi_stream_read_handshake(const tr_incoming_t *incoming, tr_str_t *out_address);
 
 // Only once it has been accepted or has opened.
-tr_socket_t tr_bidi_stream_socket(const tr_bidi_stream_t *duplex);
+tr_socket_t tr_bidi_stream_socket(const tr_bidi_stream_t *stream);
 
 // Consumes the rope. Only after `opened`, and one at a time.
-void tr_bidi_stream_write(tr_bidi_stream_t *duplex, tr_rope_t *message);
+void tr_bidi_stream_write(tr_bidi_stream_t *stream, tr_rope_t *message);
 
 // `closed` follows, if it has not come yet.
-void tr_bidi_stream_cancel(tr_bidi_stream_t *duplex);
+void tr_bidi_stream_cancel(tr_bidi_stream_t *stream);

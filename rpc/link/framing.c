@@ -5,13 +5,13 @@
 #include "tensor/wire.h"
 
 enum {
-  MAX_EXPRESS_CONTENT = 64 << 10,
-  MAX_EXPRESS_BACKLOG = 4 << 20,  // Past this, tensors of any size go as bulk.
-  BULK_PER_MESSAGE = 1 << 20,     // As much as a cancel or a heartbeat may have to wait for.
+  MAX_WHOLE_CONTENT = 64 << 10,
+  MAX_WHOLE_BACKLOG = 4 << 20,        // Past this, tensors of any size go as bulk.
+  CHUNK_BYTES_PER_MESSAGE = 1 << 20,  // As much as a cancel or a heartbeat may have to wait for.
   MAX_USUAL_SIZE = 512 << 10,
 };
 
-typedef enum { WHOLE_RECORD, BULK_RECORD, CHUNK_RECORD } record_type_t;
+typedef enum { WHOLE_RECORD, BEGIN_RECORD, CHUNK_RECORD } record_type_t;
 
 // The head of a record, as it is on the wire.
 typedef struct {
@@ -26,24 +26,24 @@ typedef struct {
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "heads and contents go on the wire as they lie in memory");
 
-typedef struct tr_bulk {
-  struct tr_bulk *next;
+typedef struct tr_chunked {
+  struct tr_chunked *next;
   tr_packet_t packet;
   tr_tensor_t content;
   size_t sent;
-} bulk_t;
+} chunked_t;
 
-static void drop_first_bulk(tr_outbox_t *outbox) {
-  bulk_t *bulk = outbox->first_bulk;
-  outbox->first_bulk = bulk->next;
-  tr_packet_deinit(&bulk->packet);
-  tr_tensor_release(&bulk->content);
-  tr_free(bulk);
+static void drop_first_chunked(tr_outbox_t *outbox) {
+  chunked_t *chunked = outbox->first_chunked;
+  outbox->first_chunked = chunked->next;
+  tr_packet_deinit(&chunked->packet);
+  tr_tensor_release(&chunked->content);
+  tr_free(chunked);
 }
 
 void tr_outbox_deinit(tr_outbox_t *outbox) {
-  tr_rope_deinit(&outbox->express);
-  while (outbox->first_bulk) drop_first_bulk(outbox);
+  tr_rope_deinit(&outbox->whole);
+  while (outbox->first_chunked) drop_first_chunked(outbox);
 }
 
 tr_status_t tr_outbox_prepare(tr_memory_t *memory, const tr_packet_t *packet, tr_tensor_t *out_content) {
@@ -73,7 +73,7 @@ static void write_header(tr_buf_t *buf, const tr_packet_t *packet, record_type_t
 
 // Messages tend to be as large as those of the step before, and a buffer that grows is copied each time.
 static void make_usual_room(tr_outbox_t *outbox) {
-  tr_buf_t *own = &outbox->express.own;
+  tr_buf_t *own = &outbox->whole.own;
   if (own->data || own->failed || !outbox->usual_size) return;
   own->data = tr_alloc(outbox->usual_size);  // If that is refused, a small message may still fit.
   own->capacity = own->data ? outbox->usual_size : 0;
@@ -86,44 +86,44 @@ static void write_content(tr_rope_t *rope, const tr_tensor_t *content, size_t of
 
 tr_status_t tr_outbox_add(tr_outbox_t *outbox, const tr_packet_t *packet, const tr_tensor_t *content) {
   size_t size = tr_tensor_bytes(content);
-  bool is_crowding = packet->may_be_overtaken && size && tr_rope_size(&outbox->express) > MAX_EXPRESS_BACKLOG;
-  if (size <= MAX_EXPRESS_CONTENT && !is_crowding) {
+  bool is_over_backlog = packet->may_be_overtaken && size && tr_rope_size(&outbox->whole) > MAX_WHOLE_BACKLOG;
+  if (size <= MAX_WHOLE_CONTENT && !is_over_backlog) {
     make_usual_room(outbox);
-    write_header(&outbox->express.own, packet, WHOLE_RECORD, size);
-    write_content(&outbox->express, content, 0, size);
+    write_header(&outbox->whole.own, packet, WHOLE_RECORD, size);
+    write_content(&outbox->whole, content, 0, size);
     return TR_OK;
   }
-  bulk_t *bulk = tr_alloc(sizeof *bulk);
-  if (!bulk) return tr_out_of_memory();
-  *bulk = (bulk_t){.packet = *packet};
-  tr_tensor_share(&packet->payload, &bulk->packet.payload);
-  tr_tensor_share(content, &bulk->content);
-  *(outbox->first_bulk ? &outbox->last_bulk->next : &outbox->first_bulk) = bulk;
-  outbox->last_bulk = bulk;
+  chunked_t *chunked = tr_alloc(sizeof *chunked);
+  if (!chunked) return tr_out_of_memory();
+  *chunked = (chunked_t){.packet = *packet};
+  tr_tensor_share(&packet->payload, &chunked->packet.payload);
+  tr_tensor_share(content, &chunked->content);
+  *(outbox->first_chunked ? &outbox->last_chunked->next : &outbox->first_chunked) = chunked;
+  outbox->last_chunked = chunked;
   return TR_OK;
 }
 
 tr_rope_t tr_outbox_take(tr_outbox_t *outbox) {
-  tr_rope_t message = outbox->express;
-  outbox->express = (tr_rope_t){0};
+  tr_rope_t message = outbox->whole;
+  outbox->whole = (tr_rope_t){0};
   outbox->usual_size = TR_MIN(TR_MAX(message.own.size, outbox->usual_size / 8 * 7), MAX_USUAL_SIZE);
-  for (size_t room = BULK_PER_MESSAGE; room && outbox->first_bulk;) {
-    bulk_t *bulk = outbox->first_bulk;
-    size_t size = tr_tensor_bytes(&bulk->content);
-    size_t chunk = TR_MIN(size - bulk->sent, room);
-    if (!bulk->sent) write_header(&message.own, &bulk->packet, BULK_RECORD, size);
+  for (size_t room = CHUNK_BYTES_PER_MESSAGE; room && outbox->first_chunked;) {
+    chunked_t *chunked = outbox->first_chunked;
+    size_t size = tr_tensor_bytes(&chunked->content);
+    size_t chunk = TR_MIN(size - chunked->sent, room);
+    if (!chunked->sent) write_header(&message.own, &chunked->packet, BEGIN_RECORD, size);
     tr_buf_append(&message.own, &(head_t){.type = CHUNK_RECORD, .size = chunk}, sizeof(head_t));
-    write_content(&message, &bulk->content, bulk->sent, chunk);
+    write_content(&message, &chunked->content, chunked->sent, chunk);
     room -= chunk;
-    bulk->sent += chunk;
-    if (bulk->sent == size) drop_first_bulk(outbox);
+    chunked->sent += chunk;
+    if (chunked->sent == size) drop_first_chunked(outbox);
   }
   return message;
 }
 
 void tr_inbox_deinit(tr_inbox_t *inbox) {
-  tr_packet_deinit(&inbox->bulk);
-  tr_tensor_release(&inbox->bulk_content);
+  tr_packet_deinit(&inbox->chunked);
+  tr_tensor_release(&inbox->chunked_content);
 }
 
 // Makes room for the payload. A lack of it is the packet's failure, and not the link's.
@@ -145,7 +145,7 @@ typedef struct {
   void *context;
 } reading_t;
 
-static void hand_on(const reading_t *reading, tr_packet_t *packet) {
+static void deliver_packet(const reading_t *reading, tr_packet_t *packet) {
   if (packet->failure) tr_tensor_release(&packet->payload);
   reading->deliver(reading->context, packet);
   tr_packet_deinit(packet);
@@ -159,42 +159,43 @@ static bool read_whole(reading_t *reading, const head_t *head) {
       !tr_reader_split(&reading->message, head->size, &content))
     return false;
   if (tr_tensor_is_set(&packet.payload)) packet.failure = tr_wire_read_content(memory, content, &packet.payload);
-  hand_on(reading, &packet);
+  deliver_packet(reading, &packet);
   return true;
 }
 
-static bool begin_bulk(reading_t *reading, const head_t *head) {
+static bool begin_chunked(reading_t *reading, const head_t *head) {
   tr_inbox_t *inbox = reading->inbox;
-  if (inbox->bulk_size || !head->size) return false;
-  tr_packet_t *packet = &inbox->bulk;
-  inbox->bulk_size = head->size;
+  if (inbox->chunked_size || !head->size) return false;
+  tr_packet_t *packet = &inbox->chunked;
+  inbox->chunked_size = head->size;
   if (!read_header(inbox, head, &reading->message, packet)) return false;
   if (tr_dtype_in(packet->payload.dtype, TR_OBJECTS)) {
     packet->failure =
-        tr_tensor_create(inbox->memory, TR_UINT8, TR_SHAPE((int64_t)inbox->bulk_size), &inbox->bulk_content);
+        tr_tensor_create(inbox->memory, TR_UINT8, TR_SHAPE((int64_t)inbox->chunked_size), &inbox->chunked_content);
   } else {
-    tr_tensor_move(&packet->payload, &inbox->bulk_content);
+    tr_tensor_move(&packet->payload, &inbox->chunked_content);
   }
   return true;
 }
 
 static bool read_chunk(reading_t *reading, uint64_t size) {
   tr_inbox_t *inbox = reading->inbox;
-  tr_packet_t *packet = &inbox->bulk;
-  if (!size || size > inbox->bulk_size - inbox->bulk_received) return false;
-  char *content = packet->failure ? NULL : tr_tensor_data(&inbox->bulk_content);
-  if (!tr_reader_read(&reading->message, content ? content + inbox->bulk_received : NULL, size)) return false;
-  inbox->bulk_received += size;
-  if (inbox->bulk_received < inbox->bulk_size) return true;
+  tr_packet_t *packet = &inbox->chunked;
+  if (!size || size > inbox->chunked_size - inbox->chunked_received) return false;
+  char *content = packet->failure ? NULL : tr_tensor_data(&inbox->chunked_content);
+  if (!tr_reader_read(&reading->message, content ? content + inbox->chunked_received : NULL, size)) return false;
+  inbox->chunked_received += size;
+  if (inbox->chunked_received < inbox->chunked_size) return true;
   if (content && tr_tensor_is_set(&packet->payload)) {
-    packet->failure = tr_tensor_decode_content(inbox->memory, (tr_str_t){content, inbox->bulk_size}, &packet->payload);
+    packet->failure =
+        tr_tensor_decode_content(inbox->memory, (tr_str_t){content, inbox->chunked_size}, &packet->payload);
   } else if (content) {
-    tr_tensor_move(&inbox->bulk_content, &packet->payload);
+    tr_tensor_move(&inbox->chunked_content, &packet->payload);
     tr_tensor_normalize_bools(&packet->payload);
   }
-  tr_tensor_release(&inbox->bulk_content);
-  inbox->bulk_size = inbox->bulk_received = 0;
-  hand_on(reading, packet);
+  tr_tensor_release(&inbox->chunked_content);
+  inbox->chunked_size = inbox->chunked_received = 0;
+  deliver_packet(reading, packet);
   return true;
 }
 
@@ -204,7 +205,7 @@ static bool read_record(reading_t *reading) {
   if (head.kind >= TR_MAX_PACKET_KINDS || head.dtype >= TR_DTYPE_COUNT || head.size > INT64_MAX) return false;
   switch (head.type) {
     case WHOLE_RECORD: return read_whole(reading, &head);
-    case BULK_RECORD: return begin_bulk(reading, &head);
+    case BEGIN_RECORD: return begin_chunked(reading, &head);
     case CHUNK_RECORD: return read_chunk(reading, head.size);
     default: return false;
   }

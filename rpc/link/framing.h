@@ -12,10 +12,10 @@
 
 // Start from a zeroed one.
 typedef struct {
-  tr_rope_t express;
+  tr_rope_t whole;
   size_t usual_size;
-  struct tr_bulk *first_bulk;
-  struct tr_bulk *last_bulk;
+  struct tr_chunked *first_chunked;
+  struct tr_chunked *last_chunked;
 } tr_outbox_t;
 
 void tr_outbox_deinit(tr_outbox_t *outbox);
@@ -27,7 +27,7 @@ tr_status_t tr_outbox_prepare(tr_memory_t *memory, const tr_packet_t *packet, tr
 tr_status_t tr_outbox_add(tr_outbox_t *outbox, const tr_packet_t *packet, const tr_tensor_t *content);
 
 static inline bool tr_outbox_is_empty(const tr_outbox_t *outbox) {
-  return !outbox->express.own.size && !tr_rope_has_failed(&outbox->express) && !outbox->first_bulk;
+  return !outbox->whole.own.size && !tr_rope_has_failed(&outbox->whole) && !outbox->first_chunked;
 }
 
 // The next message: all the express packets, and some bulk.
@@ -37,10 +37,10 @@ tr_rope_t tr_outbox_take(tr_outbox_t *outbox);
 typedef struct {
   tr_memory_t *memory;
   const tr_dispatcher_t *dispatcher;  // Optional. It may say where a payload goes.
-  tr_packet_t bulk;
-  tr_tensor_t bulk_content;  // Where the chunks go. Empty if they are dropped.
-  uint64_t bulk_received;
-  uint64_t bulk_size;
+  tr_packet_t chunked;
+  tr_tensor_t chunked_content;  // Where the chunks go. Empty if they are dropped.
+  uint64_t chunked_received;
+  uint64_t chunked_size;
 } tr_inbox_t;
 
 void tr_inbox_deinit(tr_inbox_t *inbox);

@@ -14,15 +14,15 @@ static void destroy(tr_object_t *object) {
 
 static void write_if_idle(tr_link_t *link) {
   tr_lock(&link->mutex);
-  bool writes = link->is_open && link->duplex && !link->is_writing && !tr_outbox_is_empty(&link->outbox);
-  tr_object_t *duplex = writes ? tr_retain((tr_object_t *)link->duplex) : NULL;
+  bool writes = link->is_open && link->stream && !link->is_writing && !tr_outbox_is_empty(&link->outbox);
+  tr_object_t *stream = writes ? tr_retain((tr_object_t *)link->stream) : NULL;
   tr_rope_t message = writes ? tr_outbox_take(&link->outbox) : (tr_rope_t){0};
   link->is_writing |= writes;
   link->has_written |= writes;
   tr_unlock(&link->mutex);
   if (writes) tr_count(&link->sent_bytes, tr_rope_size(&message));
-  if (writes) tr_bidi_stream_write((tr_bidi_stream_t *)duplex, &message);
-  tr_release(duplex);
+  if (writes) tr_bidi_stream_write((tr_bidi_stream_t *)stream, &message);
+  tr_release(stream);
 }
 
 static void flush(tr_work_t *work) {
@@ -72,8 +72,8 @@ void tr_link_break(tr_link_t *link, tr_status_t reason) {
   tr_outbox_t unsent = {0};
   tr_lock(&link->mutex);
   bool is_first = !link->broken;
-  tr_bidi_stream_t *duplex = link->duplex;
-  link->duplex = NULL;
+  tr_bidi_stream_t *stream = link->stream;
+  link->stream = NULL;
   if (is_first) {
     link->broken =
         tr_status_code(reason) == TR_PERMISSION_DENIED  // Trying again would not help.
@@ -90,8 +90,8 @@ void tr_link_break(tr_link_t *link, tr_status_t reason) {
   tr_outbox_deinit(&unsent);
   tr_links_forget(links, link);
   tr_dispatch_loss(&links->dispatcher, &link->peer, link->broken);
-  if (duplex) tr_bidi_stream_cancel(duplex);
-  tr_release((tr_object_t *)duplex);
+  if (stream) tr_bidi_stream_cancel(stream);
+  tr_release((tr_object_t *)stream);
 }
 
 static void on_timer(tr_timer_t *timer);
@@ -105,8 +105,8 @@ static void set_timer_locked(tr_link_t *link, int64_t delay) {
 // other side sends heartbeats.
 static bool has_fallen_silent(tr_link_t *link, tr_socket_t socket) {
   tr_traffic_update(&link->traffic, socket);
-  if (link->traffic.has_received) atomic_store_explicit(&link->silent_beats, 0, memory_order_relaxed);
-  return atomic_fetch_add_explicit(&link->silent_beats, 1, memory_order_relaxed) >= TR_BEATS_PER_TIMEOUT;
+  if (link->traffic.has_received) atomic_store_explicit(&link->silent_checks, 0, memory_order_relaxed);
+  return atomic_fetch_add_explicit(&link->silent_checks, 1, memory_order_relaxed) >= TR_CHECKS_PER_TIMEOUT;
 }
 
 static void on_timer(tr_timer_t *timer) {
@@ -114,17 +114,17 @@ static void on_timer(tr_timer_t *timer) {
   tr_link_options_t options = link->links->options;
   tr_lock(&link->mutex);
   bool is_open = link->is_open;
-  bool redials = !link->duplex;
-  tr_socket_t socket = is_open && link->duplex ? tr_bidi_stream_socket(link->duplex) : (tr_socket_t){0};
+  bool redials = !link->stream;
+  tr_socket_t socket = is_open && link->stream ? tr_bidi_stream_socket(link->stream) : (tr_socket_t){0};
   bool is_idle = !link->has_written;
   link->has_written = false;
   set_timer_locked(link,
-                   is_open ? options.heartbeat_timeout / TR_BEATS_PER_TIMEOUT : REDIAL_MILLISECONDS * TR_MILLISECOND);
+                   is_open ? options.heartbeat_timeout / TR_CHECKS_PER_TIMEOUT : REDIAL_MILLISECONDS * TR_MILLISECOND);
   tr_unlock(&link->mutex);
   // A frozen task takes the connection and says nothing. Only those who wait for a start give it longer than that.
-  int64_t patience = link->is_patient ? options.connect_timeout : options.heartbeat_timeout;
-  if (!is_open && tr_now() - link->created_time >= patience) {
-    tr_link_break(link, tr_error(TR_UNAVAILABLE, "it has not answered in %g s", (double)patience / TR_SECOND));
+  int64_t timeout = link->waits_for_start ? options.connect_timeout : options.heartbeat_timeout;
+  if (!is_open && tr_now() - link->created_time >= timeout) {
+    tr_link_break(link, tr_error(TR_UNAVAILABLE, "it has not answered in %g s", (double)timeout / TR_SECOND));
   } else if (!is_open) {
     if (redials) tr_link_dial(link);
   } else if (has_fallen_silent(link, socket)) {
@@ -151,7 +151,7 @@ static void deliver(void *context, tr_packet_t *packet) {
 
 static void on_received(tr_object_t *owner, tr_reader_t message) {
   tr_link_t *link = (tr_link_t *)owner;
-  atomic_store_explicit(&link->silent_beats, 0, memory_order_relaxed);
+  atomic_store_explicit(&link->silent_checks, 0, memory_order_relaxed);
   tr_count(&link->received_bytes, message.remaining);
   tr_lock(&link->mutex);
   bool is_broken = link->broken != TR_OK;
@@ -172,9 +172,9 @@ static void on_written(tr_object_t *owner) {
 static void on_closed(tr_object_t *owner, tr_status_t status) {
   tr_link_t *link = (tr_link_t *)owner;
   tr_lock(&link->mutex);
-  bool tries_again = !link->is_open && link->is_patient && tr_status_code(status) == TR_UNAVAILABLE;
-  tr_object_t *attempt = tries_again ? (tr_object_t *)link->duplex : NULL;
-  if (tries_again) link->duplex = NULL;
+  bool tries_again = !link->is_open && link->waits_for_start && tr_status_code(status) == TR_UNAVAILABLE;
+  tr_object_t *attempt = tries_again ? (tr_object_t *)link->stream : NULL;
+  if (tries_again) link->stream = NULL;
   tr_unlock(&link->mutex);
   tr_release(attempt);
   if (tr_status_code(status) == TR_UNIMPLEMENTED) {
@@ -195,19 +195,19 @@ void tr_link_dial(tr_link_t *link) {
   tr_links_t *links = link->links;
   tr_lock(&link->mutex);
   if (!link->broken)
-    link->duplex = tr_bidi_stream_dial(links->loop, link->address, links->own_address, &handler, &link->peer.object);
+    link->stream = tr_bidi_stream_dial(links->loop, link->address, links->own_address, &handler, &link->peer.object);
   set_timer_locked(link, REDIAL_MILLISECONDS * TR_MILLISECOND);
   tr_unlock(&link->mutex);
 }
 
 void tr_link_accept(tr_link_t *link, const tr_incoming_t *incoming) {
   tr_lock(&link->mutex);
-  tr_bidi_stream_t *duplex = link->duplex =
+  tr_bidi_stream_t *stream = link->stream =
       link->broken ? NULL : tr_bidi_stream_accept(incoming, &handler, &link->peer.object);
   link->is_open = true;  // Writes may follow the headers at once.
-  set_timer_locked(link, link->links->options.heartbeat_timeout / TR_BEATS_PER_TIMEOUT);
+  set_timer_locked(link, link->links->options.heartbeat_timeout / TR_CHECKS_PER_TIMEOUT);
   tr_unlock(&link->mutex);
-  if (duplex) {
+  if (stream) {
     write_if_idle(link);
   } else {
     tr_incoming_refuse(incoming, tr_error(TR_UNAVAILABLE, "it cannot take the link"));

@@ -5,8 +5,8 @@
 #include "monitor/tally.h"
 #include "rpc/link/bidi_stream.h"
 #include "rpc/link/framing.h"
+#include "rpc/link/in_process.h"
 #include "rpc/link/links.h"
-#include "rpc/link/neighbors.h"
 
 struct tr_links {
   tr_event_loop_t *loop;
@@ -16,9 +16,9 @@ struct tr_links {
   tr_link_options_t options;
   tr_dispatcher_t dispatcher;
   tr_peer_t self;
-  tr_buf_t added_peers;       // Of tr_peer_t *.
-  tr_neighbors_t *neighbors;  // NULL unless the process has other tasks.
-  tr_async_client_t *caller;
+  tr_buf_t added_peers;               // Of tr_peer_t *.
+  tr_in_process_peers_t *in_process;  // NULL unless the process has other tasks.
+  tr_async_client_t *client;
 
   tr_mutex_t mutex;  // Guards the rest, and the links' places in it.
   tr_list_t all;     // Owns them.
@@ -29,21 +29,21 @@ struct tr_links {
 typedef struct {
   tr_peer_t peer;
   tr_links_t *links;
-  tr_list_t place_in_all;
-  tr_entry_t place_by_address;
+  tr_list_t link_in_all;
+  tr_entry_t entry_by_address;
   bool is_listed_by_address;
-  atomic_bool is_patient;
+  atomic_bool waits_for_start;
   int64_t created_time;
   tr_timer_t timer;
   tr_work_t flush;
-  tr_inbox_t inbox;         // For the network thread.
-  atomic_int silent_beats;  // Relaxed: it only counts.
-  tr_traffic_t traffic;     // For the timer.
+  tr_inbox_t inbox;          // For the network thread.
+  atomic_int silent_checks;  // Relaxed: it only counts.
+  tr_traffic_t traffic;      // For the timer.
   tr_counter_t sent_bytes;
   tr_counter_t received_bytes;
 
   tr_mutex_t mutex;          // Guards the rest.
-  tr_bidi_stream_t *duplex;  // NULL between attempts, and once it is broken.
+  tr_bidi_stream_t *stream;  // NULL between attempts, and once it is broken.
   atomic_bool is_open;       // Others may read it without the lock, as a hint.
   bool is_writing;
   bool is_flush_due;

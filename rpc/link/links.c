@@ -6,14 +6,14 @@ enum { DEFAULT_CONNECT_SECONDS = 12 };
 static tr_link_t *find_locked(const tr_links_t *links, const char *address) {
   for (tr_entry_t *entry = tr_table_find(&links->by_address, tr_str_hash(tr_str(address))); entry;
        entry = tr_table_find_next(entry)) {
-    tr_link_t *link = TR_CONTAINER_OF(entry, tr_link_t, place_by_address);
+    tr_link_t *link = TR_CONTAINER_OF(entry, tr_link_t, entry_by_address);
     if (strcmp(link->address, address) == 0) return link;
   }
   return NULL;
 }
 
 static void unlist_locked(tr_links_t *links, tr_link_t *link) {
-  if (link->is_listed_by_address) tr_table_remove(&links->by_address, &link->place_by_address);
+  if (link->is_listed_by_address) tr_table_remove(&links->by_address, &link->entry_by_address);
   link->is_listed_by_address = false;
 }
 
@@ -23,12 +23,12 @@ static tr_status_t add_locked(tr_links_t *links, tr_str_t address, tr_link_t **o
   if (links->is_closed) return tr_error(TR_UNAVAILABLE, "the server is stopping");
   tr_link_t *link = *out_link = tr_link_create(links, address);
   if (!link) return tr_out_of_memory();
-  tr_list_append(&links->all, &link->place_in_all);
+  tr_list_append(&links->all, &link->link_in_all);
   tr_peer_retain(&link->peer);
-  tr_link_t *rival = find_locked(links, link->address);
-  if (!address.size || (rival && links->own_address && strcmp(link->address, links->own_address) > 0)) return TR_OK;
-  if (rival) unlist_locked(links, rival);
-  tr_table_insert(&links->by_address, &link->place_by_address, tr_str_hash(address));
+  tr_link_t *existing = find_locked(links, link->address);
+  if (!address.size || (existing && links->own_address && strcmp(link->address, links->own_address) > 0)) return TR_OK;
+  if (existing) unlist_locked(links, existing);
+  tr_table_insert(&links->by_address, &link->entry_by_address, tr_str_hash(address));
   link->is_listed_by_address = true;
   return TR_OK;
 }
@@ -36,7 +36,7 @@ static tr_status_t add_locked(tr_links_t *links, tr_str_t address, tr_link_t **o
 void tr_links_forget(tr_links_t *links, tr_link_t *link) {
   tr_lock(&links->mutex);
   unlist_locked(links, link);
-  tr_list_unlink(&link->place_in_all);
+  tr_list_unlink(&link->link_in_all);
   tr_unlock(&links->mutex);
   tr_peer_release(&link->peer);
 }
@@ -58,10 +58,10 @@ tr_status_t tr_links_add_peer(tr_links_t *links, tr_peer_t *peer) {
 
 static tr_peer_t *find_in_process(tr_links_t *links, const char *address) {
   tr_peer_t **added = find_added(links, address);
-  return added ? *added : tr_neighbors_find(links->neighbors, address);
+  return added ? *added : tr_in_process_peers_find(links->in_process, address);
 }
 
-tr_status_t tr_links_find(tr_links_t *links, const char *address, bool is_patient, tr_peer_t **out_peer) {
+tr_status_t tr_links_find(tr_links_t *links, const char *address, bool waits_for_start, tr_peer_t **out_peer) {
   *out_peer = tr_peer_retain(find_in_process(links, address));
   if (*out_peer) return TR_OK;
   tr_lock(&links->mutex);
@@ -71,7 +71,7 @@ tr_status_t tr_links_find(tr_links_t *links, const char *address, bool is_patien
   tr_status_t status = is_new ? add_locked(links, tr_str(address), &link) : TR_OK;
   tr_unlock(&links->mutex);
   if (status) return status;
-  if (is_patient) link->is_patient = true;
+  if (waits_for_start) link->waits_for_start = true;
   if (is_new) tr_link_dial(link);
   *out_peer = &link->peer;
   return TR_OK;
@@ -81,7 +81,7 @@ tr_link_options_t tr_links_options(const tr_links_t *links) { return links->opti
 
 tr_dispatcher_t *tr_links_dispatcher(tr_links_t *links) { return &links->dispatcher; }
 
-tr_async_client_t *tr_links_async_client(tr_links_t *links) { return links->caller; }
+tr_async_client_t *tr_links_async_client(tr_links_t *links) { return links->client; }
 
 tr_protocol_t tr_links_protocol(tr_links_t *links, const char *address) {
   if (find_in_process(links, address)) return TR_PROTOCOL_LINK;
@@ -89,13 +89,13 @@ tr_protocol_t tr_links_protocol(tr_links_t *links, const char *address) {
   const tr_link_t *link = find_locked(links, address);
   bool is_open = link && link->is_open;
   tr_unlock(&links->mutex);
-  return is_open ? TR_PROTOCOL_LINK : tr_async_client_protocol(links->caller, address);
+  return is_open ? TR_PROTOCOL_LINK : tr_async_client_protocol(links->client, address);
 }
 
 void tr_links_report(tr_links_t *links, tr_report_t *report) {
   tr_lock(&links->mutex);
   TR_LIST_FOR_EACH (place, &links->all) {
-    const tr_link_t *link = TR_CONTAINER_OF(place, tr_link_t, place_in_all);
+    const tr_link_t *link = TR_CONTAINER_OF(place, tr_link_t, link_in_all);
     if (!link->is_open) continue;
     tr_report_peer(report, (Tryst__V1__Peer){.address = (char *)link->address,
                                              .protocol = "tryst",
@@ -103,7 +103,7 @@ void tr_links_report(tr_links_t *links, tr_report_t *report) {
                                              .received_bytes = tr_counted(&link->received_bytes)});
   }
   tr_unlock(&links->mutex);
-  tr_async_client_report(links->caller, report);
+  tr_async_client_report(links->client, report);
 }
 
 static void answer_ping(tr_request_t *request) { tr_request_reply(request, TR_OK, NULL); }
@@ -112,7 +112,7 @@ static void accept_link(void *service, const tr_incoming_t *incoming) {
   tr_links_t *links = service;
   tr_str_t address;
   tr_link_t *link = NULL;
-  tr_status_t status = tr_bidi_stream_read_greeting(incoming, &address);
+  tr_status_t status = tr_bidi_stream_read_handshake(incoming, &address);
   tr_lock(&links->mutex);
   if (!status) status = add_locked(links, address, &link);
   tr_unlock(&links->mutex);
@@ -146,8 +146,8 @@ tr_status_t tr_links_create(tr_event_loop_t *loop, tr_listener_t *listener, tr_t
   tr_object_init(&links->self.object, &self_type);
   tr_list_init(&links->all);
   if (own_address) TR_TRY(tr_links_add_peer(links, &links->self));
-  TR_TRY(tr_neighbors_create(loop, own_address, memory, &links->dispatcher, &links->neighbors));
-  TR_TRY(tr_async_client_create(loop, timers, options.heartbeat_timeout, &links->caller));
+  TR_TRY(tr_in_process_peers_create(loop, own_address, memory, &links->dispatcher, &links->in_process));
+  TR_TRY(tr_async_client_create(loop, timers, options.heartbeat_timeout, &links->client));
   if (!listener) return TR_OK;
   TR_TRY(tr_listener_add_method(listener, TR_PING_PATH, answer_ping, NULL, NULL));
   return tr_listener_add_stream(listener, TR_LINK_PATH, accept_link, links);
@@ -155,12 +155,12 @@ tr_status_t tr_links_create(tr_event_loop_t *loop, tr_listener_t *listener, tr_t
 
 void tr_links_close(tr_links_t *links) {
   tr_status_t reason = tr_error(TR_UNAVAILABLE, "the server is stopping");
-  tr_neighbors_close(links->neighbors, reason);
+  tr_in_process_peers_close(links->in_process, reason);
   for (;;) {
     tr_lock(&links->mutex);
     links->is_closed = true;
     tr_list_t *first = tr_list_pop(&links->all);
-    tr_link_t *link = first ? TR_CONTAINER_OF(first, tr_link_t, place_in_all) : NULL;
+    tr_link_t *link = first ? TR_CONTAINER_OF(first, tr_link_t, link_in_all) : NULL;
     if (link) tr_peer_retain(&link->peer);
     tr_unlock(&links->mutex);
     if (!link) break;
@@ -168,13 +168,13 @@ void tr_links_close(tr_links_t *links) {
     tr_peer_release(&link->peer);
   }
   tr_status_free(reason);
-  if (links->caller) tr_async_client_close(links->caller);
+  if (links->client) tr_async_client_close(links->client);
 }
 
 void tr_links_destroy(tr_links_t *links) {
   if (!links) return;
-  tr_async_client_destroy(links->caller);
-  tr_neighbors_destroy(links->neighbors);
+  tr_async_client_destroy(links->client);
+  tr_in_process_peers_destroy(links->in_process);
   tr_table_deinit(&links->by_address);
   tr_buf_deinit(&links->added_peers);
   tr_free(links);

@@ -30,7 +30,7 @@ void tr_links_destroy(tr_links_t *links);
 
 // Gives a new reference. Packets wait until the link is open. If nothing listens at the address, the link breaks at
 // once, unless somebody `is_patient`.
-tr_status_t tr_links_find(tr_links_t *links, const char *address, bool is_patient, tr_peer_t **out_peer);
+tr_status_t tr_links_find(tr_links_t *links, const char *address, bool waits_for_start, tr_peer_t **out_peer);
 
 // Makes `peer` the way to its address: tr_links_find returns it and dials nothing. It replaces a peer that was added
 // for that address before. This task's own address is served this way, and so is a fake peer in a test. The peer is

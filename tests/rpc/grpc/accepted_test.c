@@ -53,35 +53,35 @@ static int close_scene(TR_UNUSED void **state) {
   return 0;
 }
 
-static void beat(int count) {
-  while (count--) assert_true(tr_accepted_beat(&scene.accepted));
+static void check_liveness(int count) {
+  while (count--) assert_true(tr_accepted_check(&scene.accepted));
 }
 
 static void an_idle_client_may_be_silent(TR_UNUSED void **state) {
-  beat(2 * TR_BEATS_PER_CLIENT_TIMEOUT);
+  check_liveness(2 * TR_CHECKS_PER_CLIENT_TIMEOUT);
   assert_true(tr_socket_is_established(scene.socket));
 }
 
 static void a_client_with_a_call_may_not(TR_UNUSED void **state) {
   tr_open_call_begin(&scene.open, &scene.accepted, scene.open.call);
   assert_int_equal(tr_accepted_find(&scene.accepted, scene.open.call).cookie, scene.socket.cookie);
-  beat(TR_BEATS_PER_CLIENT_TIMEOUT - 1);
+  check_liveness(TR_CHECKS_PER_CLIENT_TIMEOUT - 1);
   assert_true(tr_socket_is_established(scene.socket));
-  beat(1);
+  check_liveness(1);
   assert_false(tr_socket_is_established(scene.socket));
 }
 
-static void *beat_once(TR_UNUSED void *context) {
-  tr_accepted_beat(&scene.accepted);
+static void *check_once(TR_UNUSED void *context) {
+  tr_accepted_check(&scene.accepted);
   return NULL;
 }
 
 // The last beat is held up where it lists the calls.
-static void a_call_that_comes_during_the_last_beat_is_a_sign_of_life(TR_UNUSED void **state) {
-  beat(TR_BEATS_PER_CLIENT_TIMEOUT - 1);
+static void a_call_that_comes_during_the_last_check_is_a_sign_of_life(TR_UNUSED void **state) {
+  check_liveness(TR_CHECKS_PER_CLIENT_TIMEOUT - 1);
   tr_lock(&scene.accepted.calls_mutex);
   pthread_t thread;
-  assert_int_equal(pthread_create(&thread, NULL, beat_once, NULL), 0);
+  assert_int_equal(pthread_create(&thread, NULL, check_once, NULL), 0);
   usleep(100000);
   assert_int_equal(write(scene.client, "call", 4), 4);
   poll(&(struct pollfd){scene.socket.descriptor, POLLIN, 0}, 1, -1);
@@ -97,7 +97,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       scene_test(an_idle_client_may_be_silent),
       scene_test(a_client_with_a_call_may_not),
-      scene_test(a_call_that_comes_during_the_last_beat_is_a_sign_of_life),
+      scene_test(a_call_that_comes_during_the_last_check_is_a_sign_of_life),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -39,13 +39,13 @@ static void stop_amid_calls(void) {
   snprintf(address, sizeof address, "127.0.0.1:%d", tr_listener_port(listener));
   crowd_t crowd = {0};
   assert_ok(tr_channel_create(address, &crowd.channel));
-  pthread_t callers[CALLERS];
-  for (int i = 0; i < CALLERS; i++) assert_int_equal(pthread_create(&callers[i], NULL, keep_calling, &crowd), 0);
+  pthread_t clients[CALLERS];
+  for (int i = 0; i < CALLERS; i++) assert_int_equal(pthread_create(&clients[i], NULL, keep_calling, &crowd), 0);
   while (crowd.answers < CALLERS) sched_yield();
 
   tr_listener_stop(listener);
   void *failures[CALLERS];
-  for (int i = 0; i < CALLERS; i++) pthread_join(callers[i], &failures[i]);
+  for (int i = 0; i < CALLERS; i++) pthread_join(clients[i], &failures[i]);
   tr_channel_destroy(crowd.channel);
   tr_event_loop_drain(loop);
   tr_listener_destroy(listener);

@@ -55,7 +55,7 @@ static void make_large(tr_tensor_t *out_tensor) {
   for (int i = 0; i < LARGE; i++) ((uint8_t *)tr_tensor_data(out_tensor))[i] = (uint8_t)(i % 251);
 }
 
-static void a_small_packet_overtakes_bulk_which_arrives_whole(TR_UNUSED void **state) {
+static void a_small_packet_overtakes_a_large_one_which_arrives_whole(TR_UNUSED void **state) {
   TR_CLEANUP(clear) wire_t wire = {0};
   TR_AUTO_TENSOR large = {0};
   TR_AUTO_TENSOR text = {0};
@@ -107,7 +107,7 @@ static void a_message_that_is_cut_anywhere_is_refused(TR_UNUSED void **state) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      leak_checked_test(a_small_packet_overtakes_bulk_which_arrives_whole),
+      leak_checked_test(a_small_packet_overtakes_a_large_one_which_arrives_whole),
       leak_checked_test(a_tensor_past_the_memory_limit_fails_alone),
       leak_checked_test(a_message_that_is_cut_anywhere_is_refused),
   };

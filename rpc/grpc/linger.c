@@ -1,4 +1,4 @@
-#include "rpc/grpc/hang_up.h"
+#include "rpc/grpc/linger.h"
 
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -11,24 +11,24 @@ typedef struct {
   tr_event_t event;
   tr_event_loop_t *loop;
   tr_dial_t dial;
-} lingerer_t;
+} lingering_t;
 
 static void on_watch_end(tr_event_t *event, TR_UNUSED bool has_changed) {
-  lingerer_t lingerer = *TR_CONTAINER_OF(event, lingerer_t, event);
-  tr_free(TR_CONTAINER_OF(event, lingerer_t, event));
-  tr_hang_up(lingerer.loop, lingerer.dial);
-  tr_event_loop_remove_user(lingerer.loop);
+  lingering_t lingering = *TR_CONTAINER_OF(event, lingering_t, event);
+  tr_free(TR_CONTAINER_OF(event, lingering_t, event));
+  tr_dial_close_lingering(lingering.loop, lingering.dial);
+  tr_event_loop_remove_user(lingering.loop);
 }
 
-void tr_hang_up(tr_event_loop_t *loop, tr_dial_t dial) {
+void tr_dial_close_lingering(tr_event_loop_t *loop, tr_dial_t dial) {
   bool lingers = !loop->is_ending && tr_now() - dial.time < MAX_AGE && tr_dial_state(&dial) == GRPC_CHANNEL_CONNECTING;
-  lingerer_t *lingerer = lingers ? TR_NEW(lingerer_t) : NULL;
-  if (!lingerer) {
+  lingering_t *lingering = lingers ? TR_NEW(lingering_t) : NULL;
+  if (!lingering) {
     tr_dial_close(&dial);
     return;
   }
-  *lingerer = (lingerer_t){.loop = loop, .dial = dial};
+  *lingering = (lingering_t){.loop = loop, .dial = dial};
   tr_event_loop_add_user(loop);
   grpc_channel_watch_connectivity_state(dial.channel, GRPC_CHANNEL_CONNECTING, tr_grpc_deadline(tr_now() + WATCH_TIME),
-                                        loop->queue, tr_event_tag(&lingerer->event, on_watch_end));
+                                        loop->queue, tr_event_tag(&lingering->event, on_watch_end));
 }

@@ -7,4 +7,4 @@
 #include "rpc/grpc/dial.h"
 
 // Consumes the dial. The caller is a user of the loop, or its owner. Never blocks.
-void tr_hang_up(tr_event_loop_t *loop, tr_dial_t dial);
+void tr_dial_close_lingering(tr_event_loop_t *loop, tr_dial_t dial);
