@@ -3,7 +3,6 @@ load("//tools:layers.bzl", "visible_from")
 PRIVATE_HEADERS = [
     "abseil.h",
     "acceptor.h",
-    "async_client.h",
     "call_ops.h",
     "grpc_internals.h",
     "openssl.h",

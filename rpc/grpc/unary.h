@@ -8,6 +8,7 @@
 #include "base/timer.h"
 #include "monitor/report.h"
 #include "proto/message.h"
+#include "proto/worker_service.h"
 #include "rpc/grpc/event_loop.h"
 
 typedef struct tr_async_client tr_async_client_t;
@@ -48,8 +49,6 @@ tr_status_t tr_unary_blame(const tr_unary_t *call, tr_status_t status);
 
 // Calls tr_unary_blame, unless the status has been through it already, on this task or on another.
 tr_status_t tr_unary_blame_once(const tr_unary_t *call, tr_status_t status);
-
-#define TR_WORKER_PATH(method) "/tensorflow.WorkerService/" method
 
 // Tasks whose versions of the link differ treat each other as stock servers.
 #define TR_LINK_VERSION "2"

@@ -2,7 +2,8 @@
 // thread, as if a link had brought it. But nothing is encoded, and both tasks share a tensor's buffer. Thread-safe.
 #pragma once
 
-#include "rpc/link/links.h"
+#include "rpc/grpc/event_loop.h"
+#include "rpc/link/dispatch.h"
 
 typedef struct tr_in_process_peers tr_in_process_peers_t;
 

@@ -52,23 +52,23 @@ static tr_status_t send_packet(tr_peer_t *peer, tr_packet_t *packet) {
   return status;
 }
 
-tr_link_t *tr_link_create(tr_links_t *links, tr_str_t address) {
+tr_link_t *tr_link_create(tr_link_env_t *env, tr_str_t address) {
   static const tr_class_t type = {"link", destroy};
   tr_link_t *link = tr_alloc_array(1, sizeof *link + address.size + 1);
   if (!link) return NULL;
   tr_object_init(&link->peer.object, &type);
   link->peer.address = memcpy(link->address, address.data, address.size);
   link->peer.send = send_packet;
-  link->links = links;
+  link->env = env;
   link->flush.run = flush;
-  link->inbox.memory = links->memory;
-  link->inbox.dispatcher = &links->dispatcher;
+  link->inbox.memory = env->memory;
+  link->inbox.dispatcher = env->dispatcher;
   link->created_time = tr_now();
   return link;
 }
 
 void tr_link_break(tr_link_t *link, tr_status_t reason) {
-  tr_links_t *links = link->links;
+  tr_link_env_t *env = link->env;
   tr_outbox_t unsent = {0};
   tr_lock(&link->mutex);
   bool is_first = !link->broken;
@@ -86,10 +86,10 @@ void tr_link_break(tr_link_t *link, tr_status_t reason) {
   tr_status_free(reason);
   if (!is_first) return;
   link->peer.is_lost = true;
-  tr_timer_stop(links->timers, &link->timer);
+  tr_timer_stop(env->timers, &link->timer);
   tr_outbox_deinit(&unsent);
-  tr_links_forget(links, link);
-  tr_dispatch_loss(&links->dispatcher, &link->peer, link->broken);
+  env->on_broken(env, link);
+  tr_dispatch_loss(env->dispatcher, &link->peer, link->broken);
   if (stream) tr_bidi_stream_cancel(stream);
   tr_release((tr_object_t *)stream);
 }
@@ -98,7 +98,7 @@ static void on_timer(tr_timer_t *timer);
 
 // The table's reference keeps the link alive while its timer is pending.
 static void set_timer_locked(tr_link_t *link, int64_t delay) {
-  if (!link->broken) tr_timer_start(link->links->timers, &link->timer, tr_deadline_after(delay, 1), on_timer);
+  if (!link->broken) tr_timer_start(link->env->timers, &link->timer, tr_deadline_after(delay, 1), on_timer);
 }
 
 // Any byte is a sign of life, since a whole message may take longer than the timeout. Acknowledgements are not: the
@@ -111,7 +111,7 @@ static bool has_fallen_silent(tr_link_t *link, tr_socket_t socket) {
 
 static void on_timer(tr_timer_t *timer) {
   tr_link_t *link = (tr_link_t *)tr_peer_retain(&TR_CONTAINER_OF(timer, tr_link_t, timer)->peer);
-  tr_link_options_t options = link->links->options;
+  const tr_link_env_t *env = link->env;
   tr_lock(&link->mutex);
   bool is_open = link->is_open;
   bool redials = !link->stream;
@@ -119,16 +119,16 @@ static void on_timer(tr_timer_t *timer) {
   bool is_idle = !link->has_written;
   link->has_written = false;
   set_timer_locked(link,
-                   is_open ? options.heartbeat_timeout / TR_CHECKS_PER_TIMEOUT : REDIAL_MILLISECONDS * TR_MILLISECOND);
+                   is_open ? env->heartbeat_timeout / TR_CHECKS_PER_TIMEOUT : REDIAL_MILLISECONDS * TR_MILLISECOND);
   tr_unlock(&link->mutex);
   // A frozen task takes the connection and says nothing. Only those who wait for a start give it longer than that.
-  int64_t timeout = link->waits_for_start ? options.connect_timeout : options.heartbeat_timeout;
+  int64_t timeout = link->waits_for_start ? env->connect_timeout : env->heartbeat_timeout;
   if (!is_open && tr_now() - link->created_time >= timeout) {
     tr_link_break(link, tr_error(TR_UNAVAILABLE, "it has not answered in %g s", (double)timeout / TR_SECOND));
   } else if (!is_open) {
     if (redials) tr_link_dial(link);
   } else if (has_fallen_silent(link, socket)) {
-    tr_link_break(link, tr_error(TR_UNAVAILABLE, TR_SILENCE_FORMAT, (double)options.heartbeat_timeout / TR_SECOND));
+    tr_link_break(link, tr_error(TR_UNAVAILABLE, TR_SILENCE_FORMAT, (double)env->heartbeat_timeout / TR_SECOND));
     tr_socket_shut_down(socket);
   } else if (is_idle) {
     tr_peer_notify(&link->peer, &(tr_packet_t){.kind = TR_PACKET_HEARTBEAT});
@@ -146,7 +146,7 @@ static void on_opened(tr_object_t *owner) {
 
 static void deliver(void *context, tr_packet_t *packet) {
   tr_link_t *link = context;
-  tr_dispatch(&link->links->dispatcher, &link->peer, packet);
+  tr_dispatch(link->env->dispatcher, &link->peer, packet);
 }
 
 static void on_received(tr_object_t *owner, tr_reader_t message) {
@@ -192,10 +192,10 @@ static const tr_bidi_stream_handler_t handler = {on_opened, on_received, on_writ
 
 // The callbacks take the lock, so they wait until the duplex is in place.
 void tr_link_dial(tr_link_t *link) {
-  tr_links_t *links = link->links;
+  tr_link_env_t *env = link->env;
   tr_lock(&link->mutex);
   if (!link->broken)
-    link->stream = tr_bidi_stream_dial(links->loop, link->address, links->own_address, &handler, &link->peer.object);
+    link->stream = tr_bidi_stream_dial(env->loop, link->address, env->own_address, &handler, &link->peer.object);
   set_timer_locked(link, REDIAL_MILLISECONDS * TR_MILLISECOND);
   tr_unlock(&link->mutex);
 }
@@ -205,7 +205,7 @@ void tr_link_accept(tr_link_t *link, const tr_incoming_t *incoming) {
   tr_bidi_stream_t *stream = link->stream =
       link->broken ? NULL : tr_bidi_stream_accept(incoming, &handler, &link->peer.object);
   link->is_open = true;  // Writes may follow the headers at once.
-  set_timer_locked(link, link->links->options.heartbeat_timeout / TR_CHECKS_PER_TIMEOUT);
+  set_timer_locked(link, link->env->heartbeat_timeout / TR_CHECKS_PER_TIMEOUT);
   tr_unlock(&link->mutex);
   if (stream) {
     write_if_idle(link);

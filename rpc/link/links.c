@@ -1,7 +1,24 @@
+#include "rpc/link/links.h"
+
 #include "base/alloc.h"
+#include "rpc/link/in_process.h"
 #include "rpc/link/link.h"
 
 enum { DEFAULT_CONNECT_SECONDS = 12 };
+
+struct tr_links {
+  tr_link_env_t env;
+  tr_dispatcher_t dispatcher;
+  tr_peer_t self;
+  tr_buf_t added_peers;               // Of tr_peer_t *.
+  tr_in_process_peers_t *in_process;  // NULL unless the process has other tasks.
+  tr_async_client_t *client;
+
+  tr_mutex_t mutex;       // Guards the fields below.
+  tr_list_t all;          // Holds a reference to each link.
+  tr_table_t by_address;  // The one link that is used for sending to each address.
+  bool is_closed;
+};
 
 static tr_link_t *find_locked(const tr_links_t *links, const char *address) {
   for (tr_entry_t *entry = tr_table_find(&links->by_address, tr_str_hash(tr_str(address))); entry;
@@ -21,19 +38,21 @@ static void unlist_locked(tr_links_t *links, tr_link_t *link) {
 // two directions then share one connection, and carry each other's acknowledgements.
 static tr_status_t add_locked(tr_links_t *links, tr_str_t address, tr_link_t **out_link) {
   if (links->is_closed) return tr_error(TR_UNAVAILABLE, "the server is stopping");
-  tr_link_t *link = *out_link = tr_link_create(links, address);
+  tr_link_t *link = *out_link = tr_link_create(&links->env, address);
   if (!link) return tr_out_of_memory();
   tr_list_append(&links->all, &link->link_in_all);
   tr_peer_retain(&link->peer);
   tr_link_t *existing = find_locked(links, link->address);
-  if (!address.size || (existing && links->own_address && strcmp(link->address, links->own_address) > 0)) return TR_OK;
+  if (!address.size || (existing && links->env.own_address && strcmp(link->address, links->env.own_address) > 0))
+    return TR_OK;
   if (existing) unlist_locked(links, existing);
   tr_table_insert(&links->by_address, &link->entry_by_address, tr_str_hash(address));
   link->is_listed_by_address = true;
   return TR_OK;
 }
 
-void tr_links_forget(tr_links_t *links, tr_link_t *link) {
+static void forget(tr_link_env_t *env, tr_link_t *link) {
+  tr_links_t *links = TR_CONTAINER_OF(env, tr_links_t, env);
   tr_lock(&links->mutex);
   unlist_locked(links, link);
   tr_list_unlink(&link->link_in_all);
@@ -77,7 +96,9 @@ tr_status_t tr_links_find(tr_links_t *links, const char *address, bool waits_for
   return TR_OK;
 }
 
-tr_link_options_t tr_links_options(const tr_links_t *links) { return links->options; }
+tr_link_options_t tr_links_options(const tr_links_t *links) {
+  return (tr_link_options_t){links->env.connect_timeout, links->env.heartbeat_timeout};
+}
 
 tr_dispatcher_t *tr_links_dispatcher(tr_links_t *links) { return &links->dispatcher; }
 
@@ -137,11 +158,14 @@ tr_status_t tr_links_create(tr_event_loop_t *loop, tr_listener_t *listener, tr_t
   if (!links) return tr_out_of_memory();
   if (!options.connect_timeout) options.connect_timeout = DEFAULT_CONNECT_SECONDS * TR_SECOND;
   if (!options.heartbeat_timeout) options.heartbeat_timeout = TR_DEFAULT_HEARTBEAT_SECONDS * TR_SECOND;
-  *links = (tr_links_t){.loop = loop,
-                        .timers = timers,
-                        .memory = memory,
-                        .own_address = own_address,
-                        .options = options,
+  *links = (tr_links_t){.env = {.loop = loop,
+                                .timers = timers,
+                                .memory = memory,
+                                .dispatcher = &links->dispatcher,
+                                .own_address = own_address,
+                                .connect_timeout = options.connect_timeout,
+                                .heartbeat_timeout = options.heartbeat_timeout,
+                                .on_broken = forget},
                         .self = {.address = own_address, .send = send_to_self}};
   tr_object_init(&links->self.object, &self_type);
   tr_list_init(&links->all);

@@ -1,0 +1,4 @@
+// Names the methods of TensorFlow's WorkerService.
+#pragma once
+
+#define TR_WORKER_PATH(method) "/tensorflow.WorkerService/" method
