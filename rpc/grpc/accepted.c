@@ -80,7 +80,7 @@ void tr_open_call_end(tr_open_call_t *open) {
   tr_unlock(&open->accepted->calls_mutex);
 }
 
-// Gives their ends of the connections, sorted.
+// Lists the clients' ends of the connections that have open calls, sorted.
 static void list_clients_with_calls(tr_accepted_t *accepted, tr_buf_t *out_ends) {
   tr_lock(&accepted->calls_mutex);
   TR_LIST_FOR_EACH (link, &accepted->calls) {
@@ -96,15 +96,17 @@ static bool is_among(const tr_socket_end_t *client, const tr_buf_t *ends) {
   return ends->size && bsearch(client, ends->data, ends->size / sizeof *client, sizeof *client, compare_ends);
 }
 
-// A connection that is idle when its time is up is not judged again until it has had traffic, as a new call is. The
-// network thread may need the lock, so it is taken for one connection at a time. Only this function removes any.
+// A connection that is idle when its time is up is not judged again until it has had traffic, which any new call
+// brings. The network thread may need the lock, so it is taken for one connection at a time. Only this function removes
+// connections.
 bool tr_accepted_check(tr_accepted_t *accepted) {
   TR_AUTO_BUF clients = {0};
   for (size_t i = 0;;) {
     tr_lock(&accepted->mutex);
     connection_t *connection = i < count_of(accepted) ? &first_of(accepted)[i] : NULL;
     if (connection && tr_socket_exists(connection->socket)) {
-      // The calls are listed before the look, or one that came in between would seem to be a silent client's.
+      // List the calls before reading the traffic. Otherwise a call that arrived in between would seem to be a silent
+      // client's.
       if (connection->silent_checks == TR_CHECKS_PER_CLIENT_TIMEOUT - 1 && !clients.size)
         list_clients_with_calls(accepted, &clients);
       tr_traffic_update(&connection->traffic, connection->socket);

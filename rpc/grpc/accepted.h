@@ -1,7 +1,7 @@
-// The connections that a server has accepted, and the closing of those whose client has fallen silent. Thread-safe.
+// Tracks the connections that a server has accepted, and closes those whose client has fallen silent. Thread-safe.
 //
-// gRPC pings a client that has a call open, but would also give up on one whose answer is stuck behind a long message.
-// So the verdict is made here, from the traffic that the kernel has counted.
+// gRPC pings a client that has a call open, but it would also give up on a client whose answer is stuck behind a long
+// message. So this module decides instead, from the traffic that the kernel has counted.
 #pragma once
 
 #include "base/buf.h"
@@ -21,13 +21,13 @@ typedef struct {
 void tr_accepted_init(tr_accepted_t *accepted);
 void tr_accepted_deinit(tr_accepted_t *accepted);
 
-// Fails if there is no memory, or if the connection has already ended.
+// Returns false if there is no memory, or if the connection has already ended.
 bool tr_accepted_add(tr_accepted_t *accepted, tr_socket_t socket);
 
-// The socket that a call has arrived on, or a zeroed one.
+// Returns the socket that a call has arrived on, or a zeroed one.
 tr_socket_t tr_accepted_find(tr_accepted_t *accepted, grpc_call *call);
 
-// A call for which its client must stay alive. Its owner ends it before it lets go of gRPC's call.
+// Marks a call as open, so that its client must keep showing life. Call tr_open_call_end before releasing gRPC's call.
 typedef struct {
   tr_list_t link;
   tr_accepted_t *accepted;
@@ -37,6 +37,6 @@ typedef struct {
 void tr_open_call_begin(tr_open_call_t *open, tr_accepted_t *accepted, grpc_call *call);
 void tr_open_call_end(tr_open_call_t *open);
 
-// Forgets the connections that have ended, and returns whether any remain. One that has shown no life for
-// TR_BEATS_PER_CLIENT_TIMEOUT calls of this is closed, unless it is idle.
+// Checks each connection once, forgets those that have ended, and returns whether any remain. A connection that has
+// shown no life in TR_CHECKS_PER_CLIENT_TIMEOUT checks in a row is closed, unless it is idle.
 bool tr_accepted_check(tr_accepted_t *accepted);

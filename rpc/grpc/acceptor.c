@@ -14,7 +14,8 @@
 
 #define RETRY_PAUSE (50 * TR_MILLISECOND)
 
-// So many descriptors, or a quarter of all, are left for files, links to other tasks and health checks over HTTP.
+// This many descriptors, or a quarter of all if that is fewer, are left for files, links to other tasks and health
+// checks over HTTP.
 enum { SPARE_DESCRIPTORS = 64 };
 
 struct tr_acceptor {
@@ -25,7 +26,7 @@ struct tr_acceptor {
   atomic_bool is_ending;
   pthread_t thread;
 
-  // For the thread.
+  // Only the thread uses the fields below.
   bool is_blocked;
   int64_t retry_time;
   int64_t check_time;
@@ -42,7 +43,7 @@ static tr_status_t check_descriptors(const tr_acceptor_t *acceptor) {
                   (uintmax_t)limit.rlim_cur);
 }
 
-// Any other failure is that of the one connection.
+// Any other failure of accept concerns only the one connection.
 static bool is_shortage(int error) { return error == EMFILE || error == ENFILE || error == ENOBUFS || error == ENOMEM; }
 
 static tr_status_t accept_one(tr_acceptor_t *acceptor, int listener) {
@@ -54,7 +55,7 @@ static tr_status_t accept_one(tr_acceptor_t *acceptor, int listener) {
   return TR_OK;
 }
 
-// Consumes `obstacle`.
+// Consumes `error`.
 static void note_accept_error(tr_acceptor_t *acceptor, tr_status_t error) {
   if (acceptor->is_blocked != (error != TR_OK)) acceptor->options.report(acceptor->options.context, error);
   acceptor->is_blocked = error != TR_OK;
@@ -62,7 +63,8 @@ static void note_accept_error(tr_acceptor_t *acceptor, tr_status_t error) {
   tr_status_free(error);
 }
 
-// Connections that cannot be taken wait in the kernel's queue. The trouble is over when that has been found empty.
+// Connections that cannot be accepted wait in the kernel's queue. The acceptor counts as blocked until it finds that
+// queue empty.
 static void await_connections(tr_acceptor_t *acceptor) {
   int64_t now = tr_now();
   bool listens = acceptor->is_started && now >= acceptor->retry_time;

@@ -1,4 +1,5 @@
-// A thread that accepts a port's connections. gRPC's own would stop for good at the first failure of accept.
+// A thread that accepts a port's connections. gRPC's own listener is not used, since it stops for good the first time
+// that accept fails.
 #pragma once
 
 #include <stdint.h>
@@ -10,17 +11,19 @@ typedef struct tr_acceptor tr_acceptor_t;
 // The callbacks run on the acceptor's thread.
 typedef struct {
   void *context;
-  void (*take)(void *context, int socket);  // Consumes the socket, which does not block.
+  void (*take)(void *context, int socket);  // Consumes the socket, which is non-blocking.
 
-  // Says why connections have begun to wait, and later with OK that all have been taken. Borrows `obstacle`.
+  // Called with the cause when connections can no longer be accepted, and later with OK once all that waited have been.
+  // Borrows `error`.
   void (*report)(void *context, tr_status_t error);
 
-  // Follows a connection after `beat_interval`, and then repeats for as long as it returns true.
+  // Called `check_interval` after a connection has been accepted, and again at that interval for as long as it returns
+  // true.
   bool (*check_liveness)(void *context);
   int64_t check_interval;
 } tr_acceptor_options_t;
 
-// Borrows the port, and accepts nothing yet.
+// Borrows the port. Nothing is accepted before tr_acceptor_start.
 tr_status_t tr_acceptor_create(const tr_port_t *port, tr_acceptor_options_t options, tr_acceptor_t **out_acceptor);
 
 void tr_acceptor_start(tr_acceptor_t *acceptor);

@@ -15,19 +15,20 @@ struct tr_async_client {
   int64_t silence_timeout;
   tr_timer_t check_timer;
 
-  tr_mutex_t mutex;        // Guards the rest, and whatever changes in connections.
-  tr_table_t connections;  // By address. It owns them.
-  tr_list_t all;           // Also those that have been replaced and still have calls.
+  tr_mutex_t mutex;        // Guards the fields below, and all that changes in the connections.
+  tr_table_t connections;  // The current connection to each address.
+  tr_list_t all;           // Also has the connections that have been replaced and still have calls.
   size_t call_count;
   tr_condition_t idle;
   bool is_closed;
 };
 
-// It is never dialled twice, so what it has learnt is about one process, and no back-off delays a call after a restart.
+// A connection is never dialled twice. So what it has learnt is about one process, and no back-off delays a call after
+// that process restarts.
 typedef struct {
   tr_entry_t entry;
   tr_list_t link_in_all;
-  bool is_current;  // It is in the table.
+  bool is_current;  // It is in the client's `connections`.
   tr_dial_t dial;
   tr_list_t calls;  // Of call_t.
   tr_protocol_t protocol;
@@ -75,7 +76,8 @@ static void retire_locked(tr_async_client_t *client, connection_t *connection) {
   free_if_unused_locked(client, connection);
 }
 
-// The calls end later, on the network thread. One whose request is stuck in the socket ends only with the socket.
+// Fails the connection's calls, which end later on the network thread. A call whose request is stuck in the socket ends
+// only when the socket is shut down.
 static void break_locked(tr_async_client_t *client, connection_t *connection, const char *reason) {
   TR_LIST_FOR_EACH (link, &connection->calls)
     grpc_call_cancel_with_status(TR_CONTAINER_OF(link, call_t, link)->call, GRPC_STATUS_UNAVAILABLE, reason, NULL);
@@ -83,7 +85,7 @@ static void break_locked(tr_async_client_t *client, connection_t *connection, co
   retire_locked(client, connection);
 }
 
-// A channel is idle before its first call gets going, and after it has lost its connection.
+// gRPC reports a channel as idle both before its first call gets going and after it has lost its connection.
 static bool is_dead_locked(const connection_t *connection) {
   grpc_connectivity_state state = tr_dial_state(&connection->dial);
   bool is_dialling = state != GRPC_CHANNEL_TRANSIENT_FAILURE && !tr_list_is_empty(&connection->calls) &&
@@ -123,8 +125,9 @@ static void schedule_check_locked(tr_async_client_t *client) {
                    tr_deadline_after(client->silence_timeout / TR_CHECKS_PER_TIMEOUT, 1), check_liveness);
 }
 
-// Returns whether the other side should be pinged. While its long answer is arriving, pings cannot be answered, but
-// they go on, since they tell it that this side is alive.
+// Breaks a connection that has been silent for too long, and otherwise returns whether to ping it. Pings cannot be
+// answered while a long response is arriving. They are sent anyway, since they tell the other side that this one is
+// alive.
 static bool watch_locked(tr_async_client_t *client, connection_t *connection) {
   tr_traffic_update(&connection->traffic, tr_dial_socket(&connection->dial));
   if (tr_traffic_shows_life(&connection->traffic)) connection->silent_checks = 0;
@@ -275,7 +278,7 @@ static void forget(tr_unary_t *call, tr_status_t status, TR_UNUSED tr_reader_t r
   tr_free(call);
 }
 
-// Without a task's name, a call needs its address only while it starts.
+// The address need not be copied, since a call without a `task` uses it only while it starts.
 void tr_unary_notify(tr_async_client_t *client, const char *address, const char *method, const void *request_message) {
   tr_unary_t *call = tr_alloc(sizeof *call);
   if (!call) return;

@@ -1,4 +1,4 @@
-// A new certificate authority, and the certificates that it signs. Keys are on the curve P-256.
+// Creates a certificate authority, and issues certificates from it. Keys are on the curve P-256.
 #pragma once
 
 #include <time.h>
@@ -9,8 +9,9 @@ typedef struct tr_authority tr_authority_t;
 
 typedef struct {
   const char *stem;  // The files are STEM.pem and STEM.key. Neither may exist, and only the owner may read the key.
-  const char *name;  // For people; nothing checks it.
-  const char *const *hosts;  // Names and IP addresses, ending with NULL. If this is NULL, the holder cannot serve.
+  const char *name;  // The holder's name, for people to read. Nothing checks it.
+  // Names and IP addresses, ending with NULL. If `hosts` is NULL, the holder can only be a client.
+  const char *const *hosts;
   time_t valid_from;
   time_t valid_until;
 } tr_certificate_t;

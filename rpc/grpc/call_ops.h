@@ -1,4 +1,4 @@
-// What goes out and comes back in one call that this process makes, whether it blocks or not.
+// The gRPC operations of one outgoing call, and the buffers that they use. Blocking and asynchronous calls share this.
 #pragma once
 
 #include "rpc/grpc/grpc.h"
@@ -15,7 +15,7 @@ typedef struct {
 
 void tr_call_ops_deinit(tr_call_ops_t *ops);
 
-// A call is these operations, in this order.
+// A call consists of these operations, in this order.
 typedef enum {
   TR_SEND_HEADERS,
   TR_SEND_REQUEST,
@@ -25,5 +25,5 @@ typedef enum {
   TR_RECEIVE_STATUS,
 } tr_call_op_t;
 
-// Starts those from `first` to `last` as one batch.
+// Starts the operations from `first` to `last` as one batch.
 void tr_call_ops_start(tr_call_ops_t *ops, grpc_call *call, tr_call_op_t first, tr_call_op_t last, void *tag);

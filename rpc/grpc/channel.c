@@ -60,7 +60,8 @@ static void schedule_check(call_t *call) {
       channel->dial.is_in_process ? TR_NEVER : tr_now() + channel->silence_timeout / TR_CHECKS_PER_TIMEOUT;
 }
 
-// A call whose request is stuck in the socket ends only with the socket.
+// Fails the call if the server has been silent for too long. A call whose request is stuck in the socket ends only when
+// the socket is shut down.
 static void check_liveness(call_t *call) {
   tr_socket_t socket = tr_dial_socket(&call->channel->dial);
   tr_traffic_update(&call->traffic, socket);
@@ -81,8 +82,8 @@ static void end_ping(call_t *call) {
   call->ping = NULL;
 }
 
-// A ping cannot be answered while a long response is arriving. It is cancelled then, so that the server hears from
-// this side at every beat.
+// A ping cannot be answered while a long response is arriving. It is cancelled then, so that the server hears from this
+// side at every check.
 static void ping(call_t *call) {
   if (call->ping && await(call, &call->ping_ops, tr_now())) end_ping(call);
   if (call->ping) {

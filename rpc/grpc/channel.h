@@ -1,4 +1,4 @@
-// Blocking calls, for clients. Thread-safe.
+// A channel on which a client makes blocking calls to one server. Thread-safe.
 #pragma once
 
 #include "base/clock.h"
@@ -8,10 +8,11 @@
 
 typedef struct tr_channel tr_channel_t;
 
-// A server that freezes or is cut off never closes the connection, and a call would wait for it without end.
+// A server that freezes or is cut off never closes the connection, so without this limit a call would wait for ever.
 #define TR_SERVER_SILENCE_TIMEOUT (21 * TR_SECOND)
 
-// Connects at the first call. A call fails with UNAVAILABLE once the server has shown no life for `silence_timeout`.
+// The channel connects at its first call. A call fails with UNAVAILABLE once the server has shown no life for
+// `silence_timeout`.
 tr_status_t tr_channel_dial(const tr_dialer_t *dialer, const char *address, int64_t silence_timeout,
                             tr_channel_t **out_channel);
 static inline tr_status_t tr_channel_create(const char *address, tr_channel_t **out_channel) {
@@ -19,20 +20,21 @@ static inline tr_status_t tr_channel_create(const char *address, tr_channel_t **
 }
 void tr_channel_destroy(tr_channel_t *channel);
 
-// `method` is a path, such as "/tensorflow.MasterService/RunStep", and `deadline` is monotonic or TR_NEVER. Stores a
-// pointer to the response, which lives in `arena`, through `out_response`. UNAVAILABLE at once if nothing listens.
+// Makes a unary call. `method` is a path, such as "/tensorflow.MasterService/RunStep", and `deadline` is monotonic or
+// TR_NEVER. Stores a pointer to the response, which lives in `arena`, through `out_response`. Fails at once with
+// UNAVAILABLE if nothing listens at the address.
 tr_status_t tr_channel_call(tr_channel_t *channel, const char *method, const void *request_message, int64_t deadline,
                             const ProtobufCMessageDescriptor *response_type, tr_arena_t *arena, void *out_response);
 
-// The same for a method that streams its responses. `receive` borrows each one, and ends the call by failing.
+// Calls a method that streams its responses. `receive` borrows each response, and can end the call by failing.
 tr_status_t tr_channel_stream(tr_channel_t *channel, const char *method, const void *request_message, int64_t deadline,
                               const ProtobufCMessageDescriptor *response_type,
                               tr_status_t (*receive)(void *context, void *response), void *context);
 
-// As tr_channel_call, for messages with tensors, whose elements need not be copied. Consumes the rope. `read` gets the
-// response, if there is one, and gives the result.
+// Makes a unary call with an encoded request, so that the elements of tensors need not be copied. Consumes the rope. If
+// the call succeeds, `read` gets the encoded response and its status is returned.
 tr_status_t tr_channel_exchange(tr_channel_t *channel, const char *method, tr_rope_t *request, int64_t deadline,
                                 tr_status_t (*read)(void *context, tr_reader_t response), void *context);
 
-// RESOURCE_EXHAUSTED for a size that protobuf cannot read.
+// Fails with RESOURCE_EXHAUSTED if protobuf could not read a request of this size.
 tr_status_t tr_check_request_size(size_t size);

@@ -8,14 +8,14 @@
 
 enum { LOG_SIZE = 8 };
 
-// The last sockets that a channel has tried: it makes one for each address of a name, and more when it reconnects.
-// gRPC counts the references and may let go of its own late, so the memory is malloc's.
+// The last sockets that a channel has tried. It makes one for each address of a name, and more when it reconnects. gRPC
+// counts the references and may release its own late, so this is allocated with malloc.
 typedef struct tr_socket_log {
   grpc_socket_mutator mutator;
-  tr_mutex_t mutex;  // Guards the rest.
+  tr_mutex_t mutex;  // Guards the fields below.
   tr_socket_t sockets[LOG_SIZE];
   size_t count;
-  size_t checked_count;  // The count when the owner was last found to be right.
+  size_t checked_count;  // The number of sockets when the owner last passed its check.
 } socket_log_t;
 
 static bool note_socket(int socket, grpc_socket_mutator *mutator) {

@@ -1,4 +1,4 @@
-// How a process reaches servers.
+// Says how a process reaches servers: with which TLS identity, whom it trusts, and which servers are its own.
 #pragma once
 
 #include "base/buf.h"
@@ -6,9 +6,10 @@
 #include "rpc/grpc/tls.h"
 #include "rpc/grpc/users.h"
 
-// Private to rpc/link/in_process.c. A zeroed one is closed.
+// The packets that other tasks of this process have sent to a server. It is private to rpc/link/in_process.c. A zeroed
+// one accepts no packets.
 typedef struct {
-  tr_mutex_t mutex;  // Guards the rest.
+  tr_mutex_t mutex;  // Guards the fields below.
   struct tr_in_process_peers *owner;
   tr_buf_t packets;
 } tr_local_queue_t;
@@ -20,13 +21,13 @@ typedef struct {
   tr_local_queue_t queue;
 } tr_local_server_t;
 
-// All that it points to is borrowed. A zeroed one dials in plaintext, and trusts whoever answers.
+// A dialer borrows all that it points to. A zeroed one dials in plaintext, and trusts whoever answers.
 typedef struct {
   const tr_tls_t *tls;
-  tr_users_t *users;  // Only these may own the other end of a link or a unary call on loopback.
+  tr_users_t *users;  // Only these users may own the other end of a link or a unary call on loopback.
 
-  // Up to a zeroed row. They are all listed before the first starts, and the list outlives them. None may be destroyed
-  // before all who dial it have stopped making calls.
+  // The list ends with a zeroed row. It must be complete before the first server starts, and must outlive all of them.
+  // A server may be destroyed only after all who dial it have stopped making calls.
   tr_local_server_t *local_servers;
 } tr_dialer_t;
 

@@ -45,11 +45,11 @@ size_t tr_grpc_settings(grpc_arg out_settings[TR_MAX_GRPC_SETTINGS]) {
       TR_GRPC_SETTING(GRPC_ARG_ENABLE_RETRIES, 0),
       TR_GRPC_SETTING(GRPC_ARG_ENABLE_CHANNELZ, 0),
       TR_GRPC_SETTING(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1),
-      // No filter that costs something for each message and is not needed.
+      // Leave out the filters that cost something for each message and are not needed.
       TR_GRPC_SETTING(GRPC_ARG_MINIMAL_STACK, 1),
       TR_GRPC_SETTING(GRPC_ARG_ENABLE_DEADLINE_CHECKS, 1),
-      TR_GRPC_SETTING(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0),  // It would inflate without a limit.
-      // TensorFlow's client probes, and would be cut off for it.
+      TR_GRPC_SETTING(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0),  // gRPC would inflate without a limit.
+      // TensorFlow's client sends many HTTP/2 pings, and by default gRPC would close its connection for that.
       TR_GRPC_SETTING(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0),
   };
   static_assert(TR_COUNT_OF(settings) + 8 <= TR_MAX_GRPC_SETTINGS, "there is no room");
@@ -105,7 +105,7 @@ grpc_byte_buffer *tr_grpc_message(tr_rope_t *rope) {
   }
   if (rope->own.size > offset) grpc_slice_buffer_add(slices, grpc_slice_sub(own, offset, rope->own.size));
   TR_ANNOUNCE_SENT(rope->own.data);
-  // Within one process, the reader gets these very slices.
+  // Within one process, the reader gets these same slices and not a copy.
   for (size_t i = 0; i < slices->count; i++) TR_ANNOUNCE_SENT(GRPC_SLICE_START_PTR(slices->slices[i]));
   grpc_slice_unref(own);
   tr_buf_deinit(&rope->splices);

@@ -1,4 +1,4 @@
-// What the files of this folder share about gRPC's C core.
+// Helpers around gRPC's C core, and the inside of the event loop. Only rpc/ sees this header.
 #pragma once
 
 #include <grpc/byte_buffer.h>
@@ -29,7 +29,7 @@ struct tr_event_loop {
   tr_dialer_t dialer;
   pthread_t thread;
   atomic_bool may_poll;
-  atomic_bool is_ending;  // Its users have been waited for.
+  atomic_bool is_ending;  // Somebody has begun to wait for the loop's users to end.
 
   tr_mutex_t mutex;  // Guards the counts.
   tr_condition_t drained;
@@ -37,30 +37,33 @@ struct tr_event_loop {
   size_t awaited_count;
 };
 
-// Whatever may still start an operation counts as a user, since gRPC aborts if the queue is shut down by then.
+// Anything that may still start an operation must count as a user of the loop, since gRPC aborts if an operation starts
+// after the queue is shut down.
 void tr_event_loop_add_user(tr_event_loop_t *loop);
 void tr_event_loop_remove_user(tr_event_loop_t *loop);
 
-// Waits for a moment with at most `count` users, or for the deadline. One thread at a time.
+// Waits until the loop has at most `count` users, or until the deadline. Only one thread may wait at a time.
 void tr_event_loop_await_users(tr_event_loop_t *loop, size_t count, int64_t deadline);
 
-// Call on each event before it is handed to gRPC.
+// Prepares an event for one operation, and returns the tag to give to gRPC.
 void *tr_event_tag(tr_event_t *event, void (*complete)(tr_event_t *event, bool succeeded));
 
 void tr_grpc_start_batch(grpc_call *call, const grpc_op *ops, size_t count, void *tag);
 
-// Pair with grpc_shutdown.
+// Each call needs a matching grpc_shutdown.
 void tr_grpc_init(void);
 
 #define TR_GRPC_SETTING(name, number) \
   { .type = GRPC_ARG_INTEGER, .key = (name), .value.integer = (number) }
 
-// For channels and servers alike. Returns their number, which leaves room for eight more.
+// Writes the settings that channels and servers have in common. Returns their number, which leaves room for eight more.
 enum { TR_MAX_GRPC_SETTINGS = 32 };
 size_t tr_grpc_settings(grpc_arg out_settings[TR_MAX_GRPC_SETTINGS]);
 
-// For these, a NULL `tls` means plaintext.
+// A NULL `tls` gives plaintext.
 grpc_channel_credentials *tr_grpc_channel_credentials(const tr_tls_t *tls);
+
+// A NULL `tls` gives plaintext.
 grpc_server_credentials *tr_grpc_server_credentials(const tr_tls_t *tls);
 
 gpr_timespec tr_grpc_deadline(int64_t deadline);
@@ -69,8 +72,8 @@ int64_t tr_deadline_of_grpc(gpr_timespec deadline);
 tr_str_t tr_str_of_slice(const grpc_slice *slice);
 tr_status_t tr_status_of_grpc(grpc_status_code code, const grpc_slice *details);
 
-// Consumes the rope. NULL if it has failed.
+// Consumes the rope. Returns NULL if the rope has run out of memory.
 grpc_byte_buffer *tr_grpc_message(tr_rope_t *rope);
 
-// A reader over a message, which may be NULL for an empty one. It borrows the message and `pieces`.
+// Makes a reader over a message, which may be NULL for an empty one. The reader borrows the message and `pieces`.
 tr_status_t tr_grpc_reader(const grpc_byte_buffer *message, tr_buf_t *pieces, tr_reader_t *out_reader);

@@ -6,18 +6,20 @@
 #include <grpc/support/sync.h>
 #include <stdbool.h>
 
-// A channel whose calls reach a server of this process in memory. No call may start on it once the server has stopped.
+// Opens a channel whose calls reach a server of this process in memory. No call may start on it once the server has
+// stopped.
 grpc_channel *tr_grpc_connect_in_process(grpc_server *server, const grpc_channel_args *arguments);
 
-// A port of this name binds nothing. gRPC stores a handler for it through the server's pointer setting of the same
-// name.
+// A port of this name binds nothing. Instead, gRPC creates a handler that takes accepted sockets, and stores it through
+// the server's pointer setting of the same name.
 #define TR_GRPC_EXTERNAL_PORT "external:tryst"
 typedef struct tr_grpc_socket_handler tr_grpc_socket_handler_t;
 
-// Consumes the accepted socket, which must not block. Only between the server's start and its shutdown.
+// Consumes the accepted socket, which must be non-blocking. Call this only between the server's start and its shutdown.
 void tr_grpc_hand_over_socket(tr_grpc_socket_handler_t *handler, int socket);
 
-// The value of GRPC_ARG_SOCKET_MUTATOR. A channel shows it each socket that it is about to connect.
+// A socket mutator is the value of GRPC_ARG_SOCKET_MUTATOR. A channel calls it with each socket that it is about to
+// connect.
 typedef struct {
   bool (*mutate)(int socket, grpc_socket_mutator *mutator);
   int (*compare)(grpc_socket_mutator *first, grpc_socket_mutator *second);

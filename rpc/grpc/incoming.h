@@ -1,4 +1,4 @@
-// How the listener hands new calls on.
+// A call that has just arrived, and the functions with which the listener turns it into a request or a stream.
 #pragma once
 
 #include "rpc/grpc/accepted.h"
@@ -8,8 +8,8 @@
 typedef struct {
   tr_event_loop_t *loop;
   tr_accepted_t *accepted;
-  grpc_call *call;            // These two become the callee's.
-  grpc_byte_buffer *payload;  // Only of a unary call.
+  grpc_call *call;            // The handler takes ownership of it.
+  grpc_byte_buffer *payload;  // The request of a unary call. The handler takes ownership of it.
   const grpc_metadata_array *headers;
   gpr_timespec deadline;
 } tr_incoming_t;
@@ -21,12 +21,14 @@ tr_status_t tr_listener_add_stream(tr_listener_t *listener, const char *path, tr
 
 grpc_server *tr_listener_server(const tr_listener_t *listener);
 
-// These give NULL if there is no memory, and the call is then refused.
+// Returns NULL if there is no memory, and has then refused the call.
 tr_request_t *tr_request_accept(const tr_incoming_t *incoming);
+
+// Returns NULL if there is no memory, and has then refused the call.
 tr_server_stream_t *tr_server_stream_accept(const tr_incoming_t *incoming);
 
-// The status's message as a client can take it: UTF-8, and not too long.
+// Returns the status's message in a form that clients accept: valid UTF-8, and cut to their limit on size.
 grpc_slice tr_grpc_status_details(tr_status_t status);
 
-// Consumes `status`.
+// Ends the call with `status`, and consumes that.
 void tr_incoming_refuse(const tr_incoming_t *incoming, tr_status_t status);

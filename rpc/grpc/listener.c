@@ -37,24 +37,24 @@ struct tr_listener {
   tr_listener_options_t options;
   server_t main;
 
-  // It gets the connections of other users, and has no methods. So no call has to be checked, and theirs take none of
-  // the main server's memory.
+  // This server gets the connections of other users, and has no methods. So no call has to be checked, and those users'
+  // calls take none of the main server's memory.
   server_t refuser;
 
   tr_port_t port;
   tr_acceptor_t *acceptor;
   tr_accepted_t accepted;
   tr_list_t routes;
-  size_t started_count;  // Of routes, each of which is a user of the loop.
+  size_t started_count;  // The routes that have started. Each is a user of the loop.
 
-  // For the acceptor's thread.
+  // Only the acceptor's thread uses these fields.
   tr_socket_t refused[MAX_REFUSED_CONNECTIONS];
   size_t refused_count;
   int64_t next_refusal_report;
 
   tr_mutex_t mutex;  // Guards `running_count`.
   tr_condition_t stopped;
-  int running_count;  // Of servers.
+  int running_count;  // The servers that have not finished stopping.
 };
 
 static void on_arrival(tr_event_t *event, bool succeeded);
@@ -143,8 +143,9 @@ static void *copy_pointer(void *pointer) { return pointer; }
 static void drop_pointer(TR_UNUSED void *pointer) {}
 static int compare_pointers(void *first, void *second) { return memcmp(&first, &second, sizeof first); }
 
-// gRPC's pings make a quiet client say something, and rpc/grpc/accepted.h judges it. gRPC's own verdict is left only
-// for a client that froze halfway through a request, of which the server knows nothing yet.
+// gRPC's pings make a quiet client send something, and rpc/grpc/accepted.h decides whether it is alive. gRPC's own
+// timeout is left only for a client that froze halfway through a request, since the server knows nothing of that call
+// yet.
 static size_t add_pings(int64_t silence_timeout, grpc_arg *out_settings) {
   enum { HOUR_IN_MILLISECONDS = 3600 * 1000 };
   int timeout = (int)TR_MIN(silence_timeout / TR_MILLISECOND, INT32_MAX / 2);
@@ -181,7 +182,7 @@ static tr_status_t init_server(tr_listener_t *listener, size_t buffer_size, serv
   return add_route(server, NULL, (route_t){0});
 }
 
-// Other users get only so many of the process's descriptors: a new connection of theirs closes an old one.
+// Other users get a bounded number of the process's descriptors: a new connection of theirs closes their oldest.
 static void refuse_connection(tr_listener_t *listener, tr_socket_t socket, tr_status_t reason) {
   const tr_listener_observer_t *observer = &listener->options.observer;
   if (observer->refused && tr_now() >= listener->next_refusal_report) {

@@ -1,4 +1,4 @@
-// A gRPC server, on one port or for this process alone.
+// A gRPC server, which listens on one port or serves only this process.
 #pragma once
 
 #include "rpc/grpc/event_loop.h"
@@ -6,21 +6,23 @@
 
 typedef struct tr_listener tr_listener_t;
 
-// These run on the thread that accepts connections, and borrow the status.
+// The callbacks run on the thread that accepts connections, and borrow the status.
 typedef struct {
   void *context;
-  void (*accept_blocked)(void *context,
-                         tr_status_t error);           // Connections have begun to wait; or with OK, no longer do.
-  void (*refused)(void *context, tr_status_t reason);  // For at most one connection a second.
+  // Called with the cause when connections can no longer be accepted, and with OK when they can again.
+  void (*accept_blocked)(void *context, tr_status_t error);
+  void (*refused)(void *context, tr_status_t reason);  // Called for at most one refused connection a second.
 } tr_listener_observer_t;
 
-// What it points to is borrowed. Zeros mean none.
+// The listener borrows what the options point to. A zero turns an option off.
 typedef struct {
-  const char *address;      // Port 0 picks a free one. Without an address it can serve only as a tr_local_server_t.
-  const tr_tls_t *tls;      // Every caller then needs a certificate from its CA.
+  // Port 0 picks a free port. Without an address, the listener can serve only as a tr_local_server_t.
+  const char *address;
+  const tr_tls_t *tls;      // Every client then needs a certificate from its CA.
   tr_users_t *users;        // The calls of all other users then get PERMISSION_DENIED.
   int64_t silence_timeout;  // A connection that has calls is closed if its other end shows no life for this long.
-  size_t buffer_size;       // For what has arrived of all requests together. Past it, gRPC cancels calls.
+  // Limits the bytes that have arrived of all requests together. Past it, gRPC cancels calls.
+  size_t buffer_size;
   tr_listener_observer_t observer;
 } tr_listener_options_t;
 
@@ -37,11 +39,12 @@ int tr_listener_port(const tr_listener_t *listener);
 // Runs on the network thread, so it must not take long.
 typedef void tr_handler_fn(tr_request_t *request);
 
-// Before the start only. The listener borrows `path`, such as "/tensorflow.MasterService/RunStep".
+// Adds a unary method to a listener that has not started. The listener borrows `path`, such as
+// "/tensorflow.MasterService/RunStep". Each request carries `method` and `service` to the handler.
 tr_status_t tr_listener_add_method(tr_listener_t *listener, const char *path, tr_handler_fn *handler,
                                    const void *method, void *service);
 
-// Whether it has a method of the service with this full name. Not while methods are being added.
+// Whether the listener has a method of the service with this full name. Do not call this while methods are being added.
 bool tr_listener_has_service(const tr_listener_t *listener, const char *name);
 
 void tr_listener_start(tr_listener_t *listener);

@@ -1,4 +1,4 @@
-// What the files of this folder share about OpenSSL.
+// Helpers for OpenSSL's errors and for freeing its objects.
 #pragma once
 
 #include <openssl/err.h>
@@ -7,7 +7,7 @@
 
 #include "base/macros.h"
 
-// Takes the reason for the last failure on this thread.
+// Returns the reason for the last failure on this thread, and clears OpenSSL's queue of errors.
 static inline const char *tr_openssl_reason(void) {
   const char *reason = ERR_reason_error_string(ERR_peek_last_error());
   ERR_clear_error();

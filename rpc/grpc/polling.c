@@ -2,7 +2,7 @@
 
 #include "base/macros.h"
 
-#define NO_WAIT (5 * TR_MICROSECOND)  // The event was already there.
+#define NO_WAIT (5 * TR_MICROSECOND)  // A shorter wait means that the event was already there.
 #define MAX_CROWDED_TIME TR_SECOND
 
 enum {

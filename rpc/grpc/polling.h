@@ -1,9 +1,9 @@
 // Decides when the network thread polls instead of sleeping.
 //
 // Falling asleep and being woken costs more than a message does, most of all in a virtual machine. So after several
-// short waits in a row the thread polls for a moment first, and yields its core between polls to whoever wants it.
-// A message cannot wake a thread that has yielded. So once others have kept the core for long, the thread takes the
-// machine to be crowded for a while: it then polls only very briefly, and does not yield.
+// short waits in a row, the thread polls for a moment before it sleeps, and yields its core to other threads between
+// polls. A message cannot wake a thread that has yielded. So once another thread has kept the core for long, the
+// machine counts as crowded for a while. The thread then polls only very briefly, and does not yield.
 #pragma once
 
 #include <stdbool.h>

@@ -10,7 +10,7 @@
 #include "base/alloc.h"
 #include "graph/cluster.h"
 
-// The port lies in the same place in both families.
+// The port number has the same offset in IPv4 and IPv6 addresses.
 typedef union {
   struct sockaddr any;
   struct sockaddr_in ipv4;

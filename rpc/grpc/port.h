@@ -1,4 +1,4 @@
-// The sockets that listen at one address.
+// Opens the sockets that listen at one address.
 #pragma once
 
 #include "base/status.h"
@@ -6,17 +6,17 @@
 enum { TR_MAX_PORT_SOCKETS = 16 };
 
 typedef struct {
-  int sockets[TR_MAX_PORT_SOCKETS];  // They do not block. Those for IPv4 come first.
+  int sockets[TR_MAX_PORT_SOCKETS];  // They are non-blocking. Those for IPv4 come first.
   int count;
   int number;
 } tr_port_t;
 
-// What the host 0.0.0.0 stands for. gRPC's servers take IPv6 there too.
+// Says what the host 0.0.0.0 stands for. A gRPC server takes it to include IPv6.
 typedef enum { TR_ZEROS_ARE_IPV4, TR_ZEROS_ARE_EVERYWHERE } tr_wildcard_t;
 
-// Listens at "HOST:PORT", on each of the host's addresses that this machine has. "[::]" stands for both families,
-// as far as the kernel has them. Port 0 picks a free one. An error gives only the cause.
+// Listens at "HOST:PORT", on each of the host's addresses that this machine has. "[::]" stands for IPv4 and IPv6, as
+// far as the kernel has them. Port 0 picks a free port. An error gives only the cause, and not the address.
 tr_status_t tr_port_open(const char *address, tr_wildcard_t wildcard, tr_port_t *out_port);
 
-// Accepts a zeroed one, and keeps the number.
+// Accepts a zeroed port. `number` stays as it is.
 void tr_port_close(tr_port_t *port);

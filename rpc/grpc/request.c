@@ -3,11 +3,12 @@
 #include "monitor/text.h"
 #include "rpc/grpc/incoming.h"
 
-// TensorFlow's limit. Percent-encoded, it must fit into the 8 KiB that clients allow for trailers.
+// MAX_STATUS_SIZE is TensorFlow's limit. Percent-encoded, a message must also fit into the 8 KiB that clients allow for
+// trailers.
 enum { MAX_STATUS_SIZE = 3072, MAX_ENCODED_STATUS_SIZE = 7000 };
 
 typedef struct {
-  tr_object_t object;  // Counted by the two operations.
+  tr_object_t object;  // The operations for `closed` and `answered` each hold a reference.
   tr_request_t request;
   tr_event_loop_t *loop;
   grpc_call *call;
@@ -136,8 +137,8 @@ tr_status_t tr_deadline_error(tr_str_t awaited) {
 static void on_deadline(tr_timer_t *timer) {
   call_t *call = TR_CONTAINER_OF(timer, call_t, timer);
   call->has_timed_out = true;
-  tr_retain(&call->object);  // Until the handler answers.
-  tr_retain(&call->object);  // A hook may do that.
+  tr_retain(&call->object);  // Held until the handler answers.
+  tr_retain(&call->object);  // A cancellation hook may answer before this function ends.
   answer(call, tr_deadline_error(tr_str(call->awaited)), &(tr_rope_t){0});
   tr_cancel_fire(&call->request.cancel, tr_deadline_error(tr_str(call->awaited)));
   tr_release(&call->object);

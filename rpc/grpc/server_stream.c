@@ -14,16 +14,16 @@ struct tr_server_stream {
   tr_open_call_t open;
   tr_event_t read_event, write_event, close_event;
 
-  // For the network thread.
+  // Only the network thread uses these fields.
   const tr_server_stream_handler_t *handler;
   tr_object_t *owner;
   grpc_byte_buffer *incoming;
   int was_cancelled;
 
-  tr_mutex_t mutex;  // Guards the rest.
-  grpc_call *call;   // It goes with the last operation, which is never before the server stream is closed.
+  tr_mutex_t mutex;  // Guards the fields below.
+  grpc_call *call;   // Released with the last operation, which never ends before the stream is closed.
   int operation_count;
-  tr_list_t queued;  // The first is on its way if `is_writing`.
+  tr_list_t queued;  // The messages to send. The first is being written if `is_writing`.
   size_t queued_count;
   tr_status_t outcome;
   bool has_sent_headers;

@@ -4,7 +4,8 @@ static void serve(tr_work_t *work) {
   tr_request_t *request = TR_CONTAINER_OF(work, tr_request_t, work);
   const tr_method_t *method = request->method;
   const tr_service_t *service = request->service;
-  tr_status_t status = tr_cancel_reason(&request->cancel);  // It may have waited for a stream.
+  // The client may have given up while the request was queued.
+  tr_status_t status = tr_cancel_reason(&request->cancel);
   if (!status) status = method->serve(service->owner, request);
   if (status) tr_request_reply(request, status, NULL);
 }

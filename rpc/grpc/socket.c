@@ -30,7 +30,7 @@ bool tr_socket_is_established(tr_socket_t socket) {
   return read_info(socket, &info) && info.tcpi_state == STATE_ESTABLISHED;
 }
 
-// It acts on a copy of the descriptor, which cannot come to stand for another socket after it has been checked.
+// This acts on a duplicate of the descriptor, which cannot come to stand for another socket after it has been checked.
 void tr_socket_shut_down(tr_socket_t socket) {
   tr_socket_t copy = {tr_socket_exists(socket) ? fcntl(socket.descriptor, F_DUPFD_CLOEXEC, 0) : -1, socket.cookie};
   if (copy.descriptor < 0) return;
@@ -76,7 +76,7 @@ void tr_traffic_update(tr_traffic_t *traffic, tr_socket_t socket) {
   *traffic = (tr_traffic_t){
       .has_received = info.tcpi_bytes_received != traffic->received_total,
       .has_backlog = has_backlog,
-      // A heartbeat that happens to be on its way at one look is no backlog.
+      // A heartbeat that happens to be in flight at one update does not count as a backlog.
       .is_draining = has_backlog && traffic->has_backlog && info.tcpi_bytes_acked != traffic->acknowledged_total,
       .received_total = info.tcpi_bytes_received,
       .acknowledged_total = info.tcpi_bytes_acked,

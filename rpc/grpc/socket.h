@@ -1,13 +1,13 @@
-// What the kernel knows about a TCP connection that gRPC owns. gRPC tells only of whole messages, and one of those can
-// take minutes on a slow network. Thread-safe.
+// Asks the kernel about a TCP connection that gRPC owns. gRPC reports only whole messages, and one of those can take
+// minutes on a slow network. Thread-safe.
 #pragma once
 
 #include <netinet/in.h>
 #include <stdbool.h>
 #include <stdint.h>
 
-// gRPC may close the descriptor at any time, and its number is then used again. The cookie, which the kernel gives to
-// no other socket, tells whether that has happened. A zeroed one stands for no socket.
+// Identifies a socket. gRPC may close the descriptor at any time, and its number is then used again. The cookie, which
+// the kernel gives to no other socket, reveals that. A zeroed struct stands for no socket.
 typedef struct {
   int descriptor;
   uint64_t cookie;
@@ -18,7 +18,7 @@ tr_socket_t tr_socket_of(int descriptor);
 // Whether the descriptor is still this socket's. Call it after reading something through the descriptor.
 bool tr_socket_exists(tr_socket_t socket);
 
-// Whether it is connected, and neither end has begun to close.
+// Whether the socket is connected, and neither end has begun to close.
 bool tr_socket_is_established(tr_socket_t socket);
 
 // Makes gRPC give the connection up, even in the middle of a write.
@@ -30,13 +30,15 @@ typedef struct {
   uint16_t port;
 } tr_socket_end_t;
 
-// These return whether there is such an end.
+// Gives this process's end, or returns false if the socket has none.
 bool tr_socket_own_end(tr_socket_t socket, tr_socket_end_t *out_end);
+
+// Gives the peer's end, or returns false if the socket has none.
 bool tr_socket_other_end(tr_socket_t socket, tr_socket_end_t *out_end);
 
 bool tr_socket_end_is_loopback(const tr_socket_end_t *end);
 
-// What has happened between two looks at a socket. Start from a zeroed one.
+// What has happened on a socket between two calls of tr_traffic_update. Start from a zeroed one.
 typedef struct {
   bool has_received;  // A byte has arrived.
   bool has_backlog;   // Bytes are waiting to be sent or acknowledged.
@@ -45,11 +47,11 @@ typedef struct {
   uint64_t acknowledged_total;
 } tr_traffic_t;
 
-// Takes another look. A socket that does not exist has no traffic.
+// Reads the socket's counters again. A socket that does not exist has no traffic.
 void tr_traffic_update(tr_traffic_t *traffic, tr_socket_t socket);
 
-// A peer that is reading a long message may have nothing to say, and a question to it waits behind that message. The
-// kernel of a frozen one acknowledges bytes too, but stops once its buffer is full.
+// Taking bytes counts as life, since a peer that is reading a long message may have nothing to send, and a ping to it
+// waits behind that message. The kernel of a frozen peer acknowledges bytes too, but stops once its buffer is full.
 static inline bool tr_traffic_shows_life(const tr_traffic_t *traffic) {
   return traffic->has_received || traffic->is_draining;
 }

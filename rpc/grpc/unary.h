@@ -1,4 +1,4 @@
-// Unary calls that end on the network thread. Thread-safe.
+// The asynchronous client. It makes unary calls, which end on the network thread. Thread-safe.
 //
 // Calls to one address share a connection. If nothing listens there, a call fails at once.
 #pragma once
@@ -13,31 +13,34 @@
 
 typedef struct tr_async_client tr_async_client_t;
 
-// With `timers`, a connection is watched while calls are under way, and they fail with UNAVAILABLE once the other side
-// has been silent for `silence_timeout`. It dials as the loop says.
+// The client dials with the loop's dialer. If `timers` is not NULL, a connection is watched while it has calls, and
+// they fail with UNAVAILABLE once the other side has been silent for `silence_timeout`.
 tr_status_t tr_async_client_create(tr_event_loop_t *loop, tr_timers_t *timers, int64_t silence_timeout,
                                    tr_async_client_t **out_client);
 
 // Gives the calls that are under way a moment to end, then fails them with UNAVAILABLE, and refuses new ones.
 void tr_async_client_close(tr_async_client_t *client);
 
-// After it is closed and the loop is drained.
+// Call this once the client is closed and the loop is drained.
 void tr_async_client_destroy(tr_async_client_t *client);
 
-// The caller owns this, and keeps it and all that it points to alive until `done` starts.
+// One unary call. The caller owns this, and keeps it and all that it points to alive until `done` starts.
 typedef struct tr_unary {
   const char *address;
-  const char *task;     // Optional: "/job:ps/replica:0/task:0". An error then goes through tr_unary_blame.
+  // Optional. The called task's name, such as "/job:ps/replica:0/task:0". An error then goes through tr_unary_blame.
+  const char *task;
   const char *method;   // A path that is never freed, such as "/tensorflow.WorkerService/GetStatus".
   int64_t deadline;     // Monotonic. Zero for none.
-  tr_cancel_t *cancel;  // Optional. The call then ends with its reason.
+  tr_cancel_t *cancel;  // Optional. If it fires, the call ends with its reason.
 
   // Consumes `status`, and borrows `response`. Called exactly once, perhaps before the start returns. Must be brief.
   void (*done)(struct tr_unary *call, tr_status_t status, tr_reader_t response);
 } tr_unary_t;
 
-// These never block. The first consumes the rope. A NULL message is an empty one.
+// Starts a call with an encoded request, and consumes the rope. Never blocks.
 void tr_unary_start(tr_async_client_t *client, tr_unary_t *call, tr_rope_t *request);
+
+// Starts a call with a protobuf-c message, or with an empty one for NULL. Never blocks.
 void tr_unary_start_message(tr_async_client_t *client, tr_unary_t *call, const void *request_message);
 
 // Makes a call whose outcome does not matter.
@@ -53,20 +56,20 @@ tr_status_t tr_unary_blame_once(const tr_unary_t *call, tr_status_t status);
 // Tasks whose versions of the link differ treat each other as stock servers.
 #define TR_LINK_VERSION "2"
 
-// A Tryst process of this version answers this method with OK and an empty message, and TensorFlow's server with
-// UNIMPLEMENTED. That does not need its thread pools, so a busy one answers too. HTTP/2's own pings would not do:
-// TensorFlow's server hangs up on those who send many.
+// A Tryst process of this version answers this method with OK and an empty message. TensorFlow's server answers
+// UNIMPLEMENTED without using its thread pools, so it answers even when it is busy. HTTP/2's own pings would not do,
+// since TensorFlow's server closes the connection of a client that sends many.
 #define TR_PING_PATH "/tryst.v1.Link/Ping" TR_LINK_VERSION
 
 typedef enum {
   TR_PROTOCOL_UNKNOWN,     // There is no connection, or no answer on it yet.
-  TR_PROTOCOL_LINK,        // It is a Tryst process.
-  TR_PROTOCOL_TENSORFLOW,  // It is a stock server.
+  TR_PROTOCOL_LINK,        // The other side is a Tryst process.
+  TR_PROTOCOL_TENSORFLOW,  // The other side is a stock server.
 } tr_protocol_t;
 
-// What the process at `address` has shown itself to be, over a connection that still stands. A watched connection asks
-// when it opens. After a call to TR_PING_PATH, the answer is known here by the time of its `done`.
+// Returns what the process at `address` has shown itself to be, over a connection that still stands. A watched
+// connection sends a ping when it opens. The result of a call to TR_PING_PATH is known here by the time of its `done`.
 tr_protocol_t tr_async_client_protocol(tr_async_client_t *client, const char *address);
 
-// Lists the stock servers that it is connected to.
+// Lists the stock servers that the client is connected to.
 void tr_async_client_report(tr_async_client_t *client, tr_report_t *report);

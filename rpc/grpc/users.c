@@ -20,8 +20,8 @@ struct tr_users {
   tr_buf_t ids;        // Of uid_t.
   uid_t overflow_uid;  // What the kernel reports for any user that this process's user namespace lacks, or NO_USER.
 
-  tr_mutex_t mutex;  // Guards the rest.
-  int kernel;        // It stays open, so that a check works when descriptors have run out.
+  tr_mutex_t mutex;  // Guards the fields below.
+  int kernel;        // The netlink socket. It stays open, so that a check works when descriptors have run out.
   uint32_t sequence;
 };
 

@@ -9,7 +9,7 @@
 #define ADDRESS_KEY "tryst-address"
 
 struct tr_bidi_stream {
-  tr_object_t object;  // Counted by each operation as well.
+  tr_object_t object;  // Each operation in progress holds a reference.
   tr_event_loop_t *loop;
   const tr_bidi_stream_handler_t *handler;
   tr_object_t *owner;
@@ -20,7 +20,7 @@ struct tr_bidi_stream {
   tr_event_t open_event, read_event, write_event, close_event;
   grpc_byte_buffer *outgoing;
 
-  // For the network thread.
+  // Only the network thread uses the fields below.
   grpc_byte_buffer *incoming;
   tr_buf_t pieces;
   grpc_metadata_array headers, trailers;
@@ -106,7 +106,8 @@ static void on_read(tr_event_t *event, bool succeeded) {
   tr_release(&stream->object);
 }
 
-// If it is not greeted, the other side is about to say why not.
+// Checks the handshake of the side that was dialled. If its version is missing, that side is about to end the call with
+// the reason.
 static bool accepts_answer(tr_bidi_stream_t *stream) {
   if (!tr_str_is(find_header(&stream->headers, VERSION_KEY), TR_LINK_VERSION)) return false;
   stream->socket = tr_dial_socket(&stream->dial);
@@ -130,7 +131,7 @@ static void on_close(tr_event_t *event, TR_UNUSED bool succeeded) {
   tr_bidi_stream_t *stream = TR_CONTAINER_OF(event, tr_bidi_stream_t, close_event);
   stream->is_closed = true;
   bool has_reason = stream->dial.channel && stream->code != GRPC_STATUS_OK && stream->code != GRPC_STATUS_CANCELLED;
-  // This code would make the other side count as a stock server.
+  // UNIMPLEMENTED makes the other side count as a stock server, so first check that a trusted user owns that side.
   tr_status_t status = stream->code == GRPC_STATUS_UNIMPLEMENTED ? tr_dial_check_owner(&stream->dial) : TR_OK;
   if (!status)
     status = has_reason ? tr_status_of_grpc(stream->code, &stream->details)

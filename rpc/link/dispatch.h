@@ -6,12 +6,14 @@
 // One row of a module's table, which ends with a zeroed row.
 typedef struct {
   tr_packet_kind_t kind;
-  // May take the payload. Runs on the network thread, or on the sender's thread if this process sent the packet.
+  // Handles a packet, and may take its payload. It runs on the network thread, or on the sender's thread if this task
+  // sent the packet to itself.
   void (*receive)(void *context, tr_peer_t *from, tr_packet_t *packet);
   // Optional: lets a payload that is a vector arrive straight where it belongs. It is called before the elements are
   // read, may set the payload to a view of `count` elements, and returns whether it has.
   bool (*place)(void *context, tr_packet_t *packet, tr_dtype_t dtype, int64_t count);
-  bool writes_payload;  // Another task of this process then gets a copy of the elements, and not the sender's buffer.
+  // The handler changes the payload. So from another task of this process it gets a copy, and not the sender's buffer.
+  bool writes_payload;
 } tr_packet_handler_t;
 
 // What a module registers. All that it points to is borrowed until the links are closed.
@@ -24,7 +26,7 @@ typedef struct {
 
 enum { TR_MAX_RECEIVERS = 16 };
 
-// Start from a zeroed one. It is thread-safe once the last receiver has been added.
+// Start from a zeroed one. A dispatcher is thread-safe once the last receiver has been added.
 typedef struct {
   struct {
     const tr_packet_handler_t *handler;

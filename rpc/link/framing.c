@@ -6,8 +6,9 @@
 
 enum {
   MAX_WHOLE_CONTENT = 64 << 10,
-  MAX_WHOLE_BACKLOG = 4 << 20,        // Past this, tensors of any size go as bulk.
-  CHUNK_BYTES_PER_MESSAGE = 1 << 20,  // As much as a cancel or a heartbeat may have to wait for.
+  // Past this backlog, a packet that may be overtaken is chunked whatever its size.
+  MAX_WHOLE_BACKLOG = 4 << 20,
+  CHUNK_BYTES_PER_MESSAGE = 1 << 20,  // A cancellation or a heartbeat may have to wait behind this many bytes.
   MAX_USUAL_SIZE = 512 << 10,
 };
 
@@ -126,7 +127,8 @@ void tr_inbox_deinit(tr_inbox_t *inbox) {
   tr_tensor_release(&inbox->chunked_content);
 }
 
-// Makes room for the payload. A lack of it is the packet's failure, and not the link's.
+// Allocates the payload. A lack of memory fails only the packet, and not the link. Returns false if the record is
+// malformed.
 static bool read_header(const tr_inbox_t *inbox, const head_t *head, tr_reader_t *message, tr_packet_t *packet) {
   *packet = (tr_packet_t){.kind = head->kind, .id = head->id};
   memcpy(packet->fields.words, head->words, sizeof head->words);

@@ -14,9 +14,11 @@ struct tr_in_process_peers {
   tr_event_loop_t *loop;
   tr_memory_t *memory;
   const tr_dispatcher_t *dispatcher;
-  grpc_call *wakeup_call;  // It goes nowhere. An empty batch on it is how the C API posts an event to a queue.
+  // A call that connects to nothing. An empty batch on it is the only way to post an event to gRPC's completion queue.
+  grpc_call *wakeup_call;
   tr_event_t wakeup;
-  tr_buf_t spare;  // For the network thread. It is empty, and takes the place of the mailbox's packets.
+  // An empty buffer, which replaces the queue's packets while they are handled. Only the network thread uses it.
+  tr_buf_t spare;
   size_t own_position;
   size_t count;
   local_peer_t items[];  // In the order of the local servers.
@@ -31,7 +33,7 @@ static queued_packet_t *end_of(const tr_buf_t *item) {
   return (queued_packet_t *)item->data + item->size / sizeof(queued_packet_t);
 }
 
-// Gives a handler that writes to the payload elements of its own, in the place that it chooses if it does.
+// Copies the payload for a handler that writes to it, into the place that the handler chooses if it chooses one.
 static void copy_payload(const tr_in_process_peers_t *peers, tr_packet_t *packet) {
   TR_AUTO_TENSOR sent;
   tr_tensor_move(&packet->payload, &sent);
@@ -63,7 +65,8 @@ static void deliver_queued(tr_event_t *event, TR_UNUSED bool succeeded) {
   tr_event_loop_remove_user(peers->loop);
 }
 
-// A handle is bound to a resource of its own task, also inside a variant. So these cross as they would on a link.
+// A resource handle is bound to a resource of its own task, also inside a variant. So these dtypes are encoded and
+// decoded again, as they would be on a link.
 static tr_status_t unbind(tr_memory_t *memory, tr_tensor_t *payload) {
   if (payload->dtype != TR_RESOURCE && payload->dtype != TR_VARIANT) return TR_OK;
   TR_AUTO_ARENA arena = {0};
@@ -75,7 +78,7 @@ static tr_status_t unbind(tr_memory_t *memory, tr_tensor_t *payload) {
   return tr_tensor_decode_content(memory, content, payload);
 }
 
-// The doorbell rings for the first packet in an empty mailbox.
+// The first packet in an empty queue wakes the receiver's network thread.
 static tr_status_t enqueue_locked(const local_peer_t *to, tr_packet_t *packet) {
   tr_in_process_peers_t *receiver = to->queue->owner;
   if (!receiver || to->peer.is_lost) return tr_error(TR_UNAVAILABLE, "the server is stopping");
@@ -107,7 +110,7 @@ static void set_owner(tr_in_process_peers_t *peers, tr_in_process_peers_t *owner
   tr_local_queue_t *queue = peers->items[peers->own_position].queue;
   tr_lock(&queue->mutex);
   queue->owner = owner;
-  if (!queue->packets.size) tr_buf_deinit(&queue->packets);  // Otherwise the doorbell has rung.
+  if (!queue->packets.size) tr_buf_deinit(&queue->packets);  // Otherwise deliver_queued is due, and frees them.
   tr_unlock(&queue->mutex);
 }
 

@@ -1,5 +1,6 @@
-// The other tasks of this process, as peers. A packet goes into the receiver's mailbox and is handled on its network
-// thread, as if a link had brought it. But nothing is encoded, and both tasks share a tensor's buffer. Thread-safe.
+// Presents the other tasks of this process as peers. A packet goes into the receiver's queue and is handled on its
+// network thread, as if a link had brought it. But nothing is encoded, and both tasks share a tensor's buffer.
+// Thread-safe.
 #pragma once
 
 #include "rpc/grpc/event_loop.h"
@@ -7,16 +8,17 @@
 
 typedef struct tr_in_process_peers tr_in_process_peers_t;
 
-// Opens the mailbox of `own_address` among the loop's local servers. Gives NULL if that is not one of several there.
-// The dispatcher is borrowed.
+// Opens the queue of the local server at `own_address`. Gives NULL unless the loop's dialer lists that server and at
+// least one more. The dispatcher is borrowed.
 tr_status_t tr_in_process_peers_create(tr_event_loop_t *loop, const char *own_address, tr_memory_t *memory,
                                        const tr_dispatcher_t *dispatcher, tr_in_process_peers_t **out_peers);
 
-// Borrowed. NULL if no task of this process has that address.
+// Returns a borrowed peer, or NULL if no task of this process has that address. `peers` may be NULL.
 tr_peer_t *tr_in_process_peers_find(tr_in_process_peers_t *peers, const char *address);
 
-// Loses all of them with the borrowed `reason`, and drops their packets that have not been handled.
+// Marks all peers as lost and dispatches their loss with `reason`, which is borrowed. Their packets that have not been
+// handled are dropped.
 void tr_in_process_peers_close(tr_in_process_peers_t *peers, tr_status_t reason);
 
-// After they are closed, the loop is drained and all peers are released.
+// Call this once the peers are closed and released, and the loop is drained.
 void tr_in_process_peers_destroy(tr_in_process_peers_t *peers);

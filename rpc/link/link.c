@@ -96,13 +96,13 @@ void tr_link_break(tr_link_t *link, tr_status_t reason) {
 
 static void on_timer(tr_timer_t *timer);
 
-// The table's reference keeps the link alive while its timer is pending.
+// The reference of the link's creator keeps the link alive while its timer is pending.
 static void set_timer_locked(tr_link_t *link, int64_t delay) {
   if (!link->broken) tr_timer_start(link->env->timers, &link->timer, tr_deadline_after(delay, 1), on_timer);
 }
 
-// Any byte is a sign of life, since a whole message may take longer than the timeout. Acknowledgements are not: the
-// other side sends heartbeats.
+// Any byte that arrives is a sign of life, since a whole message may take longer than the timeout. TCP's
+// acknowledgements are not needed as one, because the other side sends heartbeats.
 static bool has_fallen_silent(tr_link_t *link, tr_socket_t socket) {
   tr_traffic_update(&link->traffic, socket);
   if (link->traffic.has_received) atomic_store_explicit(&link->silent_checks, 0, memory_order_relaxed);
@@ -121,7 +121,8 @@ static void on_timer(tr_timer_t *timer) {
   set_timer_locked(link,
                    is_open ? env->heartbeat_timeout / TR_CHECKS_PER_TIMEOUT : REDIAL_MILLISECONDS * TR_MILLISECOND);
   tr_unlock(&link->mutex);
-  // A frozen task takes the connection and says nothing. Only those who wait for a start give it longer than that.
+  // The kernel of a frozen task accepts the connection, and then nothing comes. So an attempt gets only the heartbeat
+  // timeout, unless somebody is waiting for the task to start.
   int64_t timeout = link->waits_for_start ? env->connect_timeout : env->heartbeat_timeout;
   if (!is_open && tr_now() - link->created_time >= timeout) {
     tr_link_break(link, tr_error(TR_UNAVAILABLE, "it has not answered in %g s", (double)timeout / TR_SECOND));
@@ -190,7 +191,7 @@ static void on_closed(tr_object_t *owner, tr_status_t status) {
 
 static const tr_bidi_stream_handler_t handler = {on_opened, on_received, on_written, on_closed};
 
-// The callbacks take the lock, so they wait until the duplex is in place.
+// The stream's callbacks take the lock, so they wait until `stream` is set.
 void tr_link_dial(tr_link_t *link) {
   tr_link_env_t *env = link->env;
   tr_lock(&link->mutex);

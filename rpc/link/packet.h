@@ -19,14 +19,15 @@ typedef struct {
 
 typedef struct {
   tr_packet_kind_t kind;
-  uint64_t id;  // Of what the packet is about, such as a step.
+  uint64_t id;  // Identifies what the packet is about, such as a step.
   union {
     tr_packet_fields_t fields;
     uint64_t code;  // In a kind that carries a status, the first field is the status's code.
   };
   tr_tensor_t payload;
-  tr_status_t failure;    // Only on arrival: why the payload could not be taken in.
-  bool may_be_overtaken;  // Only for sending: on a busy link, later packets may pass this one even if it is small.
+  tr_status_t failure;  // Set only on arrival. It says why the payload could not be taken in.
+  // Used only for sending. On a busy link, later packets may pass this one even if it is small.
+  bool may_be_overtaken;
 } tr_packet_t;
 
 // Declares the fields of a kind: `typedef struct TR_PACKET_FIELDS { uint64_t partition; } tr_start_fields_t;`
@@ -35,7 +36,7 @@ typedef struct {
 // Reads or writes a packet's fields: `TR_FIELDS(start, packet)->partition`
 #define TR_FIELDS(name, packet) ((tr_##name##_fields_t *)(packet)->fields.words)
 
-// Initializes them, with zeros in the unused bytes: `.fields = TR_MAKE_FIELDS(start, .partition = id)`
+// Initializes a packet's fields, with zeros in the unused bytes: `.fields = TR_MAKE_FIELDS(start, .partition = id)`
 #define TR_MAKE_FIELDS(name, ...)                                              \
   ((union {                                                                    \
      struct {                                                                  \
@@ -58,13 +59,13 @@ void tr_packet_set_text(tr_packet_t *packet, tr_str_t text);
 // its origin's node, with a zero byte between them. If there is no memory for that, only the code is sent.
 void tr_packet_set_status(tr_packet_t *packet, tr_status_t status);
 
-// A copy of the status that the packet carries. If that is OK, a copy of the packet's `failure`.
+// Returns a copy of the status that the packet carries. If that is OK, returns a copy of the packet's `failure`.
 tr_status_t tr_packet_status(const tr_packet_t *packet);
 
-// The payload, if it consists of plain bytes. Otherwise the result is empty.
+// Returns the payload if it consists of plain bytes, and otherwise an empty string.
 tr_str_t tr_packet_bytes(const tr_packet_t *packet);
 
-// The other end of a link: another process, or this one. Counted.
+// The other end of a link, which is another process or this one. Reference-counted.
 typedef struct tr_peer {
   tr_object_t object;
   const char *address;   // Empty for a master that dialled in and belongs to no cluster.

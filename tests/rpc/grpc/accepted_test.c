@@ -62,7 +62,7 @@ static void an_idle_client_may_be_silent(TR_UNUSED void **state) {
   assert_true(tr_socket_is_established(scene.socket));
 }
 
-static void a_client_with_a_call_may_not(TR_UNUSED void **state) {
+static void a_silent_client_with_a_call_is_closed(TR_UNUSED void **state) {
   tr_open_call_begin(&scene.open, &scene.accepted, scene.open.call);
   assert_int_equal(tr_accepted_find(&scene.accepted, scene.open.call).cookie, scene.socket.cookie);
   check_liveness(TR_CHECKS_PER_CLIENT_TIMEOUT - 1);
@@ -76,7 +76,7 @@ static void *check_once(TR_UNUSED void *context) {
   return NULL;
 }
 
-// The last beat is held up where it lists the calls.
+// The last check is blocked at the point where it lists the calls.
 static void a_call_that_comes_during_the_last_check_is_a_sign_of_life(TR_UNUSED void **state) {
   check_liveness(TR_CHECKS_PER_CLIENT_TIMEOUT - 1);
   tr_lock(&scene.accepted.calls_mutex);
@@ -96,7 +96,7 @@ static void a_call_that_comes_during_the_last_check_is_a_sign_of_life(TR_UNUSED 
 int main(void) {
   const struct CMUnitTest tests[] = {
       scene_test(an_idle_client_may_be_silent),
-      scene_test(a_client_with_a_call_may_not),
+      scene_test(a_silent_client_with_a_call_is_closed),
       scene_test(a_call_that_comes_during_the_last_check_is_a_sign_of_life),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

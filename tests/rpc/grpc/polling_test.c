@@ -18,7 +18,7 @@ static void only_a_run_of_short_waits_starts_polling(TR_UNUSED void **state) {
   assert_true(tr_polling_is_due(&polling, START, START + TR_POLL_TIME - 1));
 }
 
-static void a_poll_in_vain_ends_it(TR_UNUSED void **state) {
+static void a_poll_that_finds_nothing_ends_polling(TR_UNUSED void **state) {
   tr_polling_t polling = {0};
   wait_repeatedly(&polling, 100, START, TR_POLL_TIME / 2);
   assert_false(tr_polling_is_due(&polling, START, START + TR_POLL_TIME));
@@ -49,7 +49,7 @@ static void a_frozen_process_soon_polls_again(TR_UNUSED void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(only_a_run_of_short_waits_starts_polling),
-      cmocka_unit_test(a_poll_in_vain_ends_it),
+      cmocka_unit_test(a_poll_that_finds_nothing_ends_polling),
       cmocka_unit_test(a_long_yield_makes_polls_brief_for_a_while),
       cmocka_unit_test(a_frozen_process_soon_polls_again),
   };

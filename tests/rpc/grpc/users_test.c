@@ -94,8 +94,8 @@ static void a_client_that_has_closed_its_socket_is_not_taken_for_root(TR_UNUSED 
   }
 }
 
-// Its goodbye is stuck behind its data, so the server's end is still established.
-static void nor_is_one_whose_close_has_not_arrived(TR_UNUSED void **state) {
+// The client's FIN is stuck behind its data, so the server's end is still established.
+static void a_client_whose_close_has_not_arrived_is_not_taken_for_root(TR_UNUSED void **state) {
   static const char bytes[1 << 16];
   AUTO_PAIR pair = connect_as(geteuid(), "127.0.0.1:0", "127.0.0.1");
   while (send(pair.client, bytes, sizeof bytes, MSG_DONTWAIT) > 0) continue;
@@ -119,7 +119,7 @@ int main(void) {
       cmocka_unit_test(users_are_told_apart_over_ipv4),
       cmocka_unit_test(users_are_told_apart_over_ipv6_and_mapped_addresses),
       cmocka_unit_test(a_client_that_has_closed_its_socket_is_not_taken_for_root),
-      cmocka_unit_test(nor_is_one_whose_close_has_not_arrived),
+      cmocka_unit_test(a_client_whose_close_has_not_arrived_is_not_taken_for_root),
       cmocka_unit_test(a_user_is_a_name_or_a_number),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
