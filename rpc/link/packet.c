@@ -46,7 +46,8 @@ static tr_status_t read_origin(tr_status_t status, tr_str_t rest) {
                 (int)TR_MIN(node.size, INT16_MAX), node.data);
   if (names.failed) return status;
   const char *node_name = names.data + strlen(names.data) + 1;
-  return tr_status_blame(status, (tr_origin_t){task.size ? names.data : NULL, node.size ? node_name : NULL});
+  return tr_status_blame(status,
+                         (tr_origin_t){.task = task.size ? names.data : NULL, .node = node.size ? node_name : NULL});
 }
 
 tr_status_t tr_packet_status(const tr_packet_t *packet) {

@@ -3,7 +3,8 @@
 
 static void a_status_crosses_with_its_first_origin(TR_UNUSED void **state) {
   tr_status_t sent = tr_status_blame(tr_error(TR_DATA_LOSS, "torn"), (tr_origin_t){.node = "read"});
-  sent = tr_status_blame(tr_status_annotate(sent, "restoring"), (tr_origin_t){"/job:ps/replica:0/task:1", "caller"});
+  sent = tr_status_blame(tr_status_annotate(sent, "restoring"),
+                         (tr_origin_t){.task = "/job:ps/replica:0/task:1", .node = "caller"});
   TR_CLEANUP(tr_packet_deinit) tr_packet_t packet = {0};
   tr_packet_set_status(&packet, sent);
   tr_status_free(sent);
