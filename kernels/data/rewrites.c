@@ -1,6 +1,6 @@
 #include "kernels/data/rewrites.h"
 
-#include "kernels/common/wire.h"
+#include "proto/wire.h"
 
 // The number of a field of Options, and those of some fields of the OptimizationOptions in it.
 enum { OPTIMIZATION_OPTIONS = 3 };

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/common/outputs.h"
-#include "kernels/common/wire.h"
+#include "proto/wire.h"
 
 // The number of the field of a Feature that holds each dtype.
 enum { TR_BYTES_LIST = 1, TR_FLOAT_LIST = 2, TR_INT64_LIST = 3 };
