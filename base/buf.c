@@ -32,13 +32,6 @@ void tr_buf_append(tr_buf_t *buf, const void *data, size_t size) {
   if (space) memcpy(space, data, size);
 }
 
-void tr_buf_append_varint(tr_buf_t *buf, uint64_t value) {
-  uint8_t *next = tr_buf_extend(buf, tr_varint_size(value));
-  if (!next) return;
-  for (; value >= 0x80; value >>= 7) *next++ = (uint8_t)(value | 0x80);
-  *next = (uint8_t)value;
-}
-
 void tr_buf_printf(tr_buf_t *buf, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);

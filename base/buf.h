@@ -17,10 +17,7 @@ void tr_buf_deinit(tr_buf_t *buf);
 // Adds `size` bytes for the caller to fill in. NULL on failure.
 void *tr_buf_extend(tr_buf_t *buf, size_t size);
 void tr_buf_append(tr_buf_t *buf, const void *data, size_t size);
-void tr_buf_append_varint(tr_buf_t *buf, uint64_t value);
 TR_PRINTF(2, 3) void tr_buf_printf(tr_buf_t *buf, const char *format, ...);
 
 static inline tr_status_t tr_buf_status(const tr_buf_t *buf) { return buf->failed ? tr_out_of_memory() : TR_OK; }
 static inline tr_str_t tr_buf_str(const tr_buf_t *buf) { return (tr_str_t){buf->data ? buf->data : "", buf->size}; }
-
-static inline size_t tr_varint_size(uint64_t value) { return (size_t)(63 - __builtin_clzll(value | 1)) / 7 + 1; }

@@ -45,20 +45,6 @@ bool tr_reader_read(tr_reader_t *reader, void *out_bytes, size_t size) {
   return true;
 }
 
-bool tr_reader_varint(tr_reader_t *reader, uint64_t *out_value) {
-  enum { MAX_VARINT_SIZE = 10 };
-  size_t before = reader->current.size;
-  if (reader->remaining >= MAX_VARINT_SIZE && tr_str_read_varint(&reader->current, out_value)) {
-    reader->remaining -= before - reader->current.size;
-    return true;
-  }
-  char bytes[MAX_VARINT_SIZE];
-  for (size_t size = 1; size <= sizeof bytes && tr_reader_read(reader, &bytes[size - 1], 1); size++) {
-    if (tr_str_read_varint(&(tr_str_t){bytes, size}, out_value)) return true;
-  }
-  return false;
-}
-
 bool tr_reader_split(tr_reader_t *reader, uint64_t size, tr_reader_t *out_part) {
   *out_part = *reader;
   out_part->remaining = size;

@@ -35,7 +35,6 @@ typedef struct {
 
 // Each returns false, having read an unknown amount, if the bytes run out. `out_bytes` may be NULL, to skip.
 bool tr_reader_read(tr_reader_t *reader, void *out_bytes, size_t size);
-bool tr_reader_varint(tr_reader_t *reader, uint64_t *out_value);
 
 // Moves the next `size` bytes to a reader of their own.
 bool tr_reader_split(tr_reader_t *reader, uint64_t size, tr_reader_t *out_part);

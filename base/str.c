@@ -28,18 +28,4 @@ bool tr_str_to_index(tr_str_t text, int32_t *out_value) {
   return text.size > 0;
 }
 
-bool tr_str_read_varint(tr_str_t *bytes, uint64_t *out_value) {
-  uint64_t value = 0;
-  for (size_t i = 0; i < bytes->size && i < 10; i++) {
-    uint8_t byte = (uint8_t)bytes->data[i];
-    value |= (uint64_t)(byte & 0x7f) << (7 * i);
-    if (byte < 0x80) {
-      *bytes = (tr_str_t){bytes->data + i + 1, bytes->size - i - 1};
-      *out_value = value;
-      return true;
-    }
-  }
-  return false;
-}
-
 uint64_t tr_str_hash(tr_str_t text) { return XXH3_64bits(text.data, text.size); }

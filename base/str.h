@@ -31,7 +31,4 @@ tr_str_t tr_str_split(tr_str_t *text, char separator);
 // Accepts only decimal digits, for a value of at most INT32_MAX.
 bool tr_str_to_index(tr_str_t text, int32_t *out_value);
 
-// Takes a base-128 varint off the front of `*bytes`. False if it is cut short or too long.
-bool tr_str_read_varint(tr_str_t *bytes, uint64_t *out_value);
-
 uint64_t tr_str_hash(tr_str_t text);

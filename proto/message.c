@@ -4,33 +4,18 @@ static tr_status_t malformed(const ProtobufCMessageDescriptor *descriptor) {
   return tr_invalid("malformed %s message", descriptor->short_name);
 }
 
-// Reads a field's value as far as to learn how many more bytes it has.
-static bool read_value_size(tr_str_t *bytes, uint64_t wire_type, uint64_t *out_size) {
-  uint64_t ignored;
-  switch (wire_type) {
-    case PROTOBUF_C_WIRE_TYPE_VARINT: *out_size = 0; return tr_str_read_varint(bytes, &ignored);
-    case PROTOBUF_C_WIRE_TYPE_64BIT: *out_size = 8; return true;
-    case PROTOBUF_C_WIRE_TYPE_32BIT: *out_size = 4; return true;
-    case PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED: return tr_str_read_varint(bytes, out_size);
-    default: return false;
-  }
-}
-
 static tr_status_t check_depth(const ProtobufCMessageDescriptor *descriptor, tr_str_t bytes, int depth) {
   TR_REQUIRE(depth <= TR_MAX_MESSAGE_DEPTH, "messages are nested more than %d deep", TR_MAX_MESSAGE_DEPTH);
   if (bytes.size / 2 <= (size_t)(TR_MAX_MESSAGE_DEPTH - depth)) return TR_OK;  // Each level takes two bytes or more.
   while (bytes.size) {
     uint64_t tag;
-    uint64_t size;
-    if (!tr_str_read_varint(&bytes, &tag) || tag > UINT32_MAX || !read_value_size(&bytes, tag & 7, &size) ||
-        size > bytes.size) {
-      return malformed(descriptor);
+    tr_str_t value;
+    if (!tr_wire_read_field(&bytes, &tag, &value) || tag > UINT32_MAX) return malformed(descriptor);
+    const ProtobufCFieldDescriptor *field =
+        protobuf_c_message_descriptor_get_field(descriptor, (unsigned)tr_wire_number(tag));
+    if (field && field->type == PROTOBUF_C_TYPE_MESSAGE && tr_wire_type(tag) == TR_WIRE_BYTES) {
+      TR_TRY(check_depth(field->descriptor, value, depth + 1));
     }
-    const ProtobufCFieldDescriptor *field = protobuf_c_message_descriptor_get_field(descriptor, (unsigned)(tag >> 3));
-    if (field && field->type == PROTOBUF_C_TYPE_MESSAGE) {
-      TR_TRY(check_depth(field->descriptor, (tr_str_t){bytes.data, size}, depth + 1));
-    }
-    bytes = (tr_str_t){bytes.data + size, bytes.size - size};
   }
   return TR_OK;
 }

@@ -4,8 +4,7 @@
 #include <protobuf-c/protobuf-c.h>
 
 #include "base/arena.h"
-#include "base/buf.h"
-#include "base/rope.h"
+#include "proto/wire.h"
 
 // protobuf-c recurses without a limit of its own. This one is the C++ library's.
 enum { TR_MAX_MESSAGE_DEPTH = 100 };

@@ -1,5 +1,6 @@
 #include <inttypes.h>
 
+#include "proto/wire.h"
 #include "tensor/elements.h"
 #include "tensor/proto.h"
 #include "tensor/tensor_list.h"
@@ -83,11 +84,11 @@ static tr_status_t decode_content(decoder_t decoder, tr_str_t content, tr_tensor
   uint64_t size;
   tr_str_t bodies = content;
   for (int64_t i = 0; i < tensor->count; i++) {
-    if (!tr_str_read_varint(&bodies, &size)) return wrong_content_size(tensor, content.size);
+    if (!tr_wire_read_varint(&bodies, &size)) return wrong_content_size(tensor, content.size);
   }
   tr_str_t sizes = content;
   for (int64_t i = 0; i < tensor->count; i++) {
-    if (!tr_str_read_varint(&sizes, &size) || size > bodies.size) return wrong_content_size(tensor, content.size);
+    if (!tr_wire_read_varint(&sizes, &size) || size > bodies.size) return wrong_content_size(tensor, content.size);
     TR_TRY(decode_object(decoder, (tr_str_t){bodies.data, size}, tensor, i));
     bodies = (tr_str_t){bodies.data + size, bodies.size - size};
   }

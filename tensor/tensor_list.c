@@ -1,5 +1,6 @@
 #include "tensor/tensor_list.h"
 
+#include "proto/wire.h"
 #include "tensor/proto.h"
 
 tr_variant_t *tr_tensor_list_create(tr_dtype_t dtype, tr_shape_t element_shape, int64_t max_count) {
@@ -13,11 +14,10 @@ tr_variant_t *tr_tensor_list_create(tr_dtype_t dtype, tr_shape_t element_shape, 
 
 // Varints for the number of unset elements, their indices, the dtype and the limit; then the shape's message.
 tr_str_t tr_tensor_list_encode_metadata(const tr_variant_t *list, tr_arena_t *arena) {
-  enum { MAX_VARINT_SIZE = 10 };
   size_t unset_count = 0;
   for (int64_t i = 0; i < list->count; i++) unset_count += !tr_tensor_is_set(&list->items[i]);
   const Tensorflow__TensorShapeProto *shape = tr_shape_to_proto(tr_tensor_list_shape(list), arena);
-  size_t size = (unset_count + 3) * MAX_VARINT_SIZE + protobuf_c_message_get_packed_size(&shape->base);
+  size_t size = (unset_count + 3) * TR_MAX_VARINT_SIZE + protobuf_c_message_get_packed_size(&shape->base);
   tr_buf_t bytes = {.data = tr_arena_alloc(arena, size), .capacity = size};  // Enough, so it never grows.
   tr_buf_append_varint(&bytes, unset_count);
   for (int64_t i = 0; i < list->count; i++) {
@@ -33,11 +33,11 @@ static tr_status_t malformed(void) { return tr_invalid("the metadata of a Tensor
 
 tr_status_t tr_tensor_list_decode(tr_memory_t *memory, tr_str_t metadata, int64_t set_count, tr_variant_t **out_list) {
   uint64_t unset_count, index, dtype, max_count;
-  if (!tr_str_read_varint(&metadata, &unset_count)) return malformed();
+  if (!tr_wire_read_varint(&metadata, &unset_count)) return malformed();
   for (uint64_t i = 0; i < unset_count; i++) {
-    if (!tr_str_read_varint(&metadata, &index)) return malformed();
+    if (!tr_wire_read_varint(&metadata, &index)) return malformed();
   }
-  if (!tr_str_read_varint(&metadata, &dtype) || !tr_str_read_varint(&metadata, &max_count)) return malformed();
+  if (!tr_wire_read_varint(&metadata, &dtype) || !tr_wire_read_varint(&metadata, &max_count)) return malformed();
   if (!tr_dtype_in((int64_t)dtype, TR_ALL_DTYPES)) return malformed();
   TR_AUTO_ARENA arena = {0};
   Tensorflow__TensorShapeProto *proto;
@@ -54,13 +54,13 @@ tr_status_t tr_tensor_list_decode(tr_memory_t *memory, tr_str_t metadata, int64_
 
 tr_status_t tr_tensor_list_spread(tr_variant_t *list, tr_str_t metadata) {
   uint64_t gaps = 0;
-  tr_str_read_varint(&metadata, &gaps);
+  tr_wire_read_varint(&metadata, &gaps);
   if (list->count == 0) return TR_OK;
   // The elements go to the end first, so that each can then move forward to a place that is free.
   memmove(list->items + gaps, list->items, (list->count - gaps) * sizeof *list->items);
   memset(list->items, 0, gaps * sizeof *list->items);
   for (uint64_t place = 0, gap; gaps > 0; gaps--, place++) {
-    if (!tr_str_read_varint(&metadata, &gap) || gap < place || gap > list->count - gaps) return malformed();
+    if (!tr_wire_read_varint(&metadata, &gap) || gap < place || gap > list->count - gaps) return malformed();
     for (; place < gap; place++) tr_tensor_move(&list->items[place + gaps], &list->items[place]);
   }
   for (int64_t i = 0; i < list->count; i++) {

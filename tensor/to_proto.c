@@ -1,5 +1,6 @@
 #include <stdlib.h>
 
+#include "proto/wire.h"
 #include "tensor/elements.h"
 #include "tensor/proto.h"
 #include "tensor/tensor_list.h"

@@ -1,6 +1,7 @@
 #include "io/checkpoint/payload.h"
 
 #include "io/files/crc.h"
+#include "proto/wire.h"
 #include "tensor/proto.h"
 #include "tensor/strings.h"
 
@@ -51,7 +52,7 @@ static tr_status_t put_variant(sink_t *sink, const tr_tensor_t *tensor, int64_t 
   tr_str_t content;
   TR_TRY(tr_tensor_encode_content(&element, &arena, &content));
   uint64_t length = 0;
-  tr_str_read_varint(&content, &length);
+  tr_wire_read_varint(&content, &length);
   TR_TRY(put_length(sink, TR_VARIANT, length));
   TR_TRY(put_bytes(sink, content.data, content.size));
   return put_checksum(sink);
@@ -92,7 +93,7 @@ static tr_status_t take_bytes(source_t *source, uint64_t size) {
 }
 
 static tr_status_t take_length(source_t *source, tr_dtype_t dtype, uint64_t *out_length) {
-  if (!tr_str_read_varint(&source->rest, out_length)) return damaged(source->file, "a length is malformed");
+  if (!tr_wire_read_varint(&source->rest, out_length)) return damaged(source->file, "a length is malformed");
   source->crc = extend_with_length(source->crc, dtype, *out_length);
   return TR_OK;
 }
@@ -110,7 +111,7 @@ static tr_status_t take_strings(source_t *source, tr_tensor_t *tensor) {
   for (int64_t i = 0; i < tensor->count; i++) TR_TRY(take_length(source, TR_STRING, &length));
   TR_TRY(take_checksum(source));
   for (int64_t i = 0; i < tensor->count; i++) {
-    tr_str_read_varint(&lengths, &length);
+    tr_wire_read_varint(&lengths, &length);
     tr_str_t text = {source->rest.data, length};
     TR_TRY(take_bytes(source, length));
     TR_TRY(tr_string_store(source->files->memory, tensor, i, text));

@@ -3,6 +3,7 @@
 #include <snappy-c.h>
 
 #include "io/files/crc.h"
+#include "proto/wire.h"
 
 enum {
   FOOTER_SIZE = 48,
@@ -37,7 +38,7 @@ static tr_status_t find_block(tr_str_t file, tr_str_t handle, uint64_t *first_un
                               tr_str_t *out_block) {
   uint64_t offset;
   uint64_t size;
-  if (!tr_str_read_varint(&handle, &offset) || !tr_str_read_varint(&handle, &size) || offset < *first_unread ||
+  if (!tr_wire_read_varint(&handle, &offset) || !tr_wire_read_varint(&handle, &size) || offset < *first_unread ||
       offset > file.size || size > file.size - offset || file.size - offset - size < TRAILER_SIZE) {
     return damaged("a block is out of place");
   }
@@ -61,8 +62,8 @@ static tr_status_t parse_block(tr_str_t block, tr_arena_t *arena, tr_rows_t *row
     uint64_t shared;
     uint64_t fresh;
     uint64_t value_size;
-    if (!tr_str_read_varint(&block, &shared) || !tr_str_read_varint(&block, &fresh) ||
-        !tr_str_read_varint(&block, &value_size) || shared > key.size || fresh > block.size ||
+    if (!tr_wire_read_varint(&block, &shared) || !tr_wire_read_varint(&block, &fresh) ||
+        !tr_wire_read_varint(&block, &value_size) || shared > key.size || fresh > block.size ||
         value_size > block.size - fresh || shared + fresh > room) {
       return damaged("a row is malformed");
     }
@@ -84,7 +85,7 @@ tr_status_t tr_sorted_table_parse(tr_str_t bytes, tr_arena_t *arena, tr_rows_t *
   bytes.size -= FOOTER_SIZE;
   tr_str_t footer = {bytes.data + bytes.size, FOOTER_SIZE - sizeof magic};
   uint64_t ignored;
-  for (int i = 0; i < 2; i++) tr_str_read_varint(&footer, &ignored);  // The handle of a block that is always empty.
+  for (int i = 0; i < 2; i++) tr_wire_read_varint(&footer, &ignored);  // The handle of a block that is always empty.
 
   tr_str_t block = {0};
   tr_rows_t blocks = {0};

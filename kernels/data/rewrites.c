@@ -15,8 +15,8 @@ typedef struct {
 static void read_switches(tr_str_t message, switches_t *switches) {
   uint64_t tag;
   for (tr_str_t value; tr_wire_read_field(&message, &tag, &value);) {
-    if ((tag & 7) != TR_WIRE_VARINT || tag >> 3 >= 64) continue;
-    uint64_t bit = 1ULL << (tag >> 3);
+    if (tr_wire_type(tag) != TR_WIRE_VARINT || tr_wire_number(tag) >= 64) continue;
+    uint64_t bit = 1ULL << tr_wire_number(tag);
     switches->on = *value.data ? switches->on | bit : switches->on & ~bit;
     switches->off = *value.data ? switches->off & ~bit : switches->off | bit;
   }

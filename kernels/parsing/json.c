@@ -18,16 +18,10 @@ typedef struct {
   encode_fn *encode;
 } field_t;
 
-static void append_field(tr_buf_t *out, int number, tr_str_t bytes) {
-  tr_buf_append_varint(out, TR_WIRE_TAG((uint64_t)number, TR_WIRE_BYTES));
-  tr_buf_append_varint(out, bytes.size);
-  tr_buf_append(out, bytes.data, bytes.size);
-}
-
 static tr_status_t encode_nested(int number, encode_fn *encode, json_t *json, tr_buf_t *out) {
   TR_AUTO_BUF nested = {0};
   TR_TRY(encode(json, &nested));
-  append_field(out, number, tr_buf_str(&nested));
+  tr_wire_write_bytes(out, number, tr_buf_str(&nested));
   return tr_buf_status(&nested);
 }
 
@@ -63,7 +57,7 @@ static tr_status_t encode_float(json_t *json, tr_buf_t *out) {
   tr_tensor_t number = tr_tensor_scalar(TR_FLOAT, &(float){(float)json_number_value(json)});
   TR_REQUIRE(json_is_number(json) ? isfinite(tr_tensor_real(&number, 0)) : tr_parse_number(text_of(json), &number, 0),
              "a value is not a float");
-  tr_buf_append_varint(out, TR_WIRE_TAG(1, TR_WIRE_32_BITS));
+  tr_wire_write_tag(out, 1, TR_WIRE_32_BITS);
   tr_buf_append(out, tr_tensor_data(&number), sizeof(float));
   return TR_OK;
 }
@@ -74,7 +68,7 @@ static tr_status_t encode_int64(json_t *json, tr_buf_t *out) {
   tr_tensor_t number = tr_tensor_scalar(TR_INT64, &(int64_t){is_whole ? (int64_t)real : json_integer_value(json)});
   TR_REQUIRE(is_whole || json_is_integer(json) || tr_parse_number(text_of(json), &number, 0),
              "a value is not an int64");
-  tr_buf_append_varint(out, TR_WIRE_TAG(1, TR_WIRE_VARINT));
+  tr_wire_write_tag(out, 1, TR_WIRE_VARINT);
   tr_buf_append_varint(out, (uint64_t)tr_tensor_int(&number, 0));
   return TR_OK;
 }
@@ -118,9 +112,9 @@ static tr_status_t encode_map(json_t *json, tr_buf_t *out) {
   json_t *feature;
   json_object_foreach(json, key, feature) {
     entry.size = 0;
-    append_field(&entry, 1, tr_str(key));
+    tr_wire_write_bytes(&entry, 1, tr_str(key));
     TR_TRY(tr_status_annotate(encode_nested(2, encode_feature, feature, &entry), "feature '%s'", key));
-    append_field(out, 1, tr_buf_str(&entry));
+    tr_wire_write_bytes(out, 1, tr_buf_str(&entry));
   }
   return tr_buf_status(&entry);
 }
