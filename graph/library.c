@@ -61,3 +61,8 @@ const tr_op_t *tr_library_find(const tr_library_t *library, const char *name) {
   if (index >= 0) return library->functions.items[index];
   return library->find_more ? library->find_more(library, name) : NULL;
 }
+
+const char *tr_library_find_gradient(const tr_library_t *library, const char *name) {
+  int32_t position = library ? tr_index_get(&library->gradients_by_name, tr_str(name)) : -1;
+  return position < 0 ? NULL : library->gradients.items[position]->gradient_func;
+}

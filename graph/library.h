@@ -19,3 +19,6 @@ tr_status_t tr_library_add(tr_library_t *library, tr_arena_t *arena, const Tenso
 
 // `library` may be NULL.
 const tr_op_t *tr_library_find(const tr_library_t *library, const char *name);
+
+// The name of the library's gradient function for `name`, or NULL.
+const char *tr_library_find_gradient(const tr_library_t *library, const char *name);

@@ -10,20 +10,8 @@ typedef struct {
   int depth;  // Of variants. Each level is a message of its own, so protobuf's depth limit does not see them.
 } decoder_t;
 
+// A variant holds tensors, so decoding is recursive. TR_MAX_VARIANT_DEPTH bounds the recursion.
 static tr_status_t decode(decoder_t decoder, const Tensorflow__TensorProto *proto, tr_tensor_t *out_tensor);
-
-tr_status_t tr_shape_from_proto(const Tensorflow__TensorShapeProto *proto, int64_t out_dims[TR_MAX_RANK],
-                                tr_shape_t *out_shape) {
-  *out_shape = proto && proto->unknown_rank ? TR_UNKNOWN_SHAPE : TR_SCALAR;
-  if (!proto || proto->unknown_rank) return TR_OK;
-  TR_REQUIRE(proto->n_dim <= TR_MAX_RANK, "a rank of %zu is over the limit of %d", proto->n_dim, TR_MAX_RANK);
-  for (size_t i = 0; i < proto->n_dim; i++) {
-    out_dims[i] = proto->dim[i]->size;
-    TR_REQUIRE(out_dims[i] >= -1, "dimension %zu of a shape is %" PRId64, i, out_dims[i]);
-  }
-  *out_shape = (tr_shape_t){(int)proto->n_dim, out_dims};
-  return TR_OK;
-}
 
 void tr_tensor_normalize_bools(tr_tensor_t *tensor) {
   if (tensor->dtype != TR_BOOL) return;

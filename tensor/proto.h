@@ -1,16 +1,8 @@
 // Tensors and shapes to and from TensorProto.
 #pragma once
 
-#include "proto/message.h"
-#include "proto/tensor.pb-c.h"
+#include "tensor/shape_proto.h"
 #include "tensor/tensor.h"
-
-// Gives a partial shape over `out_dims`. NULL is a scalar.
-tr_status_t tr_shape_from_proto(const Tensorflow__TensorShapeProto *proto, int64_t out_dims[TR_MAX_RANK],
-                                tr_shape_t *out_shape);
-
-// `arena` is guarded.
-Tensorflow__TensorShapeProto *tr_shape_to_proto(tr_shape_t shape, tr_arena_t *arena);
 
 tr_status_t tr_tensor_from_proto(tr_memory_t *memory, const Tensorflow__TensorProto *proto, tr_tensor_t *out_tensor);
 

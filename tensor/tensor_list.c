@@ -1,7 +1,7 @@
 #include "tensor/tensor_list.h"
 
 #include "proto/wire.h"
-#include "tensor/proto.h"
+#include "tensor/shape_proto.h"
 
 tr_variant_t *tr_tensor_list_create(tr_dtype_t dtype, tr_shape_t element_shape, int64_t max_count) {
   char bytes[sizeof(tr_tensor_list_header_t) + TR_MAX_RANK * sizeof(int64_t)];

@@ -5,18 +5,6 @@
 #include "tensor/proto.h"
 #include "tensor/tensor_list.h"
 
-Tensorflow__TensorShapeProto *tr_shape_to_proto(tr_shape_t shape, tr_arena_t *arena) {
-  Tensorflow__TensorShapeProto *proto = tr_message_new(&tensorflow__tensor_shape_proto__descriptor, arena);
-  proto->unknown_rank = shape.rank < 0;
-  proto->n_dim = (size_t)TR_MAX(shape.rank, 0);
-  proto->dim = TR_ARENA_NEW(arena, Tensorflow__TensorShapeProto__Dim *, proto->n_dim);
-  for (int i = 0; i < shape.rank; i++) {
-    proto->dim[i] = tr_message_new(&tensorflow__tensor_shape_proto__dim__descriptor, arena);
-    proto->dim[i]->size = shape.dims[i];
-  }
-  return proto;
-}
-
 static tr_str_t pack(const void *message, tr_arena_t *arena) {
   void *bytes = tr_arena_alloc(arena, protobuf_c_message_get_packed_size(message));
   return (tr_str_t){bytes, protobuf_c_message_pack(message, bytes)};
@@ -36,6 +24,7 @@ static tr_str_t encode_handle(const tr_handle_t *handle, tr_arena_t *arena) {
   return pack(&proto, arena);
 }
 
+// A variant holds tensors, so this calls tr_tensor_to_proto again. TR_MAX_VARIANT_DEPTH bounds the recursion.
 static tr_status_t encode_variant(const tr_variant_t *variant, tr_arena_t *arena, tr_str_t *out_bytes) {
   TR_REQUIRE(!variant->local_state, "a %s cannot leave its task", variant->type_name);
   Tensorflow__VariantTensorDataProto proto = TENSORFLOW__VARIANT_TENSOR_DATA_PROTO__INIT;

@@ -1,7 +1,7 @@
 #include "graph/passes/calling.h"
 
+#include "graph/passes/call_nodes.h"
 #include "graph/passes/effects.h"
-#include "graph/passes/function.h"
 
 #define PARTITIONED_ATTR "_lower_as_multi_device_function"
 

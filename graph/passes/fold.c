@@ -1,3 +1,4 @@
+#include "graph/passes/optimizer_passes.h"
 #include "graph/passes/rewrite.h"
 #include "tensor/proto.h"
 
@@ -6,22 +7,6 @@ enum {
   MAX_FOLDED_CONTROLS = 4,
   MAX_FOLDED_INPUTS = 1024,
 };
-
-static bool is_plain_value(tr_type_t type) {
-  return !tr_type_is_ref(type) && type != TR_RESOURCE && type != TR_VARIANT;
-}
-
-bool tr_node_is_pure(const tr_graph_t *graph, const tr_node_t *node) {
-  tr_role_t role = tr_node_role(node);
-  bool is_pure =
-      !node->op->is_stateful && (role == TR_ROLE_KERNEL || role == TR_ROLE_CONST || role == TR_ROLE_IDENTITY);
-  for (int i = 0; is_pure && i < node->inputs.count; i++)
-    is_pure = is_plain_value(tr_graph_type(graph, node->inputs.items[i]));
-  for (int i = 0; is_pure && i < node->output_count; i++) is_pure = is_plain_value(node->output_types[i]);
-  for (int i = 0; is_pure && i < node->op->attrs.count; i++)
-    is_pure = node->op->attrs.items[i].kind != TR_ATTR_KIND(FUNC);
-  return is_pure && node->output_count;
-}
 
 typedef struct {
   tr_graph_t *graph;

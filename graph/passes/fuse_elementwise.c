@@ -1,5 +1,6 @@
 // Replaces groups of elementwise ops by one _FusedElementwise node each, which saves their scheduling and the trips of
 // their intermediate results through memory. A group has one output: a node joins it if nothing else needs the node.
+#include "graph/passes/optimizer_passes.h"
 #include "graph/passes/rewrite.h"
 
 enum { NO_GROUP = -1, SEVERAL_GROUPS = -2 };

@@ -2,6 +2,7 @@
 // result is still in the cache. A constant scale or shift per channel goes into constant weights.
 //
 // Each rewrite turns the later node into the fused one, so that its readers need no change.
+#include "graph/passes/optimizer_passes.h"
 #include "graph/passes/rewrite.h"
 #include "tensor/proto.h"
 

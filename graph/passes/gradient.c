@@ -1,8 +1,8 @@
 #include "graph/passes/gradient.h"
 
+#include "graph/passes/call_nodes.h"
 #include "graph/passes/derivatives.h"
 #include "graph/passes/formula.h"
-#include "graph/passes/function.h"
 #include "graph/validate.h"
 
 #define NO_GRADIENT ((tr_endpoint_t){-1, 0})

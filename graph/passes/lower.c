@@ -1,8 +1,8 @@
 #include "graph/passes/lower.h"
 
+#include "graph/passes/call_nodes.h"
 #include "graph/passes/calling.h"
 #include "graph/passes/composites.h"
-#include "graph/passes/function.h"
 #include "graph/passes/gradient.h"
 #include "graph/passes/prune.h"
 #include "graph/validate.h"

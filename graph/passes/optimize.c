@@ -1,5 +1,5 @@
+#include "graph/passes/optimizer_passes.h"
 #include "graph/passes/prune.h"
-#include "graph/passes/rewrite.h"
 
 tr_optimizer_options_t tr_optimizer_from_options(const Tensorflow__GraphOptions *options) {
   static const Tensorflow__RewriterConfig default_rewriter = TENSORFLOW__REWRITER_CONFIG__INIT;
@@ -25,20 +25,6 @@ bool tr_options_inline_calls(const Tensorflow__GraphOptions *options) {
   const Tensorflow__RewriterConfig *rewriter = options ? options->rewrite_options : NULL;
   return !rewriter || (!rewriter->disable_meta_optimizer &&
                        rewriter->function_optimization != TENSORFLOW__REWRITER_CONFIG__TOGGLE__OFF);
-}
-
-int32_t *tr_graph_count_readers(const tr_graph_t *graph) {
-  int32_t *readers = TR_ARENA_NEW(graph->arena, int32_t, graph->nodes.count);
-  for (int32_t i = 0; i < graph->roots.count; i++) readers[graph->roots.items[i]] = TR_PINNED;
-  for (int32_t id = 0; id < graph->nodes.count; id++) {
-    const tr_node_t *node = tr_graph_node(graph, id);
-    for (int i = 0; i < tr_node_source_count(node); i++) {
-      int32_t *count = &readers[*tr_node_source(node, i)];
-      bool reads_first_output = i < node->inputs.count && node->inputs.items[i].port == 0;
-      *count = reads_first_output && *count != TR_PINNED ? *count + 1 : TR_PINNED;
-    }
-  }
-  return readers;
 }
 
 tr_status_t tr_graph_optimize(tr_graph_t *graph, const tr_optimizer_options_t *optimizer) {

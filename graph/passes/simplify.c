@@ -1,18 +1,15 @@
-#include <stdlib.h>
-
+#include "graph/passes/optimizer_passes.h"
 #include "graph/passes/rewrite.h"
 
 enum {
-  NO_NODE = -1,
   MAX_COMPARED_ATTR_SIZE = 4096,  // Larger constants are rarely equal.
-  MAX_SEARCHED_INPUTS = 8,
 };
 
 // Where the edges out of a node now come from.
 typedef struct {
   int32_t data_node;
   int32_t data_port;  // -1 for the same as before.
-  int32_t control;    // Or NO_NODE, if there is nothing to wait for.
+  int32_t control;    // Or TR_NO_NODE, if there is nothing to wait for.
 } redirection_t;
 
 typedef struct {
@@ -23,28 +20,6 @@ typedef struct {
   size_t key_size;
   size_t key_capacity;
 } simplifier_t;
-
-static int compare_ids(const void *a, const void *b) { return *(const int32_t *)a - *(const int32_t *)b; }
-
-static bool is_implied_by_input(const tr_node_t *node, int32_t control) {
-  if (tr_node_role(node) == TR_ROLE_MERGE) return false;
-  for (int i = 0; i < TR_MIN(node->inputs.count, MAX_SEARCHED_INPUTS); i++) {
-    if (node->inputs.items[i].node == control) return true;
-  }
-  return false;
-}
-
-void tr_node_tidy_controls(tr_node_t *node) {
-  tr_ints_t *controls = &node->controls;
-  if (controls->count > 1) qsort(controls->items, (size_t)controls->count, sizeof(int32_t), compare_ids);
-  int32_t kept = 0;
-  for (int32_t i = 0; i < controls->count; i++) {
-    int32_t control = controls->items[i];
-    bool is_repeated = kept && controls->items[kept - 1] == control;
-    if (control != NO_NODE && !is_repeated && !is_implied_by_input(node, control)) controls->items[kept++] = control;
-  }
-  controls->count = kept;
-}
 
 // A back edge needs nothing, since a NextIteration is never redirected.
 static void redirect_edges(const simplifier_t *simplifier, tr_node_t *node) {
@@ -65,7 +40,7 @@ static void bypass_relay(const simplifier_t *simplifier, const tr_node_t *node) 
     if (tr_node_role(tr_graph_node(graph, *tr_node_source(node, i))) == TR_ROLE_NEXT_ITERATION) return;
   }
   if (tr_node_role(node) == TR_ROLE_NO_OP && node->controls.count <= 1) {
-    redirection->control = node->controls.count ? node->controls.items[0] : NO_NODE;
+    redirection->control = node->controls.count ? node->controls.items[0] : TR_NO_NODE;
     return;
   }
   bool is_relay = tr_node_role(node) == TR_ROLE_IDENTITY || tr_node_role(node) == TR_ROLE_LOOP_COND;
