@@ -9,20 +9,20 @@
 #include "base/table.h"
 
 struct tr_resources {
-  tr_object_t object;  // Counted by each cell.
+  tr_object_t object;  // Counted by each slot.
   char *device;
   char *default_container;
   uint64_t anonymous_prefix;
   atomic_uint_fast64_t anonymous_count;
   atomic_bool is_destroyed;
-  tr_counters_t counters;
-  tr_mutex_t mutex;  // Guards `cells`, which does not own them.
-  tr_table_t cells;
+  tr_counter_table_t counters;
+  tr_mutex_t mutex;  // Guards `slots`, which does not own them.
+  tr_table_t slots;
 };
 
-// The place of one name. Handles are bound to cells and not to resources, so they survive a Reset.
-// A cell is counted by its handles, and by itself while it is named and holds a resource.
-typedef struct cell {
+// The place of one name. Handles are bound to slots and not to resources, so they survive a Reset.
+// A slot is counted by its handles, and by itself while it is named and holds a resource.
+typedef struct slot {
   tr_object_t object;
   tr_entry_t entry;
   tr_resources_t *resources;
@@ -31,12 +31,12 @@ typedef struct cell {
   bool is_anonymous;
   tr_mutex_t mutex;  // Guards `resource`.
   tr_object_t *resource;
-} cell_t;
+} slot_t;
 
 static void destroy_resources(tr_object_t *object) {
   tr_resources_t *resources = (tr_resources_t *)object;
-  tr_table_deinit(&resources->cells);
-  tr_counters_deinit(&resources->counters);
+  tr_table_deinit(&resources->slots);
+  tr_counter_table_deinit(&resources->counters);
   tr_free(resources->device);
   tr_free(resources->default_container);
   tr_free(resources);
@@ -59,52 +59,52 @@ tr_status_t tr_resources_create(const char *device, const char *default_containe
   return TR_OK;
 }
 
-static void destroy_cell(tr_object_t *object) {
-  cell_t *cell = (cell_t *)object;
-  tr_resources_t *resources = cell->resources;
+static void destroy_slot(tr_object_t *object) {
+  slot_t *slot = (slot_t *)object;
+  tr_resources_t *resources = slot->resources;
   tr_lock(&resources->mutex);
-  tr_table_remove(&resources->cells, &cell->entry);
+  tr_table_remove(&resources->slots, &slot->entry);
   tr_unlock(&resources->mutex);
-  tr_release(cell->resource);
-  tr_free(cell);
+  tr_release(slot->resource);
+  tr_free(slot);
   tr_release(&resources->object);
 }
 
-static cell_t *add_cell_locked(tr_resources_t *resources, const tr_handle_t *handle, uint64_t hash) {
-  static const tr_class_t type = {"resource cell", destroy_cell};
-  cell_t *cell = tr_alloc_array(1, sizeof *cell + strlen(handle->container) + strlen(handle->name) + 2);
-  if (!cell) return NULL;
-  tr_object_init(&cell->object, &type);
-  cell->resources = (tr_resources_t *)tr_retain(&resources->object);
-  cell->container = (char *)(cell + 1);
-  cell->name = stpcpy(cell->container, handle->container) + 1;
-  stpcpy(cell->name, handle->name);
-  tr_table_insert(&resources->cells, &cell->entry, hash);
-  return cell;
+static slot_t *add_slot_locked(tr_resources_t *resources, const tr_handle_t *handle, uint64_t hash) {
+  static const tr_class_t type = {"resource cell", destroy_slot};
+  slot_t *slot = tr_alloc_array(1, sizeof *slot + strlen(handle->container) + strlen(handle->name) + 2);
+  if (!slot) return NULL;
+  tr_object_init(&slot->object, &type);
+  slot->resources = (tr_resources_t *)tr_retain(&resources->object);
+  slot->container = (char *)(slot + 1);
+  slot->name = stpcpy(slot->container, handle->container) + 1;
+  stpcpy(slot->name, handle->name);
+  tr_table_insert(&resources->slots, &slot->entry, hash);
+  return slot;
 }
 
-// A new reference to the cell of the handle's name, made if need be. NULL if there is no memory.
-static cell_t *intern_cell(tr_resources_t *resources, const tr_handle_t *handle) {
+// A new reference to the slot of the handle's name, made if need be. NULL if there is no memory.
+static slot_t *intern_slot(tr_resources_t *resources, const tr_handle_t *handle) {
   uint64_t hash = tr_str_hash(tr_str(handle->container)) * 31 + tr_str_hash(tr_str(handle->name));
-  cell_t *found = NULL;
+  slot_t *found = NULL;
   tr_lock(&resources->mutex);
-  for (tr_entry_t *entry = tr_table_find(&resources->cells, hash); entry && !found; entry = tr_table_find_next(entry)) {
-    cell_t *cell = TR_CONTAINER_OF(entry, cell_t, entry);
-    bool matches = strcmp(cell->name, handle->name) == 0 && strcmp(cell->container, handle->container) == 0;
-    if (matches && tr_try_retain(&cell->object)) found = cell;
+  for (tr_entry_t *entry = tr_table_find(&resources->slots, hash); entry && !found; entry = tr_table_find_next(entry)) {
+    slot_t *slot = TR_CONTAINER_OF(entry, slot_t, entry);
+    bool matches = strcmp(slot->name, handle->name) == 0 && strcmp(slot->container, handle->container) == 0;
+    if (matches && tr_try_retain(&slot->object)) found = slot;
   }
-  if (!found) found = add_cell_locked(resources, handle, hash);
+  if (!found) found = add_slot_locked(resources, handle, hash);
   tr_unlock(&resources->mutex);
   return found;
 }
 
-// The caller holds a reference to the cell. Returns whether it had a resource.
-static bool empty_cell(cell_t *cell) {
-  tr_lock(&cell->mutex);
-  tr_object_t *resource = cell->resource;
-  cell->resource = NULL;
-  tr_unlock(&cell->mutex);
-  if (resource && !cell->is_anonymous) tr_release(&cell->object);
+// The caller holds a reference to the slot. Returns whether it had a resource.
+static bool empty_slot(slot_t *slot) {
+  tr_lock(&slot->mutex);
+  tr_object_t *resource = slot->resource;
+  slot->resource = NULL;
+  tr_unlock(&slot->mutex);
+  if (resource && !slot->is_anonymous) tr_release(&slot->object);
   tr_release(resource);
   return resource != NULL;
 }
@@ -112,23 +112,23 @@ static bool empty_cell(cell_t *cell) {
 // Resources are dropped outside the lock, since they may hold handles. So each pass over the table takes a batch.
 static void clear(tr_resources_t *resources, const char *container) {
   enum { FALLBACK_BATCH_SIZE = 16 };
-  cell_t *fallback[FALLBACK_BATCH_SIZE];
+  slot_t *fallback[FALLBACK_BATCH_SIZE];
   for (size_t count = 1; count;) {
     tr_lock(&resources->mutex);
-    cell_t **roomy = tr_alloc_array(resources->cells.count, sizeof(cell_t *));
-    cell_t **batch = roomy ? roomy : fallback;
+    slot_t **roomy = tr_alloc_array(resources->slots.count, sizeof(slot_t *));
+    slot_t **batch = roomy ? roomy : fallback;
     count = 0;
     for (tr_entry_t *entry = NULL;
-         (roomy || count < FALLBACK_BATCH_SIZE) && (entry = tr_table_next(&resources->cells, entry));) {
-      cell_t *cell = TR_CONTAINER_OF(entry, cell_t, entry);
-      if (container && strcmp(cell->container, container) != 0) continue;
-      tr_lock(&cell->mutex);
-      if (cell->resource && tr_try_retain(&cell->object)) batch[count++] = cell;
-      tr_unlock(&cell->mutex);
+         (roomy || count < FALLBACK_BATCH_SIZE) && (entry = tr_table_next(&resources->slots, entry));) {
+      slot_t *slot = TR_CONTAINER_OF(entry, slot_t, entry);
+      if (container && strcmp(slot->container, container) != 0) continue;
+      tr_lock(&slot->mutex);
+      if (slot->resource && tr_try_retain(&slot->object)) batch[count++] = slot;
+      tr_unlock(&slot->mutex);
     }
     tr_unlock(&resources->mutex);
     for (size_t i = 0; i < count; i++) {
-      empty_cell(batch[i]);
+      empty_slot(batch[i]);
       tr_release(&batch[i]->object);
     }
     if (roomy) count = 0;
@@ -155,7 +155,7 @@ void tr_resources_release(tr_resources_t *resources) { tr_release((tr_object_t *
 
 uint64_t tr_resources_next_number(tr_resources_t *resources) { return resources->anonymous_count++; }
 
-tr_counters_t *tr_resources_counters(tr_resources_t *resources) { return &resources->counters; }
+tr_counter_table_t *tr_resources_counters(tr_resources_t *resources) { return &resources->counters; }
 
 tr_status_t tr_resources_make_handle(tr_resources_t *resources, tr_str_t container, tr_str_t name,
                                      const tr_class_t *type, tr_tensor_t *out_handle) {
@@ -172,19 +172,19 @@ tr_status_t tr_resources_make_handle(tr_resources_t *resources, tr_str_t contain
   TR_AUTO_FREE char *name_text = tr_strndup(name.data, name.size);
   if (!container_text || !name_text) return tr_out_of_memory();
   tr_handle_t *handle = tr_handle_create(resources->device, container_text, name_text, type->name);
-  cell_t *cell = handle ? intern_cell(resources, handle) : NULL;
-  if (!cell) {
+  slot_t *slot = handle ? intern_slot(resources, handle) : NULL;
+  if (!slot) {
     tr_release((tr_object_t *)handle);
     return tr_out_of_memory();
   }
-  if (is_anonymous) cell->is_anonymous = true;
-  handle->binding = &cell->object;
+  if (is_anonymous) slot->is_anonymous = true;
+  handle->binding = &slot->object;
   return tr_tensor_of_object(TR_RESOURCE, &handle->object, out_handle);
 }
 
-// The cell that a handle names. It is borrowed from the handle, or else held in `owned`.
+// The slot that a handle names. It is borrowed from the handle, or else held in `owned`.
 typedef struct {
-  cell_t *cell;
+  slot_t *slot;
   tr_object_t *owned;
 } lookup_t;
 
@@ -194,19 +194,19 @@ static tr_status_t look_up(tr_resources_t *resources, const tr_tensor_t *tensor,
   TR_REQUIRE(tensor->dtype == TR_RESOURCE && tensor->count > 0 && tr_tensor_object(tensor, 0),
              "the resource handle is empty");
   const tr_handle_t *handle = (const tr_handle_t *)tr_tensor_object(tensor, 0);
-  out_lookup->cell = (cell_t *)handle->binding;
-  if (out_lookup->cell && out_lookup->cell->resources == resources) return TR_OK;
+  out_lookup->slot = (slot_t *)handle->binding;
+  if (out_lookup->slot && out_lookup->slot->resources == resources) return TR_OK;
   TR_REQUIRE(strcmp(handle->device, resources->device) == 0, "resource '%s' is on %s and cannot be used from %s",
              handle->name, handle->device, resources->device);
-  out_lookup->cell = intern_cell(resources, handle);
-  out_lookup->owned = (tr_object_t *)out_lookup->cell;
-  return out_lookup->cell ? TR_OK : tr_out_of_memory();
+  out_lookup->slot = intern_slot(resources, handle);
+  out_lookup->owned = (tr_object_t *)out_lookup->slot;
+  return out_lookup->slot ? TR_OK : tr_out_of_memory();
 }
 
-static tr_status_t check_type(const cell_t *cell, const tr_class_t *type, tr_object_t **resource) {
+static tr_status_t check_type(const slot_t *slot, const tr_class_t *type, tr_object_t **resource) {
   if (!*resource || !type || (*resource)->type == type) return TR_OK;
   tr_status_t status =
-      tr_invalid("resource %s/%s is a %s, not a %s", cell->container, cell->name, (*resource)->type->name, type->name);
+      tr_invalid("resource %s/%s is a %s, not a %s", slot->container, slot->name, (*resource)->type->name, type->name);
   tr_release(*resource);
   *resource = NULL;
   return status;
@@ -222,10 +222,10 @@ tr_status_t tr_resources_try_find(tr_resources_t *resources, const tr_tensor_t *
   *out_resource = NULL;
   TR_CLEANUP(end_lookup) lookup_t lookup = {0};
   TR_TRY(look_up(resources, handle, &lookup));
-  tr_lock(&lookup.cell->mutex);
-  *out_resource = tr_retain(lookup.cell->resource);
-  tr_unlock(&lookup.cell->mutex);
-  return check_type(lookup.cell, type, out_resource);
+  tr_lock(&lookup.slot->mutex);
+  *out_resource = tr_retain(lookup.slot->resource);
+  tr_unlock(&lookup.slot->mutex);
+  return check_type(lookup.slot, type, out_resource);
 }
 
 tr_status_t tr_resources_find(tr_resources_t *resources, const tr_tensor_t *handle, const tr_class_t *type,
@@ -240,16 +240,16 @@ tr_status_t tr_resources_install(tr_resources_t *resources, const tr_tensor_t *h
   TR_CLEANUP(end_lookup) lookup_t lookup = {0};
   tr_status_t status = look_up(resources, handle, &lookup);
   if (!status) {
-    cell_t *cell = lookup.cell;
-    tr_lock(&cell->mutex);
-    if (!cell->resource) {
-      cell->resource = tr_retain(fresh);
-      if (!cell->is_anonymous) tr_retain(&cell->object);
+    slot_t *slot = lookup.slot;
+    tr_lock(&slot->mutex);
+    if (!slot->resource) {
+      slot->resource = tr_retain(fresh);
+      if (!slot->is_anonymous) tr_retain(&slot->object);
     }
-    *out_resource = tr_retain(cell->resource);
-    tr_unlock(&cell->mutex);
-    if (resources->is_destroyed) empty_cell(cell);  // Nothing else would drop it.
-    status = check_type(cell, fresh->type, out_resource);
+    *out_resource = tr_retain(slot->resource);
+    tr_unlock(&slot->mutex);
+    if (resources->is_destroyed) empty_slot(slot);  // Nothing else would drop it.
+    status = check_type(slot, fresh->type, out_resource);
   }
   tr_release(fresh);
   return status;
@@ -258,5 +258,5 @@ tr_status_t tr_resources_install(tr_resources_t *resources, const tr_tensor_t *h
 tr_status_t tr_resources_remove(tr_resources_t *resources, const tr_tensor_t *handle) {
   TR_CLEANUP(end_lookup) lookup_t lookup = {0};
   TR_TRY(look_up(resources, handle, &lookup));
-  return empty_cell(lookup.cell) ? TR_OK : not_found(handle);
+  return empty_slot(lookup.slot) ? TR_OK : not_found(handle);
 }

@@ -2,7 +2,7 @@
 // container, and graphs refer to it by a handle. Thread-safe.
 #pragma once
 
-#include "device/counters.h"
+#include "device/counter_table.h"
 #include "tensor/elements.h"
 
 typedef struct tr_resources tr_resources_t;
@@ -25,7 +25,7 @@ uint64_t tr_resources_next_number(tr_resources_t *resources);
 
 // A seeded node that has this attr keeps the position in its random stream in the counter of that name.
 #define TR_COUNTER_ATTR "_stream_counter"
-tr_counters_t *tr_resources_counters(tr_resources_t *resources);
+tr_counter_table_t *tr_resources_counters(tr_resources_t *resources);
 
 // Makes a scalar handle, whether or not the resource exists yet. With an empty `name` the resource is anonymous:
 // it gets a name that no other has, and lives only as long as copies of this handle do.

@@ -36,9 +36,9 @@ static bool is_constant(operand_t operand) { return operand.source.node < 0; }
 static operand_t constant(int64_t value) { return (operand_t){value, {-1, 0}}; }
 
 static operand_t trace(const tr_graph_t *graph, tr_endpoint_t source) {
-  enum { MAX_RELAYS = 64 };
+  enum { MAX_HOPS = 64 };
   const tr_node_t *node = tr_graph_node(graph, source.node);
-  for (int hops = 0; hops < MAX_RELAYS; hops++, node = tr_graph_node(graph, source.node)) {
+  for (int hops = 0; hops < MAX_HOPS; hops++, node = tr_graph_node(graph, source.node)) {
     tr_role_t role = tr_node_role(node);
     if (role != TR_ROLE_IDENTITY && role != TR_ROLE_ENTER && role != TR_ROLE_SWITCH) break;
     source = node->inputs.items[role == TR_ROLE_IDENTITY ? source.port : 0];

@@ -91,19 +91,19 @@ static bool has_room(int milliseconds) {
 }
 
 static bool write_line(tr_log_event_t event, fields_t *fields) {
-  enum { PATIENCE_MILLISECONDS = 1000 };
+  enum { MAX_WAIT_MILLISECONDS = 1000 };
   TR_AUTO_BUF line = {0};
   fill_in(event, fields);
   format_line(fields, &line);
   if (event.is_asked_for && !atomic_load_explicit(&settings.dropped_count, memory_order_relaxed))
-    has_room(PATIENCE_MILLISECONDS);
+    has_room(MAX_WAIT_MILLISECONDS);
   tr_lock(&settings.mutex);
   bool is_written = !line.failed && has_room(0) && write(STDERR_FILENO, line.data, line.size) > 0;
   tr_unlock(&settings.mutex);
   return is_written;
 }
 
-static void own_up_to_dropped_lines(const char *task) {
+static void report_dropped_lines(const char *task) {
   unsigned count = atomic_exchange_explicit(&settings.dropped_count, 0, memory_order_relaxed);
   if (!count) return;
   fields_t fields = {0};
@@ -114,7 +114,7 @@ static void own_up_to_dropped_lines(const char *task) {
 
 void tr_log_event(tr_log_event_t event, const char *format, ...) {
   if (!event.is_asked_for && event.level < atomic_load_explicit(&settings.least_level, memory_order_relaxed)) return;
-  own_up_to_dropped_lines(event.task);
+  report_dropped_lines(event.task);
   fields_t fields = {0};
   va_list arguments;
   va_start(arguments, format);

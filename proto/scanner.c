@@ -35,7 +35,7 @@ int tr_scan_peek(tr_scanner_t *scanner) {
     int byte = next_byte(scanner);
     in_comment = byte == '#' || (in_comment && !ends_line(byte));
     if (in_comment || byte == ' ' || (byte >= '\t' && byte <= '\r')) continue;
-    scanner->culprit = scanner->position;
+    scanner->token_start = scanner->position;
     return byte;
   }
 }
@@ -68,8 +68,8 @@ tr_str_t tr_scan_word(tr_scanner_t *scanner) {
 }
 
 tr_status_t tr_scan_expected(const tr_scanner_t *scanner, const char *what) {
-  tr_str_t word = word_at(scanner, scanner->culprit);
-  int byte = byte_at(scanner, scanner->culprit);
+  tr_str_t word = word_at(scanner, scanner->token_start);
+  int byte = byte_at(scanner, scanner->token_start);
   if (word.size) return tr_invalid("expected %s, not '%.*s'", what, (int)TR_MIN(word.size, MAX_QUOTED_SIZE), word.data);
   if (byte == TR_SCAN_END) return tr_invalid("expected %s, not the end", what);
   if (is_one_of(byte, "\"'")) return tr_invalid("expected %s, not a string", what);
@@ -81,7 +81,7 @@ tr_status_t tr_scanner_locate(const tr_scanner_t *scanner, tr_status_t status) {
   if (!status) return TR_OK;
   size_t line = 1;
   size_t column = 1;
-  for (size_t i = 0; i < scanner->culprit; i++) {
+  for (size_t i = 0; i < scanner->token_start; i++) {
     int byte = byte_at(scanner, i);
     if (byte == '\n' || (byte == '\r' && byte_at(scanner, i + 1) != '\n')) {
       line++;
@@ -152,7 +152,7 @@ static tr_status_t read_quoted(tr_scanner_t *scanner, tr_buf_t *bytes) {
     size_t escape_start = scanner->position++;
     if (byte == quote) return TR_OK;
     if (!read_escape(scanner, bytes)) {
-      scanner->culprit = escape_start;
+      scanner->token_start = escape_start;
       return tr_invalid("invalid escape in a string");
     }
   }
@@ -163,7 +163,7 @@ tr_status_t tr_scan_string(tr_scanner_t *scanner, tr_buf_t *out_bytes) {
   size_t start = scanner->position;
   out_bytes->size = 0;
   while (tr_scan_is_at_string(scanner)) TR_TRY(read_quoted(scanner, out_bytes));
-  scanner->culprit = start;
+  scanner->token_start = start;
   return tr_buf_status(out_bytes);
 }
 

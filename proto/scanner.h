@@ -7,7 +7,7 @@
 typedef struct {
   tr_str_t text;
   size_t position;
-  size_t culprit;  // Where the token that was last looked at starts.
+  size_t token_start;  // Where the token that was last looked at starts.
 } tr_scanner_t;
 
 enum { TR_SCAN_END = -1 };

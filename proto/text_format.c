@@ -209,12 +209,12 @@ static tr_status_t parse_field(parser_t *parser, ProtobufCMessage *message, bool
 
 static tr_status_t parse_fields(parser_t *parser, ProtobufCMessage *message, int closer) {
   tr_scanner_t *scanner = &parser->scanner;
-  size_t opener = scanner->culprit;
+  size_t opener = scanner->token_start;
   bool seen[message ? message->descriptor->n_fields + 1 : 1];
   memset(seen, 0, sizeof seen);
   while (tr_scan_peek(scanner) != closer) {
     if (tr_scan_peek(scanner) == TR_SCAN_END) {
-      scanner->culprit = opener;
+      scanner->token_start = opener;
       return tr_invalid("this '%c' is never closed", scanner->text.data[opener]);
     }
     TR_TRY(parse_field(parser, message, seen));

@@ -42,7 +42,7 @@ static tr_status_t set_variant(decoder_t decoder, const Tensorflow__VariantTenso
   for (size_t i = 0; i < proto->n_tensors; i++) {
     if (proto->tensors[i]->dtype) TR_TRY(decode(decoder, proto->tensors[i], &variant->items[i]));
   }
-  return is_list ? tr_tensor_list_spread(variant, metadata) : TR_OK;
+  return is_list ? tr_tensor_list_place_items(variant, metadata) : TR_OK;
 }
 
 static tr_status_t decode_object(decoder_t decoder, tr_str_t bytes, tr_tensor_t *tensor, int64_t index) {

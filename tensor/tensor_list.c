@@ -52,7 +52,7 @@ tr_status_t tr_tensor_list_decode(tr_memory_t *memory, tr_str_t metadata, int64_
   return status;
 }
 
-tr_status_t tr_tensor_list_spread(tr_variant_t *list, tr_str_t metadata) {
+tr_status_t tr_tensor_list_place_items(tr_variant_t *list, tr_str_t metadata) {
   uint64_t gaps = 0;
   tr_wire_read_varint(&metadata, &gaps);
   if (list->count == 0) return TR_OK;

@@ -34,6 +34,6 @@ static inline tr_shape_t tr_tensor_list_shape(const tr_variant_t *list) {
 tr_str_t tr_tensor_list_encode_metadata(const tr_variant_t *list, tr_arena_t *arena);
 
 // Makes the list that the wire's metadata describes, whose first `set_count` items the caller is to fill in.
-// tr_tensor_list_spread, given the same metadata, then moves them to their places.
+// tr_tensor_list_place_items, given the same metadata, then moves them to their places.
 tr_status_t tr_tensor_list_decode(tr_memory_t *memory, tr_str_t metadata, int64_t set_count, tr_variant_t **out_list);
-tr_status_t tr_tensor_list_spread(tr_variant_t *list, tr_str_t metadata);
+tr_status_t tr_tensor_list_place_items(tr_variant_t *list, tr_str_t metadata);

@@ -11,9 +11,9 @@ typedef struct {
   const char *formula;
   int32_t argument_count;
   bool is_in_kernels;  // Those of _FusedMatMul and the fused convolutions.
-} step_t;
+} fused_step_t;
 
-static const step_t steps[] = {
+static const fused_step_t steps[] = {
     {"BiasAdd", "BiasAdd(g, x)", 1, true},
     {"Add", "AddV2(g, x)", 1, true},
     {"FusedBatchNorm", "FusedBatchNormV3(g, x2, x3, x4, x5; is_training=false)", 4, true},
@@ -28,8 +28,8 @@ static const step_t steps[] = {
     {"_FusedHardSwish", "Mul(g, RealDiv(Relu6(AddV2(g, 3.0)), 6.0))", 0, false},
 };
 
-static const step_t *find_step(tr_str_t name) {
-  for (const step_t *step = steps; step < steps + TR_COUNT_OF(steps); step++) {
+static const fused_step_t *find_step(tr_str_t name) {
+  for (const fused_step_t *step = steps; step < steps + TR_COUNT_OF(steps); step++) {
     if (tr_str_is(name, step->name)) return step;
   }
   return NULL;
@@ -60,7 +60,7 @@ static tr_status_t apply_unary(unfolding_t *job, tr_str_t name) {
 }
 
 static tr_status_t apply_step(unfolding_t *job, tr_str_t name) {
-  const step_t *step = find_step(name);
+  const fused_step_t *step = find_step(name);
   if (!step) return apply_unary(job, name);
   TR_REQUIRE(job->next_argument + step->argument_count <= job->node->inputs.count &&
                  (step->argument_count < 2 || job->next_argument == 2),
@@ -172,14 +172,14 @@ static const tr_composite_t *find_overfull_product(const tr_node_t *node) {
     if (tr_node_role(node) != TR_ROLE_KERNEL || !tr_node_is(node, product->signature)) continue;
     const tr_attr_list_t *names = tr_attr_list(node, "fused_ops");
     for (size_t i = 0; i < names->n_s; i++) {
-      const step_t *step = find_step(tr_str_of_bytes(names->s[i]));
+      const fused_step_t *step = find_step(tr_str_of_bytes(names->s[i]));
       if (step && !step->is_in_kernels) return product;
     }
   }
   return NULL;
 }
 
-tr_status_t tr_graph_take_apart(tr_graph_t *graph, tr_node_t *node, const tr_endpoint_t **out_results) {
+tr_status_t tr_graph_decompose(tr_graph_t *graph, tr_node_t *node, const tr_endpoint_t **out_results) {
   *out_results = NULL;
   if (node->op_name[0] != '_') return TR_OK;
   const tr_composite_t *composite = tr_node_is_composite(node) ? node->op->kernel : find_overfull_product(node);
@@ -187,7 +187,7 @@ tr_status_t tr_graph_take_apart(tr_graph_t *graph, tr_node_t *node, const tr_end
   if (composite->plain) {
     node->op_name = composite->plain;
     node->op = tr_ops_find(graph->ops, composite->plain);
-    return tr_graph_take_apart(graph, node, out_results);
+    return tr_graph_decompose(graph, node, out_results);
   }
   if (!composite->formulas[0]) return rejoin_concat(graph, node);
   tr_node_t *first = tr_graph_input_node(graph, node, 0);  // A start needs to see its updates as they are.

@@ -8,4 +8,4 @@
 tr_status_t tr_ops_add_composites(tr_ops_t *ops);
 
 // Takes any node. Gives what is to stand for its outputs, or NULL if it stays, perhaps with another op.
-tr_status_t tr_graph_take_apart(tr_graph_t *graph, tr_node_t *node, const tr_endpoint_t **out_results);
+tr_status_t tr_graph_decompose(tr_graph_t *graph, tr_node_t *node, const tr_endpoint_t **out_results);

@@ -79,12 +79,12 @@ typedef struct {
   tr_ints_t path;
   tr_index_t gates_by_frame;
   tr_ints_t gates;
-} body_t;
+} inlined_body_t;
 
-static nesting_t *nesting_of(const body_t *body, int32_t id) { return &body->nestings[id - body->first]; }
+static nesting_t *nesting_of(const inlined_body_t *body, int32_t id) { return &body->nestings[id - body->first]; }
 
 // Any source but a back edge tells which loop a node is in. Returns -1 for a node that has none in the body.
-static int32_t forward_source(const body_t *body, const tr_node_t *node) {
+static int32_t forward_source(const inlined_body_t *body, const tr_node_t *node) {
   for (int i = 0; i < tr_node_source_count(node); i++) {
     int32_t source = *tr_node_source(node, i);
     if (source >= body->first && source < body->end && !tr_is_back_edge(tr_graph_node(body->graph, source), node))
@@ -94,7 +94,7 @@ static int32_t forward_source(const body_t *body, const tr_node_t *node) {
 }
 
 // A cycle counts as being in no loop. Pruning reports it later.
-static void find_nesting(body_t *body, int32_t id) {
+static void find_nesting(inlined_body_t *body, int32_t id) {
   for (; id >= 0 && nesting_of(body, id)->loop == UNSEEN; id = forward_source(body, tr_graph_node(body->graph, id))) {
     *nesting_of(body, id) = (nesting_t){OPEN, NO_LOOP};
     TR_PUSH(body->graph->arena, &body->path, id);
@@ -109,12 +109,12 @@ static void find_nesting(body_t *body, int32_t id) {
   }
 }
 
-static tr_str_t frame_name(const body_t *body, int32_t loop) {
+static tr_str_t frame_name(const inlined_body_t *body, int32_t loop) {
   return loop == NO_LOOP ? tr_str("") : tr_attr_string(tr_graph_node(body->graph, loop), "frame_name");
 }
 
 // A gate runs once its controls have run or are dead, so it can wait for nodes in either branch of a condition.
-static tr_node_t *add_gate(body_t *body, int32_t loop, tr_node_t *follower) {
+static tr_node_t *add_gate(inlined_body_t *body, int32_t loop, tr_node_t *follower) {
   if (tr_index_add(&body->gates_by_frame, body->graph->arena, frame_name(body, loop), body->gates.count) <
       body->gates.count)
     return NULL;
@@ -133,7 +133,7 @@ static tr_node_t *input_with_role(const tr_graph_t *graph, const tr_node_t *node
 }
 
 // One variable of each loop passes the gate in every iteration, so its Exit comes after all of the loop's effects.
-static void gate_loop(body_t *body, tr_node_t *exit) {
+static void gate_loop(inlined_body_t *body, tr_node_t *exit) {
   tr_graph_t *graph = body->graph;
   const tr_node_t *merge = input_with_role(graph, input_with_role(graph, exit, TR_ROLE_SWITCH), TR_ROLE_MERGE);
   tr_node_t *next = input_with_role(graph, merge, TR_ROLE_NEXT_ITERATION);
@@ -152,7 +152,7 @@ static bool has_control_flow(const tr_graph_t *graph, int32_t first, int32_t end
 }
 
 static void await_through_gates(tr_graph_t *graph, int32_t first, int32_t end, tr_node_t *done) {
-  body_t body = {graph, first, end, .nestings = TR_ARENA_NEW(graph->arena, nesting_t, end - first)};
+  inlined_body_t body = {graph, first, end, .nestings = TR_ARENA_NEW(graph->arena, nesting_t, end - first)};
   for (int32_t id = first; id < end; id++) nesting_of(&body, id)->loop = UNSEEN;
   for (int32_t id = first; id < end; id++) find_nesting(&body, id);
   tr_node_t *outer_gate = add_gate(&body, NO_LOOP, done);

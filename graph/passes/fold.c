@@ -58,7 +58,7 @@ bool tr_node_fold(tr_graph_t *graph, const tr_optimizer_options_t *optimizer, tr
   for (int i = 0; i < node->inputs.count; i++)
     tr_node_add_controls_of(graph, node, tr_graph_input_node(graph, node, i));
   node->inputs.count = 0;
-  tr_node_tidy_controls(node);
+  tr_node_normalize_controls(node);
   tr_node_change_op(graph, node, "Const");
   tr_node_new_attr(graph, node, "value", TR_ATTR_KIND(TENSOR))->tensor = value;
   tr_node_set_dtype(graph, node, "dtype", (tr_dtype_t)value->dtype);

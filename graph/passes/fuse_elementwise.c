@@ -92,7 +92,7 @@ static void fuse_group(tr_graph_t *graph, member_t *members, tr_node_t *last) {
   tr_node_change_op(graph, last, "_FusedElementwise");
   last->inputs = fused.inputs;
   last->controls = fused.controls;
-  tr_node_tidy_controls(last);
+  tr_node_normalize_controls(last);
   tr_node_set_dtype(graph, last, "T", dtype);
   tr_node_set_int(graph, last, "N", fused.inputs.count);
   tr_node_set_strings(graph, last, "op_names", op_names, (size_t)size);

@@ -18,7 +18,7 @@ typedef struct {
 typedef struct {
   tr_graph_t *graph;
   const tr_node_t *origin;
-  int32_t first;  // The forward pass is the nodes from this one on. It starts with a relay for each input.
+  int32_t first;  // The forward pass is the nodes from this one on. It starts with an Identity for each input.
   int32_t start;  // A node that runs after these.
   note_t *notes;
   tr_ints_t order;  // Each after its inputs.
@@ -182,9 +182,10 @@ static tr_status_t run_forward_and_back(backprop_t *backprop, const Tensorflow__
   for (int32_t i = 0; i < arg_count; i++) {
     tr_endpoint_t gradient;
     TR_TRY(gradient_or_zeros(backprop, inputs[i], origin->output_types[i], &gradient));
-    tr_node_t *relay = tr_graph_add_typed(graph, origin, "output", "Identity", dtype_of(backprop, gradient), gradient);
-    tr_node_add_control(graph, relay, done);
-    out_inlined->results[i] = tr_output(relay, 0);
+    tr_node_t *identity =
+        tr_graph_add_typed(graph, origin, "output", "Identity", dtype_of(backprop, gradient), gradient);
+    tr_node_add_control(graph, identity, done);
+    out_inlined->results[i] = tr_output(identity, 0);
   }
   return TR_OK;
 }
@@ -203,12 +204,12 @@ tr_status_t tr_graph_differentiate(tr_graph_t *graph, const tr_node_t *node, tr_
   backprop.start = start->id;
   tr_endpoint_t *inputs = TR_ARENA_NEW(graph->arena, tr_endpoint_t, node->inputs.count);
   for (int32_t i = 0; i < node->inputs.count; i++) {
-    tr_node_t *relay =
+    tr_node_t *identity =
         tr_graph_add_typed(graph, node, "input", "Identity", node->input_types[i], node->inputs.items[i]);
-    relay->follows_input = true;
-    tr_node_add_controls_of(graph, relay, node);
-    tr_node_add_control(graph, start, relay->id);
-    inputs[i] = tr_output(relay, 0);
+    identity->follows_input = true;
+    tr_node_add_controls_of(graph, identity, node);
+    tr_node_add_control(graph, start, identity->id);
+    inputs[i] = tr_output(identity, 0);
   }
   return run_forward_and_back(&backprop, &function, inputs, out_inlined);
 }

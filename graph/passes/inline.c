@@ -110,10 +110,11 @@ static tr_status_t bind_call(inliner_t *inliner) {
   return tr_node_check_inputs(graph, call, input_count);
 }
 
-static tr_node_t *add_relay(inliner_t *inliner, const char *suffix, tr_type_t type, tr_endpoint_t input) {
-  tr_node_t *relay = tr_graph_add_typed(inliner->graph, &inliner->call, suffix, "Identity", tr_type_dtype(type), input);
-  relay->follows_input = true;
-  return relay;
+static tr_node_t *add_identity(inliner_t *inliner, const char *suffix, tr_type_t type, tr_endpoint_t input) {
+  tr_node_t *identity =
+      tr_graph_add_typed(inliner->graph, &inliner->call, suffix, "Identity", tr_type_dtype(type), input);
+  identity->follows_input = true;
+  return identity;
 }
 
 static tr_status_t add_arguments(inliner_t *inliner) {
@@ -128,10 +129,10 @@ static tr_status_t add_arguments(inliner_t *inliner) {
     symbol_t symbol = {graph->nodes.count, tr_arg_length(call, arg)};
     TR_TRY(define(inliner, arg->name, symbol));
     for (int32_t j = 0; j < symbol.length; j++, next++) {
-      tr_node_t *relay = add_relay(inliner, "input", call->input_types[next], call->inputs.items[next]);
+      tr_node_t *identity = add_identity(inliner, "input", call->input_types[next], call->inputs.items[next]);
       if (gate->controls.count)
-        tr_node_add_control(graph, relay, gate->controls.count > 1 ? gate->id : gate->controls.items[0]);
-      if (inliner->invocation->strictness != TR_RUNS_NO_MORE) tr_node_add_control(graph, inliner->start, relay->id);
+        tr_node_add_control(graph, identity, gate->controls.count > 1 ? gate->id : gate->controls.items[0]);
+      if (inliner->invocation->must_run != TR_RUNS_NO_MORE) tr_node_add_control(graph, inliner->start, identity->id);
     }
   }
   return TR_OK;
@@ -245,7 +246,7 @@ static tr_status_t add_results(inliner_t *inliner, tr_inlined_t *out_inlined) {
   tr_node_t *done = tr_graph_add_no_op(graph, call, "done");
   tr_node_add_control(graph, done, inliner->start->id);
   for (size_t i = 0; i < def->n_control_ret; i++) TR_TRY(add_control(inliner, def->control_ret[i]->value, done));
-  if (inliner->invocation->strictness == TR_RUNS_STATEFUL)
+  if (inliner->invocation->must_run == TR_RUNS_STATEFUL)
     tr_graph_await_stateful_nodes(graph, inliner->first_body_node, done->id, done);
 
   tr_node_t sink = {.op = call->op, .input_types = call->output_types};
@@ -256,11 +257,12 @@ static tr_status_t add_results(inliner_t *inliner, tr_inlined_t *out_inlined) {
   }
   TR_TRY(tr_status_annotate(tr_node_check_inputs(graph, &sink, call->output_count), "its return"));
   for (int i = 0; i < sink.inputs.count; i++) {
-    if (inliner->invocation->strictness == TR_RUNS_RESULTS)
-      tr_node_add_control(graph, done, add_relay(inliner, "result", call->output_types[i], sink.inputs.items[i])->id);
-    tr_node_t *relay = add_relay(inliner, "output", call->output_types[i], sink.inputs.items[i]);
-    tr_node_add_control(graph, relay, done->id);
-    sink.inputs.items[i] = tr_output(relay, 0);
+    if (inliner->invocation->must_run == TR_RUNS_RESULTS)
+      tr_node_add_control(graph, done,
+                          add_identity(inliner, "result", call->output_types[i], sink.inputs.items[i])->id);
+    tr_node_t *identity = add_identity(inliner, "output", call->output_types[i], sink.inputs.items[i]);
+    tr_node_add_control(graph, identity, done->id);
+    sink.inputs.items[i] = tr_output(identity, 0);
   }
   *out_inlined = (tr_inlined_t){call->op, sink.inputs.items, sink.inputs.count, done->id};
   return TR_OK;
@@ -283,23 +285,23 @@ tr_status_t tr_graph_inline_component(tr_graph_t *graph, const tr_invocation_t *
 }
 
 const bool *tr_function_find_invariants(tr_arena_t *arena, const tr_op_t *function, int32_t count) {
-  enum { MAX_RELAYS = 8 };
+  enum { MAX_HOPS = 8 };
   bool *is_invariant = TR_ARENA_NEW(arena, bool, count);
   if (function->attrs.count || function->inputs.count != count || function->outputs.count != count) return is_invariant;
   const Tensorflow__FunctionDef *def = function->function;
-  tr_index_t relays = {0};
+  tr_index_t identities = {0};
   for (size_t i = 0; i < def->n_node_def; i++) {
     const Tensorflow__NodeDef *node = def->node_def[i];
     if (strcmp(node->op, "Identity") == 0 && node->n_input == 1)
-      tr_index_add(&relays, arena, tr_str(node->name), (int32_t)i);
+      tr_index_add(&identities, arena, tr_str(node->name), (int32_t)i);
   }
   const char **returns = find_returns(arena, function);
   for (int32_t i = 0; i < count; i++) {
     const char *source = returns[i];
-    for (int hops = 0; source && hops < MAX_RELAYS && !is_invariant[i]; hops++) {
+    for (int hops = 0; source && hops < MAX_HOPS && !is_invariant[i]; hops++) {
       is_invariant[i] = strcmp(source, function->inputs.items[i].name) == 0;
-      int32_t relay = tr_index_get(&relays, (tr_str_t){source, strcspn(source, ":")});
-      source = relay < 0 ? NULL : def->node_def[relay]->input[0];
+      int32_t identity = tr_index_get(&identities, (tr_str_t){source, strcspn(source, ":")});
+      source = identity < 0 ? NULL : def->node_def[identity]->input[0];
     }
   }
   return is_invariant;

@@ -9,7 +9,7 @@ typedef enum {
   TR_RUNS_RESULTS,    // The arguments, and all results.
   TR_RUNS_STATEFUL,   // The arguments, and every stateful node.
   TR_RUNS_NO_MORE,    // Even an argument is computed only if the body needs it.
-} tr_strictness_t;
+} tr_must_run_t;
 
 typedef struct {
   const tr_node_t *caller;  // Gives the new nodes their names and their default task.
@@ -17,7 +17,7 @@ typedef struct {
   const tr_endpoint_t *args;
   int32_t arg_count;
   tr_ints_t controls;  // The body starts after these, and is dead if one of them is.
-  tr_strictness_t strictness;
+  tr_must_run_t must_run;
 } tr_invocation_t;
 
 typedef struct {

@@ -10,21 +10,21 @@
 enum { MAX_INLINED_DEPTH = 100 };
 
 // The functions whose bodies a node came from, innermost first.
-typedef struct origin {
+typedef struct call_stack {
   const tr_op_t *function;
-  tr_scope_t scope;
-  const struct origin *outer;
+  tr_call_scope_t scope;
+  const struct call_stack *outer;
   int depth;
-} origin_t;
+} call_stack_t;
 
 typedef struct {
-  const origin_t *origin;
+  const call_stack_t *origin;
   const tr_endpoint_t *results;  // What the outputs of a lowered node have become.
   bool is_target;
   bool is_fetched;
   bool is_read;     // By a node that is no fetch.
   bool is_awaited;  // By a control edge.
-  tr_calling_t calling;
+  tr_call_semantics_t semantics;
 } note_t;
 
 typedef struct {
@@ -32,7 +32,7 @@ typedef struct {
   TR_VECTOR(note_t) notes;  // By node.
 } lowering_t;
 
-static void note_new_nodes(lowering_t *lowering, const origin_t *origin) {
+static void note_new_nodes(lowering_t *lowering, const call_stack_t *origin) {
   while (lowering->notes.count < lowering->graph->nodes.count) {
     TR_PUSH(lowering->graph->arena, &lowering->notes, (note_t){.origin = origin});
   }
@@ -47,13 +47,15 @@ static void note_edges(lowering_t *lowering, int32_t first) {
   }
 }
 
-static tr_scope_t scope_of(const note_t *note) { return note->origin ? note->origin->scope : (tr_scope_t){0}; }
-
-static tr_strictness_t strictness_of(const lowering_t *lowering, const tr_node_t *node) {
-  return lowering->notes.items[node->id].calling.strictness;
+static tr_call_scope_t scope_of(const note_t *note) {
+  return note->origin ? note->origin->scope : (tr_call_scope_t){0};
 }
 
-static bool is_within(const origin_t *origin, const char *function_name) {
+static tr_must_run_t must_run_of(const lowering_t *lowering, const tr_node_t *node) {
+  return lowering->notes.items[node->id].semantics.must_run;
+}
+
+static bool is_within(const call_stack_t *origin, const char *function_name) {
   while (origin && strcmp(origin->function->name, function_name) != 0) origin = origin->outer;
   return origin != NULL;
 }
@@ -80,7 +82,7 @@ static tr_status_t defer(tr_graph_t *graph, const tr_invocation_t *invocation, t
 static tr_status_t invoke(lowering_t *lowering, const tr_invocation_t *invocation, const tr_type_t *types,
                           int32_t count, tr_inlined_t *out_inlined) {
   tr_graph_t *graph = lowering->graph;
-  const origin_t *outer = lowering->notes.items[invocation->caller->id].origin;
+  const call_stack_t *outer = lowering->notes.items[invocation->caller->id].origin;
   bool is_too_deep = outer && outer->depth >= MAX_INLINED_DEPTH;
   note_new_nodes(lowering, outer);
   if (!invocation->function) {
@@ -93,9 +95,9 @@ static tr_status_t invoke(lowering_t *lowering, const tr_invocation_t *invocatio
   }
   const note_t *note = &lowering->notes.items[invocation->caller->id];
   int32_t first = lowering->notes.count;
-  tr_scope_t scope =
-      tr_calling_enter(graph, invocation->caller, scope_of(note), note->calling, out_inlined->function, first);
-  origin_t origin = {out_inlined->function, scope, outer, outer ? outer->depth + 1 : 1};
+  tr_call_scope_t scope =
+      tr_call_scope_enter(graph, invocation->caller, scope_of(note), note->semantics, out_inlined->function, first);
+  call_stack_t origin = {out_inlined->function, scope, outer, outer ? outer->depth + 1 : 1};
   note_new_nodes(lowering, tr_arena_copy(graph->arena, &origin, sizeof origin));
   note_edges(lowering, first);
 
@@ -122,7 +124,7 @@ static void replace(lowering_t *lowering, tr_node_t *node, const tr_endpoint_t *
   tr_node_add_control(graph, node, done);
   if (note->is_fetched) TR_PUSH(graph->arena, &graph->roots, node->id);
   for (int32_t i = 0; i < node->output_count; i++) {
-    if (note->calling.awaits_results || note->is_fetched) tr_node_add_control(graph, node, results[i].node);
+    if (note->semantics.awaits_results || note->is_fetched) tr_node_add_control(graph, node, results[i].node);
     if (!note->is_target) continue;
     lowering->notes.items[results[i].node].is_target = true;
     TR_PUSH(graph->arena, &graph->roots, results[i].node);
@@ -132,7 +134,7 @@ static void replace(lowering_t *lowering, tr_node_t *node, const tr_endpoint_t *
 static tr_status_t lower_call(lowering_t *lowering, tr_node_t *node) {
   Tensorflow__NameAttrList *callee = tr_node_role(node) == TR_ROLE_CALL ? tr_node_callee(lowering->graph, node) : NULL;
   tr_invocation_t invocation = {
-      node, callee, node->inputs.items, node->inputs.count, node->controls, strictness_of(lowering, node)};
+      node, callee, node->inputs.items, node->inputs.count, node->controls, must_run_of(lowering, node)};
   tr_inlined_t body;
   TR_TRY(invoke(lowering, &invocation, node->output_types, node->output_count, &body));
   replace(lowering, node, body.results, body.done);
@@ -157,7 +159,7 @@ static tr_status_t add_predicate(tr_graph_t *graph, const tr_node_t *origin, tr_
 static tr_status_t lower_branches(lowering_t *lowering, tr_node_t *node, tr_node_t *selector,
                                   Tensorflow__NameAttrList *const *branches) {
   tr_graph_t *graph = lowering->graph;
-  tr_strictness_t strictness = strictness_of(lowering, node);
+  tr_must_run_t must_run = must_run_of(lowering, node);
   tr_node_add_controls_of(graph, selector, node);
   tr_dtype_t pivot_dtype = selector->output_types[0];
   tr_node_t *done = tr_graph_add_merge(graph, node, pivot_dtype, selector->output_count);
@@ -168,7 +170,7 @@ static tr_status_t lower_branches(lowering_t *lowering, tr_node_t *node, tr_node
   for (int32_t branch = 0; branch < selector->output_count; branch++) {
     tr_node_t *pivot = tr_graph_add_typed(graph, node, "pivot", "Identity", pivot_dtype, tr_output(selector, branch));
     tr_invocation_t invocation = {
-        node, branches[branch], node->inputs.items + 1, node->inputs.count - 1, {&pivot->id, 1, 0}, strictness};
+        node, branches[branch], node->inputs.items + 1, node->inputs.count - 1, {&pivot->id, 1, 0}, must_run};
     tr_inlined_t body;
     TR_TRY(invoke(lowering, &invocation, node->output_types, node->output_count, &body));
     for (int32_t i = 0; i < node->output_count; i++)
@@ -207,7 +209,7 @@ static tr_status_t lower_case(lowering_t *lowering, tr_node_t *node) {
 typedef struct {
   tr_node_t *node;
   int32_t token;
-  tr_strictness_t strictness;
+  tr_must_run_t must_run;
   const bool *is_invariant;
   tr_endpoint_t *at_start;  // As the condition sees them: from a Merge, or a constant Enter.
   tr_endpoint_t *in_body;
@@ -225,11 +227,12 @@ static void enter_loop(tr_graph_t *graph, loop_t *loop) {
   tr_node_t *token = tr_graph_add_token(graph, node, "token");
   tr_node_add_controls_of(graph, token, node);
   for (int32_t i = 0; i < loop->token; i++) {
-    tr_node_t *relay = tr_graph_add_typed(graph, node, "input", "Identity", dtype_of(loop, i), node->inputs.items[i]);
-    relay->follows_input = true;
+    tr_node_t *identity =
+        tr_graph_add_typed(graph, node, "input", "Identity", dtype_of(loop, i), node->inputs.items[i]);
+    identity->follows_input = true;
     // The first input gives the token its frame, and makes the whole loop dead if it is.
-    if (i == 0 || loop->strictness != TR_RUNS_NO_MORE) tr_node_add_control(graph, token, relay->id);
-    loop->results[i] = tr_output(relay, 0);
+    if (i == 0 || loop->must_run != TR_RUNS_NO_MORE) tr_node_add_control(graph, token, identity->id);
+    loop->results[i] = tr_output(identity, 0);
   }
   loop->results[loop->token] = tr_output(token, 0);
   for (int32_t i = 0; i <= loop->token; i++) {
@@ -269,7 +272,7 @@ static tr_status_t lower_while(lowering_t *lowering, tr_node_t *node) {
   TR_TRY(tr_graph_find_function(graph, tr_node_attr(node, "body")->func, &function));
   loop_t loop = {node,
                  count,
-                 strictness_of(lowering, node),
+                 must_run_of(lowering, node),
                  tr_function_find_invariants(graph->arena, function, count),
                  TR_ARENA_NEW(graph->arena, tr_endpoint_t, count + 1),
                  TR_ARENA_NEW(graph->arena, tr_endpoint_t, count + 1),
@@ -277,7 +280,7 @@ static tr_status_t lower_while(lowering_t *lowering, tr_node_t *node) {
   enter_loop(graph, &loop);
 
   tr_invocation_t test = {node,  tr_node_attr(node, "cond")->func,   loop.at_start,
-                          count, {&loop.at_start[count].node, 1, 0}, loop.strictness};
+                          count, {&loop.at_start[count].node, 1, 0}, loop.must_run};
   tr_inlined_t inlined;
   TR_TRY(invoke(lowering, &test, NULL, 1, &inlined));
   tr_endpoint_t predicate;
@@ -285,8 +288,8 @@ static tr_status_t lower_while(lowering_t *lowering, tr_node_t *node) {
   add_exits(graph, &loop, predicate);
 
   tr_node_t *pivot = tr_graph_add_typed(graph, node, "pivot", "Identity", TR_BOOL, loop.in_body[count]);
-  tr_invocation_t body = {node,           tr_node_attr(node, "body")->func, loop.in_body, count, {&pivot->id, 1, 0},
-                          loop.strictness};
+  tr_invocation_t body = {node,         tr_node_attr(node, "body")->func, loop.in_body, count, {&pivot->id, 1, 0},
+                          loop.must_run};
   TR_TRY(invoke(lowering, &body, node->input_types, count, &inlined));
   for (int32_t i = 0; i <= count; i++) {
     if (!varies(&loop, i)) continue;
@@ -301,16 +304,16 @@ static tr_status_t lower_while(lowering_t *lowering, tr_node_t *node) {
 
 static tr_status_t lower_composite(lowering_t *lowering, tr_node_t *node) {
   const tr_endpoint_t *results;
-  TR_TRY(tr_graph_take_apart(lowering->graph, node, &results));
+  TR_TRY(tr_graph_decompose(lowering->graph, node, &results));
   if (results) replace(lowering, node, results, results[0].node);
   return TR_OK;
 }
 
 static tr_status_t lower_node(lowering_t *lowering, tr_node_t *node) {
   note_t *note = &lowering->notes.items[node->id];
-  note->calling = tr_node_calls_function(node)
-                      ? tr_calling_choose(lowering->graph, node, scope_of(note), note->is_awaited || !note->is_read)
-                      : (tr_calling_t){.awaits_results = true};
+  note->semantics = tr_node_calls_function(node) ? tr_call_semantics_choose(lowering->graph, node, scope_of(note),
+                                                                            note->is_awaited || !note->is_read)
+                                                 : (tr_call_semantics_t){.awaits_results = true};
   switch (tr_node_role(node)) {
     case TR_ROLE_CALL:
     case TR_ROLE_GRADIENT: return lower_call(lowering, node);

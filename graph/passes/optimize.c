@@ -15,7 +15,7 @@ tr_optimizer_options_t tr_optimizer_from_options(const Tensorflow__GraphOptions 
       .folds_constants = rewriter->constant_folding != off && (is_level_one || classic->do_constant_folding),
       .merges_duplicates = rewriter->common_subgraph_elimination != off &&
                            (is_level_one || classic->do_common_subexpression_elimination),
-      .bypasses_relays = rewriter->dependency_optimization != off,
+      .bypasses_identities = rewriter->dependency_optimization != off,
       .fuses_products = rewriter->remapping != off,
       .fuses_elementwise = rewriter->arithmetic_optimization != off,
   };
@@ -28,8 +28,8 @@ bool tr_options_inline_calls(const Tensorflow__GraphOptions *options) {
 }
 
 tr_status_t tr_graph_optimize(tr_graph_t *graph, const tr_optimizer_options_t *optimizer) {
-  if (optimizer->bypasses_relays) tr_graph_skip_unread(graph);
-  if (optimizer->folds_constants || optimizer->merges_duplicates || optimizer->bypasses_relays) {
+  if (optimizer->bypasses_identities) tr_graph_skip_unread(graph);
+  if (optimizer->folds_constants || optimizer->merges_duplicates || optimizer->bypasses_identities) {
     tr_graph_simplify(graph, optimizer);
     TR_TRY(tr_graph_prune(graph));
   }

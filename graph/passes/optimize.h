@@ -9,8 +9,8 @@
 typedef struct {
   bool folds_constants;
   bool merges_duplicates;
-  bool bypasses_relays;  // Identity and NoOp, and nodes whose results nobody reads.
-  bool fuses_products;   // With their bias, batch norm and activation.
+  bool bypasses_identities;  // Identity and NoOp, and nodes whose results nobody reads.
+  bool fuses_products;       // With their bias, batch norm and activation.
   bool fuses_elementwise;
 
   // Runs a node now, and may consume its inputs. False if that fails, or is too much work or not possible.

@@ -30,7 +30,7 @@ static bool is_implied_by_input(const tr_node_t *node, int32_t control) {
   return false;
 }
 
-void tr_node_tidy_controls(tr_node_t *node) {
+void tr_node_normalize_controls(tr_node_t *node) {
   tr_ints_t *controls = &node->controls;
   if (controls->count > 1) qsort(controls->items, (size_t)controls->count, sizeof(int32_t), compare_ids);
   int32_t kept = 0;

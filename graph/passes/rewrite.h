@@ -10,7 +10,7 @@ bool tr_node_is_pure(const tr_graph_t *graph, const tr_node_t *node);
 enum { TR_NO_NODE = -1 };
 
 // Sorts the node's control inputs. Drops those that are TR_NO_NODE, that are repeated, or that a data input implies.
-void tr_node_tidy_controls(tr_node_t *node);
+void tr_node_normalize_controls(tr_node_t *node);
 
 enum { TR_PINNED = -1 };
 

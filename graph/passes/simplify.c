@@ -30,10 +30,10 @@ static void redirect_edges(const simplifier_t *simplifier, tr_node_t *node) {
   }
   for (int i = 0; i < node->controls.count; i++)
     node->controls.items[i] = simplifier->redirections[node->controls.items[i]].control;
-  tr_node_tidy_controls(node);
+  tr_node_normalize_controls(node);
 }
 
-static void bypass_relay(const simplifier_t *simplifier, const tr_node_t *node) {
+static void bypass_identity(const simplifier_t *simplifier, const tr_node_t *node) {
   const tr_graph_t *graph = simplifier->graph;
   redirection_t *redirection = &simplifier->redirections[node->id];
   for (int i = 0; i < tr_node_source_count(node); i++) {
@@ -43,8 +43,8 @@ static void bypass_relay(const simplifier_t *simplifier, const tr_node_t *node) 
     redirection->control = node->controls.count ? node->controls.items[0] : TR_NO_NODE;
     return;
   }
-  bool is_relay = tr_node_role(node) == TR_ROLE_IDENTITY || tr_node_role(node) == TR_ROLE_LOOP_COND;
-  bool is_identity = is_relay && node->inputs.count == 1 && !node->controls.count;
+  bool forwards_input = tr_node_role(node) == TR_ROLE_IDENTITY || tr_node_role(node) == TR_ROLE_LOOP_COND;
+  bool is_identity = forwards_input && node->inputs.count == 1 && !node->controls.count;
   if (!is_identity || tr_type_is_ref(tr_graph_type(graph, node->inputs.items[0]))) return;
   tr_endpoint_t input = node->inputs.items[0];
   redirection->data_node = input.node;
@@ -91,7 +91,7 @@ void tr_graph_simplify(tr_graph_t *graph, const tr_optimizer_options_t *optimize
   for (int32_t id = 0; id < graph->nodes.count; id++) {
     tr_node_t *node = tr_graph_node(graph, id);
     redirect_edges(&simplifier, node);
-    if (optimizer->bypasses_relays) bypass_relay(&simplifier, node);
+    if (optimizer->bypasses_identities) bypass_identity(&simplifier, node);
     if (optimizer->folds_constants) tr_node_fold(graph, optimizer, node);
     if (optimizer->merges_duplicates && tr_node_is_pure(graph, node)) merge_duplicate(&simplifier, node);
   }

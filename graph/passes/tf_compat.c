@@ -42,7 +42,7 @@ static void adapt_transfer(const adaptation_t *job, tr_node_t *node) {
 }
 
 // A stock task keeps the kernel of a stateful node for the whole session, by name. So the nodes that differ from
-// program to program need names that do.
+// one prepared graph to the next need names that do.
 static void adapt_name(const adaptation_t *job, tr_node_t *node) {
   tr_arena_t *arena = job->graph->arena;
   char *name = tr_node_is_partitioners(node) ? tr_arena_printf(arena, "%s_%" PRIx64, node->name, job->id)
@@ -54,16 +54,16 @@ static void adapt_name(const adaptation_t *job, tr_node_t *node) {
 }
 
 // On a stock task, the receive of a dead tensor is not itself dead. Only a node that reads it is.
-static void relay_controls(const adaptation_t *job, tr_node_t *node, int32_t *relays) {
+static void wait_through_identities(const adaptation_t *job, tr_node_t *node, int32_t *identity_of_recv) {
   for (int32_t *source = node->controls.items; source < node->controls.items + node->controls.count; source++) {
     const tr_node_t *recv = tr_graph_node(job->graph, *source);
     if (tr_node_role(recv) != TR_ROLE_RECV || !tr_node_is_partitioners(recv)) continue;
-    if (!relays[*source]) {
-      relays[*source] = tr_graph_add_typed(job->graph, recv, "relay", "Identity", tr_type_dtype(recv->output_types[0]),
-                                           tr_output(recv, 0))
-                            ->id;
+    if (!identity_of_recv[*source]) {
+      identity_of_recv[*source] = tr_graph_add_typed(job->graph, recv, "relay", "Identity",
+                                                     tr_type_dtype(recv->output_types[0]), tr_output(recv, 0))
+                                      ->id;
     }
-    *source = relays[*source];
+    *source = identity_of_recv[*source];
   }
 }
 
@@ -130,7 +130,7 @@ static tr_status_t refuse_exchange(const adaptation_t *job, const tr_node_t *nod
 tr_status_t tr_partitions_adapt_to_stock(tr_graph_t *graph, const tr_cluster_t *cluster,
                                          const tr_identity_t *identities, uint64_t id, tr_partitions_t *partitions) {
   const adaptation_t *job = &(adaptation_t){graph, cluster, identities, id};
-  int32_t *relays = TR_ARENA_NEW(graph->arena, int32_t, graph->nodes.count);
+  int32_t *identity_of_recv = TR_ARENA_NEW(graph->arena, int32_t, graph->nodes.count);
   for (int32_t i = 0; i < graph->nodes.count; i++) {
     tr_node_t *node = tr_graph_node(graph, i);
     if (is_transfer(node)) adapt_transfer(job, node);
@@ -140,7 +140,7 @@ tr_status_t tr_partitions_adapt_to_stock(tr_graph_t *graph, const tr_cluster_t *
     if (tr_node_is(node, "AccumulateNV2")) replace_accumulate(graph, node);
     if (tr_node_is(node, "_Call")) call_by_name(graph, node);
     adapt_name(job, node);
-    relay_controls(job, node, relays);
+    wait_through_identities(job, node, identity_of_recv);
   }
   tr_graph_make_names_unique(graph);
   export_again(job, partitions);

@@ -17,11 +17,11 @@ tr_status_t tr_bundle_data_path(tr_str_t prefix, int32_t shard, int32_t shard_co
 
 const tr_bundle_entry_t *tr_catalog_find(const tr_catalog_t *catalog, tr_str_t key) {
   int32_t index = tr_index_get(&catalog->by_key, key);
-  return index < 0 ? NULL : catalog->listings.items[index].entry;
+  return index < 0 ? NULL : catalog->entries.items[index].entry;
 }
 
-static tr_status_t add_slices(tr_arena_t *arena, tr_listing_t *listing, const tr_bundle_entry_t *more) {
-  tr_bundle_entry_t *entry = listing->entry;
+static tr_status_t add_slices(tr_arena_t *arena, tr_catalog_item_t *item, const tr_bundle_entry_t *more) {
+  tr_bundle_entry_t *entry = item->entry;
   TR_REQUIRE(entry->n_slices && more->n_slices, "it is saved twice");
   int64_t dims[2][TR_MAX_RANK];
   tr_shape_t shapes[2];
@@ -30,9 +30,9 @@ static tr_status_t add_slices(tr_arena_t *arena, tr_listing_t *listing, const tr
   TR_REQUIRE(entry->dtype == more->dtype && tr_shape_equal(shapes[0], shapes[1]),
              "its slices belong to a %s tensor of shape %s and a %s tensor of shape %s", tr_dtype_name(entry->dtype),
              TR_SHAPE_TEXT(shapes[0]), tr_dtype_name(more->dtype), TR_SHAPE_TEXT(shapes[1]));
-  if (entry->n_slices + more->n_slices > listing->slice_capacity) {
-    listing->slice_capacity = 2 * (entry->n_slices + more->n_slices);
-    void *larger = TR_ARENA_NEW(arena, void *, listing->slice_capacity);
+  if (entry->n_slices + more->n_slices > item->slice_capacity) {
+    item->slice_capacity = 2 * (entry->n_slices + more->n_slices);
+    void *larger = TR_ARENA_NEW(arena, void *, item->slice_capacity);
     entry->slices = memcpy(larger, entry->slices, entry->n_slices * sizeof(void *));
   }
   for (size_t i = 0; i < more->n_slices; i++) entry->slices[entry->n_slices++] = more->slices[i];
@@ -42,20 +42,20 @@ static tr_status_t add_slices(tr_arena_t *arena, tr_listing_t *listing, const tr
 tr_status_t tr_catalog_add(tr_catalog_t *catalog, tr_str_t key, tr_bundle_entry_t *entry) {
   int32_t index = tr_index_get(&catalog->by_key, key);
   if (index >= 0) {
-    const char *name = catalog->listings.items[index].key.data;  // A slice's key has a zero before the name.
-    return tr_status_annotate(add_slices(&catalog->arena, &catalog->listings.items[index], entry), "tensor '%s'",
+    const char *name = catalog->entries.items[index].key.data;  // A slice's key has a zero before the name.
+    return tr_status_annotate(add_slices(&catalog->arena, &catalog->entries.items[index], entry), "tensor '%s'",
                               name + (*name == '\0'));
   }
   key.data = tr_arena_strdup(&catalog->arena, key);
-  tr_index_add(&catalog->by_key, &catalog->arena, key, catalog->listings.count);
-  TR_PUSH(&catalog->arena, &catalog->listings, (tr_listing_t){.key = key, .entry = entry});
+  tr_index_add(&catalog->by_key, &catalog->arena, key, catalog->entries.count);
+  TR_PUSH(&catalog->arena, &catalog->entries, (tr_catalog_item_t){.key = key, .entry = entry});
   return TR_OK;
 }
 
 typedef struct {
   tr_catalog_t *catalog;
   tr_str_t bytes;
-  tr_rows_t rows;
+  tr_sorted_rows_t rows;
 } table_job_t;
 
 static tr_status_t unpack(const ProtobufCMessageDescriptor *descriptor, tr_str_t bytes, tr_arena_t *arena,
@@ -66,7 +66,7 @@ static tr_status_t unpack(const ProtobufCMessageDescriptor *descriptor, tr_str_t
   return tr_error(TR_DATA_LOSS, "a %s is malformed", descriptor->short_name);
 }
 
-static tr_status_t read_header(const tr_rows_t *rows, tr_catalog_t *catalog, int32_t *out_shard_count) {
+static tr_status_t read_header(const tr_sorted_rows_t *rows, tr_catalog_t *catalog, int32_t *out_shard_count) {
   if (rows->count == 0 || rows->items[0].key.size) return tr_error(TR_DATA_LOSS, "it has no header");
   Tensorflow__BundleHeaderProto *header;
   TR_TRY(unpack(&tensorflow__bundle_header_proto__descriptor, rows->items[0].value, &catalog->arena, &header));
@@ -113,11 +113,11 @@ tr_status_t tr_catalog_load(tr_catalog_t *catalog, const tr_files_t *files, tr_s
 static void add_row(table_job_t *job, tr_str_t key, const void *message) {
   tr_arena_t *arena = &job->catalog->arena;
   void *value = tr_arena_alloc(arena, protobuf_c_message_get_packed_size(message));
-  TR_PUSH(arena, &job->rows, (tr_row_t){key, {value, protobuf_c_message_pack(message, value)}});
+  TR_PUSH(arena, &job->rows, (tr_sorted_row_t){key, {value, protobuf_c_message_pack(message, value)}});
 }
 
 static int compare_rows(const void *a, const void *b) {
-  return tr_key_compare(((const tr_row_t *)a)->key, ((const tr_row_t *)b)->key);
+  return tr_key_compare(((const tr_sorted_row_t *)a)->key, ((const tr_sorted_row_t *)b)->key);
 }
 
 static tr_status_t make_rows(void *context) {
@@ -129,10 +129,10 @@ static tr_status_t make_rows(void *context) {
   header.version = &version;
   header.step_id = job->catalog->step_id;
   add_row(job, tr_str(""), &header);
-  for (int i = 0; i < job->catalog->listings.count; i++) {
-    add_row(job, job->catalog->listings.items[i].key, job->catalog->listings.items[i].entry);
+  for (int i = 0; i < job->catalog->entries.count; i++) {
+    add_row(job, job->catalog->entries.items[i].key, job->catalog->entries.items[i].entry);
   }
-  qsort(job->rows.items, (size_t)job->rows.count, sizeof(tr_row_t), compare_rows);
+  qsort(job->rows.items, (size_t)job->rows.count, sizeof(tr_sorted_row_t), compare_rows);
   return TR_OK;
 }
 

@@ -11,14 +11,14 @@ typedef struct {
   tr_str_t key;
   tr_bundle_entry_t *entry;
   size_t slice_capacity;
-} tr_listing_t;
+} tr_catalog_item_t;
 
 // Start from a zeroed one.
 typedef struct {
   tr_arena_t arena;
   int32_t shard_count;
   uint64_t step_id;  // From the header that was loaded last, and for the one that is stored.
-  TR_VECTOR(tr_listing_t) listings;
+  TR_VECTOR(tr_catalog_item_t) entries;
   tr_index_t by_key;
 } tr_catalog_t;
 

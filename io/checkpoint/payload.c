@@ -13,7 +13,7 @@ static uint32_t extend_with_length(uint32_t crc, tr_dtype_t dtype, uint64_t leng
 
 typedef struct {
   const tr_files_t *files;
-  tr_temp_file_t *draft;
+  tr_temp_file_t *temp;
   uint64_t size;
   uint32_t crc;
 } sink_t;
@@ -21,7 +21,7 @@ typedef struct {
 static tr_status_t put_bytes(sink_t *sink, const void *bytes, size_t size) {
   sink->crc = tr_crc_extend(sink->crc, bytes, size);
   sink->size += size;
-  return tr_temp_file_append(sink->files, sink->draft, (tr_str_t){bytes, size});
+  return tr_temp_file_append(sink->files, sink->temp, (tr_str_t){bytes, size});
 }
 
 static tr_status_t put_length(sink_t *sink, tr_dtype_t dtype, uint64_t length) {
@@ -30,7 +30,7 @@ static tr_status_t put_length(sink_t *sink, tr_dtype_t dtype, uint64_t length) {
   tr_buf_append_varint(&varint, length);
   sink->crc = extend_with_length(sink->crc, dtype, length);
   sink->size += varint.size;
-  return tr_temp_file_append(sink->files, sink->draft, tr_buf_str(&varint));
+  return tr_temp_file_append(sink->files, sink->temp, tr_buf_str(&varint));
 }
 
 static tr_status_t put_checksum(sink_t *sink) { return put_bytes(sink, &(uint32_t){tr_crc_mask(sink->crc)}, 4); }
@@ -58,10 +58,10 @@ static tr_status_t put_variant(sink_t *sink, const tr_tensor_t *tensor, int64_t 
   return put_checksum(sink);
 }
 
-tr_status_t tr_payload_write(const tr_files_t *files, tr_temp_file_t *draft, const tr_tensor_t *tensor,
+tr_status_t tr_payload_write(const tr_files_t *files, tr_temp_file_t *temp, const tr_tensor_t *tensor,
                              tr_bundle_entry_t *entry) {
   TR_REQUIRE(tensor->dtype != TR_RESOURCE, "a resource handle cannot be saved");
-  sink_t sink = {.files = files, .draft = draft};
+  sink_t sink = {.files = files, .temp = temp};
   if (tensor->dtype == TR_STRING) {
     TR_TRY(put_strings(&sink, tensor));
   } else if (tensor->dtype == TR_VARIANT) {

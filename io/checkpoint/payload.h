@@ -7,7 +7,7 @@
 #include "io/checkpoint/catalog.h"
 
 // Appends the tensor, and sets the `size` and `crc32c` of `entry`.
-tr_status_t tr_payload_write(const tr_files_t *files, tr_temp_file_t *draft, const tr_tensor_t *tensor,
+tr_status_t tr_payload_write(const tr_files_t *files, tr_temp_file_t *temp, const tr_tensor_t *tensor,
                              tr_bundle_entry_t *entry);
 
 // `shape` is the entry's, and has been checked.

@@ -52,7 +52,7 @@ static tr_status_t find_block(tr_str_t file, tr_str_t handle, uint64_t *first_un
 
 // A row gives only the part of its key that differs from the one before. The block ends with the offsets of the rows
 // that give all of theirs, and the number of those.
-static tr_status_t parse_block(tr_str_t block, tr_arena_t *arena, tr_rows_t *rows) {
+static tr_status_t parse_block(tr_str_t block, tr_arena_t *arena, tr_sorted_rows_t *rows) {
   uint32_t restart_count = UINT32_MAX;
   if (block.size >= sizeof restart_count) memcpy(&restart_count, block.data + block.size - 4, 4);
   if (restart_count >= block.size / 4) return damaged("a block is malformed");
@@ -72,13 +72,13 @@ static tr_status_t parse_block(tr_str_t block, tr_arena_t *arena, tr_rows_t *row
     memcpy(mempcpy(joined, key.data, shared), block.data, fresh);
     key = (tr_str_t){joined, shared + fresh};
     if (rows->count && tr_key_compare(rows->items[rows->count - 1].key, key) >= 0) return damaged("keys are unsorted");
-    TR_PUSH(arena, rows, (tr_row_t){key, {block.data + fresh, value_size}});
+    TR_PUSH(arena, rows, (tr_sorted_row_t){key, {block.data + fresh, value_size}});
     block = (tr_str_t){block.data + fresh + value_size, block.size - fresh - value_size};
   }
   return TR_OK;
 }
 
-tr_status_t tr_sorted_table_parse(tr_str_t bytes, tr_arena_t *arena, tr_rows_t *out_rows) {
+tr_status_t tr_sorted_table_parse(tr_str_t bytes, tr_arena_t *arena, tr_sorted_rows_t *out_rows) {
   if (bytes.size < FOOTER_SIZE || memcmp(bytes.data + bytes.size - sizeof magic, &magic, sizeof magic) != 0) {
     return damaged("it is cut short, or is no index at all");
   }
@@ -88,7 +88,7 @@ tr_status_t tr_sorted_table_parse(tr_str_t bytes, tr_arena_t *arena, tr_rows_t *
   for (int i = 0; i < 2; i++) tr_wire_read_varint(&footer, &ignored);  // The handle of a block that is always empty.
 
   tr_str_t block = {0};
-  tr_rows_t blocks = {0};
+  tr_sorted_rows_t blocks = {0};
   TR_TRY(find_block(bytes, footer, &(uint64_t){0}, arena, &block));
   TR_TRY(parse_block(block, arena, &blocks));
   uint64_t first_unread = 0;
@@ -112,7 +112,7 @@ static void deinit_block(block_t *block) {
 
 static void append_uint32(tr_buf_t *buf, size_t value) { tr_buf_append(buf, &(uint32_t){(uint32_t)value}, 4); }
 
-static void add_row(block_t *block, tr_row_t row) {
+static void add_row(block_t *block, tr_sorted_row_t row) {
   append_uint32(&block->offsets, block->rows.size);
   tr_buf_append_varint(&block->rows, 0);
   tr_buf_append_varint(&block->rows, row.key.size);
@@ -136,7 +136,7 @@ static void flush_block(block_t *block, tr_buf_t *file, tr_buf_t *handle) {
   block->rows.size = block->offsets.size = 0;
 }
 
-void tr_sorted_table_build(const tr_rows_t *rows, tr_buf_t *out_bytes) {
+void tr_sorted_table_build(const tr_sorted_rows_t *rows, tr_buf_t *out_bytes) {
   TR_CLEANUP(deinit_block) block_t block = {0};
   TR_CLEANUP(deinit_block) block_t list_of_blocks = {0};
   for (int i = 0; i < rows->count; i++) {
@@ -144,7 +144,7 @@ void tr_sorted_table_build(const tr_rows_t *rows, tr_buf_t *out_bytes) {
     if (block.rows.size < BLOCK_SIZE && i + 1 < rows->count) continue;
     TR_AUTO_BUF handle = {0};
     flush_block(&block, out_bytes, &handle);
-    add_row(&list_of_blocks, (tr_row_t){rows->items[i].key, tr_buf_str(&handle)});
+    add_row(&list_of_blocks, (tr_sorted_row_t){rows->items[i].key, tr_buf_str(&handle)});
   }
   TR_AUTO_BUF handles = {0};
   flush_block(&block, out_bytes, &handles);

@@ -8,15 +8,15 @@
 typedef struct {
   tr_str_t key;
   tr_str_t value;
-} tr_row_t;
+} tr_sorted_row_t;
 
-typedef TR_VECTOR(tr_row_t) tr_rows_t;
+typedef TR_VECTOR(tr_sorted_row_t) tr_sorted_rows_t;
 
 // Orders keys by their bytes.
 int tr_key_compare(tr_str_t a, tr_str_t b);
 
 // The rows lie in `bytes` and in `arena`, which is guarded.
-tr_status_t tr_sorted_table_parse(tr_str_t bytes, tr_arena_t *arena, tr_rows_t *out_rows);
+tr_status_t tr_sorted_table_parse(tr_str_t bytes, tr_arena_t *arena, tr_sorted_rows_t *out_rows);
 
 // `rows` are in order, and `out_bytes` is empty.
-void tr_sorted_table_build(const tr_rows_t *rows, tr_buf_t *out_bytes);
+void tr_sorted_table_build(const tr_sorted_rows_t *rows, tr_buf_t *out_bytes);

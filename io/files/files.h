@@ -86,24 +86,24 @@ typedef struct {
 
 #define TR_TEMP_FILE_MARK ".draft-"  // In the name of every temporary file.
 
-// Also removes the drafts for this path that dead processes have left. A symbolic link is replaced, not followed.
-tr_status_t tr_temp_file_create(const tr_files_t *files, const tr_path_t *path, tr_temp_file_t *out_draft);
+// Also removes the temp files for this path that dead processes have left. A symbolic link is replaced, not followed.
+tr_status_t tr_temp_file_create(const tr_files_t *files, const tr_path_t *path, tr_temp_file_t *out_temp);
 
-// For a draft that is part of a write that started earlier.
-void tr_temp_file_set_start(tr_temp_file_t *draft, int64_t start);
+// For a temp file that is part of a write that started earlier.
+void tr_temp_file_set_start(tr_temp_file_t *temp, int64_t start);
 
 // Whether a write that started later has replaced the file meanwhile, as a retry does. Then this one counts as having
 // come first, and is not to be published. Ask with the path locked (io/files/lock.h).
-bool tr_temp_file_is_overtaken(const tr_temp_file_t *draft);
+bool tr_temp_file_is_overtaken(const tr_temp_file_t *temp);
 
-tr_status_t tr_temp_file_append(const tr_files_t *files, tr_temp_file_t *draft, tr_str_t bytes);
+tr_status_t tr_temp_file_append(const tr_files_t *files, tr_temp_file_t *temp, tr_str_t bytes);
 
 // Waits until the bytes are on the disk. A full disk shows by then, so finish all of a set before publishing any.
-tr_status_t tr_temp_file_finish(const tr_files_t *files, tr_temp_file_t *draft);
-tr_status_t tr_temp_file_publish(const tr_files_t *files, tr_temp_file_t *draft);
+tr_status_t tr_temp_file_finish(const tr_files_t *files, tr_temp_file_t *temp);
+tr_status_t tr_temp_file_publish(const tr_files_t *files, tr_temp_file_t *temp);
 
-// Removes a draft that was not published.
-void tr_temp_file_deinit(tr_temp_file_t *draft);
+// Removes a temp file that was not published.
+void tr_temp_file_deinit(tr_temp_file_t *temp);
 #define TR_AUTO_TEMP_FILE TR_CLEANUP(tr_temp_file_deinit) tr_temp_file_t
 
 // Waits until the new name is on the disk.

@@ -18,15 +18,15 @@
 
 enum { MAX_PENDING = 256 << 10, ID_DIGITS = 16, MAX_ATTEMPTS = 16, MAX_ENTRIES_SEARCHED = 1024 };
 
-static bool is_draft_of(const char *name, const char *target) {
+static bool is_temp_file_of(const char *name, const char *target) {
   tr_str_t rest = tr_str(name);
   return tr_str_consume(&rest, target) && tr_str_consume(&rest, TR_TEMP_FILE_MARK) && rest.size == ID_DIGITS &&
          strspn(rest.data, "0123456789abcdef") == ID_DIGITS;
 }
 
-// A writer keeps its draft locked, so one that can be locked was left by a dead process. The search is bounded, or
+// A writer keeps its temp file locked, so one that can be locked was left by a dead process. The search is bounded, or
 // filling a folder would take quadratic time.
-static void remove_dead_drafts(const tr_path_t *path) {
+static void remove_dead_temp_files(const tr_path_t *path) {
   tr_path_t folder;
   tr_path_folder(path, &folder);
   DIR *listing = opendir(folder.text);
@@ -34,7 +34,7 @@ static void remove_dead_drafts(const tr_path_t *path) {
   const char *target = basename(path->text);
   const struct dirent *entry;
   for (int i = 0; i < MAX_ENTRIES_SEARCHED && (entry = readdir(listing)); i++) {
-    if (!is_draft_of(entry->d_name, target)) continue;
+    if (!is_temp_file_of(entry->d_name, target)) continue;
     int descriptor = openat(dirfd(listing), entry->d_name, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NOFOLLOW | O_NONBLOCK);
     if (descriptor < 0) continue;
     if (flock(descriptor, LOCK_SH | LOCK_NB) == 0) unlinkat(dirfd(listing), entry->d_name, 0);
@@ -43,16 +43,16 @@ static void remove_dead_drafts(const tr_path_t *path) {
   closedir(listing);
 }
 
-// NOT_FOUND if another writer has just removed the empty folder, or has taken the new draft for a dead one.
-static tr_status_t open_draft(const tr_files_t *files, tr_temp_file_t *draft) {
+// NOT_FOUND if another writer has just removed the empty folder, or has taken the new temp file for a dead one.
+static tr_status_t open_temp_file(const tr_files_t *files, tr_temp_file_t *temp) {
   char suffix[32];
   snprintf(suffix, sizeof suffix, TR_TEMP_FILE_MARK "%0*" PRIx64, ID_DIGITS, tr_random_id());
   tr_path_t temporary;
-  TR_TRY(tr_path_make(tr_str(draft->path.text), suffix, &temporary));
-  TR_TRY(tr_file_create(files, &temporary, &draft->file));
-  bool is_taken = flock(draft->file.descriptor, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK;
+  TR_TRY(tr_path_make(tr_str(temp->path.text), suffix, &temporary));
+  TR_TRY(tr_file_create(files, &temporary, &temp->file));
+  bool is_taken = flock(temp->file.descriptor, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK;
   if (!is_taken && access(temporary.text, F_OK) == 0) return TR_OK;
-  tr_temp_file_deinit(draft);
+  tr_temp_file_deinit(temp);
   return tr_system_error(ENOENT, "cannot open '%s'", temporary.text);
 }
 
@@ -62,85 +62,85 @@ static int64_t recorded_start(const tr_path_t *path) {
   return lgetxattr(path->text, START_ATTRIBUTE, &start, sizeof start) == sizeof start ? start : 0;
 }
 
-void tr_temp_file_set_start(tr_temp_file_t *draft, int64_t start) {
-  draft->start = start;
-  fsetxattr(draft->file.descriptor, START_ATTRIBUTE, &start, sizeof start, 0);
+void tr_temp_file_set_start(tr_temp_file_t *temp, int64_t start) {
+  temp->start = start;
+  fsetxattr(temp->file.descriptor, START_ATTRIBUTE, &start, sizeof start, 0);
 }
 
-tr_status_t tr_temp_file_create(const tr_files_t *files, const tr_path_t *path, tr_temp_file_t *out_draft) {
-  *out_draft = (tr_temp_file_t){.path = *path};
+tr_status_t tr_temp_file_create(const tr_files_t *files, const tr_path_t *path, tr_temp_file_t *out_temp) {
+  *out_temp = (tr_temp_file_t){.path = *path};
   TR_TRY(tr_files_admit_entry(files, path));
   TR_TRY(tr_files_check_regular(path));
-  out_draft->replaced_start = recorded_start(path);
-  tr_status_t status = open_draft(files, out_draft);
+  out_temp->replaced_start = recorded_start(path);
+  tr_status_t status = open_temp_file(files, out_temp);
   for (int i = 1; i < MAX_ATTEMPTS && tr_status_code(status) == TR_NOT_FOUND; i++) {
     tr_status_free(status);
-    status = open_draft(files, out_draft);
+    status = open_temp_file(files, out_temp);
   }
   TR_TRY(status);
   struct stat info;  // The file system's clock is the one that all who share the folder agree on.
-  if (fstat(out_draft->file.descriptor, &info) == 0)
-    tr_temp_file_set_start(out_draft, info.st_mtim.tv_sec * TR_SECOND + info.st_mtim.tv_nsec);
-  remove_dead_drafts(path);
+  if (fstat(out_temp->file.descriptor, &info) == 0)
+    tr_temp_file_set_start(out_temp, info.st_mtim.tv_sec * TR_SECOND + info.st_mtim.tv_nsec);
+  remove_dead_temp_files(path);
   return TR_OK;
 }
 
 // A file that was there from the start never counts, whatever a wrong clock has made it say.
-bool tr_temp_file_is_overtaken(const tr_temp_file_t *draft) {
-  int64_t start = recorded_start(&draft->path);
-  return start != draft->replaced_start && start > draft->start;
+bool tr_temp_file_is_overtaken(const tr_temp_file_t *temp) {
+  int64_t start = recorded_start(&temp->path);
+  return start != temp->replaced_start && start > temp->start;
 }
 
-static tr_status_t write_bytes(const tr_files_t *files, tr_temp_file_t *draft, tr_str_t bytes) {
-  tr_file_t named = {.path = draft->path.text, .descriptor = draft->file.descriptor};  // Errors name the real path.
+static tr_status_t write_bytes(const tr_files_t *files, tr_temp_file_t *temp, tr_str_t bytes) {
+  tr_file_t named = {.path = temp->path.text, .descriptor = temp->file.descriptor};  // Errors name the real path.
   return tr_file_append(files, &named, bytes);
 }
 
-static tr_status_t write_pending(const tr_files_t *files, tr_temp_file_t *draft) {
-  TR_TRY(tr_buf_status(&draft->pending));
-  TR_TRY(write_bytes(files, draft, tr_buf_str(&draft->pending)));
-  draft->pending.size = 0;
+static tr_status_t write_pending(const tr_files_t *files, tr_temp_file_t *temp) {
+  TR_TRY(tr_buf_status(&temp->pending));
+  TR_TRY(write_bytes(files, temp, tr_buf_str(&temp->pending)));
+  temp->pending.size = 0;
   return TR_OK;
 }
 
-tr_status_t tr_temp_file_append(const tr_files_t *files, tr_temp_file_t *draft, tr_str_t bytes) {
-  if (draft->pending.size + bytes.size > MAX_PENDING) TR_TRY(write_pending(files, draft));
-  if (bytes.size > MAX_PENDING) return write_bytes(files, draft, bytes);
-  tr_buf_append(&draft->pending, bytes.data, bytes.size);
+tr_status_t tr_temp_file_append(const tr_files_t *files, tr_temp_file_t *temp, tr_str_t bytes) {
+  if (temp->pending.size + bytes.size > MAX_PENDING) TR_TRY(write_pending(files, temp));
+  if (bytes.size > MAX_PENDING) return write_bytes(files, temp, bytes);
+  tr_buf_append(&temp->pending, bytes.data, bytes.size);
   return TR_OK;
 }
 
-tr_status_t tr_temp_file_finish(const tr_files_t *files, tr_temp_file_t *draft) {
-  TR_TRY(write_pending(files, draft));
-  if (fdatasync(draft->file.descriptor)) return tr_system_error(errno, "cannot write '%s'", draft->path.text);
+tr_status_t tr_temp_file_finish(const tr_files_t *files, tr_temp_file_t *temp) {
+  TR_TRY(write_pending(files, temp));
+  if (fdatasync(temp->file.descriptor)) return tr_system_error(errno, "cannot write '%s'", temp->path.text);
   return tr_files_check_cancel(files);
 }
 
-tr_status_t tr_temp_file_publish(const tr_files_t *files, tr_temp_file_t *draft) {
+tr_status_t tr_temp_file_publish(const tr_files_t *files, tr_temp_file_t *temp) {
   tr_path_t temporary;
-  TR_TRY(tr_path_make(tr_str(draft->file.path), "", &temporary));
-  TR_TRY(tr_files_rename(files, &temporary, &draft->path));
-  tr_file_close(&draft->file);
+  TR_TRY(tr_path_make(tr_str(temp->file.path), "", &temporary));
+  TR_TRY(tr_files_rename(files, &temporary, &temp->path));
+  tr_file_close(&temp->file);
   return TR_OK;
 }
 
-void tr_temp_file_deinit(tr_temp_file_t *draft) {
-  if (draft->file.path) unlink(draft->file.path);
-  tr_file_close(&draft->file);
-  tr_buf_deinit(&draft->pending);
+void tr_temp_file_deinit(tr_temp_file_t *temp) {
+  if (temp->file.path) unlink(temp->file.path);
+  tr_file_close(&temp->file);
+  tr_buf_deinit(&temp->pending);
 }
 
 // The new file is as open or as private as the one that it replaces, and a read-only one is not replaced.
-static tr_status_t keep_permissions(const tr_temp_file_t *draft) {
+static tr_status_t keep_permissions(const tr_temp_file_t *temp) {
   struct stat info;
-  if (stat(draft->path.text, &info)) return TR_OK;
-  if (access(draft->path.text, W_OK) && errno != ENOENT)
-    return tr_system_error(errno, "cannot write '%s'", draft->path.text);
-  bool keeps_group = fchown(draft->file.descriptor, info.st_uid, info.st_gid) == 0 ||
-                     fchown(draft->file.descriptor, (uid_t)-1, info.st_gid) == 0;
+  if (stat(temp->path.text, &info)) return TR_OK;
+  if (access(temp->path.text, W_OK) && errno != ENOENT)
+    return tr_system_error(errno, "cannot write '%s'", temp->path.text);
+  bool keeps_group = fchown(temp->file.descriptor, info.st_uid, info.st_gid) == 0 ||
+                     fchown(temp->file.descriptor, (uid_t)-1, info.st_gid) == 0;
   // Members of another group get only what everybody had.
   mode_t group = keeps_group ? info.st_mode & S_IRWXG : (info.st_mode & S_IRWXO) << 3;
-  fchmod(draft->file.descriptor, (info.st_mode & (S_IRWXU | S_IRWXO)) | group);
+  fchmod(temp->file.descriptor, (info.st_mode & (S_IRWXU | S_IRWXO)) | group);
   return TR_OK;
 }
 
@@ -148,12 +148,12 @@ tr_status_t tr_file_write_all(const tr_files_t *files, const tr_path_t *path, tr
   tr_path_t real;
   bool is_link = readlink(path->text, real.text, 1) > 0;
   if (is_link && tr_files_allow(files, path) && realpath(path->text, real.text)) path = &real;
-  TR_AUTO_TEMP_FILE draft = {0};
-  TR_TRY(tr_temp_file_create(files, path, &draft));
-  TR_TRY(keep_permissions(&draft));
-  TR_TRY(tr_temp_file_append(files, &draft, bytes));
-  TR_TRY(tr_temp_file_finish(files, &draft));
+  TR_AUTO_TEMP_FILE temp = {0};
+  TR_TRY(tr_temp_file_create(files, path, &temp));
+  TR_TRY(keep_permissions(&temp));
+  TR_TRY(tr_temp_file_append(files, &temp, bytes));
+  TR_TRY(tr_temp_file_finish(files, &temp));
   TR_AUTO_LOCK_SET lock = {0};
   TR_TRY(tr_lock_path(files, path, &lock));
-  return tr_temp_file_is_overtaken(&draft) ? TR_OK : tr_temp_file_publish(files, &draft);
+  return tr_temp_file_is_overtaken(&temp) ? TR_OK : tr_temp_file_publish(files, &temp);
 }

@@ -4,31 +4,31 @@
 
 #include "kernels/common/convert_loops.h"
 
-#define HUB_T double
-#define TO_HUB to_double
-#define FROM_HUB from_double
-#define TR_TEMPLATE "kernels/common/convert_hub.inc"
+#define INTERMEDIATE_T double
+#define TO_INTERMEDIATE to_double
+#define FROM_INTERMEDIATE from_double
+#define TR_TEMPLATE "kernels/common/convert_intermediate.inc"
 #define TR_EACH (TR_EACH_NUMBERS | TR_EACH_BOOL)
 #include "kernels/common/each_dtype.h"
-#undef HUB_T
-#undef TO_HUB
-#undef FROM_HUB
+#undef INTERMEDIATE_T
+#undef TO_INTERMEDIATE
+#undef FROM_INTERMEDIATE
 
-#define HUB_T int64_t
-#define TO_HUB to_int64
-#define FROM_HUB from_int64
-#define TR_TEMPLATE "kernels/common/convert_hub.inc"
+#define INTERMEDIATE_T int64_t
+#define TO_INTERMEDIATE to_int64
+#define FROM_INTERMEDIATE from_int64
+#define TR_TEMPLATE "kernels/common/convert_intermediate.inc"
 #define TR_EACH (TR_EACH_INTS | TR_EACH_BOOL)
 #include "kernels/common/each_dtype.h"
 
-static const tr_convert_hub_t double_hub = {
-    .to_hub = {TR_ROW_NUMBERS(to_double), TR_ROW_BOOL(to_double)},
-    .from_hub = {TR_ROW_NUMBERS(from_double), TR_ROW_BOOL(from_double)},
+static const tr_convert_intermediate_t double_intermediate = {
+    .to_intermediate = {TR_ROW_NUMBERS(to_double), TR_ROW_BOOL(to_double)},
+    .from_intermediate = {TR_ROW_NUMBERS(from_double), TR_ROW_BOOL(from_double)},
 };
 
-static const tr_convert_hub_t int64_hub = {
-    .to_hub = {TR_ROW_INTS(to_int64), TR_ROW_BOOL(to_int64)},
-    .from_hub = {TR_ROW_INTS(from_int64), TR_ROW_BOOL(from_int64)},
+static const tr_convert_intermediate_t int64_intermediate = {
+    .to_intermediate = {TR_ROW_INTS(to_int64), TR_ROW_BOOL(to_int64)},
+    .from_intermediate = {TR_ROW_INTS(from_int64), TR_ROW_BOOL(from_int64)},
 };
 
 static tr_dtype_t unquantized(tr_dtype_t dtype) {
@@ -36,7 +36,7 @@ static tr_dtype_t unquantized(tr_dtype_t dtype) {
 }
 
 // Going through this dtype rounds no more than a direct conversion would.
-static tr_dtype_t hub_between(tr_dtype_t a, tr_dtype_t b) {
+static tr_dtype_t intermediate_between(tr_dtype_t a, tr_dtype_t b) {
   tr_dtypes_t ends = TR_DTYPE_BIT(a) | TR_DTYPE_BIT(b);
   if (ends & (1 << TR_FLOAT | 1 << TR_HALF | 1 << TR_BFLOAT16)) return TR_FLOAT;
   if (ends & (1 << TR_DOUBLE | 1 << TR_COMPLEX128)) return TR_DOUBLE;
@@ -55,19 +55,21 @@ void tr_convert(tr_isa_t isa, tr_dtype_t to_dtype, void *to, tr_dtype_t from_dty
     from_dtype = tr_real_dtype(from_dtype);
     count *= 2;
   }
-  tr_dtype_t hub_dtype = hub_between(to_dtype, from_dtype);
-  const tr_convert_hub_t *hub = hub_dtype == TR_INT64 ? &int64_hub : &double_hub;
-  if (hub_dtype == TR_FLOAT) hub = TR_FOR_ISA(tr_float_hub, isa);
-  if (to_dtype == hub_dtype || from_dtype == hub_dtype) {
-    (to_dtype == hub_dtype ? hub->to_hub[from_dtype] : hub->from_hub[to_dtype])(to, from, count);
+  tr_dtype_t intermediate_dtype = intermediate_between(to_dtype, from_dtype);
+  const tr_convert_intermediate_t *intermediate =
+      intermediate_dtype == TR_INT64 ? &int64_intermediate : &double_intermediate;
+  if (intermediate_dtype == TR_FLOAT) intermediate = TR_FOR_ISA(tr_float_intermediate, isa);
+  if (to_dtype == intermediate_dtype || from_dtype == intermediate_dtype) {
+    (to_dtype == intermediate_dtype ? intermediate->to_intermediate[from_dtype]
+                                    : intermediate->from_intermediate[to_dtype])(to, from, count);
     return;
   }
   enum { TILE = 512 };
   _Alignas(64) char tile[TILE * sizeof(double)];
   for (int64_t done = 0; done < count; done += TILE) {
     int64_t size = TR_MIN(TILE, count - done);
-    hub->to_hub[from_dtype](tile, (const char *)from + done * tr_dtype_size(from_dtype), size);
-    hub->from_hub[to_dtype]((char *)to + done * tr_dtype_size(to_dtype), tile, size);
+    intermediate->to_intermediate[from_dtype](tile, (const char *)from + done * tr_dtype_size(from_dtype), size);
+    intermediate->from_intermediate[to_dtype]((char *)to + done * tr_dtype_size(to_dtype), tile, size);
   }
 }
 

@@ -77,12 +77,12 @@ static inline bool tr_box_reads_one_run(const tr_box_t *box) {
 
 // Overwrites the box that starts at element `to_first` of `to` with the one at `from_first` of `from`. The tensors
 // have one dtype, which may be any, and the two boxes do not overlap. Shards a large copy, unless `call` is NULL.
-// Spoils `box`.
+// Overwrites `box`.
 void tr_box_copy(const tr_call_t *call, tr_box_t *box, tr_tensor_t *to, int64_t to_first, const tr_tensor_t *from,
                  int64_t from_first);
 
 // Makes a tensor of `shape` from a box of `input` that is dense in its destination. It shares the elements if they
-// are one run. Spoils `box`.
+// are one run. Overwrites `box`.
 tr_status_t tr_box_extract(const tr_call_t *call, tr_box_t *box, const tr_tensor_t *input, int64_t first,
                            tr_shape_t shape, tr_tensor_t *out_tensor);
 

@@ -1,17 +1,17 @@
 // The head of a resource that makes kernels wait, such as a queue or a mutex. A kernel that has to wait leaves a
-// request with the monitor and holds no thread. Whoever changes the resource then completes the requests that can go
-// ahead. A request whose step is cancelled fails and is never attempted again, so it takes nothing. Thread-safe.
+// op with the waitable and holds no thread. Whoever changes the resource then completes the ops that can go
+// ahead. An op whose step is cancelled fails and is never attempted again, so it takes nothing. Thread-safe.
 #pragma once
 
 #include "executor/kernel.h"
 
-// Requests in the first two lines are served in order. Each in the last goes ahead as soon as it can.
-typedef enum { TR_PRODUCERS, TR_CONSUMERS, TR_UNORDERED, TR_LINE_COUNT } tr_wait_line_t;
+// Ops in the first two wait_lists are served in order. Each in the last goes ahead as soon as it can.
+typedef enum { TR_PRODUCERS, TR_CONSUMERS, TR_UNORDERED, TR_WAIT_LIST_COUNT } tr_wait_list_t;
 
 typedef struct {
   tr_object_t object;
-  tr_mutex_t mutex;  // Guards the lines, and the state of the resource.
-  tr_list_t lines[TR_LINE_COUNT];
+  tr_mutex_t mutex;  // Guards the wait_lists, and the state of the resource.
+  tr_list_t wait_lists[TR_WAIT_LIST_COUNT];
 } tr_waitable_t;
 
 typedef enum { TR_BLOCKED, TR_ADVANCED, TR_FINISHED } tr_attempt_result_t;
@@ -19,25 +19,25 @@ typedef enum { TR_BLOCKED, TR_ADVANCED, TR_FINISHED } tr_attempt_result_t;
 typedef struct tr_waiting_op tr_waiting_op_t;
 
 typedef struct {
-  // Checks the inputs, and sets the request's `monitor` and `line`.
-  tr_status_t (*prepare)(tr_waiting_op_t *request);
-  // Under the lock. TR_ADVANCED means that the request still waits, but may have unblocked others.
-  tr_attempt_result_t (*attempt)(tr_waiting_op_t *request);
-  // Optional, under the lock: undoes what the attempts of a cancelled request did.
-  void (*withdraw)(tr_waiting_op_t *request);
-  // Optional, with no lock held: the rest of the work of a request that has succeeded.
-  tr_status_t (*conclude)(tr_waiting_op_t *request);
+  // Checks the inputs, and sets the op's `waitable` and `wait_list`.
+  tr_status_t (*prepare)(tr_waiting_op_t *op);
+  // Under the lock. TR_ADVANCED means that the op still waits, but may have unblocked others.
+  tr_attempt_result_t (*attempt)(tr_waiting_op_t *op);
+  // Optional, under the lock: undoes what the attempts of a cancelled op did.
+  void (*withdraw)(tr_waiting_op_t *op);
+  // Optional, with no lock held: the rest of the work of an op that has succeeded.
+  tr_status_t (*conclude)(tr_waiting_op_t *op);
 } tr_waiting_op_kind_t;
 
 // The first member of a kernel's scratch space, which starts zeroed.
 struct tr_waiting_op {
   const tr_waiting_op_kind_t *kind;
   tr_call_t *call;
-  tr_waitable_t *monitor;  // A counted reference, which is released when the request ends.
-  tr_wait_line_t line;
-  void (*done)(tr_waiting_op_t *request, tr_status_t status);  // Optional; stands in for the call's `done`.
+  tr_waitable_t *waitable;  // A counted reference, which is released when the op ends.
+  tr_wait_list_t wait_list;
+  void (*done)(tr_waiting_op_t *op, tr_status_t status);  // Optional; stands in for the call's `done`.
 
-  // Private to the monitor.
+  // Private to the waitable.
   tr_status_t status;
   tr_list_t link;
   tr_watch_t watch;
@@ -45,19 +45,19 @@ struct tr_waiting_op {
   bool is_watched;
 };
 
-void tr_waitable_init(tr_waitable_t *monitor, const tr_class_t *type);
+void tr_waitable_init(tr_waitable_t *waitable, const tr_class_t *type);
 
-// Unlocks the monitor after a change, and completes the requests that the change lets through. Hold no other lock.
-void tr_waitable_wake_and_unlock(tr_waitable_t *monitor);
+// Unlocks the waitable after a change, and completes the ops that the change lets through. Hold no other lock.
+void tr_waitable_wake_and_unlock(tr_waitable_t *waitable);
 
 // The `start` of a kernel whose `data` is a tr_waiting_op_kind_t.
 void tr_waiting_op_start(tr_call_t *call);
 
-// For a request whose public fields are set already. Its `done` runs once, perhaps before this returns.
-void tr_waiting_op_submit(tr_waiting_op_t *request);
+// For an op whose public fields are set already. Its `done` runs once, perhaps before this returns.
+void tr_waiting_op_submit(tr_waiting_op_t *op);
 
-// For `attempt` to return: the request ends with `status`, which this consumes.
-static inline tr_attempt_result_t tr_waiting_op_finish(tr_waiting_op_t *request, tr_status_t status) {
-  request->status = status;
+// For `attempt` to return: the op ends with `status`, which this consumes.
+static inline tr_attempt_result_t tr_waiting_op_finish(tr_waiting_op_t *op, tr_status_t status) {
+  op->status = status;
   return TR_FINISHED;
 }

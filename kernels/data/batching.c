@@ -117,7 +117,7 @@ static tr_status_t join_rows(const batcher_t *batcher, tr_element_t *batch) {
 
 static tr_status_t open_batcher(tr_iterator_t *iterator) {
   TR_TRY(tr_iterator_open_input(iterator, &iterator->input, 0));
-  bool is_plain = strncmp(iterator->dataset->recipe->op->name, "Batch", strlen("Batch")) == 0;
+  bool is_plain = strncmp(iterator->dataset->spec->op->name, "Batch", strlen("Batch")) == 0;
   ((batcher_t *)iterator)->is_fused =
       is_plain && tr_iterator_is_map(iterator->input) && iterator->input->rewrites & TR_FUSE_MAP_AND_BATCH;
   return TR_OK;
@@ -192,7 +192,7 @@ static void destroy_unbatcher(tr_iterator_t *iterator) { tr_element_destroy(((un
 
 static tr_status_t prepare_unbatch(tr_dataset_t *dataset) {
   const tr_dataset_t *input = tr_dataset_input(dataset, 0);
-  const tr_components_t *components = input->recipe->components;
+  const tr_components_t *components = input->spec->components;
   int64_t rows = -1;
   for (int i = 0; components && i < components->count && rows < 0; i++)
     rows = components->shapes[i].rank > 0 ? components->shapes[i].dims[0] : -1;

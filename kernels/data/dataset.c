@@ -4,9 +4,9 @@
 #include "kernels/common/arguments.h"
 #include "kernels/random/scope.h"
 
-static void destroy_recipe(tr_object_t *object) {
-  tr_components_release(((tr_recipe_t *)object)->components);
-  tr_buf_deinit(&((tr_recipe_t *)object)->node);
+static void destroy_spec(tr_object_t *object) {
+  tr_components_release(((tr_dataset_spec_t *)object)->components);
+  tr_buf_deinit(&((tr_dataset_spec_t *)object)->node);
   tr_free(object);
 }
 
@@ -16,7 +16,7 @@ static int32_t length_of(const tr_node_t *node, const tr_arg_def_t *arg) {
   return is_list ? (int32_t)tr_attr_list(node, arg->type_attr)->n_type : 1;
 }
 
-static tr_status_t keep_node(tr_recipe_t *recipe, const tr_node_t *node) {
+static tr_status_t keep_node(tr_dataset_spec_t *spec, const tr_node_t *node) {
   Tensorflow__NodeDef def = TENSORFLOW__NODE_DEF__INIT;
   def.op = (char *)node->op_name;
   TR_AUTO_FREE tr_attr_entry_t **attrs = def.attr =
@@ -26,41 +26,41 @@ static tr_status_t keep_node(tr_recipe_t *recipe, const tr_node_t *node) {
     // Others, such as `_class`, concern the graph that the node is in.
     if (tr_op_find_attr(node->op, node->attrs.items[i]->key)) attrs[def.n_attr++] = node->attrs.items[i];
   }
-  tr_message_pack(&def, &recipe->node);
-  return tr_buf_status(&recipe->node);
+  tr_message_pack(&def, &spec->node);
+  return tr_buf_status(&spec->node);
 }
 
-tr_status_t tr_recipe_create(const tr_setup_t *setup, void *state) {
-  static const tr_class_t type = {"recipe", destroy_recipe};
+tr_status_t tr_dataset_spec_create(const tr_setup_t *setup, void *state) {
+  static const tr_class_t type = {"recipe", destroy_spec};
   const tr_node_t *node = setup->node;
   const tr_op_t *op = node->op;
-  tr_recipe_t *recipe = tr_alloc_array(1, sizeof *recipe + (size_t)(op->inputs.count + 1) * sizeof(int32_t));
-  if (!(*(tr_recipe_t **)state = recipe)) return tr_out_of_memory();
-  tr_object_init(&recipe->object, &type);
-  const tr_dataset_kind_t *kind = recipe->kind = setup->def->data;
-  recipe->op = op;
+  tr_dataset_spec_t *spec = tr_alloc_array(1, sizeof *spec + (size_t)(op->inputs.count + 1) * sizeof(int32_t));
+  if (!(*(tr_dataset_spec_t **)state = spec)) return tr_out_of_memory();
+  tr_object_init(&spec->object, &type);
+  const tr_dataset_kind_t *kind = spec->kind = setup->def->data;
+  spec->op = op;
   for (int i = 0; i < op->inputs.count; i++) {
-    recipe->starts[i + 1] = recipe->starts[i] + length_of(node, &op->inputs.items[i]);
-    if (op->inputs.items[i].dtype == TR_VARIANT) recipe->input_count = recipe->starts[i + 1];
+    spec->starts[i + 1] = spec->starts[i] + length_of(node, &op->inputs.items[i]);
+    if (op->inputs.items[i].dtype == TR_VARIANT) spec->input_count = spec->starts[i + 1];
   }
-  recipe->flag = kind->flag_attr && tr_op_find_attr(op, kind->flag_attr) && tr_attr_bool(node, kind->flag_attr);
-  if (kind->function_attr) TR_TRY(tr_setup_function(setup, kind->function_attr, &recipe->function));
-  if (kind->opening_attr) TR_TRY(tr_setup_function(setup, kind->opening_attr, &recipe->opening));
-  if (kind->closing_attr) TR_TRY(tr_setup_function(setup, kind->closing_attr, &recipe->closing));
-  if (kind->next) TR_TRY(keep_node(recipe, node));
+  spec->flag = kind->flag_attr && tr_op_find_attr(op, kind->flag_attr) && tr_attr_bool(node, kind->flag_attr);
+  if (kind->function_attr) TR_TRY(tr_setup_function(setup, kind->function_attr, &spec->function));
+  if (kind->opening_attr) TR_TRY(tr_setup_function(setup, kind->opening_attr, &spec->opening));
+  if (kind->closing_attr) TR_TRY(tr_setup_function(setup, kind->closing_attr, &spec->closing));
+  if (kind->next) TR_TRY(keep_node(spec, node));
   if (!tr_op_find_attr(op, "output_shapes")) return TR_OK;
   tr_components_options_t options = {tr_op_find_attr(op, "output_types") ? "output_types" : "Toutput_types",
                                      "output_shapes", .allows_partial_shapes = true};
-  return tr_components_create(node, options, &recipe->components);
+  return tr_components_create(node, options, &spec->components);
 }
 
-void tr_recipe_destroy(void *state) { tr_release(*(tr_object_t **)state); }
+void tr_dataset_spec_destroy(void *state) { tr_release(*(tr_object_t **)state); }
 
 static void destroy(tr_object_t *object) {
   tr_dataset_t *dataset = (tr_dataset_t *)object;
   tr_release(dataset->shared);
   tr_element_destroy(dataset->arguments);
-  tr_release(&dataset->recipe->object);
+  tr_release(&dataset->spec->object);
   tr_release((tr_object_t *)dataset->functions);
   tr_free(dataset);
 }
@@ -79,8 +79,8 @@ static tr_dataset_t *dataset_at(const tr_tensor_t *tensor, int64_t index) {
 bool tr_dataset_describe(const tr_variant_t *variant, tr_buf_t *out) {
   const tr_dataset_t *dataset = dataset_of(variant);
   if (!dataset) return false;
-  int count = dataset->recipe->kind->shown_settings;
-  tr_buf_printf(out, "%sOp", dataset->recipe->op->name);
+  int count = dataset->spec->kind->shown_settings;
+  tr_buf_printf(out, "%sOp", dataset->spec->op->name);
   for (int i = 0; i < count; i++) tr_buf_printf(out, "%s%" PRId64, i ? ", " : "(", dataset->settings[i]);
   tr_buf_printf(out, "%s::Dataset", count ? ")" : "");
   return true;
@@ -94,10 +94,10 @@ tr_status_t tr_dataset_in(const tr_tensor_t *tensor, tr_dataset_t **out_dataset)
 }
 
 tr_tensors_t tr_dataset_arguments(const tr_dataset_t *dataset, const char *name) {
-  const tr_recipe_t *recipe = dataset->recipe;
-  for (int i = 0; i < recipe->op->inputs.count; i++) {
-    if (strcmp(recipe->op->inputs.items[i].name, name) == 0)
-      return (tr_tensors_t){dataset->arguments->items + recipe->starts[i], recipe->starts[i + 1] - recipe->starts[i]};
+  const tr_dataset_spec_t *spec = dataset->spec;
+  for (int i = 0; i < spec->op->inputs.count; i++) {
+    if (strcmp(spec->op->inputs.items[i].name, name) == 0)
+      return (tr_tensors_t){dataset->arguments->items + spec->starts[i], spec->starts[i + 1] - spec->starts[i]};
   }
   return (tr_tensors_t){0};
 }
@@ -110,7 +110,7 @@ tr_status_t tr_dataset_string(const tr_dataset_t *dataset, const char *name, tr_
 }
 
 tr_status_t tr_dataset_check_positive(const tr_dataset_t *dataset, int setting, bool may_be_tuned) {
-  const char *name = dataset->recipe->kind->settings[setting];
+  const char *name = dataset->spec->kind->settings[setting];
   int64_t value = dataset->settings[setting];
   TR_REQUIRE(value > 0 || (may_be_tuned && value == TR_AUTOTUNE) || !tr_dataset_arguments(dataset, name).count,
              "%s is %" PRId64 ", but must be positive", name, value);
@@ -137,11 +137,11 @@ static int depth_in(const tr_tensor_t *tensor) {
 }
 
 static tr_status_t take_arguments(tr_dataset_t *dataset, tr_call_t *call) {
-  const tr_dataset_kind_t *kind = dataset->recipe->kind;
+  const tr_dataset_kind_t *kind = dataset->spec->kind;
   if (!(dataset->arguments = tr_element_create(call->input_count))) return tr_out_of_memory();
   for (int32_t i = 0; i < call->input_count; i++) {
     tr_dataset_t *input = NULL;
-    if (i < dataset->recipe->input_count) TR_TRY(tr_dataset_in(&call->inputs[i], &input));
+    if (i < dataset->spec->input_count) TR_TRY(tr_dataset_in(&call->inputs[i], &input));
     if (input) dataset->iterator_count += TR_MIN(input->iterator_count, INT32_MAX - dataset->iterator_count);
     int depth = depth_in(&call->inputs[i]) + 1;
     TR_REQUIRE(depth <= TR_MAX_DATASET_DEPTH, "datasets are stacked more than %d deep", TR_MAX_DATASET_DEPTH);
@@ -161,9 +161,9 @@ tr_status_t tr_dataset_create(tr_call_t *call, tr_dataset_t **out_dataset) {
   tr_dataset_t *dataset = TR_NEW(tr_dataset_t);
   if (!dataset) return tr_out_of_memory();
   tr_object_init(&dataset->object, &dataset_type);
-  tr_recipe_t *recipe = dataset->recipe = *(tr_recipe_t **)call->state;
-  if (recipe->function) dataset->functions = (tr_functions_t *)tr_retain(&recipe->function->owner->object);
-  tr_retain(&recipe->object);
+  tr_dataset_spec_t *spec = dataset->spec = *(tr_dataset_spec_t **)call->state;
+  if (spec->function) dataset->functions = (tr_functions_t *)tr_retain(&spec->function->owner->object);
+  tr_retain(&spec->object);
   dataset->cardinality = TR_UNKNOWN_CARDINALITY;
   dataset->iterator_count = 1;
   if (call->context->random_scope) dataset->maker = call->context->random_scope->key;
@@ -205,6 +205,6 @@ tr_status_t tr_dataset_wrap(tr_dataset_t *dataset, tr_tensors_t inputs, tr_str_t
 tr_status_t tr_dataset_compute(tr_call_t *call) {
   tr_dataset_t *dataset;
   TR_TRY(tr_dataset_create(call, &dataset));
-  tr_tensors_t inputs = {dataset->arguments->items, dataset->recipe->input_count};
+  tr_tensors_t inputs = {dataset->arguments->items, dataset->spec->input_count};
   return tr_dataset_wrap(dataset, inputs, tr_str(""), &call->outputs[0]);
 }

@@ -50,7 +50,7 @@ typedef struct {
   bool flag;
   int32_t input_count;  // How many of the first arguments are datasets.
   int32_t starts[];     // Of each of the op's inputs among the arguments, and then their end.
-} tr_recipe_t;
+} tr_dataset_spec_t;
 
 typedef struct {
   const tr_tensor_t *items;
@@ -59,8 +59,8 @@ typedef struct {
 
 struct tr_dataset {
   tr_object_t object;
-  tr_recipe_t *recipe;
-  tr_functions_t *functions;  // Keeps the recipe's function alive.
+  tr_dataset_spec_t *spec;
+  tr_functions_t *functions;  // Keeps the spec's function alive.
   tr_element_t *arguments;
   tr_tensors_t captured;  // The arguments that follow an element into the function.
   int64_t settings[TR_MAX_DATASET_SETTINGS];
@@ -107,15 +107,16 @@ tr_status_t tr_dataset_check_positive(const tr_dataset_t *dataset, int setting, 
 // A `prepare` for a dataset with as many elements as its input.
 tr_status_t tr_dataset_keep_cardinality(tr_dataset_t *dataset);
 
-// For a kernel whose state begins with a pointer to its recipe.
-tr_status_t tr_recipe_create(const tr_setup_t *setup, void *state);
-void tr_recipe_destroy(void *state);
+// For a kernel whose state begins with a pointer to its spec.
+tr_status_t tr_dataset_spec_create(const tr_setup_t *setup, void *state);
+void tr_dataset_spec_destroy(void *state);
 tr_status_t tr_dataset_create(tr_call_t *call, tr_dataset_t **out_dataset);  // Moves from the inputs.
 tr_status_t tr_dataset_compute(tr_call_t *call);
 
-#define TR_RECIPE_STATE .state_size = sizeof(tr_recipe_t *), .create = tr_recipe_create, .destroy = tr_recipe_destroy
+#define TR_DATASET_SPEC_STATE \
+  .state_size = sizeof(tr_dataset_spec_t *), .create = tr_dataset_spec_create, .destroy = tr_dataset_spec_destroy
 #define TR_DATASET_KERNEL(kind) \
-  .data = (kind), .flags = TR_KERNEL_TRIVIAL, TR_RECIPE_STATE, .compute = tr_dataset_compute
+  .data = (kind), .flags = TR_KERNEL_TRIVIAL, TR_DATASET_SPEC_STATE, .compute = tr_dataset_compute
 
 // Parts of signatures. Attrs that only tune or name a dataset are accepted and have no effect.
 #define TR_ELEMENT_ATTRS "; output_types: list(type) >= 1; output_shapes: list(shape) >= 1"

@@ -11,7 +11,7 @@ enum { RECORDS_PER_READ = 1024, BYTES_PER_READ = 1 << 20 };
 enum { BUFFER_SIZE, HEADER_BYTES, RECORD_BYTES, FOOTER_BYTES };
 
 typedef struct {
-  tr_job_t job;
+  tr_background_work_t background;
   tr_work_t work;
   tr_dataset_t *dataset;
   int64_t files_opened;
@@ -60,7 +60,7 @@ static tr_status_t prepare(tr_dataset_t *dataset) {
   TR_TRY(tr_check_rank_between(filenames_of(dataset), "filenames", 0, 1));
   for (int i = BUFFER_SIZE; i <= FOOTER_BYTES; i++) {
     TR_REQUIRE(dataset->settings[i] >= (i == BUFFER_SIZE ? TR_AUTOTUNE : 0), "%s must not be negative",
-               dataset->recipe->kind->settings[i]);
+               dataset->spec->kind->settings[i]);
   }
   tr_tensors_t offsets = tr_dataset_arguments(dataset, "byte_offsets");
   TR_REQUIRE(!offsets.count || !offsets.items->count || offsets.items->count == filenames_of(dataset)->count,
@@ -99,7 +99,7 @@ static tr_status_t read_some(const tr_files_t *files, reader_t *reader) {
   if (!reader->input) TR_TRY(open_next_file(files, reader));
   for (size_t size = 0; size < BYTES_PER_READ && reader->records.count < RECORDS_PER_READ;) {
     tr_str_t record;
-    TR_TRY(((const format_t *)reader->dataset->recipe->kind)->read(files, reader, &record));
+    TR_TRY(((const format_t *)reader->dataset->spec->kind)->read(files, reader, &record));
     if (!record.data) {
       close_file(reader);
       break;
@@ -112,10 +112,10 @@ static tr_status_t read_some(const tr_files_t *files, reader_t *reader) {
 
 static void run_reader(tr_work_t *work) {
   reader_t *reader = TR_CONTAINER_OF(work, reader_t, work);
-  tr_files_t files = tr_files_of(tr_pipeline_context(reader->job.pipeline));
+  tr_files_t files = tr_files_of(tr_pipeline_context(reader->background.pipeline));
   reader->failure = read_some(&files, reader);
   if (reader->failure) close_file(reader);
-  tr_job_end(&reader->job);
+  tr_background_work_end(&reader->background);
 }
 
 static void destroy_reader(tr_object_t *object) {
@@ -137,17 +137,17 @@ static tr_next_t next_record(tr_iterator_t *iterator) {
   reader_t *reader = ((records_t *)iterator)->reader;
   if (!reader) {
     if (!(reader = ((records_t *)iterator)->reader = TR_NEW(reader_t))) return tr_next_failure(tr_out_of_memory());
-    tr_object_init(&reader->job.object, &type);
+    tr_object_init(&reader->background.object, &type);
     reader->work.run = run_reader;
     reader->dataset = tr_dataset_retain(iterator->dataset);
   }
-  if (reader->job.is_running) return TR_PENDING;
+  if (reader->background.is_running) return TR_PENDING;
   if (reader->records.count) return (tr_next_t){.element = tr_element_list_pop(&reader->records)};
   tr_status_t failure = reader->failure;
   reader->failure = TR_OK;
   if (failure) return tr_next_failure(failure);
   if (!reader->input && reader->files_opened == filenames_of(reader->dataset)->count) return TR_END;
-  tr_job_begin(&reader->job, iterator->pipeline);
+  tr_background_work_begin(&reader->background, iterator->pipeline);
   tr_streams_submit(tr_iterator_device(iterator)->env->blocking_streams, &reader->work);
   return TR_PENDING;
 }

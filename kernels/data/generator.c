@@ -23,20 +23,20 @@ static tr_next_t call(generator_t *generator, tr_function_t *function, const cha
 
 static tr_next_t finalize(generator_t *generator) {
   generator->iterator.position = CLOSING;
-  return call(generator, generator->iterator.dataset->recipe->closing, "finalize_func_other_args");
+  return call(generator, generator->iterator.dataset->spec->closing, "finalize_func_other_args");
 }
 
 static tr_next_t next_generated(tr_iterator_t *iterator) {
   generator_t *generator = (generator_t *)iterator;
-  const tr_recipe_t *recipe = iterator->dataset->recipe;
+  const tr_dataset_spec_t *spec = iterator->dataset->spec;
   if (iterator->position == OPENING) {
-    tr_next_t opened = call(generator, recipe->opening, "init_func_other_args");
+    tr_next_t opened = call(generator, spec->opening, "init_func_other_args");
     if (!opened.element) return opened;
     generator->state = opened.element;
     iterator->position = GENERATING;
   }
   if (iterator->position == GENERATING) {
-    tr_next_t next = call(generator, recipe->function, "next_func_other_args");
+    tr_next_t next = call(generator, spec->function, "next_func_other_args");
     if (tr_status_code(next.failure) != TR_OUT_OF_RANGE) return next;
     tr_next_drop(next);
   }

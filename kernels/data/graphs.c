@@ -8,17 +8,17 @@
 static const tr_dataset_kind_t with_options = {.prepare = tr_dataset_keep_cardinality, .next = tr_iterator_pull};
 
 typedef struct {
-  tr_recipe_t *recipe;
+  tr_dataset_spec_t *spec;
   tr_str_t options;
 } options_state_t;
 
 static tr_status_t keep_options(const tr_setup_t *setup, void *state) {
-  TR_TRY(tr_recipe_create(setup, state));
+  TR_TRY(tr_dataset_spec_create(setup, state));
   return tr_attr_keep_string(setup->node, "serialized_options", &((options_state_t *)state)->options);
 }
 
 static void drop_options(void *state) {
-  tr_recipe_destroy(state);
+  tr_dataset_spec_destroy(state);
   tr_kept_string_free(((options_state_t *)state)->options);
 }
 
@@ -97,8 +97,7 @@ static tr_status_t write_dataset(writer_t *writer, const tr_dataset_t *dataset, 
   uintptr_t address = (uintptr_t)dataset;
   if ((*out_number = tr_index_get(&writer->written, TR_KEY_OF(address))) >= 0) return TR_OK;
   Tensorflow__NodeDef *node;
-  TR_TRY(
-      tr_message_unpack(&tensorflow__node_def__descriptor, tr_buf_str(&dataset->recipe->node), &writer->arena, &node));
+  TR_TRY(tr_message_unpack(&tensorflow__node_def__descriptor, tr_buf_str(&dataset->spec->node), &writer->arena, &node));
   node->input = TR_ARENA_NEW(&writer->arena, char *, dataset->arguments->count);
   for (int32_t i = 0; i < dataset->arguments->count; i++) {
     int32_t input;

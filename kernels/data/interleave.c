@@ -12,7 +12,7 @@ enum { CYCLE_LENGTH, BLOCK_LENGTH, PARALLEL_CALLS };
 
 static tr_status_t dataset_in_result(const tr_iterator_t *iterator, const tr_element_t *result,
                                      tr_dataset_t **out_dataset) {
-  TR_REQUIRE(result->count == 1, "function '%s' must return one dataset", iterator->dataset->recipe->function->name);
+  TR_REQUIRE(result->count == 1, "function '%s' must return one dataset", iterator->dataset->spec->function->name);
   return tr_dataset_in(result->items, out_dataset);
 }
 

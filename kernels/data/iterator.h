@@ -6,14 +6,14 @@
 
 // A dataset's function applied to one element. Counted.
 typedef struct tr_application {
-  tr_job_t job;
+  tr_background_work_t background;
   tr_next_t result;
   tr_element_t *input;
   struct tr_application *next;  // For the iterator.
 
   tr_function_call_t call;
   tr_random_scope_t random_scope;
-  tr_job_lifetime_t lifetime;
+  tr_background_lifetime_t lifetime;
   tr_dataset_t *dataset;
   tr_element_t *args;
 } tr_application_t;

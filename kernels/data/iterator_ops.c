@@ -27,9 +27,9 @@ static void destroy_resource(tr_object_t *object) {
 
 static const tr_class_t iterator_type = {"iterator", destroy_resource};
 
-// Of a kernel that makes an iterator. The others here have only the recipe.
+// Of a kernel that makes an iterator. The others here have only the spec.
 typedef struct {
-  tr_recipe_t *recipe;
+  tr_dataset_spec_t *spec;
   tr_resource_name_t name;
   tr_cancel_t *session_end;  // These three only if the iterator is private to the kernel.
   tr_watch_t watch;
@@ -37,8 +37,8 @@ typedef struct {
 } state_t;
 
 static const tr_components_t *components_of(const tr_call_t *call) {
-  const tr_recipe_t *recipe = *(tr_recipe_t **)call->state;
-  return recipe ? recipe->components : NULL;
+  const tr_dataset_spec_t *spec = *(tr_dataset_spec_t **)call->state;
+  return spec ? spec->components : NULL;
 }
 
 static tr_status_t check_compatible(const tr_components_t *components, const tr_components_t *wanted) {
@@ -59,7 +59,7 @@ static void drop_private_iterator(tr_watch_t *watch) {
 
 static tr_status_t create_named(const tr_setup_t *setup, void *untyped_state) {
   state_t *state = untyped_state;
-  TR_TRY(tr_recipe_create(setup, state));
+  TR_TRY(tr_dataset_spec_create(setup, state));
   TR_TRY(tr_resource_name_init(setup, &iterator_type, TR_PRIVATE_TO_KERNEL, &state->name));
   if (!setup->functions || !tr_tensor_is_set(&state->name.handle) || tr_attr_string(setup->node, "shared_name").size)
     return TR_OK;
@@ -73,7 +73,7 @@ static void destroy_named(void *untyped_state) {
   state_t *state = untyped_state;
   if (state->session_end) tr_cancel_unwatch(state->session_end, &state->watch);
   tr_resource_name_deinit(&state->name);
-  tr_recipe_destroy(state);
+  tr_dataset_spec_destroy(state);
 }
 
 // The dataset is the one that the call's own kind makes of its inputs. Of the ops that consume a dataset in
@@ -118,7 +118,7 @@ static tr_status_t make_iterator(tr_call_t *call) {
   TR_TRY(tr_dataset_in(&call->inputs[0], &dataset));
   TR_AUTO_RESOURCE resource_t *resource = NULL;
   TR_TRY(tr_call_find_resource(call, 1, &iterator_type, &resource));
-  TR_TRY(tr_status_annotate(check_compatible(dataset->recipe->components, resource->components),
+  TR_TRY(tr_status_annotate(check_compatible(dataset->spec->components, resource->components),
                             "the dataset does not fit the iterator"));
   tr_pipeline_t *pipeline;
   TR_TRY(tr_pipeline_create(call->context, dataset, tr_rewrites_of(tr_dataset_options(call->inputs)), &pipeline));
@@ -193,7 +193,7 @@ static void request_from(tr_status_t (*open)(tr_call_t *call, tr_pipeline_t **ou
   if (status) {
     call->done(call, status);
   } else {
-    tr_pipeline_request(pipeline, call, deliver);
+    tr_pipeline_get_next(pipeline, call, deliver);
   }
 }
 
@@ -258,7 +258,7 @@ static tr_status_t from_string_handle(tr_call_t *call) {
 static tr_status_t create_from_string_handle(const tr_setup_t *setup, void *state) {
   bool has_both =
       tr_attr_list(setup->node, "output_types")->n_type && tr_attr_list(setup->node, "output_shapes")->n_shape;
-  return has_both ? tr_recipe_create(setup, state) : TR_OK;
+  return has_both ? tr_dataset_spec_create(setup, state) : TR_OK;
 }
 
 static tr_status_t cardinality(tr_call_t *call) {
@@ -274,14 +274,14 @@ static const tr_dataset_kind_t no_dataset = {0};
 #define MAKES_ITERATOR(kind) .data = (kind), .create = create_named, PUBLISHES
 #define FOR_DEVICES "; devices: list(string) >= 1", .data = &no_dataset, .create = create_for_devices, PUBLISHES
 #define WAITS(kind, function) \
-  .data = (kind), TR_RECIPE_STATE, .scratch_size = sizeof(tr_pipeline_request_t), .start = (function)
+  .data = (kind), TR_DATASET_SPEC_STATE, .scratch_size = sizeof(tr_get_next_t), .start = (function)
 #define TO_HANDLE "() -> (handle: resource)" TR_ELEMENT_ATTRS
 #define TO_COMPONENTS ") -> (components: output_types)" TR_ELEMENT_ATTRS
 #define NAMED "; container: string; shared_name: string"
 #define FROM_STRING(output)                                                                                            \
   "(string_handle: string) -> (" output ": resource); output_types: list(type) = []; output_shapes: list(shape) = []", \
-      .data = &no_dataset, .state_size = sizeof(tr_recipe_t *), .create = create_from_string_handle,                   \
-      .destroy = tr_recipe_destroy, .compute = from_string_handle
+      .data = &no_dataset, .state_size = sizeof(tr_dataset_spec_t *), .create = create_from_string_handle,             \
+      .destroy = tr_dataset_spec_destroy, .compute = from_string_handle
 
 const tr_kernel_def_t tr_dataset_iterator_kernels[] = {
     {"stateful Iterator" TO_HANDLE NAMED, MAKES_ITERATOR(&no_dataset)},

@@ -10,13 +10,13 @@ enum { MAX_AHEAD = 1 << 16, TUNED_PREFETCH = 2 };
 enum { AHEAD };
 
 static tr_status_t prepare_map(tr_dataset_t *dataset) {
-  return dataset->recipe->flag ? tr_dataset_keep_cardinality(dataset) : TR_OK;
+  return dataset->spec->flag ? tr_dataset_keep_cardinality(dataset) : TR_OK;
 }
 
 // A function may end its dataset with OUT_OF_RANGE, unless the dataset has promised to keep its length.
 static tr_next_t check_early_end(const tr_iterator_t *iterator, tr_next_t next) {
   if (tr_status_code(next.failure) != TR_OUT_OF_RANGE) return next;
-  tr_status_t error = iterator->dataset->recipe->flag
+  tr_status_t error = iterator->dataset->spec->flag
                           ? tr_invalid("a dataset's function ran out of range: %s", tr_status_message(next.failure))
                           : TR_OK;
   tr_next_drop(next);
@@ -45,7 +45,7 @@ static tr_next_t next_mapped(tr_iterator_t *iterator) {
 }
 
 static bool maps_to_itself(const tr_dataset_t *dataset) {
-  return dataset->recipe->function->traits.is_identity && !dataset->captured.count;
+  return dataset->spec->function->traits.is_identity && !dataset->captured.count;
 }
 
 #define IS_MAP .function_attr = "f", .flag_attr = "preserve_cardinality", .is_no_op = maps_to_itself
@@ -55,7 +55,7 @@ static const tr_dataset_kind_t map = {IS_MAP, .prepare = prepare_map, .iterator_
 
 static void work_ahead(tr_iterator_t *iterator) {
   ahead_t *ahead = (ahead_t *)iterator;
-  tr_function_t *function = iterator->dataset->recipe->function;
+  tr_function_t *function = iterator->dataset->spec->function;
   int64_t limit = TR_MIN(iterator->dataset->settings[AHEAD], MAX_AHEAD);
   if (limit == TR_AUTOTUNE) limit = function ? tr_streams_count(tr_iterator_device(iterator)->streams) : TUNED_PREFETCH;
   while (iterator->position < limit && !ahead->has_input_ended) {
@@ -82,15 +82,15 @@ static tr_next_t take_first(ahead_t *ahead) {
   tr_next_t result = tr_next_take(&application->result);
   ahead->first = application->next;
   ahead->iterator.position--;
-  tr_release(&application->job.object);
+  tr_release(&application->background.object);
   return result;
 }
 
 static tr_next_t next_mapped_ahead(tr_iterator_t *iterator) {
   ahead_t *ahead = (ahead_t *)iterator;
-  if (!ahead->first || ahead->first->job.is_running) work_ahead(iterator);
+  if (!ahead->first || ahead->first->background.is_running) work_ahead(iterator);
   if (!ahead->first) return ahead->has_input_ended ? TR_END : TR_PENDING;
-  return ahead->first->job.is_running ? TR_PENDING : check_early_end(iterator, take_first(ahead));
+  return ahead->first->background.is_running ? TR_PENDING : check_early_end(iterator, take_first(ahead));
 }
 
 static tr_next_t next_prefetched(tr_iterator_t *iterator) {
@@ -100,7 +100,7 @@ static tr_next_t next_prefetched(tr_iterator_t *iterator) {
 static void destroy_ahead(tr_iterator_t *iterator) {
   for (tr_application_t *application = ((ahead_t *)iterator)->first, *next; application; application = next) {
     next = application->next;
-    tr_release(&application->job.object);
+    tr_release(&application->background.object);
   }
 }
 
@@ -127,7 +127,7 @@ static const tr_dataset_kind_t prefetch = {.settings = {"buffer_size"},
                                            WORKS_AHEAD};
 
 bool tr_iterator_is_map(const tr_iterator_t *iterator) {
-  const tr_dataset_kind_t *kind = iterator->dataset->recipe->kind;
+  const tr_dataset_kind_t *kind = iterator->dataset->spec->kind;
   return kind == &map || kind == &parallel_map;
 }
 
@@ -140,7 +140,7 @@ static tr_next_t next_accepted(tr_iterator_t *iterator, bool stops) {
     TR_AUTO_ELEMENT *verdict = next.element;
     if (verdict->count != 1 || verdict->items->dtype != TR_BOOL || verdict->items->count != 1)
       return tr_next_failure(
-          tr_invalid("predicate '%s' must return one bool", iterator->dataset->recipe->function->name));
+          tr_invalid("predicate '%s' must return one bool", iterator->dataset->spec->function->name));
     if (tr_tensor_int(verdict->items, 0)) return (tr_next_t){.element = tr_element_take(&input)};
     if (stops) return TR_END;
   }

@@ -3,45 +3,45 @@
 #include "base/alloc.h"
 #include "kernels/data/iterator.h"
 
-// Enough to get to the bottom of any dataset, so that each turn makes progress.
-enum { STEPS_PER_TURN = 2 * TR_MAX_DATASET_DEPTH };
+// Enough to get to the bottom of any dataset, so that each poll makes progress.
+enum { STEPS_PER_POLL = 2 * TR_MAX_DATASET_DEPTH };
 
-// The time between two pauses. Counted by the pipeline, and by the jobs that use its context.
-typedef struct tr_shift {
+// The time between two pauses. Counted by the pipeline, and by the backgrounds that use its context.
+typedef struct tr_active_period {
   tr_object_t object;
   tr_context_t context;
   tr_cancel_t cancel;
-} shift_t;
+} active_period_t;
 
 struct tr_pipeline {
-  tr_waitable_t monitor;
-  atomic_int lives;            // One for the monitor's references, and one for the context's holds.
-  tr_context_t context;        // Held by the iterators and by each job.
-  tr_context_t final_context;  // For the jobs that outlast `cancel`.
+  tr_waitable_t waitable;
+  atomic_int owner_count;      // One for the waitable's references, and one for the context's holds.
+  tr_context_t context;        // Held by the iterators and by each background.
+  tr_context_t final_context;  // For the backgrounds that outlast `cancel`.
   tr_random_states_t random_states;
   tr_cancel_t cancel;
   tr_watch_t watch;  // On the device's `stopping`.
-  tr_work_t turn;
+  tr_work_t poll;
 
-  // For whoever takes the turn.
+  // For whoever takes the poll.
   tr_iterator_t *root;
-  tr_list_t eager;
+  tr_list_t prefetchers;
   int steps_left;
-  shift_t *shift;  // NULL until a job needs one.
+  active_period_t *period;  // NULL until a background needs one.
 
-  // Guarded by the monitor.
+  // Guarded by the waitable.
   tr_next_t answer;
   bool has_answer;
-  bool is_active;  // A turn is on its way or running. It stays set after the last one.
-  bool is_woken;   // Something has happened since that turn began.
+  bool is_active;  // A poll is on its way or running. It stays set after the last one.
+  bool is_woken;   // Something has happened since that poll began.
   bool is_paused;
-  tr_job_t *paused_jobs;
+  tr_background_work_t *paused_work;
 
   char device_name[];
 };
 
-static void lose_life(tr_pipeline_t *pipeline) {
-  if (--pipeline->lives) return;
+static void release_memory(tr_pipeline_t *pipeline) {
+  if (--pipeline->owner_count) return;
   tr_next_drop(pipeline->answer);
   tr_random_states_deinit(&pipeline->random_states);
   tr_cancel_deinit(&pipeline->cancel);
@@ -49,21 +49,21 @@ static void lose_life(tr_pipeline_t *pipeline) {
 }
 
 static void hand_over(tr_work_t *work) {
-  tr_streams_submit(TR_CONTAINER_OF(work, tr_pipeline_t, turn)->context.device->streams, work);
+  tr_streams_submit(TR_CONTAINER_OF(work, tr_pipeline_t, poll)->context.device->streams, work);
 }
 
-// A turn that no step waits for must not hold up the step that is on this thread.
+// A poll that no step waits for must not hold up the step that is on this thread.
 static void wake(tr_pipeline_t *pipeline, bool is_in_step) {
-  tr_lock(&pipeline->monitor.mutex);
+  tr_lock(&pipeline->waitable.mutex);
   bool was_active = pipeline->is_active;
   pipeline->is_active = pipeline->is_woken = true;
-  bool may_stay = !is_in_step || !tr_list_is_empty(&pipeline->monitor.lines[TR_CONSUMERS]);
-  tr_unlock(&pipeline->monitor.mutex);
+  bool may_stay = !is_in_step || !tr_list_is_empty(&pipeline->waitable.wait_lists[TR_CONSUMERS]);
+  tr_unlock(&pipeline->waitable.mutex);
   if (was_active) return;
   if (may_stay && tr_streams_are_current(pipeline->context.device->streams)) {
-    tr_defer(&pipeline->turn);
+    tr_defer(&pipeline->poll);
   } else {
-    hand_over(&pipeline->turn);
+    hand_over(&pipeline->poll);
   }
 }
 
@@ -71,7 +71,7 @@ static void close_pipeline(tr_object_t *object) {
   tr_pipeline_t *pipeline = (tr_pipeline_t *)object;
   tr_cancel_fire(&pipeline->cancel, tr_error(TR_CANCELLED, "the iterator is no longer in use"));
   wake(pipeline, true);
-  lose_life(pipeline);
+  release_memory(pipeline);
 }
 
 static void on_stopping(tr_watch_t *watch) {
@@ -85,76 +85,78 @@ static void fail(tr_context_t *context, tr_status_t status) { tr_cancel_fire(con
 static void finish(tr_context_t *context) {
   tr_device_t *device = context->device;
   tr_resources_release(context->resources);
-  lose_life(TR_CONTAINER_OF(context, tr_pipeline_t, context));
+  release_memory(TR_CONTAINER_OF(context, tr_pipeline_t, context));
   tr_device_end_background(device);
 }
 
-static void end_shift(tr_pipeline_t *pipeline) {
-  if (!pipeline->shift) return;
-  tr_cancel_fire(&pipeline->shift->cancel, tr_error(TR_CANCELLED, "no step waits for the iterator"));
-  tr_release(&pipeline->shift->object);
-  pipeline->shift = NULL;
+static void end_period(tr_pipeline_t *pipeline) {
+  if (!pipeline->period) return;
+  tr_cancel_fire(&pipeline->period->cancel, tr_error(TR_CANCELLED, "no step waits for the iterator"));
+  tr_release(&pipeline->period->object);
+  pipeline->period = NULL;
 }
 
-// Pauses, or resumes and returns true. A closed pipeline resumes, so that its jobs can end.
-static bool begin_turn(tr_pipeline_t *pipeline) {
-  tr_lock(&pipeline->monitor.mutex);
+// Pauses, or resumes and returns true. A closed pipeline resumes, so that its backgrounds can end.
+static bool begin_poll(tr_pipeline_t *pipeline) {
+  tr_lock(&pipeline->waitable.mutex);
   pipeline->is_woken = false;
   bool is_paused = pipeline->is_paused && !tr_cancel_has_fired(&pipeline->cancel);
-  tr_job_t *job = is_paused ? NULL : pipeline->paused_jobs;
-  if (job) pipeline->paused_jobs = NULL;
-  tr_unlock(&pipeline->monitor.mutex);
-  if (is_paused) end_shift(pipeline);
-  for (tr_job_t *next; job; job = next) {
-    next = job->next_paused;
-    job->restart(job);
+  tr_background_work_t *background = is_paused ? NULL : pipeline->paused_work;
+  if (background) pipeline->paused_work = NULL;
+  tr_unlock(&pipeline->waitable.mutex);
+  if (is_paused) end_period(pipeline);
+  for (tr_background_work_t *next; background; background = next) {
+    next = background->next_paused;
+    background->restart(background);
   }
   return !is_paused;
 }
 
-static void take_last_turn(tr_pipeline_t *pipeline) {
+static void run_last_poll(tr_pipeline_t *pipeline) {
   tr_cancel_unwatch(&pipeline->context.device->stopping, &pipeline->watch);
-  begin_turn(pipeline);
-  end_shift(pipeline);
+  begin_poll(pipeline);
+  end_period(pipeline);
   tr_iterator_destroy(pipeline->root);
-  tr_lock(&pipeline->monitor.mutex);
-  tr_waitable_wake_and_unlock(&pipeline->monitor);
+  tr_lock(&pipeline->waitable.mutex);
+  tr_waitable_wake_and_unlock(&pipeline->waitable);
   tr_context_release(&pipeline->context, TR_OK);
 }
 
-// A root that works ahead keeps an answer ready, so that a step can take it without waiting for a turn.
+// A root that works ahead keeps an answer ready, so that a step can take it without waiting for a poll.
 static bool answer_if_wanted(tr_pipeline_t *pipeline) {
-  tr_lock(&pipeline->monitor.mutex);
-  bool is_wanted = !pipeline->has_answer && (!tr_list_is_empty(&pipeline->monitor.lines[TR_CONSUMERS]) ||
-                                             pipeline->root->dataset->recipe->kind->work_ahead);
-  tr_unlock(&pipeline->monitor.mutex);
+  tr_lock(&pipeline->waitable.mutex);
+  bool is_wanted = !pipeline->has_answer && (!tr_list_is_empty(&pipeline->waitable.wait_lists[TR_CONSUMERS]) ||
+                                             pipeline->root->dataset->spec->kind->work_ahead);
+  tr_unlock(&pipeline->waitable.mutex);
   tr_next_t next = is_wanted ? tr_iterator_next(pipeline->root) : TR_PENDING;
   if (next.is_pending) return false;
-  tr_lock(&pipeline->monitor.mutex);
+  tr_lock(&pipeline->waitable.mutex);
   pipeline->answer = next;
   pipeline->has_answer = true;
-  tr_waitable_wake_and_unlock(&pipeline->monitor);
+  tr_waitable_wake_and_unlock(&pipeline->waitable);
   return true;
 }
 
-// After an answer, the rest waits for another turn, so that the step that got it goes first.
-static void take_turn(tr_work_t *work) {
-  tr_pipeline_t *pipeline = TR_CONTAINER_OF(work, tr_pipeline_t, turn);
-  pipeline->steps_left = STEPS_PER_TURN;
-  bool works = begin_turn(pipeline);
+// After an answer, the rest waits for another poll, so that the step that got it goes first.
+static void run_poll(tr_work_t *work) {
+  tr_pipeline_t *pipeline = TR_CONTAINER_OF(work, tr_pipeline_t, poll);
+  pipeline->steps_left = STEPS_PER_POLL;
+  bool works = begin_poll(pipeline);
   bool has_answered = works && !tr_cancel_has_fired(&pipeline->cancel) && answer_if_wanted(pipeline);
   if (tr_cancel_has_fired(&pipeline->cancel)) {
-    take_last_turn(pipeline);
+    run_last_poll(pipeline);
     return;
   }
-  for (tr_list_t *link = pipeline->eager.next; works && !has_answered && link != &pipeline->eager; link = link->next) {
+  for (tr_list_t *link = pipeline->prefetchers.next; works && !has_answered && link != &pipeline->prefetchers;
+       link = link->next) {
     tr_iterator_t *iterator = TR_CONTAINER_OF(link, tr_iterator_t, link);
-    iterator->dataset->recipe->kind->work_ahead(iterator);
+    iterator->dataset->spec->kind->work_ahead(iterator);
   }
-  tr_lock(&pipeline->monitor.mutex);
-  bool has_more = !tr_list_is_empty(&pipeline->eager) || !tr_list_is_empty(&pipeline->monitor.lines[TR_CONSUMERS]);
+  tr_lock(&pipeline->waitable.mutex);
+  bool has_more =
+      !tr_list_is_empty(&pipeline->prefetchers) || !tr_list_is_empty(&pipeline->waitable.wait_lists[TR_CONSUMERS]);
   bool goes_on = pipeline->is_active = pipeline->is_woken || pipeline->steps_left <= 0 || (has_answered && has_more);
-  tr_unlock(&pipeline->monitor.mutex);
+  tr_unlock(&pipeline->waitable.mutex);
   if (goes_on) hand_over(work);
 }
 
@@ -178,10 +180,10 @@ tr_status_t tr_pipeline_create(const tr_context_t *context, tr_dataset_t *datase
   size_t name_size = strlen(context->device_name) + 1;
   tr_pipeline_t *pipeline = tr_alloc_array(1, sizeof *pipeline + name_size);
   if (!pipeline) return tr_out_of_memory();
-  tr_waitable_init(&pipeline->monitor, &type);
-  tr_list_init(&pipeline->eager);
-  pipeline->lives = 2;
-  pipeline->turn = (tr_work_t){.run = take_turn, .hand_over = hand_over};
+  tr_waitable_init(&pipeline->waitable, &type);
+  tr_list_init(&pipeline->prefetchers);
+  pipeline->owner_count = 2;
+  pipeline->poll = (tr_work_t){.run = run_poll, .hand_over = hand_over};
   pipeline->context = context_like(context, &pipeline->cancel);
   pipeline->context.device_name = memcpy(pipeline->device_name, context->device_name, name_size);
   pipeline->final_context = context_like(&pipeline->context, &context->device->stopping);
@@ -191,54 +193,51 @@ tr_status_t tr_pipeline_create(const tr_context_t *context, tr_dataset_t *datase
   if (!status && !tr_cancel_watch(&context->device->stopping, &pipeline->watch, on_stopping))
     status = tr_cancel_reason(&context->device->stopping);
   if (status) {
-    tr_release(&pipeline->monitor.object);
+    tr_release(&pipeline->waitable.object);
   } else {
     *out_pipeline = pipeline;
   }
   return status;
 }
 
-static tr_attempt_result_t attempt(tr_waiting_op_t *request) {
-  tr_pipeline_t *pipeline = (tr_pipeline_t *)request->monitor;
+static tr_attempt_result_t attempt(tr_waiting_op_t *op) {
+  tr_pipeline_t *pipeline = (tr_pipeline_t *)op->waitable;
   pipeline->is_paused = false;
-  if (tr_cancel_has_fired(&pipeline->cancel)) return tr_waiting_op_finish(request, tr_cancel_reason(&pipeline->cancel));
+  if (tr_cancel_has_fired(&pipeline->cancel)) return tr_waiting_op_finish(op, tr_cancel_reason(&pipeline->cancel));
   if (!pipeline->has_answer) return TR_BLOCKED;
   pipeline->has_answer = false;
   tr_next_t next = tr_next_take(&pipeline->answer);
-  ((tr_pipeline_request_t *)request)->element = next.element;
-  return tr_waiting_op_finish(request, next.failure);
+  ((tr_get_next_t *)op)->element = next.element;
+  return tr_waiting_op_finish(op, next.failure);
 }
 
-static tr_status_t conclude(tr_waiting_op_t *request) {
-  TR_AUTO_ELEMENT *element = ((tr_pipeline_request_t *)request)->element;
-  return ((tr_pipeline_request_t *)request)->deliver(request->call, element);
+static tr_status_t conclude(tr_waiting_op_t *op) {
+  TR_AUTO_ELEMENT *element = ((tr_get_next_t *)op)->element;
+  return ((tr_get_next_t *)op)->deliver(op->call, element);
 }
 
-static void end_request(tr_waiting_op_t *request, tr_status_t status) {
-  tr_pipeline_t *pipeline = (tr_pipeline_t *)request->monitor;
-  if (status && tr_cancel_has_fired(request->call->context->cancel)) {
-    tr_lock(&pipeline->monitor.mutex);
-    pipeline->is_paused = tr_list_is_empty(&pipeline->monitor.lines[TR_CONSUMERS]);
-    tr_unlock(&pipeline->monitor.mutex);
+static void end_op(tr_waiting_op_t *op, tr_status_t status) {
+  tr_pipeline_t *pipeline = (tr_pipeline_t *)op->waitable;
+  if (status && tr_cancel_has_fired(op->call->context->cancel)) {
+    tr_lock(&pipeline->waitable.mutex);
+    pipeline->is_paused = tr_list_is_empty(&pipeline->waitable.wait_lists[TR_CONSUMERS]);
+    tr_unlock(&pipeline->waitable.mutex);
     wake(pipeline, true);
   }
-  tr_release(&pipeline->monitor.object);
-  request->call->done(request->call, status);
+  tr_release(&pipeline->waitable.object);
+  op->call->done(op->call, status);
 }
 
-void tr_pipeline_request(tr_pipeline_t *pipeline, tr_call_t *call,
-                         tr_status_t (*deliver)(tr_call_t *call, tr_element_t *element)) {
+void tr_pipeline_get_next(tr_pipeline_t *pipeline, tr_call_t *call,
+                          tr_status_t (*deliver)(tr_call_t *call, tr_element_t *element)) {
   static const tr_waiting_op_kind_t kind = {.attempt = attempt, .conclude = conclude};
-  tr_pipeline_request_t *request = call->scratch;
-  *request = (tr_pipeline_request_t){.request = {.kind = &kind,
-                                                 .call = call,
-                                                 .monitor = &pipeline->monitor,
-                                                 .line = TR_CONSUMERS,
-                                                 .done = end_request},
-                                     .deliver = deliver};
-  tr_retain(&pipeline->monitor.object);  // For the monitor,
-  tr_retain(&pipeline->monitor.object);  // and for `done`.
-  tr_waiting_op_submit(&request->request);
+  tr_get_next_t *op = call->scratch;
+  *op = (tr_get_next_t){
+      .op = {.kind = &kind, .call = call, .waitable = &pipeline->waitable, .wait_list = TR_CONSUMERS, .done = end_op},
+      .deliver = deliver};
+  tr_retain(&pipeline->waitable.object);  // For the waitable,
+  tr_retain(&pipeline->waitable.object);  // and for `done`.
+  tr_waiting_op_submit(&op->op);
   wake(pipeline, true);
 }
 
@@ -248,59 +247,59 @@ tr_random_states_t *tr_pipeline_random_states(tr_pipeline_t *pipeline) { return 
 
 bool tr_pipeline_may_go_on(tr_pipeline_t *pipeline) { return pipeline->steps_left > 0 && pipeline->steps_left--; }
 
-void tr_pipeline_add_eager(tr_pipeline_t *pipeline, tr_iterator_t *iterator) {
-  tr_list_append(&pipeline->eager, &iterator->link);
+void tr_pipeline_add_prefetcher(tr_pipeline_t *pipeline, tr_iterator_t *iterator) {
+  tr_list_append(&pipeline->prefetchers, &iterator->link);
 }
 
-void tr_job_begin(tr_job_t *job, tr_pipeline_t *pipeline) {
-  tr_retain(&job->object);
-  job->pipeline = pipeline;
-  job->is_running = true;
+void tr_background_work_begin(tr_background_work_t *background, tr_pipeline_t *pipeline) {
+  tr_retain(&background->object);
+  background->pipeline = pipeline;
+  background->is_running = true;
   tr_context_hold(&pipeline->context);
 }
 
-void tr_job_end(tr_job_t *job) {
-  tr_pipeline_t *pipeline = job->pipeline;
-  tr_release((tr_object_t *)job->shift);
-  job->is_running = false;
-  tr_release(&job->object);
+void tr_background_work_end(tr_background_work_t *background) {
+  tr_pipeline_t *pipeline = background->pipeline;
+  tr_release((tr_object_t *)background->period);
+  background->is_running = false;
+  tr_release(&background->object);
   wake(pipeline, false);
   tr_context_release(&pipeline->context, TR_OK);
 }
 
-static void destroy_shift(tr_object_t *object) {
-  tr_cancel_deinit(&((shift_t *)object)->cancel);
+static void destroy_period(tr_object_t *object) {
+  tr_cancel_deinit(&((active_period_t *)object)->cancel);
   tr_free(object);
 }
 
-tr_context_t *tr_job_take_context(tr_job_t *job, tr_job_lifetime_t lifetime) {
-  static const tr_class_t type = {"shift", destroy_shift};
-  tr_pipeline_t *pipeline = job->pipeline;
+tr_context_t *tr_background_work_take_context(tr_background_work_t *background, tr_background_lifetime_t lifetime) {
+  static const tr_class_t type = {"shift", destroy_period};
+  tr_pipeline_t *pipeline = background->pipeline;
   if (lifetime == TR_UNTIL_STOPPED) return &pipeline->final_context;
   if (lifetime == TR_UNTIL_CLOSED || tr_cancel_has_fired(&pipeline->cancel)) return &pipeline->context;
-  if (!pipeline->shift) {
-    if (!(pipeline->shift = TR_NEW(shift_t))) return NULL;
-    tr_object_init(&pipeline->shift->object, &type);
-    pipeline->shift->context = context_like(&pipeline->context, &pipeline->shift->cancel);
+  if (!pipeline->period) {
+    if (!(pipeline->period = TR_NEW(active_period_t))) return NULL;
+    tr_object_init(&pipeline->period->object, &type);
+    pipeline->period->context = context_like(&pipeline->context, &pipeline->period->cancel);
   }
-  job->shift = (shift_t *)tr_retain(&pipeline->shift->object);
-  return &job->shift->context;
+  background->period = (active_period_t *)tr_retain(&pipeline->period->object);
+  return &background->period->context;
 }
 
-bool tr_job_put_off(tr_job_t *job, void (*restart)(tr_job_t *job)) {
-  tr_pipeline_t *pipeline = job->pipeline;
-  if (!job->shift || !tr_cancel_has_fired(&job->shift->cancel)) return false;
-  tr_release(&job->shift->object);
-  job->shift = NULL;
-  job->restart = restart;
-  tr_context_hold(&pipeline->context);  // Once the job is listed, it may end at any moment.
-  tr_lock(&pipeline->monitor.mutex);
+bool tr_background_work_postpone(tr_background_work_t *background, void (*restart)(tr_background_work_t *background)) {
+  tr_pipeline_t *pipeline = background->pipeline;
+  if (!background->period || !tr_cancel_has_fired(&background->period->cancel)) return false;
+  tr_release(&background->period->object);
+  background->period = NULL;
+  background->restart = restart;
+  tr_context_hold(&pipeline->context);  // Once the background is listed, it may end at any moment.
+  tr_lock(&pipeline->waitable.mutex);
   bool is_put_off = !tr_cancel_has_fired(&pipeline->cancel);
   if (is_put_off) {
-    job->next_paused = pipeline->paused_jobs;
-    pipeline->paused_jobs = job;
+    background->next_paused = pipeline->paused_work;
+    pipeline->paused_work = background;
   }
-  tr_unlock(&pipeline->monitor.mutex);
+  tr_unlock(&pipeline->waitable.mutex);
   wake(pipeline, false);
   tr_context_release(&pipeline->context, TR_OK);
   return is_put_off;

@@ -149,7 +149,7 @@ static tr_next_t next_in_shard(tr_iterator_t *iterator) {
   int64_t gap = (settings[SHARD_INDEX] - iterator->position) % settings[SHARD_COUNT];
   tr_next_t next = pull_after(iterator, gap < 0 ? gap + settings[SHARD_COUNT] : gap);
   int64_t seen = iterator->position + ((skipper_t *)iterator)->skipped;
-  if (tr_next_is_end(next) && iterator->dataset->recipe->flag && seen < settings[SHARD_COUNT])
+  if (tr_next_is_end(next) && iterator->dataset->spec->flag && seen < settings[SHARD_COUNT])
     return tr_next_failure(
         tr_invalid("%" PRId64 " elements are too few for %" PRId64 " shards", seen, settings[SHARD_COUNT]));
   return next;
@@ -187,7 +187,7 @@ static const tr_dataset_kind_t concatenate = {.prepare = prepare_concatenate, .n
 
 static tr_status_t prepare_zip(tr_dataset_t *dataset) {
   dataset->cardinality = TR_INFINITE;
-  for (int32_t i = 0; i < dataset->recipe->input_count && dataset->cardinality != TR_UNKNOWN_CARDINALITY; i++) {
+  for (int32_t i = 0; i < dataset->spec->input_count && dataset->cardinality != TR_UNKNOWN_CARDINALITY; i++) {
     int64_t length = tr_dataset_input(dataset, i)->cardinality;
     if (dataset->cardinality == TR_INFINITE || (length != TR_INFINITE && length < dataset->cardinality))
       dataset->cardinality = length;
@@ -221,7 +221,7 @@ static tr_next_t join_parts(zipper_t *zipper) {
 static tr_status_t open_zipper(tr_iterator_t *iterator) {
   enum { MAX_OPENED_AT_ONCE = 4096 };
   zipper_t *zipper = (zipper_t *)iterator;
-  int32_t count = iterator->dataset->recipe->input_count;
+  int32_t count = iterator->dataset->spec->input_count;
   if (!(zipper->inputs = tr_alloc_array((size_t)count, sizeof(tr_iterator_t *)))) return tr_out_of_memory();
   for (int32_t i = 0; i < count && iterator->dataset->iterator_count <= MAX_OPENED_AT_ONCE; i++)
     TR_TRY(tr_iterator_open_input(iterator, &zipper->inputs[i], i));
@@ -231,7 +231,7 @@ static tr_status_t open_zipper(tr_iterator_t *iterator) {
 // The other inputs move on after one has failed, so that they stay in step.
 static tr_next_t next_zipped(tr_iterator_t *iterator) {
   zipper_t *zipper = (zipper_t *)iterator;
-  int32_t count = iterator->dataset->recipe->input_count;
+  int32_t count = iterator->dataset->spec->input_count;
   for (; iterator->position < count; iterator->position++) {
     int32_t i = (int32_t)iterator->position;
     tr_next_t next = tr_iterator_pull_from(iterator, &zipper->inputs[i], i);
@@ -245,7 +245,7 @@ static tr_next_t next_zipped(tr_iterator_t *iterator) {
 
 static void destroy_zipper(tr_iterator_t *iterator) {
   zipper_t *zipper = (zipper_t *)iterator;
-  for (int32_t i = 0; zipper->inputs && i < iterator->dataset->recipe->input_count; i++)
+  for (int32_t i = 0; zipper->inputs && i < iterator->dataset->spec->input_count; i++)
     tr_iterator_destroy(zipper->inputs[i]);
   tr_free(zipper->inputs);
   tr_element_list_clear(&zipper->parts);

@@ -56,7 +56,7 @@ static tr_status_t seed_pass(const tr_iterator_t *iterator, tr_philox_t *out_phi
   const tr_dataset_t *dataset = iterator->dataset;
   seeds_t *seeds = (seeds_t *)dataset->shared;
   *out_philox = seeds->origin;
-  if (!dataset->recipe->flag) return TR_OK;
+  if (!dataset->spec->flag) return TR_OK;
   bool is_seeded = dataset->settings[SEED] || dataset->settings[SEED2];
   bool is_by_place = is_seeded && !tr_dataset_arguments(dataset, "seed_generator").count;
   tr_lock(&seeds->mutex);
@@ -181,7 +181,7 @@ static const tr_dataset_kind_t shuffle = {.flag_attr = "reshuffle_each_iteration
 // Without a limit on its buffer, a shuffle would read passes that are not yet needed.
 bool tr_shuffle_take_over_repeating(tr_iterator_t *iterator, int64_t count) {
   const tr_dataset_t *dataset = iterator->dataset;
-  if (dataset->recipe->kind != &shuffle || !dataset->recipe->flag || dataset->settings[BUFFER_SIZE] == INT64_MAX)
+  if (dataset->spec->kind != &shuffle || !dataset->spec->flag || dataset->settings[BUFFER_SIZE] == INT64_MAX)
     return false;
   ((shuffler_t *)iterator)->pass_count = count;
   return true;

@@ -53,8 +53,8 @@ enum { START, STOP, STEP, LENGTH };
 static tr_status_t prepare_range(tr_dataset_t *dataset) {
   const int64_t *settings = dataset->settings;
   TR_REQUIRE(settings[STEP] != 0, "step must not be zero");
-  TR_REQUIRE(tr_dtype_in(dataset->recipe->components->dtypes[0], TR_NUMBERS | TR_DTYPE_BIT(TR_BOOL)),
-             "a range cannot be of %s", tr_dtype_name(dataset->recipe->components->dtypes[0]));
+  TR_REQUIRE(tr_dtype_in(dataset->spec->components->dtypes[0], TR_NUMBERS | TR_DTYPE_BIT(TR_BOOL)),
+             "a range cannot be of %s", tr_dtype_name(dataset->spec->components->dtypes[0]));
   bool rises = settings[STEP] > 0;
   int64_t low = settings[rises ? START : STOP];
   int64_t high = settings[rises ? STOP : START];
@@ -70,7 +70,7 @@ static tr_next_t next_in_range(tr_iterator_t *iterator) {
   const tr_dataset_t *dataset = iterator->dataset;
   if (iterator->position == dataset->settings[LENGTH]) return TR_END;
   int64_t value = dataset->settings[START] + iterator->position++ * dataset->settings[STEP];
-  tr_tensor_t scalar = {.dtype = dataset->recipe->components->dtypes[0], .count = 1};
+  tr_tensor_t scalar = {.dtype = dataset->spec->components->dtypes[0], .count = 1};
   tr_convert(tr_iterator_device(iterator)->isa, scalar.dtype, scalar.inline_bytes, TR_INT64, &value, 1);
   return tr_next_sharing(&scalar, 1);
 }

@@ -25,7 +25,7 @@ static tr_status_t check_listing(const tr_call_t *call, int tensor_count) {
 static tr_status_t count_saves(const tr_call_t *call, uint64_t more, uint64_t *out_count) {
   tr_resources_t *of_step;
   TR_TRY(tr_context_step_resources(call->context, &of_step));
-  return tr_counters_add(tr_resources_counters(of_step), tr_str_hash(tr_str("saves")), more, out_count);
+  return tr_counter_table_add(tr_resources_counters(of_step), tr_str_hash(tr_str("saves")), more, out_count);
 }
 
 static tr_status_t save(tr_call_t *call) {

@@ -28,7 +28,7 @@ const tr_class_t tr_reader_class = {"reader", destroy_reader};
 tr_io_reader_t *tr_reader_create(const tr_reader_options_t *options) {
   tr_io_reader_t *reader = TR_NEW(tr_io_reader_t);
   if (!reader) return NULL;
-  tr_waitable_init(&reader->monitor, &tr_reader_class);
+  tr_waitable_init(&reader->waitable, &tr_reader_class);
   reader->options = *options;
   return reader;
 }

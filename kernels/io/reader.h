@@ -21,8 +21,8 @@ typedef struct {
 
 // Calls take turns, since one may have to wait for the queue or the disk in the middle of its work.
 typedef struct {
-  tr_waitable_t monitor;
-  bool is_taken;  // Guarded by the monitor. The rest belongs to the call that has the turn.
+  tr_waitable_t waitable;
+  bool is_taken;  // Guarded by the waitable. The rest belongs to the call that has the turn.
   tr_reader_options_t options;
   atomic_int_fast64_t record_count;  // These two may be read out of turn.
   atomic_int_fast64_t finished_count;

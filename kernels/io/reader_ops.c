@@ -61,84 +61,84 @@ static tr_status_t count_progress(tr_call_t *call) {
 
 // A call that waits for its turn at a reader, and then acts on a blocking stream.
 typedef struct {
-  tr_waiting_op_t request;
+  tr_waiting_op_t op;
   tr_io_reader_t *reader;
   tr_work_t work;
   tr_dequeue_t dequeue;
-} turn_t;
+} reader_call_t;
 
 typedef struct {
   tr_status_t (*act)(tr_call_t *call, tr_io_reader_t *reader);
   bool needs_work;  // Then `act` sets no output if the work turns out to have no more records, and is called again.
 } action_t;
 
-static void end_turn(turn_t *turn, tr_status_t status) {
-  tr_io_reader_t *reader = turn->reader;
-  tr_lock(&reader->monitor.mutex);
+static void release_reader(reader_call_t *reader_call, tr_status_t status) {
+  tr_io_reader_t *reader = reader_call->reader;
+  tr_lock(&reader->waitable.mutex);
   reader->is_taken = false;
-  tr_waitable_wake_and_unlock(&reader->monitor);
-  tr_release(&reader->monitor.object);
-  turn->request.call->done(turn->request.call, status);
+  tr_waitable_wake_and_unlock(&reader->waitable);
+  tr_release(&reader->waitable.object);
+  reader_call->op.call->done(reader_call->op.call, status);
 }
 
-static void go_on(turn_t *turn) {
-  tr_streams_submit(turn->request.call->context->device->env->blocking_streams, &turn->work);
+static void go_on(reader_call_t *reader_call) {
+  tr_streams_submit(reader_call->op.call->context->device->env->blocking_streams, &reader_call->work);
 }
 
-static void on_dequeued(tr_waiting_op_t *request, tr_status_t status) {
-  turn_t *turn = TR_CONTAINER_OF(request, turn_t, dequeue.request);
+static void on_dequeued(tr_waiting_op_t *op, tr_status_t status) {
+  reader_call_t *reader_call = TR_CONTAINER_OF(op, reader_call_t, dequeue.op);
   if (!status) {
-    tr_tensor_t *work = &turn->reader->work;
-    tr_tuple_unpack(turn->dequeue.taken, work);
+    tr_tensor_t *work = &reader_call->reader->work;
+    tr_tuple_unpack(reader_call->dequeue.taken, work);
     if (work->count != 1)
       status = tr_invalid("a reader needs one string at a time, not %s", TR_TENSOR_SHAPE_TEXT(work));
     if (status) tr_tensor_release(work);
   }
   if (status) {
-    end_turn(turn, status);
+    release_reader(reader_call, status);
   } else {
-    go_on(turn);
+    go_on(reader_call);
   }
 }
 
 static void take_turn(tr_work_t *work) {
-  turn_t *turn = TR_CONTAINER_OF(work, turn_t, work);
-  tr_call_t *call = turn->request.call;
+  reader_call_t *reader_call = TR_CONTAINER_OF(work, reader_call_t, work);
+  tr_call_t *call = reader_call->op.call;
   const action_t *action = call->def->data;
-  tr_status_t status = action->act(call, turn->reader);
+  tr_status_t status = action->act(call, reader_call->reader);
   if (!status && action->needs_work && !tr_tensor_is_set(&call->outputs[0])) {
-    tr_queue_dequeue(call, 1, TR_STRING, &turn->dequeue, on_dequeued);
+    tr_queue_dequeue(call, 1, TR_STRING, &reader_call->dequeue, on_dequeued);
   } else {
-    end_turn(turn, status);
+    release_reader(reader_call, status);
   }
 }
 
-static tr_attempt_result_t claim_turn(tr_waiting_op_t *request) {
-  tr_io_reader_t *reader = (tr_io_reader_t *)request->monitor;
+static tr_attempt_result_t claim_turn(tr_waiting_op_t *op) {
+  tr_io_reader_t *reader = (tr_io_reader_t *)op->waitable;
   if (reader->is_taken) return TR_BLOCKED;
   reader->is_taken = true;
-  ((turn_t *)request)->reader = (tr_io_reader_t *)tr_retain(&reader->monitor.object);
-  return tr_waiting_op_finish(request, TR_OK);
+  ((reader_call_t *)op)->reader = (tr_io_reader_t *)tr_retain(&reader->waitable.object);
+  return tr_waiting_op_finish(op, TR_OK);
 }
 
-static void on_claimed(tr_waiting_op_t *request, tr_status_t status) {
+static void on_claimed(tr_waiting_op_t *op, tr_status_t status) {
   if (status) {
-    request->call->done(request->call, status);
+    op->call->done(op->call, status);
   } else {
-    go_on((turn_t *)request);
+    go_on((reader_call_t *)op);
   }
 }
 
-static void start_turn(tr_call_t *call) {
+static void start_reader_call(tr_call_t *call) {
   static const tr_waiting_op_kind_t kind = {.attempt = claim_turn};
-  turn_t *turn = call->scratch;
-  *turn = (turn_t){.request = {.kind = &kind, .call = call, .line = TR_CONSUMERS, .done = on_claimed},
-                   .work.run = take_turn};
-  tr_status_t status = tr_call_find_resource(call, 0, &tr_reader_class, &turn->request.monitor);
+  reader_call_t *reader_call = call->scratch;
+  *reader_call = (reader_call_t){.op = {.kind = &kind, .call = call, .wait_list = TR_CONSUMERS, .done = on_claimed},
+                                 .work.run = take_turn};
+  tr_status_t status = tr_call_find_resource(call, 0, &tr_reader_class, &reader_call->op.waitable);
   if (status) {
     call->done(call, status);
   } else {
-    tr_waiting_op_submit(&turn->request);
+    tr_waiting_op_submit(&reader_call->op);
   }
 }
 
@@ -199,7 +199,8 @@ static tr_status_t restore_state(tr_call_t *call, tr_io_reader_t *reader) {
 #define READER(kind)                                                                                  \
   &(const tr_reader_kind_t){kind}, .state_size = sizeof(reader_node_t), .create = create_reader_node, \
                                    .destroy = tr_resource_name_deinit, .compute = publish_reader
-#define TURN(act, needs_work) &(const action_t){act, needs_work}, .start = start_turn, .scratch_size = sizeof(turn_t)
+#define READER_CALL(act, needs_work) \
+  &(const action_t){act, needs_work}, .start = start_reader_call, .scratch_size = sizeof(reader_call_t)
 #define COUNTER(counts_records) &(const bool){counts_records}, .compute = count_progress
 
 const tr_kernel_def_t tr_reader_kernels[] = {
@@ -221,21 +222,21 @@ const tr_kernel_def_t tr_reader_kernels[] = {
      READER(TR_FIXED_LENGTH_READER)},
 
     {"ReaderRead(reader_handle: ref string, queue_handle: ref string) -> (key: string, value: string)",
-     TURN(read_records, true)},
+     READER_CALL(read_records, true)},
     {"stateful ReaderReadV2(reader_handle: resource, queue_handle: resource) -> (key: string, value: string)",
-     TURN(read_records, true)},
+     READER_CALL(read_records, true)},
     {"ReaderReadUpTo(reader_handle: ref string, queue_handle: ref string, num_records: int64)"
      " -> (keys: string, values: string)",
-     TURN(read_records, true)},
+     READER_CALL(read_records, true)},
     {"stateful ReaderReadUpToV2(reader_handle: resource, queue_handle: resource, num_records: int64)"
      " -> (keys: string, values: string)",
-     TURN(read_records, true)},
-    {"ReaderReset(reader_handle: ref string) -> ()", TURN(reset, false)},
-    {"stateful ReaderResetV2(reader_handle: resource) -> ()", TURN(reset, false)},
-    {"ReaderSerializeState(reader_handle: ref string) -> (state: string)", TURN(save_state, false)},
-    {"stateful ReaderSerializeStateV2(reader_handle: resource) -> (state: string)", TURN(save_state, false)},
-    {"ReaderRestoreState(reader_handle: ref string, state: string) -> ()", TURN(restore_state, false)},
-    {"stateful ReaderRestoreStateV2(reader_handle: resource, state: string) -> ()", TURN(restore_state, false)},
+     READER_CALL(read_records, true)},
+    {"ReaderReset(reader_handle: ref string) -> ()", READER_CALL(reset, false)},
+    {"stateful ReaderResetV2(reader_handle: resource) -> ()", READER_CALL(reset, false)},
+    {"ReaderSerializeState(reader_handle: ref string) -> (state: string)", READER_CALL(save_state, false)},
+    {"stateful ReaderSerializeStateV2(reader_handle: resource) -> (state: string)", READER_CALL(save_state, false)},
+    {"ReaderRestoreState(reader_handle: ref string, state: string) -> ()", READER_CALL(restore_state, false)},
+    {"stateful ReaderRestoreStateV2(reader_handle: resource, state: string) -> ()", READER_CALL(restore_state, false)},
     {"ReaderNumRecordsProduced(reader_handle: ref string) -> (records_produced: int64)", COUNTER(true)},
     {"stateful ReaderNumRecordsProducedV2(reader_handle: resource) -> (records_produced: int64)", COUNTER(true)},
     {"ReaderNumWorkUnitsCompleted(reader_handle: ref string) -> (units_completed: int64)", COUNTER(false)},

@@ -14,7 +14,7 @@ typedef struct {
   bool is_lower;
   bool is_full;  // The orthogonal factors are square.
   bool omits_vectors;
-  void *matrix;  // A copy, which may be spoiled.
+  void *matrix;  // A copy, which may be overwritten.
   const void *right_side;
   void *outputs[TR_MAX_FACTORS];  // Those of the op, all in the matrix's dtype. They start as zeros.
   void *scratch;                  // As large as Svd's last output, and at least as one row.

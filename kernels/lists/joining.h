@@ -4,7 +4,7 @@
 #include "kernels/common/batch.h"
 
 // Stacks `items`, or those that `indices` picks unless it is NULL, into the first output. The indices have been
-// checked. `shape` is what is known of the elements' shape; the elements that are set must settle the rest.
+// checked. `shape` is what is known of the elements' shape; the elements that are set must determine the rest.
 tr_status_t tr_stack_elements(tr_call_t *call, tr_dtype_t dtype, tr_dims_t *shape, const tr_tensor_t *items,
                               int64_t count, const tr_tensor_t *indices);
 

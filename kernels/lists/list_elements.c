@@ -93,7 +93,7 @@ static tr_status_t set_item(tr_call_t *call) {
   return tr_list_put(call, list, index, &call->inputs[2]);
 }
 
-// What stands for an element that is not set. If `may_infer`, the elements that are set help to settle its shape.
+// What stands for an element that is not set. If `may_infer`, the elements that are set help to determine its shape.
 static tr_status_t make_zeros(const tr_call_t *call, const tr_variant_t *list, bool may_infer, tr_tensor_t *out_zeros) {
   tr_dims_t shape;
   TR_TRY(tr_list_merged_shape(list, &call->inputs[call->input_count - 1], &shape));

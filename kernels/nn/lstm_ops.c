@@ -200,7 +200,7 @@ static tr_status_t compute_lstm(tr_call_t *call) {
 
 // For the gradients, each output is that of the input of the same number. Those of the previous state and hidden
 // values come in holding what later steps passed back.
-static void retreat_row(const lstm_t *lstm, int64_t step, int64_t example) {
+static void backprop_row(const lstm_t *lstm, int64_t step, int64_t example) {
   int64_t cells = lstm->cells;
   row_t row = row_of(lstm, &lstm->inputs[RESULTS], step, example);
   float *const *results = row.results;
@@ -234,7 +234,7 @@ static void retreat_row(const lstm_t *lstm, int64_t step, int64_t example) {
   for (int64_t i = 0; i < GATE_COUNT * cells; i++) bias[i] += row.input_gate[i];
 }
 
-static tr_status_t retreat_through_weights(const lstm_t *lstm, int64_t step) {
+static tr_status_t backprop_through_weights(const lstm_t *lstm, int64_t step) {
   int64_t width = GATE_COUNT * lstm->cells;
   tr_matrix_t gates = {floats(&lstm->gates, 0), width, false};
   for (int is_hidden = 0; is_hidden < 2; is_hidden++) {
@@ -258,8 +258,8 @@ static tr_status_t compute_lstm_gradient(tr_call_t *call) {
   bool is_sequence = lstm.op->variant.is_sequence;
   for (int i = 0; i < RESULTS; i++) TR_TRY(create_zeros(&lstm, i, tr_tensor_shape(&lstm.inputs[i])));
   for (int64_t step = lstm.steps - 1; step >= 0; step--) {
-    for (int64_t i = 0; i < lstm.batch; i++) retreat_row(&lstm, step, i);
-    if (is_sequence) TR_TRY(retreat_through_weights(&lstm, step));
+    for (int64_t i = 0; i < lstm.batch; i++) backprop_row(&lstm, step, i);
+    if (is_sequence) TR_TRY(backprop_through_weights(&lstm, step));
   }
   const tr_tensor_t *of_cell[] = {&lstm.outputs[PREVIOUS_STATE], &lstm.gates, &lstm.outputs[INPUT_PEEPHOLE],
                                   &lstm.outputs[FORGET_PEEPHOLE], &lstm.outputs[OUTPUT_PEEPHOLE]};

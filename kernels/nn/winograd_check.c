@@ -83,29 +83,29 @@ typedef struct {
   float least;
   uint64_t is_counted;
   int counts[TR_WINOGRAD_MAX_SIDE * TR_WINOGRAD_MAX_SIDE];
-} census_t;
+} pixel_counts_t;
 
-static void init_census(const tr_winograd_check_t *check, const tr_winograd_tile_t *tile, float least,
-                        census_t *census) {
-  census->check = check;
-  census->tile = tile;
-  census->least = TR_MAX(least, FLT_MIN);
-  census->is_counted = 0;
+static void init_pixel_counts(const tr_winograd_check_t *check, const tr_winograd_tile_t *tile, float least,
+                              pixel_counts_t *pixel_counts) {
+  pixel_counts->check = check;
+  pixel_counts->tile = tile;
+  pixel_counts->least = TR_MAX(least, FLT_MIN);
+  pixel_counts->is_counted = 0;
 }
 
-TR_ALWAYS_INLINE int count_in_pixel(census_t *census, int pixel) {
-  const tr_winograd_check_t *check = census->check;
-  if (!(census->is_counted >> pixel & 1)) {
-    census->is_counted |= 1ULL << pixel;
-    census->counts[pixel] = check->loops->count_at_least(census->tile->pixels[pixel], check->largest_weights,
-                                                         check->channels, census->least);
+TR_ALWAYS_INLINE int count_in_pixel(pixel_counts_t *pixel_counts, int pixel) {
+  const tr_winograd_check_t *check = pixel_counts->check;
+  if (!(pixel_counts->is_counted >> pixel & 1)) {
+    pixel_counts->is_counted |= 1ULL << pixel;
+    pixel_counts->counts[pixel] = check->loops->count_at_least(
+        pixel_counts->tile->pixels[pixel], check->largest_weights, check->channels, pixel_counts->least);
   }
-  return census->counts[pixel];
+  return pixel_counts->counts[pixel];
 }
 
-static bool window_has(census_t *census, int output, unsigned taps, int wanted) {
+static bool window_has(pixel_counts_t *pixel_counts, int output, unsigned taps, int wanted) {
   for (int tap = 0; tap < TAPS && wanted > 0; tap++) {
-    if (taps >> tap & 1) wanted -= count_in_pixel(census, tr_winograd_tap_pixel(census->tile, output, tap));
+    if (taps >> tap & 1) wanted -= count_in_pixel(pixel_counts, tr_winograd_tap_pixel(pixel_counts->tile, output, tap));
   }
   return wanted <= 0;
 }
@@ -114,10 +114,10 @@ static bool window_has(census_t *census, int output, unsigned taps, int wanted) 
 tr_winograd_verdict_t tr_winograd_check_tile(const tr_winograd_check_t *check, const tr_winograd_tile_t *tile) {
   tr_winograd_verdict_t verdict = {0};
   if (tile->largest_input == 0) return verdict;
-  census_t large;
-  census_t nonzero;
-  init_census(check, tile, tile->largest_input / MAX_RATIO, &large);
-  init_census(check, tile, 0, &nonzero);
+  pixel_counts_t large;
+  pixel_counts_t nonzero;
+  init_pixel_counts(check, tile, tile->largest_input / MAX_RATIO, &large);
+  init_pixel_counts(check, tile, 0, &nonzero);
   int side = tile->side;
   int half = side / 2 - 1;
   for (int top = 0; top < tile->rows; top += half) {

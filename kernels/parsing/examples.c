@@ -1,11 +1,11 @@
 #include "kernels/common/arguments.h"
-#include "kernels/parsing/survey.h"
+#include "kernels/parsing/parser.h"
 
 enum { MAX_BLOCK_SIZE = 64, WANTED_BLOCKS = 16, NANOS_PER_FEATURE = 30 };
 
 typedef struct {
-  const tr_survey_t *survey;
-  tr_status_t (*visit)(const tr_survey_t *survey, int64_t example, tr_tally_t *tallies);
+  const tr_example_parser_t *parser;
+  tr_status_t (*visit)(const tr_example_parser_t *parser, int64_t example, tr_feature_counts_t *counts);
   tr_mutex_t mutex;  // Guards the rest.
   tr_status_t status;
   int64_t failed_example;  // The first one, so that the error does not depend on the threads.
@@ -24,10 +24,10 @@ static void record_failure(pass_t *pass, int64_t example, tr_status_t status) {
 
 static void visit_blocks(void *context, int64_t begin, int64_t end) {
   pass_t *pass = context;
-  const tr_survey_t *survey = pass->survey;
-  int64_t last = TR_MIN(end * survey->block_size, survey->examples->messages->count);
-  for (int64_t example = begin * survey->block_size; example < last; example++) {
-    tr_status_t status = pass->visit(survey, example, tr_survey_tallies(survey, example / survey->block_size));
+  const tr_example_parser_t *parser = pass->parser;
+  int64_t last = TR_MIN(end * parser->block_size, parser->examples->messages->count);
+  for (int64_t example = begin * parser->block_size; example < last; example++) {
+    tr_status_t status = pass->visit(parser, example, tr_parser_counts(parser, example / parser->block_size));
     if (status) {
       record_failure(pass, example, status);
       return;
@@ -36,11 +36,11 @@ static void visit_blocks(void *context, int64_t begin, int64_t end) {
 }
 
 static tr_status_t run_pass(pass_t pass) {
-  const tr_survey_t *survey = pass.survey;
-  const tr_examples_t *examples = survey->examples;
-  double first_size = survey->block_count ? (double)tr_tensor_string(examples->messages, 0).size : 0;
+  const tr_example_parser_t *parser = pass.parser;
+  const tr_examples_t *examples = parser->examples;
+  double first_size = parser->block_count ? (double)tr_tensor_string(examples->messages, 0).size : 0;
   double example_nanos = NANOS_PER_FEATURE * examples->feature_count + first_size / 4;
-  tr_call_shard(survey->call, survey->block_count, (double)survey->block_size * example_nanos, visit_blocks, &pass);
+  tr_call_shard(parser->call, parser->block_count, (double)parser->block_size * example_nanos, visit_blocks, &pass);
   if (pass.status && examples->names && examples->names->count) {
     return tr_status_annotate(pass.status, "example '%s'", tr_tensor_string(examples->names, pass.failed_example).data);
   }
@@ -48,16 +48,16 @@ static tr_status_t run_pass(pass_t pass) {
 }
 
 // Gives each block the place where its values start, and the block after the last one the totals.
-static void sum_tallies(const tr_survey_t *survey) {
-  tr_tally_t *totals = tr_survey_tallies(survey, survey->block_count);
-  for (int64_t block = 0; block < survey->block_count; block++) {
-    tr_tally_t *tallies = tr_survey_tallies(survey, block);
-    for (int i = 0; i < survey->examples->feature_count; i++) {
-      tr_tally_t before = totals[i];
-      totals[i] = (tr_tally_t){before.values + tallies[i].values, before.steps + tallies[i].steps,
-                               TR_MAX(before.most_values, tallies[i].most_values),
-                               TR_MAX(before.most_steps, tallies[i].most_steps)};
-      tallies[i] = before;
+static void sum_counts(const tr_example_parser_t *parser) {
+  tr_feature_counts_t *totals = tr_parser_counts(parser, parser->block_count);
+  for (int64_t block = 0; block < parser->block_count; block++) {
+    tr_feature_counts_t *counts = tr_parser_counts(parser, block);
+    for (int i = 0; i < parser->examples->feature_count; i++) {
+      tr_feature_counts_t before = totals[i];
+      totals[i] = (tr_feature_counts_t){before.values + counts[i].values, before.steps + counts[i].steps,
+                                        TR_MAX(before.most_values, counts[i].most_values),
+                                        TR_MAX(before.most_steps, counts[i].most_steps)};
+      counts[i] = before;
     }
   }
 }
@@ -72,24 +72,24 @@ static tr_status_t check_dense(const tr_feature_t *feature, int64_t *out_element
 }
 
 typedef struct {
-  tr_survey_t survey;
+  tr_example_parser_t parser;
   tr_arena_t arena;
 } setup_t;
 
 static void deinit_setup(setup_t *setup) { tr_arena_deinit(&setup->arena); }
 
 static tr_status_t index_features(void *context) {
-  tr_survey_t *survey = &((setup_t *)context)->survey;
+  tr_example_parser_t *parser = &((setup_t *)context)->parser;
   tr_arena_t *arena = &((setup_t *)context)->arena;
-  int count = survey->examples->feature_count;
-  survey->next_with_key = TR_ARENA_NEW(arena, int32_t, count);
-  survey->element_counts = TR_ARENA_NEW(arena, int64_t, count);
+  int count = parser->examples->feature_count;
+  parser->next_with_key = TR_ARENA_NEW(arena, int32_t, count);
+  parser->element_counts = TR_ARENA_NEW(arena, int64_t, count);
   for (int i = 0; i < count; i++) {
-    const tr_feature_t *feature = &survey->examples->features[i];
-    int32_t first = tr_index_add(&survey->by_key[feature->is_list], arena, feature->key, i);
-    survey->next_with_key[i] = first == i ? -1 : survey->next_with_key[first];
-    if (first != i) survey->next_with_key[first] = i;
-    tr_status_t status = feature->layout == TR_DENSE_FEATURE ? check_dense(feature, &survey->element_counts[i]) : TR_OK;
+    const tr_feature_t *feature = &parser->examples->features[i];
+    int32_t first = tr_index_add(&parser->by_key[feature->is_list], arena, feature->key, i);
+    parser->next_with_key[i] = first == i ? -1 : parser->next_with_key[first];
+    if (first != i) parser->next_with_key[first] = i;
+    tr_status_t status = feature->layout == TR_DENSE_FEATURE ? check_dense(feature, &parser->element_counts[i]) : TR_OK;
     if (status) return tr_status_annotate(status, "feature '%.*s'", TR_STR_ARGS(feature->key));
   }
   return TR_OK;
@@ -101,26 +101,26 @@ tr_status_t tr_examples_parse(const tr_call_t *call, const tr_examples_t *exampl
   if (examples->names && examples->names->count) {
     TR_TRY(tr_check_shape(examples->names, "the names", tr_tensor_shape(messages)));
   }
-  TR_CLEANUP(deinit_setup) setup_t setup = {.survey = {.call = call, .examples = examples}};
-  tr_survey_t *survey = &setup.survey;
+  TR_CLEANUP(deinit_setup) setup_t setup = {.parser = {.call = call, .examples = examples}};
+  tr_example_parser_t *parser = &setup.parser;
   TR_TRY(tr_arena_guard(&setup.arena, index_features, &setup));
-  survey->block_size = TR_MIN(messages->count / WANTED_BLOCKS + 1, MAX_BLOCK_SIZE);
-  survey->block_count = (messages->count + survey->block_size - 1) / survey->block_size;
+  parser->block_size = TR_MIN(messages->count / WANTED_BLOCKS + 1, MAX_BLOCK_SIZE);
+  parser->block_count = (messages->count + parser->block_size - 1) / parser->block_size;
 
-  TR_AUTO_TENSOR cells = {0};
+  TR_AUTO_TENSOR spans = {0};
   TR_TRY(tr_tensor_create(tr_call_memory(call), TR_UINT8,
-                          TR_SHAPE(messages->count, examples->feature_count, sizeof(tr_feature_span_t)), &cells));
-  survey->cells = tr_tensor_data(&cells);
-  TR_AUTO_TENSOR tallies = {0};
+                          TR_SHAPE(messages->count, examples->feature_count, sizeof(tr_feature_span_t)), &spans));
+  parser->spans = tr_tensor_data(&spans);
+  TR_AUTO_TENSOR counts = {0};
   TR_TRY(tr_tensor_create_zeros(tr_call_memory(call), TR_UINT8,
-                                TR_SHAPE(survey->block_count + 1, examples->feature_count, sizeof(tr_tally_t)),
-                                &tallies));
-  survey->tallies = tr_tensor_data(&tallies);
+                                TR_SHAPE(parser->block_count + 1, examples->feature_count, sizeof(tr_feature_counts_t)),
+                                &counts));
+  parser->counts = tr_tensor_data(&counts);
 
-  TR_TRY(run_pass((pass_t){.survey = survey, .visit = tr_survey_example}));
-  sum_tallies(survey);
+  TR_TRY(run_pass((pass_t){.parser = parser, .visit = tr_count_example}));
+  sum_counts(parser);
   for (int i = 0; i < examples->feature_count; i++) {
-    TR_TRY(tr_make_feature_outputs(survey, &examples->features[i], &tr_survey_tallies(survey, survey->block_count)[i]));
+    TR_TRY(tr_make_feature_outputs(parser, &examples->features[i], &tr_parser_counts(parser, parser->block_count)[i]));
   }
-  return run_pass((pass_t){.survey = survey, .visit = tr_fill_example});
+  return run_pass((pass_t){.parser = parser, .visit = tr_fill_example});
 }

@@ -1,9 +1,9 @@
 #include "kernels/parsing/feature.h"
-#include "kernels/parsing/survey.h"
+#include "kernels/parsing/parser.h"
 
 static void append_dim(tr_dims_t *shape, int64_t size) { shape->dims[shape->rank++] = size; }
 
-static tr_status_t make_dense(tr_memory_t *memory, const tr_feature_t *feature, const tr_tally_t *total,
+static tr_status_t make_dense(tr_memory_t *memory, const tr_feature_t *feature, const tr_feature_counts_t *total,
                               tr_dims_t *shape) {
   if (feature->out_lengths) TR_TRY(tr_tensor_create(memory, TR_INT64, tr_dims_shape(shape), feature->out_lengths));
   int64_t row_size = tr_shape_product(feature->shape, 0, feature->shape.rank);
@@ -14,7 +14,7 @@ static tr_status_t make_dense(tr_memory_t *memory, const tr_feature_t *feature, 
                                                                         feature->out_values);
 }
 
-static tr_status_t make_sparse(tr_memory_t *memory, const tr_feature_t *feature, const tr_tally_t *total,
+static tr_status_t make_sparse(tr_memory_t *memory, const tr_feature_t *feature, const tr_feature_counts_t *total,
                                tr_dims_t *shape) {
   if (feature->is_list) append_dim(shape, total->most_steps);
   append_dim(shape, total->most_values);
@@ -29,9 +29,10 @@ static tr_status_t make_splits(tr_memory_t *memory, tr_dtype_t dtype, int64_t ro
   return tr_tensor_create_zeros(memory, dtype, TR_SHAPE(row_count + 1), out_splits);
 }
 
-tr_status_t tr_make_feature_outputs(const tr_survey_t *survey, const tr_feature_t *feature, const tr_tally_t *total) {
-  tr_memory_t *memory = tr_call_memory(survey->call);
-  const tr_tensor_t *messages = survey->examples->messages;
+tr_status_t tr_make_feature_outputs(const tr_example_parser_t *parser, const tr_feature_t *feature,
+                                    const tr_feature_counts_t *total) {
+  tr_memory_t *memory = tr_call_memory(parser->call);
+  const tr_tensor_t *messages = parser->examples->messages;
   tr_dims_t shape;
   tr_dims_set(&shape, tr_tensor_shape(messages));
   if (feature->layout == TR_DENSE_FEATURE) return make_dense(memory, feature, total, &shape);
@@ -40,7 +41,7 @@ tr_status_t tr_make_feature_outputs(const tr_survey_t *survey, const tr_feature_
   tr_dtype_t dtype = feature->splits_dtype;
   if (feature->is_list) TR_TRY(make_splits(memory, dtype, total->steps, total->values, feature->out_step_splits));
   if (messages->rank == 0) {  // There is no batch to split. These shapes are TensorFlow's.
-    return tr_tensor_create_zeros(memory, dtype, survey->examples->are_sequences ? TR_SCALAR : TR_SHAPE(0),
+    return tr_tensor_create_zeros(memory, dtype, parser->examples->are_sequences ? TR_SCALAR : TR_SHAPE(0),
                                   feature->out_splits);
   }
   return make_splits(memory, dtype, messages->count, feature->is_list ? total->steps : total->values,
@@ -53,9 +54,9 @@ static void end_row(const tr_feature_t *feature, int64_t example, int64_t end) {
 
 // Adds the values of an example, or of one of its steps, to a sparse or ragged feature.
 TR_ALWAYS_INLINE tr_status_t add_values(const tr_feature_t *feature, const tr_values_t *values, int64_t example,
-                                        int64_t step, tr_tally_t *tally) {
-  int64_t first = tally->values;
-  tally->values += values->count;
+                                        int64_t step, tr_feature_counts_t *counts) {
+  int64_t first = counts->values;
+  counts->values += values->count;
   if (feature->layout == TR_SPARSE_FEATURE) {
     int64_t rank = feature->out_shape->count;
     bool has_batch = rank > 1 + feature->is_list;
@@ -66,41 +67,41 @@ TR_ALWAYS_INLINE tr_status_t add_values(const tr_feature_t *feature, const tr_va
       *index++ = i;
     }
   } else if (feature->is_list) {
-    tr_tensor_set_index(feature->out_step_splits, ++tally->steps, tally->values);
+    tr_tensor_set_index(feature->out_step_splits, ++counts->steps, counts->values);
   } else {
-    end_row(feature, example, tally->values);
+    end_row(feature, example, counts->values);
   }
   return tr_list_copy(values->list, feature->out_values, first);
 }
 
 // The elements of one example in a dense output.
-static int64_t example_size(const tr_survey_t *survey, const tr_tensor_t *values) {
-  return tr_shape_product(tr_tensor_shape(values), survey->examples->messages->rank, values->rank);
+static int64_t example_size(const tr_example_parser_t *parser, const tr_tensor_t *values) {
+  return tr_shape_product(tr_tensor_shape(values), parser->examples->messages->rank, values->rank);
 }
 
-static tr_status_t fill_list(const tr_survey_t *survey, const tr_feature_t *feature, const tr_feature_span_t *cell,
-                             int64_t example, tr_tally_t *tally) {
-  tr_str_t steps = {cell->data, cell->size};
+static tr_status_t fill_list(const tr_example_parser_t *parser, const tr_feature_t *feature,
+                             const tr_feature_span_t *span, int64_t example, tr_feature_counts_t *counts) {
+  tr_str_t steps = {span->data, span->size};
   uint64_t tag;
   tr_str_t bytes;
   tr_values_t values;
   for (int64_t step = 0; tr_wire_read_field(&steps, &tag, &bytes) && tr_feature_measure(bytes, &values); step++) {
     if (feature->layout == TR_DENSE_FEATURE) {
-      int64_t first = example * example_size(survey, feature->out_values) + step * values.count;
+      int64_t first = example * example_size(parser, feature->out_values) + step * values.count;
       TR_TRY(tr_list_copy(values.list, feature->out_values, first));
     } else {
-      TR_TRY(add_values(feature, &values, example, step, tally));
+      TR_TRY(add_values(feature, &values, example, step, counts));
     }
   }
-  if (feature->out_lengths) tr_tensor_set_index(feature->out_lengths, example, cell->count);
-  if (feature->out_splits) end_row(feature, example, tally->steps);
+  if (feature->out_lengths) tr_tensor_set_index(feature->out_lengths, example, span->count);
+  if (feature->out_splits) end_row(feature, example, counts->steps);
   return TR_OK;
 }
 
-static tr_status_t fill_dense(const tr_survey_t *survey, const tr_feature_t *feature, const tr_values_t *values,
+static tr_status_t fill_dense(const tr_example_parser_t *parser, const tr_feature_t *feature, const tr_values_t *values,
                               int64_t example) {
   tr_tensor_t *output = feature->out_values;
-  int64_t size = example_size(survey, output);
+  int64_t size = example_size(parser, output);
   const void *fallback = tr_tensor_data(feature->fallback);
   if (feature->has_rows) {
     for (int64_t i = values->count; i < size; i++) {
@@ -112,17 +113,17 @@ static tr_status_t fill_dense(const tr_survey_t *survey, const tr_feature_t *fea
   return tr_list_copy(values->list, output, example * size);
 }
 
-tr_status_t tr_fill_example(const tr_survey_t *survey, int64_t example, tr_tally_t *tallies) {
-  const tr_feature_span_t *cells = tr_survey_cells(survey, example);
-  for (int i = 0; i < survey->examples->feature_count; i++) {
-    const tr_feature_t *feature = &survey->examples->features[i];
-    tr_values_t values = {feature->dtype, {cells[i].data, cells[i].size}, cells[i].count};
+tr_status_t tr_fill_example(const tr_example_parser_t *parser, int64_t example, tr_feature_counts_t *counts) {
+  const tr_feature_span_t *spans = tr_parser_spans(parser, example);
+  for (int i = 0; i < parser->examples->feature_count; i++) {
+    const tr_feature_t *feature = &parser->examples->features[i];
+    tr_values_t values = {feature->dtype, {spans[i].data, spans[i].size}, spans[i].count};
     if (feature->is_list) {
-      TR_TRY(fill_list(survey, feature, &cells[i], example, &tallies[i]));
+      TR_TRY(fill_list(parser, feature, &spans[i], example, &counts[i]));
     } else if (feature->layout == TR_DENSE_FEATURE) {
-      TR_TRY(fill_dense(survey, feature, &values, example));
+      TR_TRY(fill_dense(parser, feature, &values, example));
     } else {
-      TR_TRY(add_values(feature, &values, example, 0, &tallies[i]));
+      TR_TRY(add_values(feature, &values, example, 0, &counts[i]));
     }
   }
   return TR_OK;

@@ -9,7 +9,7 @@ enum { NUMBER_COMPONENT, KEY_COMPONENT, FIRST_VALUE_COMPONENT };
 
 typedef struct {
   tr_object_t object;
-  tr_queue_t *ready;  // Its monitor guards the rest too.
+  tr_queue_t *ready;  // Its waitable guards the rest too.
   tr_table_t incomplete;
   int64_t next_number;
   bool is_closed;
@@ -105,9 +105,9 @@ static tr_status_t insert_locked(const tr_call_t *call, barrier_t *barrier, int 
 }
 
 // Once nothing more can become ready, the queue is closed.
-static void settle_and_unlock(barrier_t *barrier) {
+static void wake_and_unlock(barrier_t *barrier) {
   barrier->ready->is_closed = barrier->is_closed && barrier->incomplete.count == 0;
-  tr_waitable_wake_and_unlock(&barrier->ready->monitor);
+  tr_waitable_wake_and_unlock(&barrier->ready->waitable);
 }
 
 static tr_status_t create_insert(const tr_setup_t *setup, void *state) {
@@ -127,9 +127,9 @@ static tr_status_t insert_many(tr_call_t *call) {
   TR_TRY(tr_components_check_value(components, component, values, keys->count));
   TR_REQUIRE(values->count > 0 || keys->count == 0, "a barrier cannot hold tensors with no elements, such as %s",
              TR_TENSOR_SHAPE_TEXT(values));
-  tr_lock(&barrier->ready->monitor.mutex);
+  tr_lock(&barrier->ready->waitable.mutex);
   tr_status_t status = insert_locked(call, barrier, component);
-  settle_and_unlock(barrier);
+  wake_and_unlock(barrier);
   return status;
 }
 
@@ -160,18 +160,18 @@ static tr_status_t limit_if_closed_locked(const barrier_t *barrier, tr_dequeue_t
   return TR_OK;
 }
 
-static tr_status_t prepare_take(tr_waiting_op_t *request) {
-  const taker_t *taker = request->call->state;
-  tr_dequeue_t *dequeue = (tr_dequeue_t *)request;
+static tr_status_t prepare_take(tr_waiting_op_t *op) {
+  const taker_t *taker = op->call->state;
+  tr_dequeue_t *dequeue = (tr_dequeue_t *)op;
   TR_AUTO_RESOURCE barrier_t *barrier = NULL;
-  TR_TRY(tr_call_find_resource(request->call, 0, &barrier_class, &barrier));
-  request->monitor = (tr_waitable_t *)tr_retain(&barrier->ready->monitor.object);
+  TR_TRY(tr_call_find_resource(op->call, 0, &barrier_class, &barrier));
+  op->waitable = (tr_waitable_t *)tr_retain(&barrier->ready->waitable.object);
   TR_TRY(tr_components_check_dtypes(barrier->ready->options.components, taker->components));
   dequeue->allows_fewer = taker->allows_fewer;
   TR_TRY(tr_dequeue_prepare_batch(dequeue));
-  tr_lock(&request->monitor->mutex);
+  tr_lock(&op->waitable->mutex);
   tr_status_t status = limit_if_closed_locked(barrier, dequeue);
-  tr_unlock(&request->monitor->mutex);
+  tr_unlock(&op->waitable->mutex);
   return status;
 }
 
@@ -179,12 +179,12 @@ static tr_status_t close_barrier(tr_call_t *call) {
   bool cancels = *(const bool *)call->state;
   TR_AUTO_RESOURCE barrier_t *barrier = NULL;
   TR_TRY(tr_call_find_resource(call, 0, &barrier_class, &barrier));
-  tr_lock(&barrier->ready->monitor.mutex);
+  tr_lock(&barrier->ready->waitable.mutex);
   bool changes_nothing = barrier->refuses_insertions || (barrier->is_closed && !cancels);
   barrier->is_closed = true;
   barrier->refuses_insertions |= cancels;
   if (cancels) drop_incomplete(barrier);
-  settle_and_unlock(barrier);
+  wake_and_unlock(barrier);
   return changes_nothing ? closed(barrier) : TR_OK;
 }
 
@@ -192,9 +192,9 @@ static tr_status_t count_elements(tr_call_t *call) {
   TR_AUTO_RESOURCE barrier_t *barrier = NULL;
   TR_TRY(tr_call_find_resource(call, 0, &barrier_class, &barrier));
   bool counts_ready = *(const bool *)call->def->data;
-  tr_lock(&barrier->ready->monitor.mutex);
+  tr_lock(&barrier->ready->waitable.mutex);
   int32_t count = counts_ready ? (int32_t)barrier->ready->tuples.count : (int32_t)barrier->incomplete.count;
-  tr_unlock(&barrier->ready->monitor.mutex);
+  tr_unlock(&barrier->ready->waitable.mutex);
   call->outputs[0] = tr_tensor_scalar(TR_INT32, &count);
   return TR_OK;
 }

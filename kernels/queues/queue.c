@@ -17,7 +17,7 @@ const tr_class_t tr_queue_class = {"queue", destroy};
 tr_queue_t *tr_queue_create(const char *name, const tr_queue_options_t *options) {
   tr_queue_t *queue = tr_alloc_array(1, sizeof *queue + strlen(name) + 1);
   if (!queue) return NULL;
-  tr_waitable_init(&queue->monitor, &tr_queue_class);
+  tr_waitable_init(&queue->waitable, &tr_queue_class);
   queue->options = *options;
   tr_components_retain(options->components);
   if (options->kind == TR_SHUFFLE_QUEUE) queue->draws.philox = tr_philox_seeded(options->seeds[0], options->seeds[1]);
@@ -45,7 +45,7 @@ static tr_tuple_t *pop(tr_queue_t *queue) {
 
 static tr_status_t take(tr_queue_t *queue, tr_dequeue_t *dequeue, int64_t count) {
   if (dequeue->is_batch) {
-    TR_TRY(tr_tuples_allocate_batch(dequeue->request.call, queue->options.components, &queue->tuples, count));
+    TR_TRY(tr_tuples_allocate_batch(dequeue->op.call, queue->options.components, &queue->tuples, count));
   }
   tr_tuple_t **end = &dequeue->taken;
   for (int64_t i = 0; i < count; i++) {
@@ -55,9 +55,9 @@ static tr_status_t take(tr_queue_t *queue, tr_dequeue_t *dequeue, int64_t count)
   return TR_OK;
 }
 
-tr_attempt_result_t tr_dequeue_attempt(tr_waiting_op_t *request) {
-  tr_dequeue_t *dequeue = (tr_dequeue_t *)request;
-  tr_queue_t *queue = (tr_queue_t *)request->monitor;
+tr_attempt_result_t tr_dequeue_attempt(tr_waiting_op_t *op) {
+  tr_dequeue_t *dequeue = (tr_dequeue_t *)op;
+  tr_queue_t *queue = (tr_queue_t *)op->waitable;
   int64_t available = TR_MAX(0, queue->tuples.count - (queue->is_closed ? 0 : queue->options.min_after_dequeue));
   if (available < dequeue->count && !queue->is_closed) {
     if (available == queue->claimed_count) return TR_BLOCKED;
@@ -65,46 +65,46 @@ tr_attempt_result_t tr_dequeue_attempt(tr_waiting_op_t *request) {
     dequeue->has_claim = true;
     return TR_ADVANCED;
   }
-  tr_dequeue_withdraw(request);
+  tr_dequeue_withdraw(op);
   if (available >= dequeue->count || (dequeue->allows_fewer && available > 0)) {
-    return tr_waiting_op_finish(request, take(queue, dequeue, TR_MIN(available, dequeue->count)));
+    return tr_waiting_op_finish(op, take(queue, dequeue, TR_MIN(available, dequeue->count)));
   }
-  return tr_waiting_op_finish(request, tr_error(TR_OUT_OF_RANGE,
-                                                "Queue '%s' is closed and has insufficient elements (requested %" PRId64
-                                                ", current size %" PRId64 ")",
-                                                queue->name, dequeue->count, available));
+  return tr_waiting_op_finish(op, tr_error(TR_OUT_OF_RANGE,
+                                           "Queue '%s' is closed and has insufficient elements (requested %" PRId64
+                                           ", current size %" PRId64 ")",
+                                           queue->name, dequeue->count, available));
 }
 
-void tr_dequeue_withdraw(tr_waiting_op_t *request) {
-  if (((tr_dequeue_t *)request)->has_claim) ((tr_queue_t *)request->monitor)->claimed_count = 0;
+void tr_dequeue_withdraw(tr_waiting_op_t *op) {
+  if (((tr_dequeue_t *)op)->has_claim) ((tr_queue_t *)op->waitable)->claimed_count = 0;
 }
 
-tr_status_t tr_dequeue_conclude(tr_waiting_op_t *request) {
-  const tr_dequeue_t *dequeue = (tr_dequeue_t *)request;
+tr_status_t tr_dequeue_conclude(tr_waiting_op_t *op) {
+  const tr_dequeue_t *dequeue = (tr_dequeue_t *)op;
   if (dequeue->is_batch) {
-    tr_tuples_fill_batch(request->call, dequeue->taken);
+    tr_tuples_fill_batch(op->call, dequeue->taken);
   } else {
-    tr_tuple_unpack(dequeue->taken, request->call->outputs);
+    tr_tuple_unpack(dequeue->taken, op->call->outputs);
   }
   return TR_OK;
 }
 
-static tr_status_t find_queue_of(const tr_call_t *call, int index, tr_dtype_t dtype, tr_waitable_t **out_monitor) {
+static tr_status_t find_queue_of(const tr_call_t *call, int index, tr_dtype_t dtype, tr_waitable_t **out_waitable) {
   TR_AUTO_RESOURCE tr_queue_t *queue = NULL;
   TR_TRY(tr_call_find_resource(call, index, &tr_queue_class, &queue));
   TR_TRY(tr_components_check_dtypes(queue->options.components, &(tr_components_t){.count = 1, .dtypes = &dtype}));
-  *out_monitor = (tr_waitable_t *)tr_retain(&queue->monitor.object);
+  *out_waitable = (tr_waitable_t *)tr_retain(&queue->waitable.object);
   return TR_OK;
 }
 
 void tr_queue_dequeue(tr_call_t *call, int index, tr_dtype_t dtype, tr_dequeue_t *dequeue,
-                      void (*done)(tr_waiting_op_t *request, tr_status_t status)) {
+                      void (*done)(tr_waiting_op_t *op, tr_status_t status)) {
   static const tr_waiting_op_kind_t kind = {.attempt = tr_dequeue_attempt};
-  *dequeue = (tr_dequeue_t){.request = {.kind = &kind, .call = call, .line = TR_CONSUMERS, .done = done}, .count = 1};
-  tr_status_t status = find_queue_of(call, index, dtype, &dequeue->request.monitor);
+  *dequeue = (tr_dequeue_t){.op = {.kind = &kind, .call = call, .wait_list = TR_CONSUMERS, .done = done}, .count = 1};
+  tr_status_t status = find_queue_of(call, index, dtype, &dequeue->op.waitable);
   if (status) {
-    done(&dequeue->request, status);
+    done(&dequeue->op, status);
   } else {
-    tr_waiting_op_submit(&dequeue->request);
+    tr_waiting_op_submit(&dequeue->op);
   }
 }

@@ -20,7 +20,7 @@ typedef struct {
 } tr_queue_options_t;
 
 typedef struct {
-  tr_waitable_t monitor;  // Guards all but `options` and `name`.
+  tr_waitable_t waitable;  // Guards all but `options` and `name`.
   tr_queue_options_t options;
   tr_tuples_t tuples;
   int64_t claimed_count;
@@ -38,9 +38,9 @@ tr_queue_t *tr_queue_create(const char *name, const tr_queue_options_t *options)
 tr_status_t tr_queue_push(tr_queue_t *queue, tr_tuple_t **tuple);
 static inline int64_t tr_queue_size(const tr_queue_t *queue) { return queue->tuples.count - queue->claimed_count; }
 
-// A request for one element, or for a batch in the outputs of its call.
+// An op for one element, or for a batch in the outputs of its call.
 typedef struct {
-  tr_waiting_op_t request;
+  tr_waiting_op_t op;
   int64_t count;
   bool is_batch;
   bool allows_fewer;  // Once the queue is closed.
@@ -49,12 +49,12 @@ typedef struct {
 } tr_dequeue_t;
 
 // The parts of a tr_waiting_op_kind_t for a tr_dequeue_t.
-tr_attempt_result_t tr_dequeue_attempt(tr_waiting_op_t *request);
-void tr_dequeue_withdraw(tr_waiting_op_t *request);
-tr_status_t tr_dequeue_conclude(tr_waiting_op_t *request);
+tr_attempt_result_t tr_dequeue_attempt(tr_waiting_op_t *op);
+void tr_dequeue_withdraw(tr_waiting_op_t *op);
+tr_status_t tr_dequeue_conclude(tr_waiting_op_t *op);
 
 // For other kernels: takes one element of the queue that input `index` names, which must have one component of
-// `dtype`. Calls `done` once, perhaps before returning, with no lock held; `request` is that of `dequeue`. On success
+// `dtype`. Calls `done` once, perhaps before returning, with no lock held; `op` is that of `dequeue`. On success
 // the caller owns `dequeue->taken`. A closed and empty queue is OUT_OF_RANGE.
 void tr_queue_dequeue(tr_call_t *call, int index, tr_dtype_t dtype, tr_dequeue_t *dequeue,
-                      void (*done)(tr_waiting_op_t *request, tr_status_t status));
+                      void (*done)(tr_waiting_op_t *op, tr_status_t status));

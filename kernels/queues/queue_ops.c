@@ -56,11 +56,11 @@ static tr_status_t open_queue(tr_call_t *call) {
   return tr_status_annotate(check_same(&queue->options, &maker->options), "shared queue '%s'", queue->name);
 }
 
-static tr_queue_t *queue_of(const tr_waiting_op_t *request) { return (tr_queue_t *)request->monitor; }
+static tr_queue_t *queue_of(const tr_waiting_op_t *op) { return (tr_queue_t *)op->waitable; }
 
-static tr_status_t join(tr_waiting_op_t *request, tr_wait_line_t line) {
-  request->line = line;
-  return tr_call_find_resource(request->call, 0, &tr_queue_class, &request->monitor);
+static tr_status_t join(tr_waiting_op_t *op, tr_wait_list_t wait_list) {
+  op->wait_list = wait_list;
+  return tr_call_find_resource(op->call, 0, &tr_queue_class, &op->waitable);
 }
 
 tr_status_t tr_queue_refuse_timeout(const tr_setup_t *setup, TR_UNUSED void *state) {
@@ -69,15 +69,15 @@ tr_status_t tr_queue_refuse_timeout(const tr_setup_t *setup, TR_UNUSED void *sta
 }
 
 typedef struct {
-  tr_waiting_op_t request;
+  tr_waiting_op_t op;
   int64_t next_row;  // -1 for a single element.
   int64_t end_row;
 } enqueue_t;
 
-static tr_status_t check_enqueue(tr_waiting_op_t *request, int64_t batch_size) {
-  const tr_call_t *call = request->call;
-  TR_TRY(join(request, batch_size ? TR_PRODUCERS : TR_UNORDERED));
-  const tr_components_t *components = queue_of(request)->options.components;
+static tr_status_t check_enqueue(tr_waiting_op_t *op, int64_t batch_size) {
+  const tr_call_t *call = op->call;
+  TR_TRY(join(op, batch_size ? TR_PRODUCERS : TR_UNORDERED));
+  const tr_components_t *components = queue_of(op)->options.components;
   TR_REQUIRE(components->count == call->input_count - 1, "elements have %d components, not %d", components->count,
              call->input_count - 1);
   for (int i = 0; i < components->count; i++) {
@@ -86,16 +86,16 @@ static tr_status_t check_enqueue(tr_waiting_op_t *request, int64_t batch_size) {
   return TR_OK;
 }
 
-static tr_status_t prepare_enqueue(tr_waiting_op_t *request) {
-  ((enqueue_t *)request)->next_row = -1;
-  return check_enqueue(request, -1);
+static tr_status_t prepare_enqueue(tr_waiting_op_t *op) {
+  ((enqueue_t *)op)->next_row = -1;
+  return check_enqueue(op, -1);
 }
 
-static tr_status_t prepare_enqueue_many(tr_waiting_op_t *request) {
-  const tr_tensor_t *first = &request->call->inputs[1];
+static tr_status_t prepare_enqueue_many(tr_waiting_op_t *op) {
+  const tr_tensor_t *first = &op->call->inputs[1];
   TR_TRY(tr_check_min_rank(first, "a batch", 1));
-  ((enqueue_t *)request)->end_row = tr_row_count(first);
-  return check_enqueue(request, tr_row_count(first));
+  ((enqueue_t *)op)->end_row = tr_row_count(first);
+  return check_enqueue(op, tr_row_count(first));
 }
 
 double tr_enqueue_many_work(const tr_call_t *call) {
@@ -110,15 +110,15 @@ static tr_status_t push_row(const tr_call_t *call, tr_queue_t *queue, int64_t ro
   return tr_queue_push(queue, &tuple);
 }
 
-static tr_attempt_result_t attempt_enqueue(tr_waiting_op_t *request) {
-  enqueue_t *enqueue = (enqueue_t *)request;
-  tr_queue_t *queue = queue_of(request);
+static tr_attempt_result_t attempt_enqueue(tr_waiting_op_t *op) {
+  enqueue_t *enqueue = (enqueue_t *)op;
+  tr_queue_t *queue = queue_of(op);
   tr_attempt_result_t progress = TR_BLOCKED;
   for (; enqueue->next_row < enqueue->end_row; enqueue->next_row++, progress = TR_ADVANCED) {
     if (!queue->is_closed && tr_queue_size(queue) >= queue->options.capacity) return progress;
-    if (tr_cancel_has_fired(request->call->context->cancel)) return TR_ADVANCED;
-    tr_status_t status = push_row(request->call, queue, enqueue->next_row);
-    if (status) return tr_waiting_op_finish(request, status);
+    if (tr_cancel_has_fired(op->call->context->cancel)) return TR_ADVANCED;
+    tr_status_t status = push_row(op->call, queue, enqueue->next_row);
+    if (status) return tr_waiting_op_finish(op, status);
   }
   return TR_FINISHED;
 }
@@ -128,31 +128,31 @@ static tr_status_t create_dequeue(const tr_setup_t *setup, void *state) {
   return tr_components_create(setup->node, (tr_components_options_t){.dtypes_attr = "component_types"}, state);
 }
 
-static tr_status_t prepare_dequeue(tr_waiting_op_t *request) {
-  ((tr_dequeue_t *)request)->count = 1;
-  TR_TRY(join(request, TR_CONSUMERS));
-  return tr_components_check_dtypes(queue_of(request)->options.components, *(tr_components_t **)request->call->state);
+static tr_status_t prepare_dequeue(tr_waiting_op_t *op) {
+  ((tr_dequeue_t *)op)->count = 1;
+  TR_TRY(join(op, TR_CONSUMERS));
+  return tr_components_check_dtypes(queue_of(op)->options.components, *(tr_components_t **)op->call->state);
 }
 
 tr_status_t tr_dequeue_prepare_batch(tr_dequeue_t *dequeue) {
-  tr_waiting_op_t *request = &dequeue->request;
-  TR_TRY(tr_read_int(&request->call->inputs[1], "n", &dequeue->count));
+  tr_waiting_op_t *op = &dequeue->op;
+  TR_TRY(tr_read_int(&op->call->inputs[1], "n", &dequeue->count));
   TR_REQUIRE(dequeue->count >= 0, "cannot dequeue %" PRId64 " elements", dequeue->count);
-  TR_REQUIRE(queue_of(request)->options.components->shapes, "to dequeue a batch, queue '%s' must have specified shapes",
-             queue_of(request)->name);
+  TR_REQUIRE(queue_of(op)->options.components->shapes, "to dequeue a batch, queue '%s' must have specified shapes",
+             queue_of(op)->name);
   dequeue->is_batch = true;
-  request->line = dequeue->count ? TR_CONSUMERS : TR_UNORDERED;
+  op->wait_list = dequeue->count ? TR_CONSUMERS : TR_UNORDERED;
   return TR_OK;
 }
 
-static tr_status_t prepare_dequeue_many(tr_waiting_op_t *request) {
-  TR_TRY(prepare_dequeue(request));
-  return tr_dequeue_prepare_batch((tr_dequeue_t *)request);
+static tr_status_t prepare_dequeue_many(tr_waiting_op_t *op) {
+  TR_TRY(prepare_dequeue(op));
+  return tr_dequeue_prepare_batch((tr_dequeue_t *)op);
 }
 
-static tr_status_t prepare_dequeue_up_to(tr_waiting_op_t *request) {
-  ((tr_dequeue_t *)request)->allows_fewer = true;
-  return prepare_dequeue_many(request);
+static tr_status_t prepare_dequeue_up_to(tr_waiting_op_t *op) {
+  ((tr_dequeue_t *)op)->allows_fewer = true;
+  return prepare_dequeue_many(op);
 }
 
 // The size of the elements is not known here, so take them for small images.
@@ -167,14 +167,14 @@ tr_status_t tr_queue_create_close(const tr_setup_t *setup, void *state) {
 }
 
 // A plain close waits its turn among the enqueues. The other kind overtakes them, and so they fail.
-static tr_status_t prepare_close(tr_waiting_op_t *request) {
-  return join(request, *(const bool *)request->call->state ? TR_UNORDERED : TR_PRODUCERS);
+static tr_status_t prepare_close(tr_waiting_op_t *op) {
+  return join(op, *(const bool *)op->call->state ? TR_UNORDERED : TR_PRODUCERS);
 }
 
-static tr_attempt_result_t attempt_close(tr_waiting_op_t *request) {
-  tr_queue_t *queue = queue_of(request);
-  if (queue->is_closed && request->line == TR_PRODUCERS) {
-    return tr_waiting_op_finish(request, tr_error(TR_CANCELLED, "Queue '%s' is already closed.", queue->name));
+static tr_attempt_result_t attempt_close(tr_waiting_op_t *op) {
+  tr_queue_t *queue = queue_of(op);
+  if (queue->is_closed && op->wait_list == TR_PRODUCERS) {
+    return tr_waiting_op_finish(op, tr_error(TR_CANCELLED, "Queue '%s' is already closed.", queue->name));
   }
   queue->is_closed = true;
   return TR_FINISHED;
@@ -183,10 +183,10 @@ static tr_attempt_result_t attempt_close(tr_waiting_op_t *request) {
 static tr_status_t describe_queue(tr_call_t *call) {
   TR_AUTO_RESOURCE tr_queue_t *queue = NULL;
   TR_TRY(tr_call_find_resource(call, 0, &tr_queue_class, &queue));
-  tr_lock(&queue->monitor.mutex);
+  tr_lock(&queue->waitable.mutex);
   int32_t size = (int32_t)tr_queue_size(queue);
   bool is_closed = queue->is_closed;
-  tr_unlock(&queue->monitor.mutex);
+  tr_unlock(&queue->waitable.mutex);
   bool wants_size = *(const tr_dtype_t *)call->def->data == TR_INT32;
   call->outputs[0] = wants_size ? tr_tensor_scalar(TR_INT32, &size) : tr_tensor_scalar(TR_BOOL, &is_closed);
   return TR_OK;

@@ -18,7 +18,7 @@ tr_status_t tr_queue_create_close(const tr_setup_t *setup, void *state);
 // Fails if the node has set `timeout_ms`, which TensorFlow does not support either.
 tr_status_t tr_queue_refuse_timeout(const tr_setup_t *setup, void *state);
 
-// Makes a request whose monitor is set one for as many elements as the second input says.
+// Makes an op whose waitable is set one for as many elements as the second input says.
 tr_status_t tr_dequeue_prepare_batch(tr_dequeue_t *dequeue);
 
 double tr_enqueue_many_work(const tr_call_t *call);

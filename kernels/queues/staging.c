@@ -13,7 +13,7 @@ typedef struct {
 } limits_t;
 
 typedef struct {
-  tr_waitable_t monitor;  // Guards all but `limits`.
+  tr_waitable_t waitable;  // Guards all but `limits`.
   limits_t limits;
   tr_tuples_t complete;    // In order of arrival, or in a map sorted by key.
   tr_tuples_t incomplete;  // Sorted by key.
@@ -56,20 +56,20 @@ static tr_status_t make_area(const tr_call_t *call, TR_UNUSED const char *name, 
   const user_t *user = call->state;
   area_t *area = TR_NEW(area_t);
   if (!area) return tr_out_of_memory();
-  tr_waitable_init(&area->monitor, user->name.type);
+  tr_waitable_init(&area->waitable, user->name.type);
   area->limits = user->limits;
-  *out_resource = &area->monitor.object;
+  *out_resource = &area->waitable.object;
   return TR_OK;
 }
 
-static area_t *area_of(const tr_waiting_op_t *request) { return (area_t *)request->monitor; }
+static area_t *area_of(const tr_waiting_op_t *op) { return (area_t *)op->waitable; }
 
-static tr_status_t join_line(tr_waiting_op_t *request, tr_wait_line_t line) {
-  request->line = line;
-  return tr_resource_open(request->call, &((const user_t *)request->call->state)->name, make_area, &request->monitor);
+static tr_status_t join_wait_list(tr_waiting_op_t *op, tr_wait_list_t wait_list) {
+  op->wait_list = wait_list;
+  return tr_resource_open(op->call, &((const user_t *)op->call->state)->name, make_area, &op->waitable);
 }
 
-static tr_status_t join(tr_waiting_op_t *request) { return join_line(request, TR_UNORDERED); }
+static tr_status_t join(tr_waiting_op_t *op) { return join_wait_list(op, TR_UNORDERED); }
 
 static int64_t bytes_of(const tr_tensor_t *tensors, int count) {
   int64_t bytes = 0;
@@ -96,21 +96,21 @@ static tr_status_t add_complete(area_t *area, int64_t index, tr_tuple_t **tuple)
   return TR_OK;
 }
 
-static tr_status_t prepare_stage(tr_waiting_op_t *request) {
-  TR_TRY(join_line(request, TR_PRODUCERS));
-  return check_can_ever_fit(area_of(request), bytes_of(request->call->inputs, request->call->input_count));
+static tr_status_t prepare_stage(tr_waiting_op_t *op) {
+  TR_TRY(join_wait_list(op, TR_PRODUCERS));
+  return check_can_ever_fit(area_of(op), bytes_of(op->call->inputs, op->call->input_count));
 }
 
-static tr_attempt_result_t attempt_stage(tr_waiting_op_t *request) {
-  const tr_call_t *call = request->call;
-  area_t *area = area_of(request);
+static tr_attempt_result_t attempt_stage(tr_waiting_op_t *op) {
+  const tr_call_t *call = op->call;
+  area_t *area = area_of(op);
   if (!has_room(area, bytes_of(call->inputs, call->input_count))) return TR_BLOCKED;
   TR_AUTO_TUPLE *tuple = NULL;
   tr_status_t status = tr_tuple_of(tr_call_memory(call), call->inputs, call->input_count, -1, &tuple);
-  return tr_waiting_op_finish(request, status ? status : add_complete(area, area->complete.count, &tuple));
+  return tr_waiting_op_finish(op, status ? status : add_complete(area, area->complete.count, &tuple));
 }
 
-static tr_status_t prepare_unstage(tr_waiting_op_t *request) { return join_line(request, TR_CONSUMERS); }
+static tr_status_t prepare_unstage(tr_waiting_op_t *op) { return join_wait_list(op, TR_CONSUMERS); }
 
 static tr_status_t give_tuple(tr_call_t *call, const tr_tuple_t *tuple) {
   TR_REQUIRE(tuple->count == call->output_count, "the staged element has %d components, not %d", tuple->count,
@@ -122,44 +122,42 @@ static tr_status_t give_tuple(tr_call_t *call, const tr_tuple_t *tuple) {
   return TR_OK;
 }
 
-static tr_attempt_result_t attempt_unstage(tr_waiting_op_t *request) {
-  area_t *area = area_of(request);
+static tr_attempt_result_t attempt_unstage(tr_waiting_op_t *op) {
+  area_t *area = area_of(op);
   if (!area->complete.count) return TR_BLOCKED;
-  tr_status_t status = give_tuple(request->call, *tr_tuples_at(&area->complete, 0));
-  if (status) return tr_waiting_op_finish(request, status);
+  tr_status_t status = give_tuple(op->call, *tr_tuples_at(&area->complete, 0));
+  if (status) return tr_waiting_op_finish(op, status);
   tr_tuple_destroy(tr_tuples_remove(&area->complete, 0));
-  area->bytes -= bytes_of(request->call->outputs, request->call->output_count);
+  area->bytes -= bytes_of(op->call->outputs, op->call->output_count);
   return TR_FINISHED;
 }
 
-static tr_status_t prepare_peek(tr_waiting_op_t *request) {
+static tr_status_t prepare_peek(tr_waiting_op_t *op) {
   int64_t index;
-  TR_TRY(tr_read_int(&request->call->inputs[0], "index", &index));
+  TR_TRY(tr_read_int(&op->call->inputs[0], "index", &index));
   TR_REQUIRE(index >= 0, "cannot peek at element %" PRId64, index);
-  return join(request);
+  return join(op);
 }
 
-static tr_attempt_result_t attempt_peek(tr_waiting_op_t *request) {
-  int64_t index = tr_tensor_int(&request->call->inputs[0], 0);
-  if (index >= area_of(request)->complete.count) return TR_BLOCKED;
-  return tr_waiting_op_finish(request, give_tuple(request->call, *tr_tuples_at(&area_of(request)->complete, index)));
+static tr_attempt_result_t attempt_peek(tr_waiting_op_t *op) {
+  int64_t index = tr_tensor_int(&op->call->inputs[0], 0);
+  if (index >= area_of(op)->complete.count) return TR_BLOCKED;
+  return tr_waiting_op_finish(op, give_tuple(op->call, *tr_tuples_at(&area_of(op)->complete, index)));
 }
 
-static tr_attempt_result_t report_size(const tr_waiting_op_t *request, const tr_tuples_t *tuples) {
-  request->call->outputs[0] = tr_tensor_scalar(TR_INT32, &(int32_t){(int32_t)tuples->count});
+static tr_attempt_result_t report_size(const tr_waiting_op_t *op, const tr_tuples_t *tuples) {
+  op->call->outputs[0] = tr_tensor_scalar(TR_INT32, &(int32_t){(int32_t)tuples->count});
   return TR_FINISHED;
 }
 
-static tr_attempt_result_t attempt_size(tr_waiting_op_t *request) {
-  return report_size(request, &area_of(request)->complete);
+static tr_attempt_result_t attempt_size(tr_waiting_op_t *op) { return report_size(op, &area_of(op)->complete); }
+
+static tr_attempt_result_t attempt_incomplete_size(tr_waiting_op_t *op) {
+  return report_size(op, &area_of(op)->incomplete);
 }
 
-static tr_attempt_result_t attempt_incomplete_size(tr_waiting_op_t *request) {
-  return report_size(request, &area_of(request)->incomplete);
-}
-
-static tr_attempt_result_t attempt_clear(tr_waiting_op_t *request) {
-  area_t *area = area_of(request);
+static tr_attempt_result_t attempt_clear(tr_waiting_op_t *op) {
+  area_t *area = area_of(op);
   tr_tuples_clear(&area->complete);
   tr_tuples_clear(&area->incomplete);
   area->bytes = 0;
@@ -177,15 +175,15 @@ static tr_status_t check_indices(const tr_tensor_t *indices, int count, int limi
   return TR_OK;
 }
 
-static tr_status_t prepare_put(tr_waiting_op_t *request) {
-  const tr_call_t *call = request->call;
+static tr_status_t prepare_put(tr_waiting_op_t *op) {
+  const tr_call_t *call = op->call;
   TR_TRY(tr_check_rank(&call->inputs[0], "key", 0));
   TR_TRY(check_indices(&call->inputs[1], call->input_count - 2, components_of(call)->count));
   for (int i = 2; i < call->input_count; i++) {
     int component = (int)tr_tensor_int(&call->inputs[1], i - 2);
     TR_TRY(tr_components_check_value(components_of(call), component, &call->inputs[i], -1));
   }
-  return join(request);
+  return join(op);
 }
 
 // Makes a tuple of the call's values and those of `earlier`, which may be NULL.
@@ -210,15 +208,15 @@ static tr_status_t combine(const tr_call_t *call, const area_t *area, const tr_t
 
 // Only a complete element takes up room, so that parts of elements can never fill the map for good.
 // An element whose key is in the map already is dropped.
-static tr_attempt_result_t attempt_put(tr_waiting_op_t *request) {
-  const tr_call_t *call = request->call;
-  area_t *area = area_of(request);
+static tr_attempt_result_t attempt_put(tr_waiting_op_t *op) {
+  const tr_call_t *call = op->call;
+  area_t *area = area_of(op);
   int64_t key = tr_tensor_int(&call->inputs[0], 0), place, earlier_place;
   bool is_whole = call->input_count - 2 == components_of(call)->count;
   tr_tuple_t *earlier = is_whole ? NULL : tr_tuples_search(&area->incomplete, key, &earlier_place);
   TR_AUTO_TUPLE *tuple = NULL;
   tr_status_t status = combine(call, area, earlier, &tuple);
-  if (status) return tr_waiting_op_finish(request, status);
+  if (status) return tr_waiting_op_finish(op, status);
   if (!is_whole && tr_tuple_count_set(tuple) < tuple->count) {
     status = tr_tuples_insert(&area->incomplete, earlier_place++, &tuple);
   } else if (!has_room(area, bytes_of(tuple->items, tuple->count))) {
@@ -227,17 +225,17 @@ static tr_attempt_result_t attempt_put(tr_waiting_op_t *request) {
     status = add_complete(area, place, &tuple);
   }
   if (earlier && !status) tr_tuple_destroy(tr_tuples_remove(&area->incomplete, earlier_place));
-  return tr_waiting_op_finish(request, status);
+  return tr_waiting_op_finish(op, status);
 }
 
 // An op without a key for an input gives one as its first output.
 static bool has_key(const tr_call_t *call) { return call->input_count == 2; }
 
-static tr_status_t prepare_get(tr_waiting_op_t *request) {
-  const tr_call_t *call = request->call;
+static tr_status_t prepare_get(tr_waiting_op_t *op) {
+  const tr_call_t *call = op->call;
   if (has_key(call)) TR_TRY(tr_check_rank(&call->inputs[0], "key", 0));
   TR_TRY(check_indices(&call->inputs[call->input_count - 1], components_of(call)->count, INT32_MAX));
-  return join(request);
+  return join(op);
 }
 
 static tr_status_t give_components(tr_call_t *call, const tr_tuple_t *tuple) {
@@ -255,9 +253,9 @@ static tr_status_t give_components(tr_call_t *call, const tr_tuple_t *tuple) {
   return TR_OK;
 }
 
-static tr_attempt_result_t attempt_get(tr_waiting_op_t *request, bool removes) {
-  tr_call_t *call = request->call;
-  area_t *area = area_of(request);
+static tr_attempt_result_t attempt_get(tr_waiting_op_t *op, bool removes) {
+  tr_call_t *call = op->call;
+  area_t *area = area_of(op);
   int64_t place = 0;
   if (has_key(call) ? !tr_tuples_search(&area->complete, tr_tensor_int(&call->inputs[0], 0), &place)
                     : !area->complete.count) {
@@ -265,7 +263,7 @@ static tr_attempt_result_t attempt_get(tr_waiting_op_t *request, bool removes) {
   }
   tr_tuple_t *tuple = *tr_tuples_at(&area->complete, place);
   tr_status_t status = give_components(call, tuple);
-  if (status || !removes) return tr_waiting_op_finish(request, status);
+  if (status || !removes) return tr_waiting_op_finish(op, status);
   const tr_tensor_t *indices = &call->inputs[call->input_count - 1];
   for (int64_t i = 0; i < indices->count; i++) {
     tr_tensor_t *item = &tuple->items[tr_tensor_int(indices, i)];
@@ -276,17 +274,17 @@ static tr_attempt_result_t attempt_get(tr_waiting_op_t *request, bool removes) {
   return TR_FINISHED;
 }
 
-static tr_attempt_result_t attempt_map_peek(tr_waiting_op_t *request) { return attempt_get(request, false); }
-static tr_attempt_result_t attempt_map_unstage(tr_waiting_op_t *request) { return attempt_get(request, true); }
+static tr_attempt_result_t attempt_map_peek(tr_waiting_op_t *op) { return attempt_get(op, false); }
+static tr_attempt_result_t attempt_map_unstage(tr_waiting_op_t *op) { return attempt_get(op, true); }
 
 #define ANY_DTYPES "; dtypes: list(type)"
 #define SOME_DTYPES ANY_DTYPES " >= 1"
-#define KERNEL(head, prepare_request, attempt_request)                                                            \
+#define KERNEL(head, prepare_op, attempt_op)                                                                      \
   {                                                                                                               \
     "stateful " head                                                                                              \
     "; capacity: int >= 0 = 0; memory_limit: int >= 0 = 0; "                                                      \
     "container: string = ''; shared_name: string = ''",                                                           \
-        &(const tr_waiting_op_kind_t){.prepare = (prepare_request), .attempt = (attempt_request)},                \
+        &(const tr_waiting_op_kind_t){.prepare = (prepare_op), .attempt = (attempt_op)},                          \
         .flags = TR_KERNEL_TRIVIAL, .state_size = sizeof(user_t), .create = create_user, .destroy = destroy_user, \
         .start = tr_waiting_op_start, .scratch_size = sizeof(tr_waiting_op_t)                                     \
   }

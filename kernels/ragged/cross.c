@@ -7,7 +7,7 @@
 #include "kernels/ragged/splits.h"
 
 typedef struct {
-  tr_cross_recipe_t recipe;
+  tr_cross_spec_t spec;
   tr_dtype_t splits_dtype;
   int ragged_count;
   int sparse_count;
@@ -19,7 +19,7 @@ static int list_length(const tr_node_t *node, const char *name) { return (int)tr
 static tr_status_t create(const tr_setup_t *setup, void *opaque) {
   const tr_node_t *node = setup->node;
   state_t *state = opaque;
-  state->recipe = tr_cross_recipe_of(node, "out_values_type");
+  state->spec = tr_cross_spec_of(node, "out_values_type");
   state->splits_dtype = tr_attr_dtype(node, "out_row_splits_type");
   state->ragged_count = list_length(node, "ragged_values_types");
   state->sparse_count = list_length(node, "sparse_values_types");
@@ -50,7 +50,7 @@ static tr_status_t ragged_cross(tr_call_t *call) {
   const tr_tensor_t *ragged = call->inputs;
   const tr_tensor_t *sparse = ragged + 2 * (ptrdiff_t)state->ragged_count;
   const tr_tensor_t *dense = sparse + 3 * (ptrdiff_t)state->sparse_count;
-  TR_AUTO_CROSS cross = {.call = call, .recipe = state->recipe};
+  TR_AUTO_CROSS cross = {.call = call, .spec = state->spec};
   for (const char *kind = state->order; *kind; kind++) {
     if (*kind == 'R') {
       TR_TRY(add_ragged(&cross, ragged, ragged + state->ragged_count));

@@ -14,7 +14,7 @@ void tr_random_states_deinit(tr_random_states_t *states) {
     tr_free(entry);
   }
   tr_table_deinit(&states->unigrams);
-  tr_counters_deinit(&states->positions);
+  tr_counter_table_deinit(&states->positions);
 }
 
 static uint64_t name_in(const tr_random_scope_t *scope, const tr_generator_t *generator) {
@@ -46,9 +46,9 @@ tr_status_t tr_generator_reserve(tr_generator_t *generator, const tr_context_t *
   uint64_t used = 0;
   const tr_random_scope_t *scope = context->random_scope;
   if (generator->is_seeded && scope) {
-    TR_TRY(tr_counters_add(&scope->states->positions, name_in(scope, generator), blocks, &used));
+    TR_TRY(tr_counter_table_add(&scope->states->positions, name_in(scope, generator), blocks, &used));
   } else if (generator->counter_name) {
-    TR_TRY(tr_counters_add(tr_resources_counters(context->resources), generator->counter_name, blocks, &used));
+    TR_TRY(tr_counter_table_add(tr_resources_counters(context->resources), generator->counter_name, blocks, &used));
   } else {
     used = atomic_fetch_add_explicit(&generator->blocks_used, blocks, memory_order_relaxed);
   }

@@ -8,7 +8,7 @@
 
 // What the random ops of one pipeline's functions remember. Start from a zeroed one. Thread-safe.
 typedef struct {
-  tr_counters_t positions;
+  tr_counter_table_t positions;
   tr_mutex_t mutex;  // Guards the table, but not its entries.
   tr_table_t unigrams;
 } tr_random_states_t;

@@ -12,10 +12,10 @@ typedef enum { PLAIN, MEAN, NORM, HALVED } finish_t;
 typedef struct {
   tr_fold_kind_t kind;
   finish_t finish;
-} recipe_t;
+} spec_t;
 
 typedef struct {
-  recipe_t recipe;
+  spec_t spec;
   tr_dtype_t working_dtype;
   tr_elementwise_t last_step;  // The division or the root, if there is one.
   bool keeps_dims;
@@ -25,10 +25,10 @@ typedef struct {
 static tr_status_t create_reduction(const tr_setup_t *setup, void *state) {
   reduction_t *reduction = state;
   const tr_node_t *node = setup->node;
-  reduction->recipe = *(const recipe_t *)setup->def->data;
+  reduction->spec = *(const spec_t *)setup->def->data;
   reduction->keeps_dims = node->inputs.count == 2 && tr_attr_bool(node, "keep_dims");
   reduction->has_channels_first = tr_node_is(node, "BiasAddGrad") && tr_attr_choice(node, "data_format") == 1;
-  finish_t finish = reduction->recipe.finish;
+  finish_t finish = reduction->spec.finish;
   tr_dtype_t dtype = tr_working_dtype(tr_type_dtype(node->input_types[0]));
   if (finish == MEAN && tr_dtype_in(dtype, TR_INTS) && dtype != TR_UINT64) dtype = TR_INT64;
   reduction->working_dtype = dtype;
@@ -62,14 +62,14 @@ static tr_status_t square_magnitudes(const tr_call_t *call, tr_tensor_t *tensor)
 static tr_status_t finish_result(const tr_call_t *call, int64_t input_count, tr_tensor_t *result) {
   const reduction_t *reduction = call->state;
   const tr_elementwise_t *op = &reduction->last_step;
-  if (reduction->recipe.finish == PLAIN || result->count == 0) return TR_OK;
-  if (reduction->recipe.finish == NORM) {
+  if (reduction->spec.finish == PLAIN || result->count == 0) return TR_OK;
+  if (reduction->spec.finish == NORM) {
     tr_dtype_t dtype = result->dtype;
     TR_TRY(change_dtype(call, result, op->dtype));
     tr_elementwise_apply(op, tr_tensor_data(result), tr_tensor_data(result), NULL, result->count);
     return change_dtype(call, result, dtype);
   }
-  int64_t divisor = reduction->recipe.finish == MEAN ? input_count / result->count : 2;
+  int64_t divisor = reduction->spec.finish == MEAN ? input_count / result->count : 2;
   _Alignas(8) char element[8];
   tr_convert(op->isa, op->dtype, element, TR_INT64, &divisor, 1);
   int64_t part_count = result->count * (tr_dtype_in(result->dtype, TR_COMPLEXES) ? 2 : 1);
@@ -79,7 +79,7 @@ static tr_status_t finish_result(const tr_call_t *call, int64_t input_count, tr_
 
 static tr_status_t reduce_input(tr_call_t *call, const bool *is_reduced) {
   const reduction_t *reduction = call->state;
-  recipe_t recipe = reduction->recipe;
+  spec_t spec = reduction->spec;
   tr_dtype_t dtype = call->inputs->dtype;
   tr_dims_t shape;
   shape.rank = 0;
@@ -87,20 +87,20 @@ static tr_status_t reduce_input(tr_call_t *call, const bool *is_reduced) {
     if (is_reduced[axis] && !reduction->keeps_dims) continue;
     shape.dims[shape.rank++] = is_reduced[axis] ? 1 : tr_tensor_dims(call->inputs)[axis];
   }
-  if (shape.rank == call->inputs->rank && recipe.finish <= MEAN &&
+  if (shape.rank == call->inputs->rank && spec.finish <= MEAN &&
       tr_shape_equal(tr_dims_shape(&shape), tr_tensor_shape(call->inputs))) {
     tr_tensor_move(call->inputs, call->outputs);
     return TR_OK;
   }
   const tr_tensor_t *input = call->inputs;
   TR_AUTO_TENSOR prepared = {0};
-  if (dtype != reduction->working_dtype || recipe.finish == NORM) {
+  if (dtype != reduction->working_dtype || spec.finish == NORM) {
     TR_TRY(tr_call_convert(call, input, reduction->working_dtype, &prepared));
-    if (recipe.finish == NORM) TR_TRY(square_magnitudes(call, &prepared));
+    if (spec.finish == NORM) TR_TRY(square_magnitudes(call, &prepared));
     input = &prepared;
   }
   TR_TRY(tr_call_output(call, 0, input->dtype, tr_dims_shape(&shape)));
-  TR_TRY(tr_reduce(call, recipe.kind, input, is_reduced, tr_tensor_data(call->outputs)));
+  TR_TRY(tr_reduce(call, spec.kind, input, is_reduced, tr_tensor_data(call->outputs)));
   TR_TRY(finish_result(call, input->count, call->outputs));
   return change_dtype(call, call->outputs, dtype);
 }
@@ -141,10 +141,10 @@ static double reduction_work(const tr_call_t *call) {
   return work;
 }
 
-#define REDUCTION(signature_text, function, kind, finish)                                                      \
-  {                                                                                                            \
-    .signature = (signature_text), .data = &(const recipe_t){kind, finish}, .state_size = sizeof(reduction_t), \
-    .create = create_reduction, .compute = (function), .work = reduction_work                                  \
+#define REDUCTION(signature_text, function, kind, finish)                                                    \
+  {                                                                                                          \
+    .signature = (signature_text), .data = &(const spec_t){kind, finish}, .state_size = sizeof(reduction_t), \
+    .create = create_reduction, .compute = (function), .work = reduction_work                                \
   }
 #define AXES_ATTRS "keep_dims: bool = false; Tidx: {int32, int64} = int32"
 #define OVER_AXES(name, dtypes, kind, finish)                                                        \

@@ -14,8 +14,8 @@ tr_status_t tr_segment_create(const tr_setup_t *setup, void *state) {
   static const double largest[TR_DTYPE_COUNT] = {
       [TR_HALF] = 65504, [TR_BFLOAT16] = 0x1.fep127, [TR_FLOAT] = FLT_MAX, [TR_DOUBLE] = DBL_MAX};
   tr_segment_kernel_t *kernel = state;
-  kernel->recipe = *(const tr_segment_recipe_t *)setup->def->data;
-  tr_fold_kind_t kind = kernel->recipe.kind;
+  kernel->spec = *(const tr_segment_spec_t *)setup->def->data;
+  tr_fold_kind_t kind = kernel->spec.kind;
   tr_isa_t isa = setup->device->isa;
   tr_dtype_t node_dtype = tr_attr_dtype(setup->node, "T");
   tr_dtype_t dtype = tr_working_dtype(node_dtype);
@@ -30,7 +30,7 @@ tr_status_t tr_segment_create(const tr_setup_t *setup, void *state) {
 }
 
 tr_status_t tr_segment_compute(tr_call_t *call) {
-  return tr_compute_widened(call, ((const tr_segment_kernel_t *)call->state)->recipe.compute);
+  return tr_compute_widened(call, ((const tr_segment_kernel_t *)call->state)->spec.compute);
 }
 
 // A bound: the output's rows are set by the last id or a count, and any row of the data may be read for every id.
@@ -75,10 +75,10 @@ tr_status_t tr_segment_output(tr_call_t *call, int64_t row_count, const tr_tenso
 }
 
 void tr_segment_scale(const tr_segment_kernel_t *kernel, void *row, int64_t width, int64_t count) {
-  if (kernel->recipe.scaling == TR_UNSCALED || count <= 1) return;
+  if (kernel->spec.scaling == TR_UNSCALED || count <= 1) return;
   const tr_elementwise_t *divide = &kernel->divide;
   _Alignas(8) char divisor[8];
-  if (kernel->recipe.scaling == TR_BY_COUNT) {
+  if (kernel->spec.scaling == TR_BY_COUNT) {
     tr_convert(divide->isa, divide->dtype, divisor, TR_INT64, &count, 1);
   } else {
     tr_convert(divide->isa, divide->dtype, divisor, TR_DOUBLE, &(double){sqrt((double)count)}, 1);
@@ -138,7 +138,7 @@ void tr_accumulate_unsorted(const tr_call_t *call, tr_segment_items_t items) {
   job_t job = make_job(call, items);
   int64_t row_count = tr_tensor_dims(call->outputs)[0];
   tr_scatter_add_fn *scatter_add = tr_scatter_add_for(items.data->dtype);
-  if (job.width < MIN_SHARDED_WIDTH && job.kernel->recipe.kind == TR_SUM && !items.sources && scatter_add) {
+  if (job.width < MIN_SHARDED_WIDTH && job.kernel->spec.kind == TR_SUM && !items.sources && scatter_add) {
     scatter_add(job.out, row_count, job.width, items.targets, job.data, 0, items.targets->count);
     return;
   }

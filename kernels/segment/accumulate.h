@@ -13,11 +13,11 @@ typedef struct {
   tr_fold_kind_t kind;
   tr_scaling_t scaling;
   tr_status_t (*compute)(tr_call_t *call);  // Sees half and bfloat16 as float.
-} tr_segment_recipe_t;
+} tr_segment_spec_t;
 
 // The state of a segment kernel.
 typedef struct {
-  tr_segment_recipe_t recipe;
+  tr_segment_spec_t spec;
   const tr_fold_t *fold;
   tr_elementwise_t combine;
   tr_elementwise_t divide;
@@ -30,7 +30,7 @@ double tr_segment_work(const tr_call_t *call);
 
 #define TR_SEGMENT_KERNEL(signature_text, ...)                                                             \
   {                                                                                                        \
-    .signature = (signature_text), .data = &(const tr_segment_recipe_t){__VA_ARGS__},                      \
+    .signature = (signature_text), .data = &(const tr_segment_spec_t){__VA_ARGS__},                        \
     .state_size = sizeof(tr_segment_kernel_t), .create = tr_segment_create, .compute = tr_segment_compute, \
     .work = tr_segment_work                                                                                \
   }
@@ -53,8 +53,8 @@ tr_status_t tr_segment_output(tr_call_t *call, int64_t row_count, const tr_tenso
 // Combines the items into the first output, in their order. Their ids are checked. Negative targets are skipped.
 void tr_accumulate_unsorted(const tr_call_t *call, tr_segment_items_t items);
 
-// The same for ascending targets, but overwrites the rows that have items, and scales them as the recipe says.
+// The same for ascending targets, but overwrites the rows that have items, and scales them as the spec says.
 void tr_accumulate_sorted(const tr_call_t *call, tr_segment_items_t items);
 
-// Scales `width` elements as the recipe says for a segment of `count` items.
+// Scales `width` elements as the spec says for a segment of `count` items.
 void tr_segment_scale(const tr_segment_kernel_t *kernel, void *row, int64_t width, int64_t count);

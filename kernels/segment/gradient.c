@@ -21,7 +21,7 @@ static tr_status_t check_inputs(const tr_call_t *call, int64_t *out_row_count) {
 // Scales each segment's row of the incoming gradient as the op scaled that segment's sum.
 static tr_status_t scale_rows(const tr_call_t *call, tr_tensor_t *gradient) {
   const tr_segment_kernel_t *kernel = call->state;
-  if (kernel->recipe.scaling == TR_UNSCALED || gradient->count == 0) return TR_OK;
+  if (kernel->spec.scaling == TR_UNSCALED || gradient->count == 0) return TR_OK;
   const tr_tensor_t *segment_ids = &call->inputs[2];
   int64_t segment_count = tr_tensor_dims(gradient)[0];
   TR_AUTO_TENSOR sizes = {0};

@@ -36,7 +36,7 @@ static tr_status_t compute_sorted(tr_call_t *call) {
   TR_TRY(tr_check_min_rank(items.data, "data", 1));
   TR_TRY(tr_check_shape(items.targets, "segment_ids", TR_SHAPE(tr_tensor_dims(items.data)[0])));
   const tr_tensor_t *limit = call->input_count == 3 ? &call->inputs[2] : NULL;
-  return reduce_sorted(call, items, limit, limit || kernel->recipe.kind == TR_PRODUCT ? kernel->empty_value : NULL);
+  return reduce_sorted(call, items, limit, limit || kernel->spec.kind == TR_PRODUCT ? kernel->empty_value : NULL);
 }
 
 static tr_status_t compute_sparse(tr_call_t *call) {

@@ -7,12 +7,12 @@
 #include "third_party/farmhash_shim.h"
 
 typedef struct tr_cross_column {
-  tr_tensor_t features;  // Texts or hashes, as the recipe joins.
+  tr_tensor_t features;  // Texts or hashes, as the spec joins.
   tr_tensor_t splits;
 } column_t;
 
-tr_cross_recipe_t tr_cross_recipe_of(const tr_node_t *node, const char *dtype_attr) {
-  return (tr_cross_recipe_t){
+tr_cross_spec_t tr_cross_spec_of(const tr_node_t *node, const char *dtype_attr) {
+  return (tr_cross_spec_t){
       .dtype = tr_attr_dtype(node, dtype_attr),
       .separator = tr_str("_X_"),
       .buckets = tr_attr_int(node, "num_buckets"),
@@ -53,7 +53,7 @@ static void hash_features(const tr_tensor_t *features, const uint64_t *salt, tr_
 }
 
 tr_status_t tr_cross_add(tr_cross_t *cross, const tr_tensor_t *features, const tr_tensor_t *splits, bool hashes_ints) {
-  const tr_cross_recipe_t *recipe = &cross->recipe;
+  const tr_cross_spec_t *spec = &cross->spec;
   if (!cross->columns) cross->columns = tr_alloc_array((size_t)cross->call->input_count, sizeof(column_t));
   if (!cross->columns) return tr_out_of_memory();
   column_t *column = &cross->columns[cross->column_count++];
@@ -61,13 +61,13 @@ tr_status_t tr_cross_add(tr_cross_t *cross, const tr_tensor_t *features, const t
   TR_REQUIRE(splits->count == cross->columns[0].splits.count,
              "column %d has %" PRId64 " rows, but the first has %" PRId64, cross->column_count - 1, splits->count - 1,
              cross->columns[0].splits.count - 1);
-  if (features->dtype == recipe->dtype && (recipe->dtype == TR_STRING || !(hashes_ints || recipe->salt))) {
+  if (features->dtype == spec->dtype && (spec->dtype == TR_STRING || !(hashes_ints || spec->salt))) {
     tr_tensor_share(features, &column->features);
     return TR_OK;
   }
-  TR_TRY(tr_tensor_create(tr_call_memory(cross->call), recipe->dtype, TR_SHAPE(features->count), &column->features));
-  if (recipe->dtype == TR_STRING) return spell_ints(features, &column->features);
-  hash_features(features, recipe->salt, &column->features);
+  TR_TRY(tr_tensor_create(tr_call_memory(cross->call), spec->dtype, TR_SHAPE(features->count), &column->features));
+  if (spec->dtype == TR_STRING) return spell_ints(features, &column->features);
+  hash_features(features, spec->salt, &column->features);
   return TR_OK;
 }
 
@@ -89,7 +89,7 @@ tr_status_t tr_cross_add_sparse(tr_cross_t *cross, const tr_tensor_t *parts, ptr
     while (end < sparse.count && tr_sparse_index(&sparse, end)[0] == row) end++;
     tr_int64s(&splits)[row + 1] = end;
   }
-  return tr_cross_add(cross, sparse.values, &splits, !cross->recipe.has_key);
+  return tr_cross_add(cross, sparse.values, &splits, !cross->spec.has_key);
 }
 
 tr_status_t tr_cross_add_dense(tr_cross_t *cross, const tr_tensor_t *matrix) {
@@ -131,13 +131,13 @@ static uint64_t chain(uint64_t hash, uint64_t feature) {
 }
 
 static int64_t join_hashes(const tr_cross_t *cross, const int64_t *picks) {
-  const tr_cross_recipe_t *recipe = &cross->recipe;
-  uint64_t hash = recipe->key;
+  const tr_cross_spec_t *spec = &cross->spec;
+  uint64_t hash = spec->key;
   for (int i = 0; i < cross->column_count; i++) {
     uint64_t feature = (uint64_t)tr_int64s(&cross->columns[i].features)[picks[i]];
-    hash = i > 0 || recipe->has_key ? chain(hash, feature) : feature;
+    hash = i > 0 || spec->has_key ? chain(hash, feature) : feature;
   }
-  return (int64_t)(hash % (uint64_t)(recipe->buckets > 0 ? recipe->buckets : INT64_MAX));
+  return (int64_t)(hash % (uint64_t)(spec->buckets > 0 ? spec->buckets : INT64_MAX));
 }
 
 static tr_status_t join_texts(const tr_cross_t *cross, const int64_t *picks, tr_buf_t *text, tr_tensor_t *texts,
@@ -145,7 +145,7 @@ static tr_status_t join_texts(const tr_cross_t *cross, const int64_t *picks, tr_
   text->size = 0;
   for (int i = 0; i < cross->column_count; i++) {
     tr_str_t feature = tr_tensor_string(&cross->columns[i].features, picks[i]);
-    if (i > 0) tr_buf_append(text, cross->recipe.separator.data, cross->recipe.separator.size);
+    if (i > 0) tr_buf_append(text, cross->spec.separator.data, cross->spec.separator.size);
     tr_buf_append(text, feature.data, feature.size);
   }
   TR_TRY(tr_buf_status(text));
@@ -177,7 +177,7 @@ tr_status_t tr_cross_finish(const tr_cross_t *cross, tr_tensor_t *out_values, tr
     TR_REQUIRE(count >= 0 && !__builtin_add_overflow(splits[row], count, &splits[row + 1]),
                "row %" PRId64 " has too many crosses", row);
   }
-  TR_TRY(tr_tensor_create(tr_call_memory(cross->call), cross->recipe.dtype, TR_SHAPE(splits[rows]), out_values));
+  TR_TRY(tr_tensor_create(tr_call_memory(cross->call), cross->spec.dtype, TR_SHAPE(splits[rows]), out_values));
   return join_rows(cross, out_splits, out_values);
 }
 

@@ -10,15 +10,15 @@ typedef struct {
   bool has_key;        // Whether the hash starts from `key`, or from the first feature's.
   uint64_t key;
   const uint64_t *salt;  // If set, two words with which each feature goes through SipHash.
-} tr_cross_recipe_t;
+} tr_cross_spec_t;
 
-// The recipe of an op that has the attrs `num_buckets` and `hash_key`.
-tr_cross_recipe_t tr_cross_recipe_of(const tr_node_t *node, const char *dtype_attr);
+// The spec of an op that has the attrs `num_buckets` and `hash_key`.
+tr_cross_spec_t tr_cross_spec_of(const tr_node_t *node, const char *dtype_attr);
 
 // Start from one that has only the first two fields.
 typedef struct {
   const tr_call_t *call;
-  tr_cross_recipe_t recipe;
+  tr_cross_spec_t spec;
   struct tr_cross_column *columns;
   int column_count;
 } tr_cross_t;
@@ -27,7 +27,7 @@ void tr_cross_deinit(tr_cross_t *cross);
 #define TR_AUTO_CROSS TR_CLEANUP(tr_cross_deinit) tr_cross_t
 
 // Adds a column of int64 or string features, with valid int64 row splits. An integer is its own hash, unless
-// `hashes_ints` is set or the recipe has a salt.
+// `hashes_ints` is set or the spec has a salt.
 tr_status_t tr_cross_add(tr_cross_t *cross, const tr_tensor_t *features, const tr_tensor_t *splits, bool hashes_ints);
 
 // The three parts lie `stride` tensors apart.

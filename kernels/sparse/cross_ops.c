@@ -3,7 +3,7 @@
 #include "kernels/sparse/family.h"
 
 typedef struct {
-  tr_cross_recipe_t recipe;
+  tr_cross_spec_t spec;
   int sparse_count;
   int dense_count;
 } state_t;
@@ -16,7 +16,7 @@ static tr_status_t create(const tr_setup_t *setup, void *opaque) {
   TR_REQUIRE(state->sparse_count == tr_attr_int(node, "N"), "there are %d sparse values for %" PRId64 " indices",
              state->sparse_count, tr_attr_int(node, "N"));
   if (!tr_op_find_attr(node->op, "internal_type")) return TR_OK;
-  state->recipe = tr_cross_recipe_of(node, "out_type");
+  state->spec = tr_cross_spec_of(node, "out_type");
   for (int i = 0; tr_attr_dtype(node, "internal_type") == TR_STRING && i < node->inputs.count; i++) {
     bool holds_features = i / TR_MAX(state->sparse_count, 1) == 1 || i >= 3 * state->sparse_count;
     TR_REQUIRE(!holds_features || tr_type_dtype(node->input_types[i]) == TR_STRING,
@@ -42,9 +42,9 @@ static tr_status_t output_layout(tr_call_t *call, const tr_tensor_t *all_splits)
   return tr_shape_vector(call, TR_SHAPE(rows, longest), &call->outputs[2]);
 }
 
-static tr_status_t cross_with(tr_call_t *call, tr_cross_recipe_t recipe) {
+static tr_status_t cross_with(tr_call_t *call, tr_cross_spec_t spec) {
   const state_t *state = call->state;
-  TR_AUTO_CROSS cross = {.call = call, .recipe = recipe};
+  TR_AUTO_CROSS cross = {.call = call, .spec = spec};
   for (int i = 0; i < state->sparse_count; i++)
     TR_TRY(tr_cross_add_sparse(&cross, &call->inputs[i], state->sparse_count));
   for (int i = 0; i < state->dense_count; i++)
@@ -54,23 +54,23 @@ static tr_status_t cross_with(tr_call_t *call, tr_cross_recipe_t recipe) {
   return output_layout(call, &splits);
 }
 
-static tr_status_t cross_by_attrs(tr_call_t *call) { return cross_with(call, ((const state_t *)call->state)->recipe); }
+static tr_status_t cross_by_attrs(tr_call_t *call) { return cross_with(call, ((const state_t *)call->state)->spec); }
 
 static tr_status_t cross_texts(tr_call_t *call) {
   const tr_tensor_t *separator = &call->inputs[call->input_count - 1];
   TR_TRY(tr_check_rank(separator, "sep", 0));
-  return cross_with(call, (tr_cross_recipe_t){.dtype = TR_STRING, .separator = tr_tensor_string(separator, 0)});
+  return cross_with(call, (tr_cross_spec_t){.dtype = TR_STRING, .separator = tr_tensor_string(separator, 0)});
 }
 
 static tr_status_t cross_hashes(tr_call_t *call) {
   const tr_tensor_t *options = &call->inputs[call->input_count - 3];
-  tr_cross_recipe_t recipe = {.dtype = TR_INT64};
+  tr_cross_spec_t spec = {.dtype = TR_INT64};
   int64_t is_strong = 0;
-  TR_TRY(tr_read_int(&options[0], "num_buckets", &recipe.buckets));
+  TR_TRY(tr_read_int(&options[0], "num_buckets", &spec.buckets));
   TR_TRY(tr_read_int(&options[1], "strong_hash", &is_strong));
   TR_TRY(tr_check_shape(&options[2], "salt", TR_SHAPE(2)));
-  if (is_strong) recipe.salt = tr_tensor_data(&options[2]);
-  return cross_with(call, recipe);
+  if (is_strong) spec.salt = tr_tensor_data(&options[2]);
+  return cross_with(call, spec);
 }
 
 #define COLUMNS "(indices: N*int64, values: sparse_types, shapes: N*int64, dense_inputs: dense_types"

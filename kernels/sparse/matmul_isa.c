@@ -3,7 +3,7 @@
 
 enum { LOOKAHEAD = 6, CACHE_LINE_BYTES = 64, MOST_PREFETCHED_BYTES = 256 };
 
-// The rows that an entry touches are scattered, so the processor cannot foresee them.
+// The rows that an entry touches are scattered, so the processor cannot predict them.
 TR_ALWAYS_INLINE void prefetch_rows(const tr_sparse_product_t *product, int64_t place, size_t row_bytes) {
   int64_t entry = product->order ? product->order[place] : place;
   for (size_t offset = 0; offset < TR_MIN(row_bytes, MOST_PREFETCHED_BYTES); offset += CACHE_LINE_BYTES) {

@@ -23,7 +23,7 @@ typedef struct {
 } sum_t;
 
 typedef struct {
-  tr_waitable_t monitor;  // Guards all but `options`.
+  tr_waitable_t waitable;  // Guards all but `options`.
   options_t options;
   int64_t global_step;
   sum_t sum;
@@ -60,9 +60,9 @@ static tr_status_t create_maker(const tr_setup_t *setup, void *state) {
 static tr_status_t make_accumulator(const tr_call_t *call, TR_UNUSED const char *name, tr_object_t **out_resource) {
   accumulator_t *accumulator = TR_NEW(accumulator_t);
   if (!accumulator) return tr_out_of_memory();
-  tr_waitable_init(&accumulator->monitor, &accumulator_class);
+  tr_waitable_init(&accumulator->waitable, &accumulator_class);
   accumulator->options = ((const maker_t *)call->state)->options;
-  *out_resource = &accumulator->monitor.object;
+  *out_resource = &accumulator->waitable.object;
   return TR_OK;
 }
 
@@ -182,17 +182,17 @@ static tr_status_t apply_gradient(tr_call_t *call) {
   TR_TRY(tr_call_find_resource(call, 0, &accumulator_class, &accumulator));
   TR_TRY(check_kind(accumulator, call->inputs[is_sparse ? 3 : 2].dtype, is_sparse));
   tr_status_t status = TR_OK;
-  tr_lock(&accumulator->monitor.mutex);
+  tr_lock(&accumulator->waitable.mutex);
   if (local_step >= accumulator->global_step) {
     status = is_sparse ? add_sparse_locked(call, accumulator) : add_dense_locked(call, accumulator);
     if (!status) accumulator->sum.gradient_count++;
   }
-  tr_waitable_wake_and_unlock(&accumulator->monitor);
+  tr_waitable_wake_and_unlock(&accumulator->waitable);
   return status;
 }
 
 typedef struct {
-  tr_waiting_op_t request;
+  tr_waiting_op_t op;
   int64_t required_count;
   sum_t sum;
 } take_t;
@@ -202,14 +202,14 @@ static tr_status_t create_take(const tr_setup_t *setup, void *state) {
   return TR_OK;
 }
 
-static tr_status_t prepare_take(tr_waiting_op_t *request) {
-  const tr_call_t *call = request->call;
-  int64_t *count = &((take_t *)request)->required_count;
+static tr_status_t prepare_take(tr_waiting_op_t *op) {
+  const tr_call_t *call = op->call;
+  int64_t *count = &((take_t *)op)->required_count;
   TR_TRY(tr_read_int(&call->inputs[1], "num_required", count));
   TR_REQUIRE(*count > 0, "num_required must be positive, but is %" PRId64, *count);
-  request->line = TR_CONSUMERS;
-  TR_TRY(tr_call_find_resource(call, 0, &accumulator_class, &request->monitor));
-  return check_kind((accumulator_t *)request->monitor, *(const tr_dtype_t *)call->state, call->output_count > 1);
+  op->wait_list = TR_CONSUMERS;
+  TR_TRY(tr_call_find_resource(call, 0, &accumulator_class, &op->waitable));
+  return check_kind((accumulator_t *)op->waitable, *(const tr_dtype_t *)call->state, call->output_count > 1);
 }
 
 // Whatever needs memory comes before the sum is taken, so that a failure loses nothing.
@@ -223,12 +223,12 @@ static tr_status_t make_room_to_take(tr_call_t *call, accumulator_t *accumulator
   return TR_OK;
 }
 
-static tr_attempt_result_t attempt_take(tr_waiting_op_t *request) {
-  take_t *take = (take_t *)request;
-  accumulator_t *accumulator = (accumulator_t *)request->monitor;
+static tr_attempt_result_t attempt_take(tr_waiting_op_t *op) {
+  take_t *take = (take_t *)op;
+  accumulator_t *accumulator = (accumulator_t *)op->waitable;
   if (accumulator->sum.gradient_count < take->required_count) return TR_BLOCKED;
-  tr_status_t status = make_room_to_take(request->call, accumulator);
-  if (status) return tr_waiting_op_finish(request, status);
+  tr_status_t status = make_room_to_take(op->call, accumulator);
+  if (status) return tr_waiting_op_finish(op, status);
   take->sum = accumulator->sum;
   accumulator->sum = (sum_t){0};
   accumulator->global_step++;
@@ -251,12 +251,12 @@ static tr_status_t average(const tr_call_t *call, sum_t *sum, bool is_sparse) {
   return TR_OK;
 }
 
-static tr_status_t conclude_take(tr_waiting_op_t *request) {
-  const options_t *options = &((accumulator_t *)request->monitor)->options;
-  sum_t *sum = &((take_t *)request)->sum;
-  tr_status_t status = options->averages ? average(request->call, sum, options->is_sparse) : TR_OK;
-  tr_tensor_move(&sum->values, &request->call->outputs[options->is_sparse ? 1 : 0]);
-  if (options->is_sparse) tr_tensor_move(&sum->indices, &request->call->outputs[0]);
+static tr_status_t conclude_take(tr_waiting_op_t *op) {
+  const options_t *options = &((accumulator_t *)op->waitable)->options;
+  sum_t *sum = &((take_t *)op)->sum;
+  tr_status_t status = options->averages ? average(op->call, sum, options->is_sparse) : TR_OK;
+  tr_tensor_move(&sum->values, &op->call->outputs[options->is_sparse ? 1 : 0]);
+  if (options->is_sparse) tr_tensor_move(&sum->indices, &op->call->outputs[0]);
   sum_clear(sum);
   return status;
 }
@@ -269,18 +269,18 @@ static tr_status_t set_global_step(tr_call_t *call) {
   TR_TRY(tr_read_int(&call->inputs[1], "new_global_step", &step));
   TR_AUTO_RESOURCE accumulator_t *accumulator = NULL;
   TR_TRY(tr_call_find_resource(call, 0, &accumulator_class, &accumulator));
-  tr_lock(&accumulator->monitor.mutex);
+  tr_lock(&accumulator->waitable.mutex);
   accumulator->global_step = step;
-  tr_unlock(&accumulator->monitor.mutex);
+  tr_unlock(&accumulator->waitable.mutex);
   return TR_OK;
 }
 
 static tr_status_t count_gradients(tr_call_t *call) {
   TR_AUTO_RESOURCE accumulator_t *accumulator = NULL;
   TR_TRY(tr_call_find_resource(call, 0, &accumulator_class, &accumulator));
-  tr_lock(&accumulator->monitor.mutex);
+  tr_lock(&accumulator->waitable.mutex);
   call->outputs[0] = tr_tensor_scalar(TR_INT32, &(int32_t){(int32_t)accumulator->sum.gradient_count});
-  tr_unlock(&accumulator->monitor.mutex);
+  tr_unlock(&accumulator->waitable.mutex);
   return TR_OK;
 }
 

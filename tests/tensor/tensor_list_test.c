@@ -40,7 +40,7 @@ static tr_status_t decode_with_one_element(tr_str_t metadata) {
   tr_variant_t *list;
   TR_TRY(tr_tensor_list_decode(NULL, metadata, 1, &list));
   list->items[0] = tr_tensor_scalar(TR_FLOAT, &(float){1});
-  tr_status_t status = tr_tensor_list_spread(list, metadata);
+  tr_status_t status = tr_tensor_list_place_items(list, metadata);
   tr_release(&list->object);
   return status;
 }

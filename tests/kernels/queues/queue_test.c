@@ -168,9 +168,9 @@ static void batch_that_finds_no_memory_takes_nothing(TR_UNUSED void **state) {
   rig_deinit(&rig);
 }
 
-static void pass_to_call(tr_waiting_op_t *request, tr_status_t status) {
-  if (!status) tr_tuple_unpack(((tr_dequeue_t *)request)->taken, request->call->outputs);
-  request->call->done(request->call, status);
+static void pass_to_call(tr_waiting_op_t *op, tr_status_t status) {
+  if (!status) tr_tuple_unpack(((tr_dequeue_t *)op)->taken, op->call->outputs);
+  op->call->done(op->call, status);
 }
 
 static void start_borrower(tr_call_t *call) {

@@ -8,8 +8,8 @@
 typedef struct {
   tr_mutex_t mutex;
   tr_table_t table;
-} tr_counters_t;
+} tr_counter_table_t;
 
-void tr_counters_deinit(tr_counters_t *counters);
+void tr_counter_table_deinit(tr_counter_table_t *counters);
 
-tr_status_t tr_counters_add(tr_counters_t *counters, uint64_t name, uint64_t amount, uint64_t *out_former);
+tr_status_t tr_counter_table_add(tr_counter_table_t *counters, uint64_t name, uint64_t amount, uint64_t *out_former);

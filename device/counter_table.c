@@ -1,4 +1,4 @@
-#include "device/counters.h"
+#include "device/counter_table.h"
 
 #include "base/alloc.h"
 
@@ -7,7 +7,7 @@ typedef struct {
   uint64_t value;
 } counter_t;
 
-void tr_counters_deinit(tr_counters_t *counters) {
+void tr_counter_table_deinit(tr_counter_table_t *counters) {
   for (tr_entry_t *entry = tr_table_next(&counters->table, NULL), *next; entry; entry = next) {
     next = tr_table_next(&counters->table, entry);
     tr_free(entry);
@@ -15,7 +15,7 @@ void tr_counters_deinit(tr_counters_t *counters) {
   tr_table_deinit(&counters->table);
 }
 
-tr_status_t tr_counters_add(tr_counters_t *counters, uint64_t name, uint64_t amount, uint64_t *out_former) {
+tr_status_t tr_counter_table_add(tr_counter_table_t *counters, uint64_t name, uint64_t amount, uint64_t *out_former) {
   tr_lock(&counters->mutex);
   counter_t *counter = (counter_t *)tr_table_find(&counters->table, name);
   if (!counter && (counter = TR_NEW(counter_t))) tr_table_insert(&counters->table, &counter->entry, name);

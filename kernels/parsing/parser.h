@@ -19,7 +19,7 @@ typedef struct {
   int64_t steps;
   int64_t most_values;  // In one example, or in one step.
   int64_t most_steps;
-} tr_tally_t;
+} tr_feature_counts_t;
 
 typedef struct {
   const tr_call_t *call;
@@ -29,20 +29,22 @@ typedef struct {
   tr_index_t by_key[2];      // Features, and feature lists.
   int32_t *next_with_key;    // For each feature, another that has its key, or -1.
   int64_t *element_counts;   // For each dense feature, those of its shape.
-  tr_feature_span_t *cells;  // [example][feature]
-  tr_tally_t *tallies;       // [block][feature]. After the first pass, the sums of the blocks before; then the totals.
-} tr_survey_t;
+  tr_feature_span_t *spans;  // [example][feature]
+  tr_feature_counts_t
+      *counts;  // [block][feature]. After the first pass, the sums of the blocks before; then the totals.
+} tr_example_parser_t;
 
-static inline tr_tally_t *tr_survey_tallies(const tr_survey_t *survey, int64_t block) {
-  return &survey->tallies[block * survey->examples->feature_count];
+static inline tr_feature_counts_t *tr_parser_counts(const tr_example_parser_t *parser, int64_t block) {
+  return &parser->counts[block * parser->examples->feature_count];
 }
 
-static inline tr_feature_span_t *tr_survey_cells(const tr_survey_t *survey, int64_t example) {
-  return &survey->cells[example * survey->examples->feature_count];
+static inline tr_feature_span_t *tr_parser_spans(const tr_example_parser_t *parser, int64_t example) {
+  return &parser->spans[example * parser->examples->feature_count];
 }
 
 // The passes, for one example of a block.
-tr_status_t tr_survey_example(const tr_survey_t *survey, int64_t example, tr_tally_t *tallies);
-tr_status_t tr_fill_example(const tr_survey_t *survey, int64_t example, tr_tally_t *tallies);
+tr_status_t tr_count_example(const tr_example_parser_t *parser, int64_t example, tr_feature_counts_t *counts);
+tr_status_t tr_fill_example(const tr_example_parser_t *parser, int64_t example, tr_feature_counts_t *counts);
 
-tr_status_t tr_make_feature_outputs(const tr_survey_t *survey, const tr_feature_t *feature, const tr_tally_t *total);
+tr_status_t tr_make_feature_outputs(const tr_example_parser_t *parser, const tr_feature_t *feature,
+                                    const tr_feature_counts_t *total);
