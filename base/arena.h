@@ -1,7 +1,9 @@
-// Memory that is freed all at once. Start from a zeroed arena. Not thread-safe.
+// An arena gives out memory that is later freed all at once. A zeroed arena is ready for use. Not thread-safe.
 //
-// Inside tr_arena_guard, allocating never returns NULL: a failure leaves the guarded function at once. So code
-// that keeps all it owns in the arena, such as a graph pass, needs no checks and no clean-up.
+// An arena is "guarded" while a function that was passed to tr_arena_guard is running. Allocating from a guarded arena
+// never returns NULL: if there is no memory, it jumps out of that function with longjmp. Code that keeps everything it
+// owns in the arena, such as a graph pass, therefore needs no checks and no clean-up. Allocating from an arena that is
+// not guarded returns NULL on failure.
 #pragma once
 
 #include <setjmp.h>
@@ -20,21 +22,26 @@ typedef struct {
 void tr_arena_deinit(tr_arena_t *arena);
 #define TR_AUTO_ARENA TR_CLEANUP(tr_arena_deinit) tr_arena_t
 
-// Moves all the memory of `other` into `arena`.
+// Moves all the memory of `other` into `arena`, and leaves `other` empty.
 void tr_arena_adopt(tr_arena_t *arena, tr_arena_t *other);
 
-// Returns what `body` returns, or RESOURCE_EXHAUSTED if the arena ran out of memory under it.
+// Calls `body` with the arena guarded, and returns its result. Returns RESOURCE_EXHAUSTED if an allocation from the
+// arena fails meanwhile. Guards may nest.
 tr_status_t tr_arena_guard(tr_arena_t *arena, tr_status_t (*body)(void *context), void *context);
 
-void *tr_arena_alloc(tr_arena_t *arena, size_t size);                              // Not zeroed; 8-byte aligned.
-void *tr_arena_alloc_array(tr_arena_t *arena, size_t count, size_t element_size);  // Zeroed.
+// Returns memory that is aligned to 8 bytes and is not zeroed.
+void *tr_arena_alloc(tr_arena_t *arena, size_t size);
+
+// Returns zeroed memory.
+void *tr_arena_alloc_array(tr_arena_t *arena, size_t count, size_t element_size);
+
 void *tr_arena_copy(tr_arena_t *arena, const void *data, size_t size);
 char *tr_arena_strdup(tr_arena_t *arena, tr_str_t text);
 TR_PRINTF(2, 3) char *tr_arena_printf(tr_arena_t *arena, const char *format, ...);
 
 #define TR_ARENA_NEW(arena, type, count) ((type *)tr_arena_alloc_array(arena, (size_t)(count), sizeof(type)))
 
-// A growing array in a guarded arena. Start from a zeroed one. Pushing may move the items.
+// A growing array in a guarded arena. A zeroed vector is empty. TR_PUSH appends an item, and may move all the items.
 #define TR_VECTOR(type) \
   struct {              \
     type *items;        \
@@ -54,4 +61,5 @@ TR_PRINTF(2, 3) char *tr_arena_printf(tr_arena_t *arena, const char *format, ...
 
 typedef TR_VECTOR(int32_t) tr_ints_t;
 
+// Used by TR_PUSH. Returns a copy of the items with room for more.
 void *tr_arena_grow(tr_arena_t *arena, const void *items, int32_t count, int32_t *out_capacity, size_t item_size);

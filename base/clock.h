@@ -1,4 +1,4 @@
-// Times and durations are nanoseconds in an int64_t.
+// Reads the clocks. Throughout Tryst, times and durations are nanoseconds in an int64_t.
 #pragma once
 
 #include <stdint.h>
@@ -27,7 +27,7 @@ static inline int64_t tr_now(void) {
 
 static inline int64_t tr_wall_time(void) { return tr_read_clock(CLOCK_REALTIME); }
 
-// The monotonic time that lies `count` times `unit` ahead, or TR_NEVER if that is out of range.
+// Returns the monotonic time that is `count` times `unit` from now, or TR_NEVER if that would overflow.
 static inline int64_t tr_deadline_after(int64_t count, int64_t unit) {
   int64_t deadline;
   if (__builtin_mul_overflow(count, unit, &deadline) || __builtin_add_overflow(deadline, tr_now(), &deadline)) {

@@ -1,4 +1,5 @@
-// An intrusive, doubly linked ring. A zeroed link is on no list.
+// An intrusive, circular, doubly linked list. The same type serves as the head of a list, which needs tr_list_init, and
+// as the link inside an item. A zeroed link is on no list.
 #pragma once
 
 #include <stdbool.h>
@@ -22,7 +23,7 @@ static inline void tr_list_append(tr_list_t *list, tr_list_t *link) {
 
 static inline void tr_list_prepend(tr_list_t *list, tr_list_t *link) { tr_list_append(list->next, link); }
 
-// Returns whether `link` was on a list.
+// Takes `link` off its list. Returns false if it was on none.
 static inline bool tr_list_unlink(tr_list_t *link) {
   if (!link->next) return false;
   link->previous->next = link->next;
@@ -37,7 +38,7 @@ static inline tr_list_t *tr_list_pop(tr_list_t *list) {
   return first;
 }
 
-// The body may unlink `link`, but no other.
+// Loops over a list. The body of the loop may unlink `link`, but no other item.
 #define TR_LIST_FOR_EACH(link, list)                                              \
   for (tr_list_t *link = (list)->next, *link##_next = link->next; link != (list); \
        link = link##_next, link##_next = link->next)

@@ -1,3 +1,4 @@
+// Small macros, and short names for compiler attributes.
 #pragma once
 
 #include <stddef.h>
@@ -12,5 +13,5 @@
 #define TR_UNUSED __attribute__((unused))
 #define TR_PRINTF(format_index, first_argument) __attribute__((format(printf, format_index, first_argument)))
 
-// Calls the function with the address of the local variable when that leaves scope.
+// Marks a local variable. When the variable leaves scope, `cleanup_function` is called with its address.
 #define TR_CLEANUP(cleanup_function) __attribute__((cleanup(cleanup_function)))

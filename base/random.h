@@ -1,6 +1,7 @@
+// Random numbers from the operating system.
 #pragma once
 
 #include <stdint.h>
 
-// An unpredictable, non-zero number from the kernel, for ids and seeds.
+// Returns an unpredictable number that is not zero, for use as an id or a seed.
 uint64_t tr_random_id(void);

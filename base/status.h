@@ -1,12 +1,13 @@
-// A status is NULL (TR_OK) or a failure with a code and a message. A failure is returned, handed on or freed
-// exactly once. If there is no memory for a message, the result is a plain RESOURCE_EXHAUSTED.
+// How functions report errors. A status is either TR_OK, which is NULL, or a pointer to a failure with a code and a
+// message. Every failure must be returned, handed on or freed exactly once. If there is no memory for a new failure,
+// the result is a plain RESOURCE_EXHAUSTED instead.
 #pragma once
 
 #include <stdbool.h>
 
 #include "base/macros.h"
 
-// The numbers are gRPC's and TensorFlow's.
+// The codes have the same numbers as in gRPC and TensorFlow.
 typedef enum {
   TR_CODE_OK,
   TR_CANCELLED,
@@ -30,17 +31,20 @@ typedef enum {
 typedef struct tr_failure *tr_status_t;
 #define TR_OK ((tr_status_t)NULL)
 
+// Marks a function that always returns a failure.
 #define TR_FAILS __attribute__((cold, returns_nonnull, warn_unused_result))
 
 TR_FAILS TR_PRINTF(2, 3) tr_status_t tr_error(tr_code_t code, const char *format, ...);
 #define tr_invalid(...) tr_error(TR_INVALID_ARGUMENT, __VA_ARGS__)
 TR_FAILS tr_status_t tr_out_of_memory(void);
 
-// "<message>: <strerror>", with the code that suits `error_number`.
+// Returns a failure with the message "<formatted text>: <strerror>", and with the code that suits `error_number`.
 TR_FAILS TR_PRINTF(2, 3) tr_status_t tr_system_error(int error_number, const char *format, ...);
 
-// These consume `status`, and let OK through. The first gives "<context>: <message>".
+// Consumes `status`, and returns it with the message "<formatted text>: <old message>". OK stays OK.
 TR_PRINTF(2, 3) tr_status_t tr_status_annotate(tr_status_t status, const char *format, ...);
+
+// Consumes `status`, and returns it with the formatted text added to the end of its message. OK stays OK.
 TR_PRINTF(2, 3) tr_status_t tr_status_append(tr_status_t status, const char *format, ...);
 
 // Where a failure was caused. Code that acts on the cause reads these fields, and never the message. A field is NULL if
@@ -54,7 +58,7 @@ typedef struct {
 // code that is closest to the cause decides. The message stays as it is.
 tr_status_t tr_status_blame(tr_status_t status, tr_origin_t origin);
 
-// The strings are borrowed from the status.
+// Returns the origin of a failure. Its strings are borrowed from the status.
 tr_origin_t tr_status_origin(tr_status_t status);
 
 tr_status_t tr_status_clone(tr_status_t status);
@@ -63,10 +67,10 @@ tr_code_t tr_status_code(tr_status_t status);
 const char *tr_status_message(tr_status_t status);
 const char *tr_code_name(tr_code_t code);
 
-// Consumes `status`: stores it if `*first` is still OK, and drops it otherwise.
+// Consumes `status`. Stores it in `*first` if that is still OK, and frees it otherwise.
 void tr_status_keep_first(tr_status_t *first, tr_status_t status);
 
-// Returns from the calling function if `expression` fails.
+// Evaluates `expression`, and if that gives a failure, returns the failure from the calling function.
 #define TR_TRY(expression)                           \
   do {                                               \
     tr_status_t tried_ = (expression);               \

@@ -1,4 +1,4 @@
-// A borrowed run of bytes. It may contain zeros and need not end in one.
+// A borrowed run of bytes, with its size. It may contain zero bytes, and need not end in one.
 #pragma once
 
 #include <stdbool.h>
@@ -11,7 +11,7 @@ typedef struct {
   size_t size;
 } tr_str_t;
 
-// The two arguments of a "%.*s".
+// Expands to the two arguments that printf's "%.*s" takes.
 #define TR_STR_ARGS(text) (int)(text).size, (text).data
 
 static inline tr_str_t tr_str(const char *text) { return (tr_str_t){text, strlen(text)}; }
@@ -22,13 +22,14 @@ static inline bool tr_str_equal(tr_str_t a, tr_str_t b) {
 
 static inline bool tr_str_is(tr_str_t a, const char *b) { return tr_str_equal(a, tr_str(b)); }
 
-// Drops `prefix` from the front of `*text`, if it is there.
+// If `*text` starts with `prefix`, removes the prefix and returns true.
 bool tr_str_consume(tr_str_t *text, const char *prefix);
 
-// Returns what comes before the first `separator`, or everything, and leaves what follows it in `*text`.
+// Returns the part of `*text` before the first `separator`, and leaves the part after it in `*text`. If there is no
+// separator, returns all of the text and leaves nothing.
 tr_str_t tr_str_split(tr_str_t *text, char separator);
 
-// Accepts only decimal digits, for a value of at most INT32_MAX.
+// Parses a number from 0 to INT32_MAX. Returns false unless `text` consists of decimal digits alone.
 bool tr_str_to_index(tr_str_t text, int32_t *out_value);
 
 uint64_t tr_str_hash(tr_str_t text);

@@ -1,4 +1,4 @@
-// Locks and condition variables. Zeroed ones are ready for use and need no clean-up.
+// Mutexes and condition variables. A zeroed one is ready for use and needs no clean-up.
 #pragma once
 
 #include <pthread.h>
@@ -15,7 +15,7 @@ static inline void tr_wait(tr_condition_t *condition, tr_mutex_t *mutex) { pthre
 static inline void tr_signal(tr_condition_t *condition) { pthread_cond_signal(condition); }
 static inline void tr_broadcast(tr_condition_t *condition) { pthread_cond_broadcast(condition); }
 
-// `deadline` is monotonic.
+// Waits as tr_wait does, but no longer than until `deadline`, which is a time on the monotonic clock.
 static inline void tr_wait_until(tr_condition_t *condition, tr_mutex_t *mutex, int64_t deadline) {
   struct timespec until = {deadline / TR_SECOND, deadline % TR_SECOND};
   pthread_cond_clockwait(condition, mutex, CLOCK_MONOTONIC, &until);

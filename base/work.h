@@ -1,19 +1,19 @@
-// Units of work, and a way to put them off until the current thread has finished what it is doing.
+// Units of work, and a way to defer them until the current thread has finished what it is doing.
 //
-// Putting work off saves a hand-over to another thread, keeps callbacks from nesting, and lets many small writes
-// leave as one. The threads that serve streams and the network each keep an agenda for it.
+// Deferring work saves handing it over to another thread, keeps callbacks from nesting, and lets many small writes
+// leave as one. Each stream's thread and each network thread has its own queue of deferred work.
 #pragma once
 
 #include <stddef.h>
 
-// Owned by whoever submits it, and in at most one queue at a time. `run` may free or resubmit it.
+// A unit of work. Whoever submits it owns it. It is in at most one queue at a time. `run` may free or resubmit it.
 typedef struct tr_work {
   void (*run)(struct tr_work *work);
-  void (*hand_over)(struct tr_work *work);  // Only for tr_defer: gives the work to another thread.
+  void (*hand_over)(struct tr_work *work);  // Needed only for tr_defer. Gives the work to another thread.
   struct tr_work *next;
 } tr_work_t;
 
-// First in, first out. Start from a zeroed one.
+// A first-in, first-out queue. A zeroed queue is empty. Not thread-safe.
 typedef struct {
   tr_work_t *first;
   tr_work_t *last;
@@ -32,22 +32,26 @@ static inline tr_work_t *tr_work_pop(tr_work_queue_t *queue) {
 }
 
 typedef enum {
-  TR_THREAD_OTHER,
-  TR_THREAD_NETWORK,  // The thread has other duties, so it must do only cheap work, and not for long.
-  TR_THREAD_COMPUTE,  // The thread is there to compute.
+  TR_THREAD_OTHER,    // The thread does not run deferred work.
+  TR_THREAD_NETWORK,  // The thread also serves connections, so it may do only cheap work, and not for long.
+  TR_THREAD_COMPUTE,  // The thread may compute for as long as it needs.
 } tr_thread_kind_t;
 
-// Gives the calling thread an agenda. It must then call tr_run_deferred after each thing that it does.
+// Declares what the calling thread is for. Unless the kind is TR_THREAD_OTHER, work can then be deferred on this
+// thread, and the thread must call tr_run_deferred after each thing that it does.
 void tr_thread_set_kind(tr_thread_kind_t kind);
 tr_thread_kind_t tr_thread_kind(void);
 
-// Runs `work` on this thread soon, or hands it over if the thread has no agenda or turns out to be busy.
+// Arranges for `work` to run soon on this thread. Calls its `hand_over` instead if this thread does not run deferred
+// work, or if the thread calls tr_hand_over_deferred first.
 void tr_defer(tr_work_t *work);
 
-// Runs the brief `work` on this thread once the other work is done; at once if the thread has no agenda.
+// Arranges for `work`, which must be brief, to run on this thread after all other deferred work. If this thread does
+// not run deferred work, it runs at once.
 void tr_defer_flush(tr_work_t *work);
 
+// Runs this thread's deferred work and flushes until none are left.
 void tr_run_deferred(void);
 
-// Call before staying busy for long: hands the work over and runs the flushes.
+// Hands this thread's deferred work to other threads, and runs its flushes. Call this before staying busy for long.
 void tr_hand_over_deferred(void);

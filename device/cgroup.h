@@ -1,14 +1,14 @@
-// The limits that Linux's control groups set, in version 1, version 2, or a mix of them.
+// Reads the memory and CPU limits that Linux control groups set. It handles version 1, version 2 and a mix of the two.
 #pragma once
 
 #include <stdint.h>
 
-// INT64_MAX where there is no limit.
+// A field is INT64_MAX if there is no such limit.
 typedef struct {
   int64_t memory;
-  int64_t cores;  // Rounded up.
+  int64_t cores;  // The CPU quota, rounded up to whole cores.
 } tr_cgroup_limits_t;
 
-// The least that a process's groups and those above them allow. `membership` is a file such as /proc/self/cgroup, and
-// `root` is the folder in or under which the hierarchies are mounted.
+// Returns the tightest limits among a process's groups and their ancestors. `membership` is the path of a file such as
+// /proc/self/cgroup. `root` is the folder in which, or under which, the hierarchies are mounted.
 tr_cgroup_limits_t tr_cgroup_limits(const char *membership, const char *root);

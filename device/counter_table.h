@@ -1,4 +1,5 @@
-// Counters that are named by 64-bit hashes, and start at zero. Start from a zeroed set. Thread-safe.
+// A table of counters, each of which is named by a 64-bit hash and starts at zero. A zeroed table is empty.
+// Thread-safe.
 #pragma once
 
 #include "base/status.h"
@@ -12,4 +13,5 @@ typedef struct {
 
 void tr_counter_table_deinit(tr_counter_table_t *counters);
 
+// Adds `amount` to the counter `name`, and gives the value that it had before.
 tr_status_t tr_counter_table_add(tr_counter_table_t *counters, uint64_t name, uint64_t amount, uint64_t *out_former);

@@ -71,7 +71,7 @@ static void destroy_slot(tr_object_t *object) {
 }
 
 static slot_t *add_slot_locked(tr_resources_t *resources, const tr_handle_t *handle, uint64_t hash) {
-  static const tr_class_t type = {"resource cell", destroy_slot};
+  static const tr_class_t type = {"resource slot", destroy_slot};
   slot_t *slot = tr_alloc_array(1, sizeof *slot + strlen(handle->container) + strlen(handle->name) + 2);
   if (!slot) return NULL;
   tr_object_init(&slot->object, &type);

@@ -1,14 +1,15 @@
-// Clusters as TensorFlow's protocol describes them.
+// Converts clusters to and from TensorFlow's ClusterDef message.
 #pragma once
 
 #include "graph/cluster.h"
 #include "proto/config.pb-c.h"
 
-// `writer` is a zeroed one. On success, its `spec.data` is what tr_cluster_parse reads.
+// Adds the tasks of `def` to a zeroed `writer`. On success, `writer->spec.data` can be passed to tr_cluster_parse.
 tr_status_t tr_cluster_def_write(const Tensorflow__ClusterDef *def, tr_cluster_writer_t *writer);
 
-// The reverse. The message borrows from the cluster, and `arena` is guarded.
+// Returns a message in `arena`, which must be guarded. The message borrows its strings from the cluster.
 Tensorflow__ClusterDef *tr_cluster_to_def(const tr_cluster_t *cluster, tr_arena_t *arena);
 
-// The position of the task that has this full name, or a device under it; or -1.
+// Returns the position of the task that `name` refers to, or -1. `name` is the full name of a task or of one of its
+// devices.
 int32_t tr_cluster_find_name(const tr_cluster_t *cluster, tr_str_t name);

@@ -5,9 +5,9 @@
 //   ConcatV2(values: N*T, axis: Tidx) -> (output: T); N: int >= 2; T: type; Tidx: {int32, int64} = int32
 //   stateful Assign(ref: ref T, value: T) -> (output_ref: ref T); T: type; validate_shape: bool = true
 //
-// An argument's type is a dtype, a `type` attr or a `list(type)` attr, after an optional `ref` and an optional count.
+// An argument's type is a dtype, a `type` attr or a `list(type)` attr. A `ref` and a count may come before the type.
 // An attr is `int`, `float`, `bool`, `string`, `type`, `shape`, `tensor`, `func`, a set, or `list(...)` of one of
-// these. A set of strings, such as {'SAME', 'VALID'}, gives the legal values. A set of dtypes gives those that have
+// these. A set of strings, such as {'SAME', 'VALID'}, gives the legal values. A set of dtypes lists those that have
 // a kernel; it may use the groups `floats`, `signed`, `unsigned`, `ints`, `reals`, `complexes`, `numbers` and
 // `quantized`. `>=` bounds an int, or a list's length. Defaults look like 3, 0.5, true, 'NHWC', int32, [1, 1], and
 // ? for a shape of unknown rank.
@@ -25,25 +25,26 @@ typedef Tensorflow__AttrValue__ValueCase tr_attr_kind_t;
 
 typedef struct {
   const char *name;
-  tr_attr_kind_t kind;  // Of the items, for a list.
+  tr_attr_kind_t kind;  // For a list, the kind of its items.
   bool is_list;
-  int64_t minimum;
-  tr_dtypes_t dtypes;
-  TR_VECTOR(const char *) choices;
-  const tr_attr_t *default_value;  // NULL if the attr is required.
+  int64_t minimum;                  // The lowest value of an int, or the shortest length of a list.
+  tr_dtypes_t dtypes;               // For a type attr, the dtypes that have a kernel.
+  TR_VECTOR(const char *) choices;  // For a string attr, the legal values. Empty if any value is legal.
+  const tr_attr_t *default_value;   // NULL if the attr is required.
 } tr_attr_def_t;
 
 typedef struct {
   const char *name;
-  tr_dtype_t dtype;        // Or else:
-  const char *type_attr;   // A type, or a list of types.
-  const char *count_attr;  // Optional.
+  tr_dtype_t dtype;        // Used if `type_attr` is NULL.
+  const char *type_attr;   // The attr that gives the type, or the list of types.
+  const char *count_attr;  // Optional. The attr that gives the number of tensors.
   bool is_ref;
 } tr_arg_def_t;
 
 typedef TR_VECTOR(tr_arg_def_t) tr_arg_defs_t;
 
-// The ops that passes and the executor handle themselves. All others have a kernel.
+// An op's role tells passes and the executor whether they handle it themselves. An ordinary op, which has a kernel, has
+// the role TR_ROLE_KERNEL.
 typedef enum {
   TR_ROLE_KERNEL,
   TR_ROLE_CONST,
@@ -61,12 +62,12 @@ typedef enum {
   TR_ROLE_RECV,
   TR_ROLE_ARG,
   TR_ROLE_RETVAL,
-  TR_ROLE_CALL,  // From here on, they call functions.
+  TR_ROLE_CALL,  // The roles from TR_ROLE_CALL to TR_ROLE_WHILE call functions.
   TR_ROLE_GRADIENT,
   TR_ROLE_IF,
   TR_ROLE_CASE,
   TR_ROLE_WHILE,
-  TR_ROLE_UNKNOWN,  // Of a node whose op is not registered.
+  TR_ROLE_UNKNOWN,  // The op is not registered, or is a composite.
 } tr_role_t;
 
 typedef struct {
@@ -76,11 +77,11 @@ typedef struct {
   tr_arg_defs_t inputs;
   tr_arg_defs_t outputs;
   TR_VECTOR(tr_attr_def_t) attrs;
-  const void *kernel;                       // What the layers above registered with the op.
-  const Tensorflow__FunctionDef *function;  // Only for a function of a graph's library.
+  const void *kernel;                       // What a higher layer has registered with the op. Opaque here.
+  const Tensorflow__FunctionDef *function;  // Set only if the op is a function from a graph's library.
 } tr_op_t;
 
-// Start from a zeroed one. Thread-safe once the last op is added.
+// A registry of ops. A zeroed registry is empty. It is thread-safe once the last op has been added.
 typedef struct {
   tr_arena_t arena;
   tr_index_t by_name;
@@ -88,19 +89,21 @@ typedef struct {
 } tr_ops_t;
 
 void tr_ops_deinit(tr_ops_t *ops);
+
+// Parses `signature` and registers the op.
 tr_status_t tr_ops_add(tr_ops_t *ops, const char *signature, const void *kernel);
 
-// Adds every op that has a role other than TR_ROLE_KERNEL.
+// Registers the ops that passes and the executor handle themselves.
 tr_status_t tr_ops_add_builtins(tr_ops_t *ops);
 
 const tr_op_t *tr_ops_find(const tr_ops_t *ops, const char *name);
 
 const tr_attr_def_t *tr_op_find_attr(const tr_op_t *op, const char *name);
 
-// Checks that the attrs that the arguments name exist and are of the right kinds.
+// Checks that every attr that the op's inputs and outputs refer to exists and is of the right kind.
 tr_status_t tr_op_check_args(const tr_op_t *op);
 
-// Zero unless `name` is one of "int", "float", "bool", "string", "type", "shape", "tensor" and "func".
+// Returns the kind for "int", "float", "bool", "string", "type", "shape", "tensor" or "func", and zero for other names.
 tr_attr_kind_t tr_attr_kind_named(tr_str_t name);
 
 static inline bool tr_op_declares_variable(const char *op_name) {

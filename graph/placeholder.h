@@ -1,11 +1,12 @@
-// The shapes that a graph allows its feeds.
+// Checks fed tensors against the shapes that placeholders declare.
 #pragma once
 
 #include "graph/node.h"
 #include "tensor/tensor.h"
 
-// NULL if the node is no placeholder, or declares no shape. Only the node's op name and attrs are read.
+// Returns the shape that the node declares, or NULL if it declares none or is not a placeholder. It reads only the
+// node's op name and attrs, and the version of `graph`.
 const Tensorflow__TensorShapeProto *tr_placeholder_shape(const Tensorflow__GraphDef *graph, const tr_node_t *node);
 
-// `wanted` may be NULL.
+// Returns INVALID_ARGUMENT unless `value` fits the partial shape `wanted`. A NULL `wanted` accepts every shape.
 tr_status_t tr_placeholder_check(const Tensorflow__TensorShapeProto *wanted, const tr_tensor_t *value);

@@ -1,5 +1,5 @@
-// What a module counts as it works, for its report. Start from zeroed ones. Thread-safe: all atomics are relaxed,
-// since they order nothing.
+// Counters and histograms that a module updates as it works, and later adds to a report (monitor/report.h). They start
+// zeroed. Thread-safe. All atomic operations are relaxed, because no other data depends on their order.
 #pragma once
 
 #include <stdatomic.h>
@@ -17,13 +17,14 @@ static inline uint64_t tr_counted(const tr_counter_t *counter) {
   return atomic_load_explicit(counter, memory_order_relaxed);
 }
 
-// Durations. Each bucket ends at twice the one before, from 32 µs to 134 s, and the last takes the rest.
+// A histogram counts durations. The first bucket ends at 32 µs, and each further one ends at twice the time, up to 134
+// s. The last bucket holds all longer durations.
 enum { TR_HISTOGRAM_BUCKETS = 24 };
 #define TR_FIRST_BUCKET_END (32 * TR_MICROSECOND)
 
 typedef struct {
   tr_counter_t buckets[TR_HISTOGRAM_BUCKETS];
-  tr_counter_t nanos;
+  tr_counter_t nanos;  // The sum of all durations.
 } tr_histogram_t;
 
 static inline void tr_histogram_add(tr_histogram_t *histogram, int64_t nanos) {
@@ -33,7 +34,7 @@ static inline void tr_histogram_add(tr_histogram_t *histogram, int64_t nanos) {
   tr_count(&histogram->nanos, (uint64_t)TR_MAX(nanos, 0));
 }
 
-// How many things have ended with each code, TR_CODE_OK included.
+// Counts how many operations have ended with each status code, including TR_CODE_OK.
 typedef struct {
   tr_counter_t by_code[TR_UNAUTHENTICATED + 1];
 } tr_outcomes_t;

@@ -1,4 +1,4 @@
-// Element types. The numbers are TensorFlow's.
+// The types of tensor elements. They have the same numbers as in TensorFlow's DataType.
 #pragma once
 
 #include <stdbool.h>
@@ -35,7 +35,7 @@ typedef enum {
   TR_DTYPE_COUNT,
 } tr_dtype_t;
 
-// A set of dtypes, one bit each.
+// A set of dtypes, with one bit for each.
 typedef uint32_t tr_dtypes_t;
 #define TR_DTYPE_BIT(dtype) ((tr_dtypes_t)1 << (dtype))
 enum {
@@ -47,11 +47,12 @@ enum {
   TR_COMPLEXES = 1 << TR_COMPLEX64 | 1 << TR_COMPLEX128,
   TR_NUMBERS = TR_REALS | TR_COMPLEXES,
   TR_QUANTIZED = 1 << TR_QINT8 | 1 << TR_QUINT8 | 1 << TR_QINT16 | 1 << TR_QUINT16 | 1 << TR_QINT32,
-  TR_OBJECTS = 1 << TR_STRING | 1 << TR_RESOURCE | 1 << TR_VARIANT,  // Elements point to counted objects.
+  // The elements of these dtypes point to reference-counted objects (tensor/elements.h). All other dtypes are "plain".
+  TR_OBJECTS = 1 << TR_STRING | 1 << TR_RESOURCE | 1 << TR_VARIANT,
   TR_ALL_DTYPES = (1 << TR_DTYPE_COUNT) - 2,
 };
 
-// `dtype` may be any number from a graph or a peer.
+// Whether `dtype` is in `set`. It is safe to pass any number, such as an unchecked one from a graph or a peer.
 static inline bool tr_dtype_in(int64_t dtype, tr_dtypes_t set) {
   return dtype > 0 && dtype < TR_DTYPE_COUNT && (set >> dtype & 1);
 }
@@ -65,13 +66,13 @@ static inline size_t tr_dtype_size(tr_dtype_t dtype) {
   return sizes[dtype];
 }
 
-// TensorFlow's spelling, such as "float". Any number is accepted.
+// Returns TensorFlow's name for the dtype, such as "float". It is safe to pass any number.
 const char *tr_dtype_name(int64_t dtype);
 
-// TR_NO_DTYPE if there is none of that name.
+// Returns the dtype that has this name, or TR_NO_DTYPE.
 tr_dtype_t tr_dtype_named(tr_str_t name);
 
-// The plain integer dtype that a quantized one is stored as. Others stay as they are.
+// Returns the integer dtype in which a quantized dtype is stored. Any other dtype is returned unchanged.
 static inline tr_dtype_t tr_dtype_unquantized(tr_dtype_t dtype) {
   switch (dtype) {
     case TR_QINT8: return TR_INT8;

@@ -1,4 +1,5 @@
-// The two 16-bit floats, held as bit patterns. Narrowing rounds to nearest even. Branch-free, so loops vectorize.
+// Converts between float and the two 16-bit formats, half and bfloat16, which are held as bit patterns. Narrowing
+// rounds to the nearest value, with ties to even. The functions have no branches, so loops over them can be vectorized.
 #pragma once
 
 #include <stdint.h>

@@ -1,5 +1,6 @@
-// Where tensors' buffers come from: a budget, and a pool of large blocks, which would otherwise pay for page
-// faults each time. Thread-safe. Buffers keep it alive.
+// Allocates the buffers of tensors. A tr_memory_t enforces a memory budget. It also keeps large freed blocks in a pool,
+// because a fresh block would cost page faults each time. It is reference-counted, and each buffer that counts against
+// it holds a reference. Thread-safe.
 #pragma once
 
 #include "base/object.h"
@@ -16,14 +17,17 @@ void tr_memory_release(tr_memory_t *memory);
 size_t tr_memory_limit(const tr_memory_t *memory);
 size_t tr_memory_in_use(const tr_memory_t *memory);
 
-// Counts bytes that are held outside buffers. RESOURCE_EXHAUSTED past the limit. NULL has no limit.
+// Counts `size` bytes that are held outside any buffer against the budget, until tr_memory_unreserve. Returns
+// RESOURCE_EXHAUSTED if they do not fit. `memory` may be NULL, which means no limit.
 tr_status_t tr_memory_reserve(tr_memory_t *memory, size_t size);
+
 void tr_memory_unreserve(tr_memory_t *memory, size_t size);
 
-// Frees the pooled blocks that have not been used since the last call. Returns whether any remain.
+// Frees the pooled blocks that have not been used since the previous call. Returns whether the pool still holds any.
 bool tr_memory_trim(tr_memory_t *memory);
 
-// Makes a buffer of `size` aligned bytes. If `holds_objects`, they start as null pointers to objects, which are
-// released with the buffer. Buffers below a kibibyte are not counted. `memory` may be NULL.
+// Makes a buffer of `size` bytes, aligned to TR_BUFFER_ALIGNMENT. If `holds_objects` is set, the buffer is an array of
+// pointers to objects. They start as NULL, and are released when the buffer is destroyed. The buffer does not count
+// against the budget if it is smaller than TR_MIN_COUNTED_SIZE, or if `memory` is NULL.
 tr_status_t tr_buffer_create(tr_memory_t *memory, size_t size, bool holds_objects, tr_object_t **out_buffer,
                              void **out_data);

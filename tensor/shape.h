@@ -1,3 +1,4 @@
+// The shapes of tensors.
 #pragma once
 
 #include <stdbool.h>
@@ -7,7 +8,8 @@
 
 enum { TR_MAX_RANK = 254 };
 
-// Borrows its dimensions. Only a partial shape may have a rank or a dimension of -1, for unknown.
+// A shape borrows its dimensions. In a partial shape, the rank or any dimension may be -1, which means unknown. The
+// shape of a tensor is never partial.
 typedef struct {
   int rank;
   const int64_t *dims;
@@ -18,11 +20,12 @@ typedef struct {
 #define TR_SHAPE(...) \
   ((tr_shape_t){(int)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)), (const int64_t[]){__VA_ARGS__}})
 
-// Fails for a rank past the limit, a negative dimension, or if the non-zero dimensions multiply past 2^63. So no
-// product of a tensor's dimensions overflows.
+// Checks a shape and gives its number of elements. Fails if the rank is above TR_MAX_RANK, if a dimension is negative,
+// or if the product of the nonzero dimensions does not fit an int64_t. Every tensor's shape has passed this check, so
+// no product of its dimensions can overflow.
 tr_status_t tr_shape_count(tr_shape_t shape, int64_t *out_count);
 
-// The product of dimensions [begin, end).
+// Returns the product of the dimensions from `begin` up to, but not including, `end`.
 static inline int64_t tr_shape_product(tr_shape_t shape, int begin, int end) {
   int64_t product = 1;
   for (int i = begin; i < end; i++) product *= shape.dims[i];
@@ -46,5 +49,6 @@ typedef struct {
 
 tr_shape_text_t tr_shape_format(tr_shape_t shape);
 
-// Such as "[2,?,3]", cut short if it is long. Valid until the end of the statement.
+// Formats a shape as a C string such as "[2,?,3]", cut short if it is long. The string is valid until the end of the
+// statement.
 #define TR_SHAPE_TEXT(shape) (tr_shape_format(shape).text)

@@ -1,4 +1,4 @@
-// Room for a growing array that counts against the memory budget. Start from a zeroed one.
+// The memory of a growing array, counted against the memory budget. A zeroed storage is empty.
 #pragma once
 
 #include <stdint.h>
@@ -16,6 +16,6 @@ static inline void tr_storage_deinit(tr_storage_t *storage) {
   *storage = (tr_storage_t){0};
 }
 
-// Makes room for `count` items, at least doubling the capacity if it has to grow. The items may move; new ones are
-// zeroed. `memory` may be NULL.
+// Makes room for `count` items. If the storage has to grow, its capacity at least doubles, the items move, and the new
+// items are zeroed. `memory` may be NULL.
 tr_status_t tr_storage_reserve(tr_storage_t *storage, tr_memory_t *memory, int64_t count, size_t item_size);

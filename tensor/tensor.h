@@ -1,8 +1,11 @@
-// A tensor is a small value over a counted buffer. A zeroed one is empty: it has no dtype and owns nothing.
+// A tensor is a small struct that refers to a reference-counted buffer of elements. A zeroed tensor is "empty": it has
+// no dtype and owns nothing.
 //
-// Elements of 16 bytes or less in all live inside the value, so a pointer to them is good only while the value
-// stays where it is. Elements of strings, resources and variants are pointers to counted objects; see elements.h.
-// Functions with an `out_` tensor overwrite it without releasing it, and leave it empty when they fail.
+// If plain elements take at most 16 bytes in total, they are stored inside the struct instead. A pointer to the
+// elements is therefore valid only while the struct stays where it is. The elements of string, resource and variant
+// tensors are not plain: they are pointers to reference-counted objects (tensor/elements.h).
+//
+// A function with an `out_` tensor overwrites that tensor without releasing it, and leaves it empty on failure.
 #pragma once
 
 #include "base/object.h"
@@ -13,20 +16,25 @@
 enum { TR_INLINE_BYTES = 16, TR_INLINE_RANK = 4 };
 
 enum {
-  TR_TENSOR_BUFFERED = 1,    // The elements are at `data`, kept alive by `owner`.
+  TR_TENSOR_BUFFERED = 1,    // The elements are at `data`, and `owner` keeps them alive.
   TR_TENSOR_LONG_SHAPE = 2,  // The dimensions are in `long_shape`.
-  TR_TENSOR_LENT = 4,        // Its count on `owner` went to another tensor, which is written in place.
-  TR_TENSOR_CONSTANT = 8,    // An input slot that outlives steps: releasing or moving it leaves it as it is.
-  TR_TENSOR_REFERENCE = 16,  // It has no elements of its own; `owner` is a variable.
+  // The tensor's reference to `owner` has gone to another tensor, which a kernel is writing in place. The elements can
+  // still be read, and releasing this tensor does not release them.
+  TR_TENSOR_LENT = 4,
+  // The tensor is a constant input that is reused by every step. Releasing it or moving from it leaves it unchanged.
+  TR_TENSOR_CONSTANT = 8,
+  // The tensor is the value of a reference edge. It has no elements of its own, and `owner` is a variable.
+  TR_TENSOR_REFERENCE = 16,
 };
 
+// The dimensions of a tensor whose rank is above TR_INLINE_RANK.
 typedef struct {
   tr_object_t object;
   int64_t dims[];
 } tr_long_shape_t;
 
 typedef struct {
-  int64_t count;  // Of elements.
+  int64_t count;  // The number of elements.
   uint16_t dtype;
   uint16_t flags;
   int32_t rank;
@@ -67,23 +75,28 @@ static inline size_t tr_tensor_bytes(const tr_tensor_t *tensor) {
 
 #define TR_TENSOR_SHAPE_TEXT(tensor) TR_SHAPE_TEXT(tr_tensor_shape(tensor))
 
-// Plain elements start undefined; objects start null. `memory` may be NULL, for no budget.
+// Makes a tensor. Plain elements start undefined, and pointers to objects start as NULL. The buffer counts against the
+// budget of `memory`, unless that is NULL.
 tr_status_t tr_tensor_create(tr_memory_t *memory, tr_dtype_t dtype, tr_shape_t shape, tr_tensor_t *out_tensor);
+
 tr_status_t tr_tensor_create_zeros(tr_memory_t *memory, tr_dtype_t dtype, tr_shape_t shape, tr_tensor_t *out_tensor);
 
-// A scalar of a plain dtype, with the element at `value`.
+// Returns a scalar of a plain dtype, whose element is copied from `value`.
 tr_tensor_t tr_tensor_scalar(tr_dtype_t dtype, const void *value);
 
-// A tensor over memory that `owner` keeps alive; its class's `destroy` is the release hook. Consumes `owner`.
+// Makes a tensor over existing memory that `owner` keeps alive, and consumes `owner`. The `destroy` function of the
+// owner's class is called when no tensor uses the memory any more.
 tr_status_t tr_tensor_wrap(tr_object_t *owner, void *data, tr_dtype_t dtype, tr_shape_t shape, tr_tensor_t *out_tensor);
 
-// Shares the elements of `source` from number `first` on, under `shape`. They must exist.
+// Makes a tensor of `shape` that shares the elements of `source`, starting at element `first`. `source` must have
+// enough elements.
 tr_status_t tr_tensor_view(const tr_tensor_t *source, int64_t first, tr_shape_t shape, tr_tensor_t *out_tensor);
 
-// Copies the elements into a buffer of their own.
+// Makes a tensor with a copy of the elements of `source`.
 tr_status_t tr_tensor_clone(tr_memory_t *memory, const tr_tensor_t *source, tr_tensor_t *out_tensor);
 
-// Gives the tensor another shape with as many elements. `shape` may point into the tensor. Not for a constant slot.
+// Gives the tensor another shape with the same number of elements. `shape` may point into the tensor itself. The tensor
+// must not have TR_TENSOR_CONSTANT.
 tr_status_t tr_tensor_reshape(tr_tensor_t *tensor, tr_shape_t shape);
 
 // Makes `out_tensor` a second owner of the same elements.
@@ -96,7 +109,7 @@ TR_ALWAYS_INLINE void tr_tensor_share(const tr_tensor_t *source, tr_tensor_t *ou
   if (flags & TR_TENSOR_LONG_SHAPE) tr_retain(&source->long_shape->object);
 }
 
-// Leaves the tensor empty.
+// Drops the tensor's references and leaves it empty. Does nothing if it has TR_TENSOR_CONSTANT.
 TR_ALWAYS_INLINE void tr_tensor_release(tr_tensor_t *tensor) {
   uint16_t flags = tensor->flags;
   if (flags) {
@@ -110,7 +123,7 @@ TR_ALWAYS_INLINE void tr_tensor_release(tr_tensor_t *tensor) {
 
 #define TR_AUTO_TENSOR TR_CLEANUP(tr_tensor_release) tr_tensor_t
 
-// Leaves `source` empty.
+// Transfers the value to `out_tensor`, and leaves `source` empty unless it has TR_TENSOR_CONSTANT.
 TR_ALWAYS_INLINE void tr_tensor_move(tr_tensor_t *source, tr_tensor_t *out_tensor) {
   if (source->flags & (TR_TENSOR_CONSTANT | TR_TENSOR_LENT)) {
     tr_tensor_share(source, out_tensor);
@@ -122,16 +135,16 @@ TR_ALWAYS_INLINE void tr_tensor_move(tr_tensor_t *source, tr_tensor_t *out_tenso
   source->flags = 0;
 }
 
-// Whether nobody else can see the elements, so that they may be overwritten.
+// Whether the elements may be overwritten, because no other tensor can see them.
 static inline bool tr_tensor_is_writable(const tr_tensor_t *tensor) {
   if (tensor->flags & (TR_TENSOR_CONSTANT | TR_TENSOR_LENT | TR_TENSOR_REFERENCE)) return false;
   return !(tensor->flags & TR_TENSOR_BUFFERED) || tr_is_sole_owner(tensor->owner);
 }
 
-// Copies the elements if they are shared. Not for a constant slot.
+// Gives the tensor its own copy of the elements if they are shared. The tensor must not have TR_TENSOR_CONSTANT.
 tr_status_t tr_tensor_make_writable(tr_memory_t *memory, tr_tensor_t *tensor);
 
-// Element `index` of a tensor of any integer dtype.
+// Returns element `index` of a tensor of any integer dtype or of bool.
 static inline int64_t tr_tensor_int(const tr_tensor_t *tensor, int64_t index) {
   const void *data = tr_tensor_data(tensor);
   switch (tensor->dtype) {
@@ -146,5 +159,5 @@ static inline int64_t tr_tensor_int(const tr_tensor_t *tensor, int64_t index) {
   }
 }
 
-// Element `index` of a tensor of any real dtype.
+// Returns element `index` of a tensor of any floating-point or integer dtype.
 double tr_tensor_real(const tr_tensor_t *tensor, int64_t index);

@@ -8,13 +8,16 @@ typedef struct {
   int32_t count;
 } tr_types_t;
 
-// Adds an unconnected node, named after `origin` and placed with it, whose op is the function or the op of that name.
+// Adds a node without inputs whose op is the function, or the registered op, that `function` names. The node is named
+// after `origin` and placed on its task.
 tr_status_t tr_graph_add_call(tr_graph_t *graph, const tr_node_t *origin, const Tensorflow__NameAttrList *function,
                               tr_node_t **out_node, int32_t *out_input_count);
 
-// Names the function that a call runs, or else the node's own op, with its attrs.
+// Returns the name and the attrs of the function that a call node runs. For any other node, returns its own op and
+// attrs.
 Tensorflow__NameAttrList *tr_node_callee(tr_graph_t *graph, const tr_node_t *node);
 
-// Adds a node that takes any inputs and passes them to a function, such as _Call. The caller adds the inputs.
+// Adds a node of an op such as _Call, which takes inputs of any types and passes them to `function`. The caller adds
+// the inputs.
 tr_node_t *tr_graph_add_caller(tr_graph_t *graph, const tr_node_t *origin, const char *op_name,
                                const Tensorflow__NameAttrList *function, tr_types_t inputs, tr_types_t outputs);

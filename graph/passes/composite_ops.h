@@ -1,17 +1,20 @@
-// How each composite op is taken apart.
+// The table entry that says how one composite op is decomposed (graph/passes/composites.h).
 #pragma once
 
 #include "graph/op.h"
 
-// The formulas are those of graph/passes/formula.h, where g is the first input. Three more values are at hand: g1 is
-// the list in `list_attr`, g2 is `epsilon`, and g3 is a shape that puts a vector along the channels if g1 has the other
-// axes.
+// The formulas use the language of graph/passes/formula.h, with other meanings for the g values:
+//   g   the node's first input
+//   g1  the list of ints in `list_attr`
+//   g2  the attr `epsilon`
+//   g3  a shape that lays a vector along the channel axis, given that g1 lists the other axes
 typedef struct {
-  const char *signature;  // Or the name of an op that differs from `plain` in nothing else.
-  const char *plain;
-  const char *formulas[2];  // For the first outputs. Later ones are those of the first formula's node.
+  const char *signature;  // The op's signature, or only its name if `plain` is set.
+  const char *plain;      // Optional. A registered op that differs from this one only in its name.
+  // The formulas for the first outputs. An output without a formula is the same output of the first formula's node.
+  const char *formulas[2];
   const char *list_attr;
-  const char *formula_for_empty_list;
-  const char *steps_attr;  // Names what then happens to the first output.
-  int32_t first_argument;  // Among the inputs, for those steps.
+  const char *formula_for_empty_list;  // Replaces the first formula if the list in `list_attr` is empty.
+  const char *steps_attr;  // Optional. The attr that names fused ops, which are then applied to the first output.
+  int32_t first_argument;  // The input at which the arguments of those fused ops start.
 } tr_composite_t;

@@ -1,15 +1,16 @@
-// The gradients of single ops, for SymbolicGradient.
+// A table of the gradients of single ops, for SymbolicGradient.
 #pragma once
 
 #include <stdbool.h>
 
-// Each formula (graph/passes/formula.h) gives the gradient of one input. NULL stands for zero.
+// Each formula (graph/passes/formula.h) gives the gradient of one input. A NULL formula means that the gradient is
+// zero.
 typedef struct {
-  const char *ops;  // Each between two spaces.
+  const char *ops;  // The names of the ops that this applies to, each with a space before and after it.
   const char *of_input[3];
-  const char *of_each;  // In place of the above, for each tensor of the first input, which is a list.
-  bool broadcasts;      // The formulas' values have yet to be summed to their inputs' shapes.
+  const char *of_each;  // Replaces `of_input` if the first input is a list, and applies to each tensor in it.
+  bool broadcasts;      // The op broadcasts, so each gradient must still be summed to its input's shape.
 } tr_derivative_t;
 
-// NULL if the op has none.
+// Returns the derivative of an op, or NULL if the table has none.
 const tr_derivative_t *tr_derivative_find(const char *op_name);

@@ -1,6 +1,7 @@
-// Makes one task's graph cheaper to run, without changing what it computes beyond the rounding of floats.
+// Makes one task's graph cheaper to run. The graph computes the same results, except that floats may round differently.
 //
-// It works after partitioning, so no op moves to another task and every tensor between tasks still crosses.
+// The optimizer runs after partitioning. So it moves no op to another task, and every tensor that is sent between tasks
+// is still sent.
 #pragma once
 
 #include "graph/graph.h"
@@ -9,21 +10,22 @@
 typedef struct {
   bool folds_constants;
   bool merges_duplicates;
-  bool bypasses_identities;  // Identity and NoOp, and nodes whose results nobody reads.
-  bool fuses_products;       // With their bias, batch norm and activation.
+  bool bypasses_identities;  // Also bypasses NoOps, and skips nodes whose results nobody reads.
+  bool fuses_products;       // Fuses MatMul and convolutions with their bias, batch norm and activation.
   bool fuses_elementwise;
 
-  // Runs a node now, and may consume its inputs. False if that fails, or is too much work or not possible.
+  // Runs a node at once, for constant folding, and may move from its inputs. Returns false if the node fails, would
+  // take too long, or cannot be run this way.
   bool (*evaluate)(void *context, const tr_node_t *node, tr_tensor_t *inputs, tr_tensor_t *outputs);
-  void *context;
-  tr_memory_t *memory;  // For the inputs.
+  void *context;        // The first argument of `evaluate`.
+  tr_memory_t *memory;  // The budget for the inputs of `evaluate`.
 } tr_optimizer_options_t;
 
-// The passes that a session's options leave on. `options` may be NULL.
+// Returns options that enable the passes that a session's GraphOptions leave on. `options` may be NULL.
 tr_optimizer_options_t tr_optimizer_from_options(const Tensorflow__GraphOptions *options);
 
-// Whether TensorFlow would inline calls under a session's options, which may be NULL.
+// Whether TensorFlow would inline calls under a session's GraphOptions. `options` may be NULL.
 bool tr_options_inline_calls(const Tensorflow__GraphOptions *options);
 
-// The graph must be pruned and runnable, and stays so.
+// The graph must be pruned and runnable, and it still is afterwards.
 tr_status_t tr_graph_optimize(tr_graph_t *graph, const tr_optimizer_options_t *optimizer);

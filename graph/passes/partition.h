@@ -1,8 +1,8 @@
-// Splits a placed graph into one graph for each task, joined by _Send and _Recv nodes.
+// Splits a placed graph into partitions, one graph for each task, which are joined by _Send and _Recv nodes.
 //
-// Each edge between tasks gets a number, in the attr `_edge`. A feed is a client-terminated _Recv on every task that
-// uses it, numbered as the feed is; a fetch is a client-terminated _Send, numbered as the fetch is. Targets have the
-// attr `_is_root`.
+// Each edge between tasks gets a number, which is stored in the attr `_edge` of both nodes. A feed becomes a
+// client-terminated _Recv on every task that uses it, with the feed's number. A fetch becomes a client-terminated
+// _Send, with the fetch's number. Targets get the attr `_is_root`.
 #pragma once
 
 #include "graph/cluster.h"
@@ -10,12 +10,12 @@
 
 typedef struct {
   int32_t task;
-  Tensorflow__GraphDef *def;  // It borrows from the graph.
-  tr_ints_t feeds;            // Those that it receives.
+  Tensorflow__GraphDef *def;  // Borrows from the graph that was partitioned.
+  tr_ints_t feeds;            // The numbers of the feeds that this partition receives.
 } tr_partition_t;
 
 typedef TR_VECTOR(tr_partition_t) tr_partitions_t;
 
-// The graph must be pruned, and free of unknown ops. It is rewritten on the way.
+// The graph must be pruned, and all its ops must be registered. This changes the graph.
 tr_status_t tr_graph_partition(tr_graph_t *graph, const tr_cluster_t *cluster, int32_t feed_count,
                                tr_partitions_t *out_partitions);

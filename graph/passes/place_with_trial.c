@@ -1,5 +1,6 @@
-// A resource gets its task before any function is inlined, and keeps it. So where a function's body could tie a new
-// resource to one on another task, a trial lowering finds that out in time.
+// A resource gets its task before any function is inlined, and never moves afterwards. But the body of a function may
+// need a new resource to be on the same task as an existing one. Where that is possible, a copy of the graph is lowered
+// and placed as a trial, and the new resource goes where the trial has put it.
 #include "graph/passes/lower.h"
 #include "graph/passes/place.h"
 

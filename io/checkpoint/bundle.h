@@ -1,5 +1,6 @@
-// TensorFlow's checkpoints. One is a file PREFIX.index, which says where each tensor is, and the tensors' bytes in
-// files PREFIX.data-00000-of-00002 and so on. A tensor may be stored in slices. Damage is always DATA_LOSS.
+// Reads and writes TensorFlow's checkpoints, which it calls tensor bundles. A checkpoint consists of the file
+// PREFIX.index, which says where each tensor is, and of data files such as PREFIX.data-00000-of-00002, which hold the
+// tensors' bytes. A tensor may be stored in slices. A damaged checkpoint always gives DATA_LOSS.
 #pragma once
 
 #include "io/checkpoint/slice.h"
@@ -7,36 +8,40 @@
 
 typedef struct {
   tr_str_t name;
-  tr_str_t slice;  // As for tr_slice_parse; empty if `tensor` is the whole.
+  tr_str_t slice;  // In the form that tr_slice_parse reads. Empty if `tensor` is the whole tensor.
   const tr_tensor_t *tensor;
 } tr_bundle_item_t;
 
-// Nothing takes the place of an earlier checkpoint until everything is on the disk. Saves to one prefix may overlap,
-// from any process: the prefix then holds the one that started last.
+// Writes a checkpoint. An earlier checkpoint at `prefix` is replaced only once all of the new one is on the disk. Saves
+// to the same prefix may overlap, even from different processes. The prefix then ends up with the one that started
+// last.
 tr_status_t tr_bundle_write(const tr_files_t *files, tr_str_t prefix, const tr_bundle_item_t *items, int count);
 
 enum {
-  TR_MERGE_ALLOWS_MISSING = 1,
-  TR_MERGE_FOLLOWS_SAVES = 2,  // Its step has saved, so the temporary parts must be that step's.
+  TR_MERGE_ALLOWS_MISSING = 1,  // A prefix that has no checkpoint is skipped.
+  TR_MERGE_FOLLOWS_SAVES = 2,   // The merge's step has saved, so all temporary parts must come from that step.
 };
 
-// Makes one checkpoint of those that the strings of `prefixes` name, by moving their data files. They stay until it is
-// whole. ABORTED if they are the temporary parts of a sharded save, and another save has replaced any of them.
+// Merges the checkpoints that the strings in `prefixes` name into one, by moving their data files. The original
+// checkpoints stay until the merged one is complete. Returns ABORTED if they are the temporary parts of a sharded save,
+// and another save has replaced any of them.
 tr_status_t tr_bundle_merge(const tr_files_t *files, const tr_tensor_t *prefixes, tr_str_t merged_prefix,
                             unsigned flags);
 
-// Not thread-safe.
+// An open checkpoint. Not thread-safe.
 typedef struct tr_bundle_reader tr_bundle_reader_t;
 
-// NOT_FOUND if there is no index.
+// Returns NOT_FOUND if the index file does not exist.
 tr_status_t tr_bundle_open(const tr_files_t *files, tr_str_t prefix, tr_bundle_reader_t **out_reader);
 void tr_bundle_close(tr_bundle_reader_t *reader);
 
-// Whether a save has replaced the checkpoint since it was opened. Reads may then fail, and never give mixed values.
+// Whether a save has replaced the checkpoint since it was opened. Reads may then fail, but they never return a mix of
+// old and new values.
 bool tr_bundle_is_outdated(const tr_bundle_reader_t *reader);
 
 bool tr_bundle_has(const tr_bundle_reader_t *reader, tr_str_t name);
 
-// Reads a tensor, or any slice of it, however it was cut when it was stored. NOT_FOUND if there is none of that name.
+// Reads a tensor, or any slice of it, no matter how it was sliced when it was stored. Returns NOT_FOUND if the
+// checkpoint has no tensor of that name.
 tr_status_t tr_bundle_read(tr_bundle_reader_t *reader, tr_str_t name, tr_str_t slice, tr_dtype_t dtype,
                            tr_tensor_t *out_tensor);

@@ -1,4 +1,4 @@
-// What a checkpoint's index says, held in memory.
+// A catalog is the contents of a checkpoint's index file, held in memory.
 #pragma once
 
 #include "base/index.h"
@@ -10,14 +10,14 @@ typedef Tensorflow__BundleEntryProto tr_bundle_entry_t;
 typedef struct {
   tr_str_t key;
   tr_bundle_entry_t *entry;
-  size_t slice_capacity;
+  size_t slice_capacity;  // How many slices the entry has room for.
 } tr_catalog_item_t;
 
-// Start from a zeroed one.
+// A zeroed catalog is empty.
 typedef struct {
   tr_arena_t arena;
   int32_t shard_count;
-  uint64_t step_id;  // From the header that was loaded last, and for the one that is stored.
+  uint64_t step_id;  // tr_catalog_load sets it from the header, and tr_catalog_store writes it there.
   TR_VECTOR(tr_catalog_item_t) entries;
   tr_index_t by_key;
 } tr_catalog_t;
@@ -31,14 +31,15 @@ static inline tr_status_t tr_bundle_index_path(tr_str_t prefix, tr_path_t *out_p
 
 tr_status_t tr_bundle_data_path(tr_str_t prefix, int32_t shard, int32_t shard_count, tr_path_t *out_path);
 
-// NULL if there is none.
+// Returns the entry that has `key`, or NULL.
 const tr_bundle_entry_t *tr_catalog_find(const tr_catalog_t *catalog, tr_str_t key);
 
-// Call with the arena guarded; `entry` lives in it. A key may come again only to add slices to a tensor.
+// Adds an entry that lives in the catalog's arena, which must be guarded. A key may be added a second time only to give
+// a sliced tensor more slices.
 tr_status_t tr_catalog_add(tr_catalog_t *catalog, tr_str_t key, tr_bundle_entry_t *entry);
 
-// Adds the entries of a checkpoint. Its shards get the numbers after those that the catalog has.
+// Adds the entries of the checkpoint at `prefix`. Its data files are numbered after those that the catalog already has.
 tr_status_t tr_catalog_load(tr_catalog_t *catalog, const tr_files_t *files, tr_str_t prefix);
 
-// Writes and finishes the index, for the caller to publish.
+// Writes the catalog to the temp file `index` and finishes that file. The caller publishes it.
 tr_status_t tr_catalog_store(tr_catalog_t *catalog, const tr_files_t *files, tr_temp_file_t *index);

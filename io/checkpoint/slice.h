@@ -1,4 +1,4 @@
-// A box within a tensor, such as the part of a variable that one task holds.
+// A slice is a rectangular part of a tensor, such as the part of a partitioned variable that one task holds.
 #pragma once
 
 #include "base/arena.h"
@@ -8,32 +8,37 @@
 
 typedef struct {
   int rank;
-  int64_t whole[TR_MAX_RANK];  // The dimensions of the tensor.
+  int64_t whole[TR_MAX_RANK];  // The dimensions of the whole tensor.
   int64_t start[TR_MAX_RANK];
   int64_t size[TR_MAX_RANK];
-  bool is_open[TR_MAX_RANK];  // The extent was given as "all". Checkpoints tell that from a range that covers all.
+  // Whether the extent was given as "-", which means the whole dimension. Checkpoints distinguish that from an explicit
+  // range that covers the whole dimension.
+  bool is_open[TR_MAX_RANK];
 } tr_slice_t;
 
 static inline tr_shape_t tr_slice_shape(const tr_slice_t *slice) { return (tr_shape_t){slice->rank, slice->size}; }
 static inline tr_shape_t tr_slice_whole(const tr_slice_t *slice) { return (tr_shape_t){slice->rank, slice->whole}; }
 
+// Makes the slice that covers a whole tensor.
 void tr_slice_all(tr_shape_t whole, tr_slice_t *out_slice);
 
-// Reads the tensor's dimensions and then an extent for each: "11 4 6,5:-" is the last five rows of an 11 x 4 matrix.
+// Parses the dimensions of the whole tensor, followed by an extent for each dimension. For example, "11 4 6,5:-" is the
+// last five rows of an 11 x 4 matrix.
 tr_status_t tr_slice_parse(tr_str_t text, tr_slice_t *out_slice);
 
-// False unless `proto` is a box within `whole`.
+// Returns false unless `proto` is a slice that lies within `whole`.
 bool tr_slice_from_proto(const Tensorflow__TensorSliceProto *proto, tr_shape_t whole, tr_slice_t *out_slice);
 
-// `arena` is guarded.
+// Returns a message in `arena`, which must be guarded.
 Tensorflow__TensorSliceProto *tr_slice_to_proto(const tr_slice_t *slice, tr_arena_t *arena);
 
 // Appends the key under which a checkpoint stores this slice of the tensor `name`.
 void tr_slice_append_key(const tr_slice_t *slice, tr_str_t name, tr_buf_t *key);
 
-// Finds the box that two slices of one tensor share, and returns its number of elements.
+// Gives the part that two slices of the same tensor have in common, and returns its number of elements.
 int64_t tr_slice_intersect(const tr_slice_t *a, const tr_slice_t *b, tr_slice_t *out_shared);
 
-// Copies the elements of `box`, which is not empty, between tensors that hold the slices `from` and `to`.
+// Copies the elements within `box`, which must not be empty, from `source` to `target`. `source` holds the slice
+// `from`, and `target` holds the slice `to`.
 void tr_slice_copy(const tr_slice_t *box, const tr_slice_t *from, const tr_tensor_t *source, const tr_slice_t *to,
                    tr_tensor_t *target);

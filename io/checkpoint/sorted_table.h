@@ -1,5 +1,5 @@
-// LevelDB's table format, which a checkpoint's index has: blocks of sorted keys and their values, each with a
-// checksum, then a block that lists those blocks, then a footer.
+// Reads and writes LevelDB's table format, which a checkpoint's index file uses. A table consists of blocks of sorted
+// keys with their values, each block with a checksum, then a block that lists those blocks, and then a footer.
 #pragma once
 
 #include "base/arena.h"
@@ -12,11 +12,11 @@ typedef struct {
 
 typedef TR_VECTOR(tr_sorted_row_t) tr_sorted_rows_t;
 
-// Orders keys by their bytes.
+// Compares keys byte by byte, which is the order of a table.
 int tr_key_compare(tr_str_t a, tr_str_t b);
 
-// The rows lie in `bytes` and in `arena`, which is guarded.
+// The rows point into `bytes` and into `arena`, which must be guarded.
 tr_status_t tr_sorted_table_parse(tr_str_t bytes, tr_arena_t *arena, tr_sorted_rows_t *out_rows);
 
-// `rows` are in order, and `out_bytes` is empty.
+// `rows` must be sorted by key, and `out_bytes` must be empty.
 void tr_sorted_table_build(const tr_sorted_rows_t *rows, tr_buf_t *out_bytes);

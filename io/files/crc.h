@@ -1,4 +1,4 @@
-// CRC-32C, as TensorFlow's file formats use it.
+// CRC-32C checksums, as TensorFlow's file formats use them.
 #pragma once
 
 #include <isa-l/crc.h>
@@ -6,7 +6,7 @@
 #include "base/macros.h"
 #include "base/str.h"
 
-// The checksum of some bytes that have `crc`, followed by these. Start from zero.
+// Given the checksum `crc` of some earlier bytes, returns the checksum of those followed by `bytes`. Start with zero.
 static inline uint32_t tr_crc_extend(uint32_t crc, const void *bytes, size_t size) {
   for (size_t done = 0; done < size;) {
     size_t count = TR_MIN(size - done, (size_t)1 << 30);
@@ -16,7 +16,8 @@ static inline uint32_t tr_crc_extend(uint32_t crc, const void *bytes, size_t siz
   return crc;
 }
 
-// The form in which a checksum is stored, so that bytes that contain checksums can be checked too.
+// Returns the masked form in which files store a checksum. Masking keeps checksums effective on data that itself
+// contains checksums.
 static inline uint32_t tr_crc_mask(uint32_t crc) { return (crc >> 15 | crc << 17) + 0xa282ead8U; }
 
 // Whether the four bytes at `stored` are the masked checksum of `bytes`.

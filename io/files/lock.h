@@ -1,24 +1,28 @@
-// Keeps the writers of a path apart, whether they are threads, processes or machines that share the folder.
+// Locks that let only one writer at a time change a path. The writers may be threads, processes, or machines that share
+// the folder.
 //
-// A lock is the file PATH.draft-lock, which exists only while it is held. One that a dead process left is taken over.
+// The lock on PATH is the file PATH.draft-lock, which exists only while the lock is held. If a dead process has left
+// that file behind, the next writer takes it over.
 #pragma once
 
 #include <sys/types.h>
 
 #include "io/files/files.h"
 
-// A zeroed one is not held.
+// The lock on one path. A zeroed lock is not held.
 typedef struct {
-  char *path;  // Of the lock's own file.
+  char *path;  // The path of the lock file.
   int descriptor;
-  void *mapping;  // Unless it is NULL, it keeps the file open in place of the descriptor.
+  void *mapping;  // If not NULL, this memory mapping keeps the file open, and `descriptor` is closed.
   dev_t device;
   ino_t inode;
   bool is_held;
-  int64_t first;  // The position in its set of the first lock on the same path, however that is spelled.
+  // A set may contain the same path several times, perhaps spelled differently. This is the position of the first lock
+  // in the set that is on the same path.
+  int64_t first;
 } tr_path_lock_t;
 
-// Start from a zeroed one.
+// Several locks that are acquired together. A zeroed set is empty.
 typedef struct {
   tr_path_lock_t *locks;
   int64_t count;
@@ -28,15 +32,16 @@ typedef struct {
 tr_status_t tr_lock_set_init(tr_lock_set_t *set, int64_t capacity);
 tr_status_t tr_lock_set_add(tr_lock_set_t *set, const tr_files_t *files, const tr_path_t *path);
 
-// Waits until it has all the locks, or is cancelled. It holds none while it waits, so sets cannot deadlock. A path
-// whose folder does not exist is left out.
+// Waits until it holds all locks of the set, or until `files` is cancelled. It holds none of them while it waits, so
+// two sets cannot deadlock. It skips a path whose folder does not exist.
 tr_status_t tr_lock_set_acquire(tr_lock_set_t *set, const tr_files_t *files);
 
+// Whether the set holds the lock on the path that was added at `position`.
 static inline bool tr_lock_set_covers(const tr_lock_set_t *set, int64_t position) {
   return set->locks[set->locks[position].first].is_held;
 }
 
-// Makes and acquires a set of one.
+// Makes a set that contains only `path`, and acquires it.
 tr_status_t tr_lock_path(const tr_files_t *files, const tr_path_t *path, tr_lock_set_t *out_set);
 
 void tr_lock_set_deinit(tr_lock_set_t *set);

@@ -1,8 +1,8 @@
-// Shell patterns over the files that a task may use.
+// Matches shell patterns against the files that a task may use.
 #pragma once
 
 #include "io/files/files.h"
 
-// Appends each allowed path that matches, followed by a zero, in no particular order. Outside the allowed folders, a
-// wildcard stands only for the folders that lead to them.
+// Appends each allowed path that matches `pattern`, followed by a zero byte, in no particular order. Outside the
+// allowed folders, a wildcard matches only the folders that lead to an allowed folder.
 tr_status_t tr_files_match(const tr_files_t *files, const tr_path_t *pattern, tr_buf_t *out_paths);

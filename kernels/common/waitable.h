@@ -1,16 +1,19 @@
-// The head of a resource that makes kernels wait, such as a queue or a mutex. A kernel that has to wait leaves a
-// op with the waitable and holds no thread. Whoever changes the resource then completes the ops that can go
-// ahead. An op whose step is cancelled fails and is never attempted again, so it takes nothing. Thread-safe.
+// A waitable is a resource that can make kernels wait, such as a queue or a mutex. A kernel that has to wait holds no
+// thread. It leaves a waiting op in one of the waitable's wait lists. Whoever changes the resource later completes the
+// ops that can then proceed. An op whose step is cancelled fails and is never attempted again, so it takes nothing from
+// the resource. Thread-safe.
 #pragma once
 
 #include "executor/kernel.h"
 
-// Ops in the first two wait_lists are served in order. Each in the last goes ahead as soon as it can.
+// Ops in TR_PRODUCERS are served in order, and so are those in TR_CONSUMERS. An op in TR_UNORDERED proceeds as soon as
+// it can.
 typedef enum { TR_PRODUCERS, TR_CONSUMERS, TR_UNORDERED, TR_WAIT_LIST_COUNT } tr_wait_list_t;
 
+// The first member of such a resource.
 typedef struct {
   tr_object_t object;
-  tr_mutex_t mutex;  // Guards the wait_lists, and the state of the resource.
+  tr_mutex_t mutex;  // Guards the wait lists and the state of the resource.
   tr_list_t wait_lists[TR_WAIT_LIST_COUNT];
 } tr_waitable_t;
 
@@ -21,7 +24,8 @@ typedef struct tr_waiting_op tr_waiting_op_t;
 typedef struct {
   // Checks the inputs, and sets the op's `waitable` and `wait_list`.
   tr_status_t (*prepare)(tr_waiting_op_t *op);
-  // Under the lock. TR_ADVANCED means that the op still waits, but may have unblocked others.
+  // Tries to carry out the op, under the lock. TR_ADVANCED means that the op still waits, but may have unblocked
+  // others.
   tr_attempt_result_t (*attempt)(tr_waiting_op_t *op);
   // Optional, under the lock: undoes what the attempts of a cancelled op did.
   void (*withdraw)(tr_waiting_op_t *op);
@@ -37,7 +41,7 @@ struct tr_waiting_op {
   tr_wait_list_t wait_list;
   void (*done)(tr_waiting_op_t *op, tr_status_t status);  // Optional; stands in for the call's `done`.
 
-  // Private to the waitable.
+  // `status`, `link`, `watch`, `is_waiting` and `is_watched` are private to waitable.c.
   tr_status_t status;
   tr_list_t link;
   tr_watch_t watch;

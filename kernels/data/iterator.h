@@ -1,4 +1,4 @@
-// A position in a dataset. Only its pipeline's turn may touch it; see pipeline.h.
+// A position in a dataset. Only a poll of its pipeline may touch it; see pipeline.h.
 #pragma once
 
 #include "kernels/data/pipeline.h"

@@ -6,7 +6,7 @@
 // Enough to get to the bottom of any dataset, so that each poll makes progress.
 enum { STEPS_PER_POLL = 2 * TR_MAX_DATASET_DEPTH };
 
-// The time between two pauses. Counted by the pipeline, and by the backgrounds that use its context.
+// The time between two pauses. Counted by the pipeline, and by the background work that uses its context.
 typedef struct tr_active_period {
   tr_object_t object;
   tr_context_t context;
@@ -16,18 +16,18 @@ typedef struct tr_active_period {
 struct tr_pipeline {
   tr_waitable_t waitable;
   atomic_int owner_count;      // One for the waitable's references, and one for the context's holds.
-  tr_context_t context;        // Held by the iterators and by each background.
-  tr_context_t final_context;  // For the backgrounds that outlast `cancel`.
+  tr_context_t context;        // Held by the iterators and by all background work.
+  tr_context_t final_context;  // For background work that outlasts `cancel`.
   tr_random_states_t random_states;
   tr_cancel_t cancel;
   tr_watch_t watch;  // On the device's `stopping`.
   tr_work_t poll;
 
-  // For whoever takes the poll.
+  // Only the running poll uses `root`, `prefetchers`, `steps_left` and `period`.
   tr_iterator_t *root;
   tr_list_t prefetchers;
   int steps_left;
-  active_period_t *period;  // NULL until a background needs one.
+  active_period_t *period;  // NULL until background work needs one.
 
   // Guarded by the waitable.
   tr_next_t answer;
@@ -40,7 +40,7 @@ struct tr_pipeline {
   char device_name[];
 };
 
-static void release_memory(tr_pipeline_t *pipeline) {
+static void release_owner(tr_pipeline_t *pipeline) {
   if (--pipeline->owner_count) return;
   tr_next_drop(pipeline->answer);
   tr_random_states_deinit(&pipeline->random_states);
@@ -71,7 +71,7 @@ static void close_pipeline(tr_object_t *object) {
   tr_pipeline_t *pipeline = (tr_pipeline_t *)object;
   tr_cancel_fire(&pipeline->cancel, tr_error(TR_CANCELLED, "the iterator is no longer in use"));
   wake(pipeline, true);
-  release_memory(pipeline);
+  release_owner(pipeline);
 }
 
 static void on_stopping(tr_watch_t *watch) {
@@ -85,7 +85,7 @@ static void fail(tr_context_t *context, tr_status_t status) { tr_cancel_fire(con
 static void finish(tr_context_t *context) {
   tr_device_t *device = context->device;
   tr_resources_release(context->resources);
-  release_memory(TR_CONTAINER_OF(context, tr_pipeline_t, context));
+  release_owner(TR_CONTAINER_OF(context, tr_pipeline_t, context));
   tr_device_end_background(device);
 }
 
@@ -96,7 +96,7 @@ static void end_period(tr_pipeline_t *pipeline) {
   pipeline->period = NULL;
 }
 
-// Pauses, or resumes and returns true. A closed pipeline resumes, so that its backgrounds can end.
+// Pauses, or resumes and returns true. A closed pipeline resumes, so that its background work can end.
 static bool begin_poll(tr_pipeline_t *pipeline) {
   tr_lock(&pipeline->waitable.mutex);
   pipeline->is_woken = false;
@@ -273,7 +273,7 @@ static void destroy_period(tr_object_t *object) {
 }
 
 tr_context_t *tr_background_work_take_context(tr_background_work_t *background, tr_background_lifetime_t lifetime) {
-  static const tr_class_t type = {"shift", destroy_period};
+  static const tr_class_t type = {"active period", destroy_period};
   tr_pipeline_t *pipeline = background->pipeline;
   if (lifetime == TR_UNTIL_STOPPED) return &pipeline->final_context;
   if (lifetime == TR_UNTIL_CLOSED || tr_cancel_has_fired(&pipeline->cancel)) return &pipeline->context;
@@ -292,7 +292,7 @@ bool tr_background_work_postpone(tr_background_work_t *background, void (*restar
   tr_release(&background->period->object);
   background->period = NULL;
   background->restart = restart;
-  tr_context_hold(&pipeline->context);  // Once the background is listed, it may end at any moment.
+  tr_context_hold(&pipeline->context);  // Once the work is listed, it may end at any moment.
   tr_lock(&pipeline->waitable.mutex);
   bool is_put_off = !tr_cancel_has_fired(&pipeline->cancel);
   if (is_put_off) {

@@ -1,25 +1,26 @@
-// One pass over a dataset: a tree of iterators, and the work that drives them.
+// A pipeline is one pass over a dataset: a tree of iterators, and the work that drives them.
 //
-// One thread at a time runs a pipeline's iterators, so they need no locks. They never wait. An iterator that needs a
-// function's result or a file's bytes starts a background, keeps what it has so far, and answers "pending"; when the
-// background ends the pipeline asks again from the root. Backgrounds belong to the pipeline and not to a step, so a
-// step that is cancelled while it waits loses no element. If no other step waits, the pipeline pauses until one does.
-// Its pure functions are then interrupted, and begin again later. Other functions run to their end, so that no side
-// effect is repeated.
+// The pipeline polls its iterators, starting from the root. Only one poll runs at a time, so iterators need no locks.
+// They never wait. An iterator that needs a function's result or a file's bytes starts background work, keeps what it
+// has so far, and answers "pending". When the background work ends, the pipeline polls again.
+//
+// Background work belongs to the pipeline and not to a step, so a step that is cancelled while it waits loses no
+// element. If no other step is waiting, the pipeline then pauses until one does. A pause interrupts pure functions,
+// which start again later. Other functions run to their end, so that no side effect is repeated.
 #pragma once
 
 #include "kernels/common/waitable.h"
 #include "kernels/data/dataset.h"
 #include "kernels/random/scope.h"
 
-// Counted. With its last reference it cancels its backgrounds, and goes away once they have ended.
+// Reference-counted. Releasing the last reference cancels its background work, and it is freed once that has ended.
 typedef struct tr_pipeline tr_pipeline_t;
 
 // It takes the device, the resources and the limits from `context`. `rewrites` is a set of tr_rewrite_t.
 tr_status_t tr_pipeline_create(const tr_context_t *context, tr_dataset_t *dataset, unsigned rewrites,
                                tr_pipeline_t **out_pipeline);
 
-// A kernel's scratch space.
+// The scratch space of a kernel that calls tr_pipeline_get_next.
 typedef struct {
   tr_waiting_op_t op;
   tr_element_t *element;
@@ -30,24 +31,27 @@ typedef struct {
 void tr_pipeline_get_next(tr_pipeline_t *pipeline, tr_call_t *call,
                           tr_status_t (*deliver)(tr_call_t *call, tr_element_t *element));
 
-// The rest is for iterators.
+// Functions for iterators.
 
 tr_context_t *tr_pipeline_context(tr_pipeline_t *pipeline);
 tr_random_states_t *tr_pipeline_random_states(tr_pipeline_t *pipeline);
 
-// Takes one step from the present poll. If there is none left, answer "pending": another poll follows.
+// Uses up one of the steps that the current poll may take. If this returns false, the iterator must answer "pending",
+// and another poll follows.
 bool tr_pipeline_may_go_on(tr_pipeline_t *pipeline);
 
-// The pipeline calls its kind's `work_ahead` until it is unlinked.
+// Makes the pipeline call the `work_ahead` function of the iterator's kind, until the iterator is unlinked.
 void tr_pipeline_add_prefetcher(tr_pipeline_t *pipeline, tr_iterator_t *iterator);
 
-// The head of work that runs beside the pipeline. Its iterator may be destroyed meanwhile, so it is counted.
+// The first member of work that runs outside the polls. It is reference-counted, because its iterator may be destroyed
+// while it runs.
 typedef struct tr_background_work {
   tr_object_t object;
   tr_pipeline_t *pipeline;
-  atomic_bool is_running;  // While it is set, the iterator must leave the background's other fields alone.
+  atomic_bool is_running;  // While this is set, the iterator must not touch the work's other fields.
 
-  struct tr_active_period *period;  // These three are private to the pipeline.
+  // `period`, `next_paused` and `restart` are private to the pipeline.
+  struct tr_active_period *period;
   struct tr_background_work *next_paused;
   void (*restart)(struct tr_background_work *background);
 } tr_background_work_t;
@@ -55,12 +59,12 @@ typedef struct tr_background_work {
 void tr_background_work_begin(tr_background_work_t *background, tr_pipeline_t *pipeline);
 void tr_background_work_end(tr_background_work_t *background);
 
-// What cancels a background: a pause of its pipeline, the pipeline's end, or only the task's.
+// What cancels background work: a pause of its pipeline, the end of the pipeline, or only the stopping of the task.
 typedef enum { TR_UNTIL_PAUSED, TR_UNTIL_CLOSED, TR_UNTIL_STOPPED } tr_background_lifetime_t;
 
-// Within a poll: a context for a background that has begun. NULL if there is no memory.
+// Returns a context for background work that has begun, or NULL if there is no memory. Call it during a poll.
 tr_context_t *tr_background_work_take_context(tr_background_work_t *background, tr_background_lifetime_t lifetime);
 
-// For such a background when it has failed. If a pause has cancelled it, this returns true, and a later poll calls
-// `restart`.
+// Call this when work that has taken a context fails. If the cause was a pause, this returns true, and a later poll
+// calls `restart`.
 bool tr_background_work_postpone(tr_background_work_t *background, void (*restart)(tr_background_work_t *background));

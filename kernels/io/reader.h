@@ -19,12 +19,13 @@ typedef struct {
   tr_fixed_layout_t layout;
 } tr_reader_options_t;
 
-// Calls take turns, since one may have to wait for the queue or the disk in the middle of its work.
+// Only one call uses a reader at a time, since a call may have to wait for the queue or the disk in the middle of its
+// work. The call that has set `is_taken` owns the other fields.
 typedef struct {
   tr_waitable_t waitable;
-  bool is_taken;  // Guarded by the waitable. The rest belongs to the call that has the turn.
+  bool is_taken;  // Guarded by the waitable.
   tr_reader_options_t options;
-  atomic_int_fast64_t record_count;  // These two may be read out of turn.
+  atomic_int_fast64_t record_count;  // Any call may read `record_count` and `finished_count`.
   atomic_int_fast64_t finished_count;
   tr_tensor_t work;  // A scalar string, or empty between units.
   tr_input_t *input;

@@ -1,6 +1,6 @@
-// What the two passes of examples.h share. The first finds and counts the values of each feature. Then the outputs are
-// made at their final sizes, and the second decodes each value straight into its place. Both take the examples in
-// blocks, which threads share out.
+// The state that the two passes of the Example parser (examples.h) share. The first pass finds and counts the values of
+// each feature. The outputs are then made at their final sizes, and the second pass decodes each value straight into
+// its place. Both passes divide the examples into blocks, which threads share out.
 #pragma once
 
 #include "base/index.h"
@@ -13,7 +13,7 @@ typedef struct {
   int32_t count;  // Of values, or of steps.
 } tr_feature_span_t;
 
-// One feature over some examples.
+// The counts of one feature over some examples.
 typedef struct {
   int64_t values;
   int64_t steps;
@@ -30,8 +30,9 @@ typedef struct {
   int32_t *next_with_key;    // For each feature, another that has its key, or -1.
   int64_t *element_counts;   // For each dense feature, those of its shape.
   tr_feature_span_t *spans;  // [example][feature]
-  tr_feature_counts_t
-      *counts;  // [block][feature]. After the first pass, the sums of the blocks before; then the totals.
+  // Indexed by [block][feature]. After the first pass, each block has the sums of the blocks before it, and one more
+  // block at the end has the totals.
+  tr_feature_counts_t *counts;
 } tr_example_parser_t;
 
 static inline tr_feature_counts_t *tr_parser_counts(const tr_example_parser_t *parser, int64_t block) {
@@ -42,8 +43,10 @@ static inline tr_feature_span_t *tr_parser_spans(const tr_example_parser_t *pars
   return &parser->spans[example * parser->examples->feature_count];
 }
 
-// The passes, for one example of a block.
+// The first pass over one example. `counts` are those of its block.
 tr_status_t tr_count_example(const tr_example_parser_t *parser, int64_t example, tr_feature_counts_t *counts);
+
+// The second pass over one example. `counts` are those of its block.
 tr_status_t tr_fill_example(const tr_example_parser_t *parser, int64_t example, tr_feature_counts_t *counts);
 
 tr_status_t tr_make_feature_outputs(const tr_example_parser_t *parser, const tr_feature_t *feature,
