@@ -8,7 +8,7 @@
 #include "base/alloc.h"
 
 enum {
-  STARTS_BEFORE_YIELD = 128,  // How often a chain of calls may follow on one stream before it queues again.
+  STARTS_BEFORE_YIELD = 128,  // How many calls of a chain may follow on one stream before it queues again.
   NESTED_RUN_SIZE = 4096      // What a nested call counts for in the memory budget.
 };
 
@@ -24,7 +24,7 @@ typedef struct tr_function_run {
   tr_cancel_t cancel;
   tr_watch_t watch;  // On the caller's token.
   tr_work_t starter;
-  tr_mutex_t mutex;                 // Guards `waiting`. The starter is on its way exactly while that is not empty.
+  tr_mutex_t mutex;                 // Guards `waiting`. The starter is scheduled exactly while that list is not empty.
   struct tr_function_run *waiting;  // Newest first.
 } run_t;
 

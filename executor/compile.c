@@ -10,8 +10,8 @@ typedef struct {
   tr_plan_node_t *compiled;  // NULL for a node that does not run.
   bool outputs_references;
   int32_t activation;
-  int32_t control_edge_count;  // These two count the edges that are filled in so far.
-  int32_t data_edge_count;
+  int32_t control_edge_count;  // The control edges that are filled in so far.
+  int32_t data_edge_count;     // The data edges that are filled in so far.
   const tr_tensor_t *constants;
 } draft_t;
 
@@ -94,7 +94,7 @@ static void lay_out_frames(compiler_t *compiler) {
     next += frame->node_count;
     frame->initial_activations = TR_ARENA_NEW(&plan->arena, tr_activation_t, frame->node_count);
     frame->initial_slots = TR_ARENA_NEW(&plan->arena, tr_tensor_t, frame->slot_count);
-    frame->slot_count = 0;  // It is counted again as the slots are dealt out.
+    frame->slot_count = 0;  // It is counted again as the slots are assigned.
     frame->parallel_iterations = def->parallel_iterations;
     frame->name_hash = tr_frame_name_hash(def->name);
     if (def->parent >= 0) frame->place_in_parent = plan->frames[def->parent].child_count++;
@@ -218,11 +218,12 @@ static void hold_all(compiler_t *compiler, tr_role_t role) {
   }
 }
 
-// The edges are walked twice: to count them, and when each node has room for its own, to fill them in.
+// The edges are walked twice. The first pass counts them, and the second fills them in, once each node has room for its
+// own.
 static void add_edge(compiler_t *compiler, int32_t source, bool is_data, tr_edge_t edge) {
   draft_t *draft = &compiler->drafts[source];
   tr_plan_node_t *from = draft->compiled;
-  if (!from) {  // The head of a loop.
+  if (!from) {  // The source is a loop's Merge, which does not run.
     const tr_node_t *merge = tr_graph_node(compiler->graph, source);
     for (int i = 0; i < merge->inputs.count; i++) add_edge(compiler, merge->inputs.items[i].node, is_data, edge);
   } else if (!from->edges) {
@@ -235,7 +236,7 @@ static void add_edge(compiler_t *compiler, int32_t source, bool is_data, tr_edge
   }
 }
 
-// Returns how many edges it made. One from a constant that does not run has nothing to wait for.
+// Returns how many control edges it made. A constant that does not run needs none, since there is nothing to wait for.
 static uint32_t add_controls(compiler_t *compiler, const tr_ints_t *controls, const tr_node_t *consumer) {
   tr_role_t role = tr_node_role(consumer);
   tr_edge_t edge = {.activation = compiler->drafts[consumer->id].activation,
@@ -284,8 +285,9 @@ static void connect_all(compiler_t *compiler) {
   }
 }
 
-// From a kernel, so that going round never nests; and the last use, since the loop may keep the tensor.
-static bool may_go_round_directly(const tr_plan_t *plan, const tr_plan_node_t *node, const tr_edge_t *edge) {
+// An edge may skip its NextIteration only if it comes from a kernel, so that starting iterations never nests. It must
+// also be the tensor's last use, since the loop may keep the tensor.
+static bool may_skip_next_iteration(const tr_plan_t *plan, const tr_plan_node_t *node, const tr_edge_t *edge) {
   const tr_plan_frame_t *frame = &plan->frames[node->details->output_frame];
   const tr_plan_node_t *consumer = &frame->nodes[edge->activation];
   return node->role == TR_ROLE_KERNEL && edge->flags & TR_EDGE_IS_LAST_USE &&
@@ -310,7 +312,7 @@ static void build_edges(compiler_t *compiler) {
       tr_edge_t *edge = (tr_edge_t *)&node->edges[j];
       if (last_seen_in[edge->port] != i + 1) edge->flags |= TR_EDGE_IS_LAST_USE;
       last_seen_in[edge->port] = i + 1;
-      if (may_go_round_directly(plan, node, edge)) edge->flags |= TR_EDGE_TO_NEXT_ITERATION;
+      if (may_skip_next_iteration(plan, node, edge)) edge->flags |= TR_EDGE_TO_NEXT_ITERATION;
     }
   }
 }

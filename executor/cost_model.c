@@ -7,7 +7,7 @@
 
 enum {
   FIXED_WORK = 100,    // What any kernel costs before it touches an element.
-  QUICK_NANOS = 4000,  // Reading the clock around anything shorter would be felt.
+  QUICK_NANOS = 4000,  // Timing a kernel that is shorter than this would slow it down noticeably.
   BUILTIN_NANOS = 15,  // A node that the executor runs itself, or an asynchronous one: its wait is not charged.
   HOP_NANOS = 30000,   // From a send to the node that receives it.
   WINDOW_STEPS = 4,
@@ -51,7 +51,7 @@ float tr_cost_predict(const tr_plan_node_t *node, double work) {
 }
 
 void tr_cost_observe(const tr_plan_node_t *node, double work, int64_t nanos) {
-  if (!(work >= 0 && work < 1e18)) return;  // Inputs that make no sense teach nothing.
+  if (!(work >= 0 && work < 1e18)) return;  // Absurd inputs must not change the estimate.
   float former = tr_estimate_load(&node->details->nanos_per_work);
   float observed = (float)((double)TR_MAX(nanos, 1) / (work + FIXED_WORK));
   set_rate(node, (former + fminf(observed, former * MAX_GROWTH)) / 2);
@@ -115,8 +115,8 @@ static void publish(tr_plan_t *plan, bool tells_peers) {
     // Within a loop, sends and receives wait for each other in a circle, so their costs would grow for ever.
     bool is_remote_recv = plan->nodes[i].role == TR_ROLE_RECV && details->route.kind == TR_ROUTE_PUSHED &&
                           details->frame == TR_ROOT_FRAME;
-    bool is_news = differs(accumulated, tr_estimate_load(&details->accumulated_nanos), noticeable_change);
-    if (is_remote_recv && !is_news) continue;  // It keeps the cost that its sender knows.
+    bool has_changed = differs(accumulated, tr_estimate_load(&details->accumulated_nanos), noticeable_change);
+    if (is_remote_recv && !has_changed) continue;  // The receive keeps the cost that its sender was told.
     store(&details->accumulated_nanos, accumulated);
     if (is_remote_recv && tells_peers && peers->report_cost)
       peers->report_cost(peers, details->route, details->edge, (int64_t)fminf(accumulated, 1e18F));

@@ -2,8 +2,8 @@
 
 #include "executor/kernel.h"
 
-// A constant is no node: it lies ready in its consumers' slots, and they take over its control inputs. Past this many
-// of those, it is cheaper to run it.
+// A constant does not run as a node. Its value lies ready in its consumers' slots, and they take over its control
+// inputs. With more control inputs than this, it is cheaper to run it.
 enum { MAX_INHERITED_CONTROLS = 2 };
 
 enum { MAX_SEARCHED_INPUTS = 4 };
@@ -17,14 +17,14 @@ bool tr_node_is_constant(const tr_node_t *node) {
 
 // A loop's Merge gets exactly one input in each iteration, from its Enter or from its NextIteration. So those two can
 // take over its edges.
-static bool is_head_of_loop(const tr_graph_t *graph, const tr_node_t *node) {
+static bool is_loop_merge(const tr_graph_t *graph, const tr_node_t *node) {
   if (!tr_node_is(node, "Merge") || node->inputs.count != 2 || node->controls.count) return false;
   const tr_node_t *enter = tr_graph_input_node(graph, node, 0);
   return tr_node_is(enter, "Enter") && !tr_attr_bool(enter, "is_constant") &&
          tr_node_is(tr_graph_input_node(graph, node, 1), "NextIteration");
 }
 
-// An Identity of a Switch's output, which is there to be waited for.
+// A pivot is an Identity of a Switch's output, on which the nodes of a branch have control edges.
 static bool is_pivot(const tr_graph_t *graph, const tr_node_t *node) {
   return tr_node_is(node, "Identity") && !node->controls.count &&
          tr_node_is(tr_graph_input_node(graph, node, 0), "Switch");
@@ -49,13 +49,13 @@ static void require_controls(const tr_graph_t *graph, bool *must_run, const tr_i
   }
 }
 
-// Constants, pivots and the heads of loops run only if something needs them as nodes, so consumers go first.
+// Constants, pivots and the Merges of loops run only if a consumer needs them as nodes, so consumers are decided first.
 const bool *tr_choose_nodes_to_run(const tr_graph_t *graph) {
   bool *must_run = TR_ARENA_NEW(graph->arena, bool, graph->nodes.count);
   for (int32_t id = graph->nodes.count - 1; id >= 0; id--) {
     const tr_node_t *node = tr_graph_node(graph, id);
     must_run[id] |= tr_node_is_constant(node) ? node->controls.count > MAX_INHERITED_CONTROLS
-                                              : !is_pivot(graph, node) && !is_head_of_loop(graph, node);
+                                              : !is_pivot(graph, node) && !is_loop_merge(graph, node);
     if (!must_run[id]) continue;
     require_controls(graph, must_run, &node->controls, node);
     for (int i = 0; i < node->inputs.count; i++) {

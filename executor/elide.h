@@ -1,13 +1,15 @@
-// Which nodes of a graph a plan can do without.
+// Finds the nodes of a graph that a plan need not run.
 #pragma once
 
 #include "graph/graph.h"
 
-// Whether its outputs are known when the plan is compiled.
+// Whether the node's outputs are known when the plan is compiled.
 bool tr_node_is_constant(const tr_node_t *node);
 
-// Whether one of the node's first inputs arrives just when `control` has run, and is dead just when that is.
+// Whether the node's control edge from `control` is redundant. That is so if one of the node's first data inputs
+// arrives exactly when `control` has run, and is dead exactly when `control` is.
 bool tr_control_is_implied(const tr_graph_t *graph, const tr_node_t *node, int32_t control);
 
-// By node. One that need not run is a constant, a pivot whose control edges are all implied, or a loop's Merge.
+// Returns for each node whether it must run. The nodes that need not are constants, a loop's Merges, and pivots whose
+// control edges are all implied. A pivot is an Identity of a Switch's output.
 const bool *tr_choose_nodes_to_run(const tr_graph_t *graph);

@@ -1,8 +1,13 @@
 // The state of one run of a plan.
 //
-// At any time at most one thread owns an execution. Only the owner touches its counters, slots and frames, so they
-// need neither locks nor atomics. A node that runs elsewhere or finishes later is an node_task. A finished node task
-// goes into the inbox, and whoever finds the execution without an owner at that moment becomes the owner.
+// At any time at most one thread owns an execution. Only the owner touches its counters, slots and frames, so they need
+// neither locks nor atomics. A node that runs on another thread or finishes later becomes a node task. A finished node
+// task goes into the execution's inbox, and whoever finds the execution without an owner at that moment becomes the
+// owner.
+//
+// The run loop is one module that is spread over several files: execution.c, loops.c, nodes.c, propagate.c, schedule.c,
+// trace.c and transfer.c. They share this state and may call each other, since running a node can end a frame, and
+// ending a frame makes further nodes ready. The executor's other files depend one way.
 #pragma once
 
 #include "base/buf.h"
@@ -11,29 +16,31 @@
 typedef struct tr_frame tr_frame_t;
 typedef struct tr_execution tr_execution_t;
 
-// One block: these fields, the activations, the children, the slots.
+// One iteration of a frame. A single block of memory holds this struct, its activations, its pointers to child frames,
+// and the slots in which its nodes' inputs wait.
 typedef struct tr_iteration {
   tr_tensor_t *slots;
   tr_frame_t *frame;
   tr_frame_t **children;
   struct tr_iteration *next;
   uint64_t number;
-  int32_t outstanding;  // Nodes that are ready or running, and child frames.
+  int32_t outstanding;  // Counts the nodes that are ready or running, and the child frames.
   int32_t not_yet_run;
   tr_activation_t activations[];
 } tr_iteration_t;
 
 typedef enum { TR_HELD_NOTHING, TR_HELD_DEAD, TR_HELD_LIVE } tr_held_state_t;
 
-// Of a constant Enter, its value. Of a NextIteration, a value that waits for room. Of an Exit, what it has seen.
+// What a frame keeps for a node across iterations. For a constant Enter, that is its value. For a NextIteration, it is
+// a value that waits until another iteration may start. For an Exit, it is whether a dead or a live tensor has come.
 typedef struct {
   tr_tensor_t value;
   tr_held_state_t state;
 } tr_held_t;
 
-// One run of a loop, or the root.
+// One run of a loop, or the root frame that holds all nodes outside loops.
 struct tr_frame {
-  tr_list_t link;  // Among the live frames, or the spare ones.
+  tr_list_t link;  // In the execution's list of live frames, or in its pool's list of spare ones.
   const tr_plan_frame_t *def;
   struct tr_frame_pool *pool;
   tr_iteration_t *parent;
@@ -47,11 +54,13 @@ struct tr_frame {
   tr_held_t held[];
 };
 
+// The memory of finished frames and iterations of one loop, kept for reuse.
 typedef struct tr_frame_pool {
   tr_list_t frames;
   tr_iteration_t *iterations;
 } tr_frame_pool_t;
 
+// A node whose kernel is offloaded to another thread or is asynchronous, or a receive that waits.
 typedef struct tr_node_task {
   tr_call_t call;
   tr_work_t work;
@@ -59,16 +68,16 @@ typedef struct tr_node_task {
   union {
     tr_activation_t *activation, *cell;
   };
-  struct tr_node_task *next;  // In a batch, the inbox or the pool.
+  struct tr_node_task *next;  // Links it into a batch, the inbox or the list of spare node tasks.
   tr_status_t status;
   tr_timing_t timing;
   uint32_t waits_bit;  // From tr_waits_add.
   bool is_pooled;
   bool ends_batch;
-  tr_tensor_t outputs[];  // Then the scratch space.
+  tr_tensor_t outputs[];  // The kernel's scratch space follows.
 } tr_node_task_t;
 
-// First in, first out.
+// A queue of activations, first in first out.
 typedef struct {
   tr_activation_t *first;
   tr_activation_t **end;
@@ -79,32 +88,36 @@ struct tr_execution {
   tr_call_t call;  // For the kernels that the owner runs. Its outputs are empty between nodes.
   tr_plan_t *plan;
   tr_run_t run;
-  bool is_observed;  // Traced or measured.
+  bool is_observed;  // The run is traced, or measured for the cost model.
   bool is_measured;
-  int clock_check_countdown;  // Nodes until the next look at the clock.
+  int clock_check_countdown;  // How many more nodes may run before the clock is read again.
   int32_t root_sends_left;
   int32_t node_task_count;
   int32_t batches_in_flight;
+  // Ready nodes that were found too expensive to run at once.
   tr_activations_t expensive;
-  const tr_activation_t *round_end;  // The last of the ready nodes that the cost model has put in order.
+  // A round is the nodes that are ready at one moment, which the cost model puts in order. This is the last node of the
+  // current round.
+  const tr_activation_t *round_end;
   tr_list_t frames;
-  tr_frame_pool_t *pools;  // By frame.
+  tr_frame_pool_t *pools;  // One for each frame of the plan.
   tr_node_task_t *spare_node_tasks;
+  // For each send in a loop, the bytes of its window that it has spent (rendezvous/credit.h).
   size_t *credits;
   tr_buf_t candidates;
-  tr_stream_t *pinned_stream;  // Of an inline run.
+  tr_stream_t *pinned_stream;  // Under the inline policy: the stream that runs all its nodes.
   tr_work_t resumption;
   tr_execution_t *next_spare;
-  _Atomic(tr_node_task_t *) inbox;  // Newest first; or TR_UNOWNED.
+  _Atomic(tr_node_task_t *) inbox;  // Finished node tasks, newest first, or TR_UNOWNED.
 };
 
-// In the inbox while nobody owns the execution. It is only compared.
+// The value of the inbox while nobody owns the execution. It is only compared, and never followed.
 #define TR_UNOWNED(execution) ((tr_node_task_t *)(void *)(execution))
 
-// NULL if there is no memory.
+// Takes one of the plan's spare executions, or makes a new one. Returns NULL if there is no memory.
 tr_execution_t *tr_execution_acquire(tr_plan_t *plan);
 
-// Drops whatever the run has left behind, and keeps the memory for another.
+// Drops whatever the run has left behind, and keeps the memory for another run of the plan.
 void tr_execution_recycle(tr_execution_t *execution);
 
 void tr_execution_destroy_spares(tr_plan_t *plan);
@@ -112,7 +125,7 @@ void tr_execution_destroy_spares(tr_plan_t *plan);
 // Consumes `status`. Fails the step in the name of `node`, which may be NULL.
 void tr_execution_fail(tr_execution_t *execution, const tr_plan_node_t *node, tr_status_t status);
 
-// Sets up the call of the activation's node. On failure it fails the step and returns NULL.
+// Sets up the kernel call of the activation's node. On failure it fails the step and returns NULL.
 tr_node_task_t *tr_node_task_create(tr_execution_t *execution, tr_activation_t *activation, size_t scratch_size);
 void tr_node_task_destroy(tr_node_task_t *node_task);
 

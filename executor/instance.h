@@ -3,8 +3,8 @@
 
 #include "executor/kernel.h"
 
-// A session's stateful kernels, by node name. So all its plans share a queue or a random stream. Start from a zeroed
-// one. Thread-safe.
+// A session's stateful kernels, by node name. It lets all plans of the session share a queue or a random stream. Start
+// from a zeroed one. Thread-safe.
 typedef struct {
   tr_mutex_t mutex;
   tr_arena_t arena;
@@ -14,7 +14,7 @@ typedef struct {
 
 void tr_kernel_cache_deinit(tr_kernel_cache_t *cache);
 
-// The state stays with the cache.
+// Finds or creates the state of the node's kernel. The cache owns that state.
 tr_status_t tr_kernel_cache_get(tr_kernel_cache_t *cache, const tr_setup_t *setup, void **out_state);
 
 tr_status_t tr_kernel_create(const tr_setup_t *setup, void **out_state);

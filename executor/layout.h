@@ -5,11 +5,14 @@
 #include "graph/passes/frames.h"
 
 enum {
-  TR_EDGE_IS_LAST_USE = 1,  // The tensor may be moved along it.
-  TR_EDGE_TO_MERGE = 2,     // A data edge that may lose to another.
+  TR_EDGE_IS_LAST_USE = 1,  // No later edge uses the tensor, so it may be moved along this one.
+  TR_EDGE_TO_MERGE = 2,     // A data edge into a Merge, which takes only its first live input.
+  // A control edge that leaves its target alive even if its source is dead.
   TR_EDGE_IGNORES_DEATH = 4,
-  TR_EDGE_TO_EXIT = 8,  // Its only input. It is dead in nearly every iteration, which takes no run of it to note.
-  TR_EDGE_TO_NEXT_ITERATION = 16,  // Its only input, from a kernel. A live tensor goes on with no run of it either.
+  // The only input of an Exit. It is dead in nearly every iteration, and that is noted without running the Exit.
+  TR_EDGE_TO_EXIT = 8,
+  // The only input of a NextIteration, from a kernel. A live tensor goes on without running the NextIteration.
+  TR_EDGE_TO_NEXT_ITERATION = 16,
 };
 
 // Activations and slots are numbered within the frame that the edge leads into.
@@ -21,18 +24,20 @@ typedef struct {
   uint8_t flags;
 } tr_edge_t;
 
-// What an iteration knows of one node. `pending` counts the inputs still to come, under these two flags.
+// The flags in an activation's `pending`. DEAD says that the node has a dead input, and MERGED that a Merge has made
+// its choice.
 #define TR_ACTIVATION_DEAD (UINT32_C(1) << 31)
 #define TR_ACTIVATION_MERGED (UINT32_C(1) << 30)
 #define TR_ACTIVATION_COUNT_MASK (TR_ACTIVATION_MERGED - 1)
 
+// The state of one node in one iteration. The low bits of `pending` count the inputs that are still to come.
 typedef struct tr_activation {
   uint32_t pending;
   int32_t index;
   const struct tr_plan_node *node;
   union {
-    struct tr_activation *next;  // Once it is ready.
-    int64_t undecided_inputs;    // Before that, of a Merge: the data inputs that may yet come alive.
+    struct tr_activation *next;  // Once the node is ready: the next one in its queue.
+    int64_t undecided_inputs;    // Until a Merge is ready: the data inputs that may still turn out live.
   };
 } tr_activation_t;
 
@@ -47,32 +52,33 @@ typedef struct tr_plan_node {
   int32_t first_slot;
   int32_t input_count;
   int32_t output_count;
-  int32_t held;              // Of an Enter, an Exit or a NextIteration: its place in the loop's held values, or -1.
+  int32_t held;  // For an Enter, an Exit or a NextIteration: its index among the frame's held values, or -1.
   _Atomic float quick_work;  // A kernel with less work than this is run without a look at the clock.
   uint8_t role;
   bool handles_references;
-  bool is_plain_kernel;  // Synchronous, not blocking, with no references and no strings among its inputs.
+  bool is_plain_kernel;  // Its kernel is synchronous and does not block, and no input is a reference or a string.
 } tr_plan_node_t;
 
+// What a node needs less often than its tr_plan_node_t.
 typedef struct tr_node_details {
   const char *name;
   const char *op_name;
   const char **input_names;
   const tr_type_t *input_types;
-  int32_t index;  // In the plan's nodes.
+  int32_t index;  // Its position among the plan's nodes.
   int32_t frame;
   int32_t output_frame;
   bool owns_state;
   bool passes_references;  // An Identity leaves the reading of a reference to its consumers, as TensorFlow's does.
   const tr_tensor_t *constants;  // The outputs of a constant that runs as a node.
-  const char *unfed_message;     // Of a placeholder.
-  uint64_t edge;                 // Of a send or a receive; the index of an _Arg or a _Retval.
+  const char *unfed_message;     // For a placeholder: the error with which running it fails.
+  uint64_t edge;                 // For a send or a receive: its edge's number. For an _Arg or a _Retval: its index.
   tr_route_t route;
-  const char *tensor_name;  // These two say to people what a send or a receive carries, and to or from whom.
-  const char *other_task;
-  int32_t credit;  // Of a send in a loop: its place among the step's credits. Otherwise -1.
+  const char *tensor_name;  // For messages: the tensor that a send or a receive carries.
+  const char *other_task;   // For messages: the task at the other end of a send or a receive.
+  int32_t credit;           // For a send in a loop: its index among the execution's credits. Otherwise -1.
 
-  // Estimates. Relaxed: a stale one only makes for a worse schedule.
+  // The cost model's estimates. They are read and written relaxed, since a stale one only makes for a worse schedule.
   _Atomic float nanos_per_work;
   _Atomic float nanos;
   _Atomic float accumulated_nanos;
@@ -84,7 +90,7 @@ typedef TR_VECTOR(const tr_plan_node_t *) tr_plan_nodes_t;
 typedef struct {
   tr_plan_node_t *nodes;
   tr_activation_t *initial_activations;
-  tr_tensor_t *initial_slots;  // Constants are in place; the rest is empty.
+  tr_tensor_t *initial_slots;  // The slots of constant inputs are filled, and the others are empty.
   int32_t node_count;
   int32_t slot_count;
   int32_t child_count;
@@ -98,16 +104,16 @@ typedef struct {
 } tr_plan_frame_t;
 
 typedef struct {
-  float nanos;  // In all, over the timed runs.
+  float nanos;  // The total of the timed runs.
   uint32_t timed_runs;
   uint64_t runs;
 } tr_sample_t;
 
 typedef struct {
   atomic_uint step_count;  // Relaxed.
-  atomic_bool is_taken;    // Whoever sets it may use the fields below.
+  atomic_bool is_taken;    // Whoever sets this may use `samples`, `step_nanos` and `total_nanos`.
   atomic_bool is_stale;    // Relaxed. A remote cost has changed.
-  atomic_int window_left;  // Relaxed, as a hint for those who have not taken the model.
+  atomic_int window_left;  // Steps left to measure. Relaxed: it is only a hint for those who have not taken the model.
   tr_sample_t *samples;    // By node, for the step that is being measured.
   float *step_nanos;       // By node: the least time that a step of the window spent on it.
   float total_nanos;
@@ -116,7 +122,7 @@ typedef struct {
 struct tr_plan {
   tr_arena_t arena;
   tr_plan_options_t options;
-  tr_plan_node_t *nodes;  // Frame by frame.
+  tr_plan_node_t *nodes;  // Sorted by frame.
   int32_t node_count;
   tr_plan_frame_t *frames;
   int32_t frame_count;
@@ -128,7 +134,7 @@ struct tr_plan {
   TR_VECTOR(tr_tensor_t *) constants;
   tr_cost_model_t model;
 
-  tr_mutex_t mutex;  // Guards the spare executions.
+  tr_mutex_t mutex;  // Guards `spare` and `spare_count`.
   struct tr_execution *spare;
   int spare_count;
 };

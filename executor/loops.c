@@ -124,7 +124,8 @@ void tr_loop_continue(tr_execution_t *execution, tr_iteration_t *iteration, cons
   }
 }
 
-// An Exit is dead in every iteration but the last, so its death counts only if the loop ends without it living.
+// An Exit is dead in every iteration but the last. So it passes on a dead tensor only if the loop ends without a live
+// one.
 void tr_loop_exit(tr_execution_t *execution, tr_iteration_t *iteration, const tr_plan_node_t *node,
                   tr_tensor_t *value) {
   tr_held_state_t *seen = &iteration->frame->held[node->held].state;

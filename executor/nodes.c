@@ -8,8 +8,7 @@
 #include "executor/schedule.h"
 #include "executor/transfer.h"
 
-// A timed kernel uses up clock_check_countdown at this rate, so that the clock is looked at about as often whatever
-// runs.
+// A timed kernel counts as one node for each such time, so that the clock is read about as often whatever runs.
 enum { NANOS_PER_COUNTED_NODE = 100 };
 
 // The last thing that happens to every node.
@@ -140,7 +139,7 @@ TR_ALWAYS_INLINE bool run_kernel_if_quick(tr_execution_t *execution, tr_iteratio
   return true;
 }
 
-// Its input goes straight along the edges of the chosen output.
+// A Switch's input goes straight along the edges of the chosen output.
 TR_ALWAYS_INLINE void run_switch(tr_execution_t *execution, tr_iteration_t *iteration, const tr_plan_node_t *node) {
   tr_tensor_t *value = iteration->slots + node->first_slot;
   tr_tensor_t *selector = value + 1;
@@ -233,7 +232,7 @@ TR_ALWAYS_INLINE void run_builtin(tr_execution_t *execution, tr_activation_t *ac
   retire(execution, iteration, node);
 }
 
-// Out of line, so that the shortcuts keep the registers.
+// This is out of line, so that the fast path keeps the registers.
 __attribute__((noinline)) static void run_node(tr_execution_t *execution, tr_activation_t *activation) {
   tr_iteration_t *iteration = tr_activation_iteration(activation);
   const tr_plan_node_t *node = activation->node;

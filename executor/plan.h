@@ -12,7 +12,8 @@ typedef struct tr_plan tr_plan_t;
 
 // What a plan needs to know of the other tasks. It outlives the plan.
 typedef struct tr_peers {
-  // For a send or a receive. It may change the edge's number and its route, which is local or the client's so far.
+  // Called for each send and receive during compilation. It may change the edge's number and its route. On entry the
+  // route is local, or the client's for a feed or a fetch.
   tr_status_t (*find_route)(struct tr_peers *peers, const tr_node_t *node, uint64_t *edge, tr_route_t *route);
 
   // Optional. Tells the sender of an edge how much work waits for it here; see tr_plan_set_remote_cost.
@@ -24,7 +25,7 @@ typedef struct {
   tr_device_t *device;
   tr_resources_t *resources;
   tr_kernel_cache_t *stateful_kernels;
-  tr_kernel_cache_t *instance_kernels;  // Optional: a cache of this plan alone, for nodes with TR_INSTANCE_ATTR.
+  tr_kernel_cache_t *instance_kernels;  // Optional: a cache for this plan alone, for nodes with TR_INSTANCE_ATTR.
   struct tr_functions *functions;       // Optional.
   tr_peers_t *peers;                    // NULL makes every route local.
   tr_schedule_options_t schedule;
@@ -38,12 +39,12 @@ tr_status_t tr_plan_compile(const tr_graph_t *graph, const tr_plan_options_t *op
 // No run may be in progress.
 void tr_plan_destroy(tr_plan_t *plan);
 
-// All that this points to stays alive until the context finishes.
+// The arguments of one run of a plan. All that this points to stays alive until the context finishes.
 typedef struct {
   tr_context_t *context;  // Its `fail` must fire its `cancel`, and that must abort the rendezvous.
   tr_rendezvous_t *rendezvous;
-  tr_trace_t *trace;  // These two are optional.
-  tr_waits_t *waits;
+  tr_trace_t *trace;        // Optional.
+  tr_waits_t *waits;        // Optional.
   const tr_tensor_t *args;  // For _Arg nodes.
   int32_t arg_count;
   tr_tensor_t *results;  // For _Retval nodes. They start empty, and a dead one stays so.
@@ -54,5 +55,5 @@ typedef struct {
 // context's `fail` as soon as they happen.
 void tr_plan_run(tr_plan_t *plan, const tr_run_t *run);
 
-// For the cost model: how much work waits on other tasks for the tensor that is sent on `edge`.
+// Tells the cost model how much work waits on other tasks for the tensor that is sent on `edge`.
 void tr_plan_set_remote_cost(tr_plan_t *plan, uint64_t edge, int64_t nanos);

@@ -1,10 +1,11 @@
-// Carries a node's outputs along its edges. An empty output is a dead one. For the owner of the execution.
+// Carries a node's outputs along its edges. An empty output is a dead one. Only the execution's owner calls these
+// functions.
 #pragma once
 
 #include "executor/loops.h"
 
-// For a value that is not of the edge's dtype. An empty one is dead, and any other fails the step: kernels trust the
-// dtypes of their inputs, and a resource or a peer can hold anything.
+// Handles a value that is not of the edge's dtype. An empty value is a dead one. Any other fails the step, because
+// kernels trust the dtypes of their inputs, while a resource or a peer can supply anything.
 void tr_carry_mismatch(tr_execution_t *execution, tr_iteration_t *into, const tr_plan_node_t *node,
                        const tr_edge_t *edge, const tr_tensor_t *value);
 
@@ -15,14 +16,16 @@ TR_ALWAYS_INLINE void tr_activation_count_down(tr_execution_t *execution, tr_ite
   tr_activations_push(&execution->ready, activation);
 }
 
-// A Merge takes its first live input, or dies with its last chance of one. Returns whether this input decides.
+// A Merge takes its first live input, or is dead once no input can be live any more. Returns whether this input decides
+// the Merge.
 TR_ALWAYS_INLINE bool tr_merge_decides(tr_activation_t *activation, bool is_live) {
   if (activation->pending & TR_ACTIVATION_MERGED || (!is_live && --activation->undecided_inputs > 0)) return false;
   activation->pending |= TR_ACTIVATION_MERGED;
   return true;
 }
 
-// A scalar has just been written in small pieces, and a wider load would have to wait for those to reach the cache.
+// Copies a scalar with narrow loads. It has just been written in small pieces, and a wider load would have to wait for
+// those to reach the cache.
 TR_ALWAYS_INLINE void tr_copy_plain_scalar(const tr_tensor_t *from, uint16_t dtype, tr_tensor_t *to) {
   to->count = 1;
   to->dtype = dtype;
@@ -52,7 +55,7 @@ TR_ALWAYS_INLINE void tr_carry_death(tr_execution_t *execution, tr_iteration_t *
   }
 }
 
-// May move from `value`.
+// Carries a value along one data edge, and may move from it.
 TR_ALWAYS_INLINE void tr_carry(tr_execution_t *execution, tr_iteration_t *into, const tr_plan_node_t *node,
                                const tr_edge_t *edge, tr_tensor_t *value) {
   if (TR_UNLIKELY(value->dtype != edge->dtype)) {

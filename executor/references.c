@@ -24,7 +24,7 @@ tr_status_t tr_resolve_references(const tr_plan_node_t *node, tr_tensor_t *input
   bool allows_uninitialized = !node->def || node->def->flags & TR_KERNEL_ALLOWS_UNINITIALIZED;
   for (int32_t i = 0; i < node->input_count; i++) {
     tr_tensor_t *input = &inputs[i];
-    if (!tr_tensor_is_set(input)) continue;  // A Merge has only one.
+    if (!tr_tensor_is_set(input)) continue;  // Only one input of a Merge is set.
     bool is_reference = input->flags & TR_TENSOR_REFERENCE;
     if (tr_type_is_ref(node->details->input_types[i])) {
       TR_REQUIRE(is_reference, "input %d must be a reference, but is a value", i);

@@ -1,3 +1,4 @@
+// Handles inputs that are references to variables, as TensorFlow's older variable ops produce them.
 #pragma once
 
 #include "executor/layout.h"

@@ -10,7 +10,7 @@ enum {
   NODES_PER_CLOCK_CHECK = 256,
   MAX_DELAY_NANOS = 100000,      // How long sends and expensive nodes may wait for cheap nodes.
   NETWORK_SLICE_NANOS = 500000,  // How long the network thread may stay with one step.
-  STREAM_SLICE_NANOS = 2000000,  // How long a stream may, while other work waits.
+  STREAM_SLICE_NANOS = 2000000,  // How long a stream may stay with one step while other work waits.
 };
 
 static tr_streams_t *streams_of(const tr_execution_t *execution) { return execution->plan->options.device->streams; }
@@ -118,7 +118,8 @@ static tr_candidate_t *take_candidates(tr_execution_t *execution, tr_activations
   return NULL;
 }
 
-// Starts as many expensive nodes as the step's limit allows. Returns the one that stays, if `may_keep`.
+// Starts as many expensive nodes as the step's limit allows. With `may_keep`, it returns the one that this thread is to
+// run.
 static tr_node_task_t *dispatch_expensive(tr_execution_t *execution, bool may_keep) {
   enum { LOOKAHEAD = 16 };
   int room = room_for_batches(execution);
@@ -126,7 +127,8 @@ static tr_node_task_t *dispatch_expensive(tr_execution_t *execution, bool may_ke
   int count;
   tr_candidate_t *candidates = take_candidates(execution, &execution->expensive, TR_MAX(room, LOOKAHEAD), &count);
   if (!candidates) return NULL;
-  for (int i = 0; i < count; i++) candidates[i].nanos = TR_EXPENSIVE_NANOS;  // By their present inputs.
+  // They were found expensive with their present inputs.
+  for (int i = 0; i < count; i++) candidates[i].nanos = TR_EXPENSIVE_NANOS;
   tr_policy_assign(&execution->plan->options.schedule, candidates, count);
   tr_node_task_t *kept = NULL;
   for (int i = 0; i < count; i++) {
@@ -158,7 +160,8 @@ static bool is_round_arranged(const tr_execution_t *execution) {
   return true;
 }
 
-// For the cost model: sorts the nodes that are ready now, and sends the cheap ones past the quota away in batches.
+// For the cost model: sorts the nodes that are ready now, and submits the cheap ones past the quota to other streams in
+// batches.
 static void arrange_round(tr_execution_t *execution) {
   int count;
   tr_candidate_t *candidates = take_candidates(execution, &execution->ready, INT32_MAX, &count);
@@ -166,7 +169,7 @@ static void arrange_round(tr_execution_t *execution) {
   bool has_idle_stream = tr_streams_have_idle(streams_of(execution));
   for (int i = 0; i < count; i++) {
     tr_activation_t *activation = candidates[i].node;
-    // An expensive node goes by its inputs when its start_count comes.
+    // A node that is usually expensive is judged by its actual inputs when it comes to run.
     candidates[i].must_stay = !has_idle_stream || activation->pending & TR_ACTIVATION_DEAD ||
                               !activation->node->is_plain_kernel || candidates[i].nanos >= TR_EXPENSIVE_NANOS;
   }

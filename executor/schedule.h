@@ -3,5 +3,5 @@
 
 #include "executor/execution.h"
 
-// Brings a node task back, from any thread. Consumes `status`.
+// The `done` of a node task's call: it returns the task to its execution. Any thread may call it. Consumes `status`.
 void tr_node_task_done(tr_call_t *call, tr_status_t status);

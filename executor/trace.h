@@ -5,11 +5,11 @@
 #include "proto/config.pb-c.h"
 #include "tensor/tensor.h"
 
-// Later events are dropped, so that a traced loop cannot use up memory. A sample is a trace that the master takes of
-// its own accord, for the status page.
+// Events past these limits are dropped, so that a traced loop cannot use up memory. A sample is a trace that the master
+// takes of its own accord, for the status page.
 enum { TR_MAX_TRACE_EVENTS = 200000, TR_MAX_SAMPLE_EVENTS = 2000 };
 
-// What a start packet asks for.
+// How much of a run is traced. A start packet carries this number.
 typedef enum { TR_TRACE_NOTHING, TR_TRACE_ALL, TR_TRACE_SAMPLE } tr_tracing_t;
 
 // Start from a zeroed one, and deinit its arena in the end.
@@ -18,8 +18,9 @@ typedef struct {
   tr_arena_t arena;
   TR_VECTOR(Tensorflow__NodeExecStats *) events;
 
-  TR_VECTOR(Tensorflow__DeviceStepStats__ThreadNamesEntry *) threads;  // The rest is private.
-  int64_t *ready_times;                                                // By node: when it was last given an input.
+  // Private.
+  TR_VECTOR(Tensorflow__DeviceStepStats__ThreadNamesEntry *) threads;
+  int64_t *ready_times;  // For each node: when it was last given an input.
   int64_t start_time;
   int64_t to_wall_time;
   bool is_cut;
@@ -30,7 +31,7 @@ typedef struct {
   int64_t scheduled;
   int64_t started;
   int64_t ended;
-  uint32_t thread;  // Zero for a node that waited without one.
+  uint32_t thread;  // Zero for a node that waited without holding a thread.
 } tr_timing_t;
 
 typedef struct {
@@ -55,8 +56,8 @@ struct tr_activation;
 tr_status_t tr_trace_add_node(struct tr_execution *execution, struct tr_activation *activation,
                               const tr_timing_t *timing, const tr_tensor_t *outputs);
 
-// It borrows from the trace.
+// Returns the trace as TensorFlow's message, which borrows from the trace.
 Tensorflow__DeviceStepStats tr_trace_stats(const tr_trace_t *trace, const char *device);
 
-// The kernel's id of the calling thread.
+// The id that the operating system gives the calling thread.
 uint32_t tr_thread_id(void);

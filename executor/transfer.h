@@ -1,4 +1,4 @@
-// Send and receive nodes. For the owner of the execution.
+// Runs send and receive nodes. Only the execution's owner calls these functions, unless a comment says otherwise.
 #pragma once
 
 #include "executor/execution.h"
@@ -18,5 +18,6 @@ typedef struct {
   tr_list_t place_in_pulls;
 } tr_transfer_wait_t;
 
-// On any thread, while `recv` waits. NULL if it is no node's.
+// Returns the wait that `recv` belongs to, or NULL if no node has made the receive. Any thread may call this while
+// `recv` waits.
 const tr_transfer_wait_t *tr_transfer_wait_of(const tr_recv_t *recv);

@@ -13,7 +13,7 @@ static Tryst__V1__Wait wait_of(const visitor_t *visitor, const tr_node_details_t
       .node = (char *)node->name, .op = (char *)node->op_name, .seconds = tr_seconds(TR_MAX(visitor->now - since, 0))};
 }
 
-// A receive is only plumbing, so the wait is that of the first node that needs its tensor.
+// A user knows nothing of receive nodes, so the wait is shown as that of the first node that needs the tensor.
 static void visit_receive(void *context, const tr_recv_t *recv) {
   const visitor_t *visitor = context;
   const tr_transfer_wait_t *waiting = tr_transfer_wait_of(recv);
@@ -30,9 +30,9 @@ static void visit_receive(void *context, const tr_recv_t *recv) {
 
 static void visit_all(tr_waits_t *waits, tr_rendezvous_t *rendezvous, visitor_t visitor) {
   visitor.now = tr_coarse_now();
-  for (int place = 0; place < TR_MAX_LISTED_KERNELS; place++) {
-    const tr_node_details_t *node = atomic_load_explicit(&waits->places[place].node, memory_order_relaxed);
-    int64_t since = atomic_load_explicit(&waits->places[place].since, memory_order_relaxed);
+  for (int entry = 0; entry < TR_MAX_LISTED_KERNELS; entry++) {
+    const tr_node_details_t *node = atomic_load_explicit(&waits->kernels[entry].node, memory_order_relaxed);
+    int64_t since = atomic_load_explicit(&waits->kernels[entry].since, memory_order_relaxed);
     if (node) visitor.visit(visitor.context, wait_of(&visitor, node, since));
   }
   tr_rendezvous_visit_receives(rendezvous, visit_receive, &visitor);
