@@ -55,14 +55,9 @@ cc_library(
     testonly = True,
     srcs = ["fake_peer.c"],
     hdrs = ["fake_peer.h"],
-    linkopts = [
-        "-Wl,--wrap=tr_links_find",
-        "-Wl,--wrap=tr_links_protocol",
-    ],
     visibility = ["//tests:__subpackages__"],
     deps = [
         ":support",
         "//rpc/link",
     ],
-    alwayslink = True,
 )

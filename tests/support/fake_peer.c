@@ -25,7 +25,8 @@ struct test_peer {
 
 static tr_mutex_t mutex;  // Guards the list of peers, and all that changes in them.
 static tr_condition_t has_recorded;
-static tr_list_t peers = {&peers, &peers};  // Newest first.
+static tr_list_t peers = {
+    &peers, &peers};  // Peers stay here for good, since links may borrow them for longer than a test does.
 
 static tr_status_t broken_link(void) { return tr_error(TR_UNAVAILABLE, "the link has broken"); }
 
@@ -48,10 +49,8 @@ static tr_status_t record(tr_peer_t *to, tr_packet_t *packet) {
   return is_refused ? broken_link() : TR_OK;
 }
 
-static void free_peer(tr_object_t *object) { free(object); }
-
 test_peer_t *test_peer_create(tr_links_t *links, const char *address) {
-  static const tr_class_t type = {"fake peer", free_peer};
+  static const tr_class_t type = {"fake peer", NULL};  // The list of peers never gives up its reference.
   test_peer_t *peer = malloc(sizeof *peer);
   if (!peer) abort();
   *peer = (test_peer_t){.peer = {.address = address, .send = record}, .links = links};
@@ -60,6 +59,7 @@ test_peer_t *test_peer_create(tr_links_t *links, const char *address) {
   tr_lock(&mutex);
   tr_list_prepend(&peers, &peer->place_in_peers);
   tr_unlock(&mutex);
+  assert_ok(tr_links_add_peer(links, &peer->peer));
   return peer;
 }
 
@@ -67,14 +67,12 @@ void test_peer_destroy(test_peer_t *peer) {
   if (!peer) return;
   tr_lock(&mutex);
   peer->is_destroyed = true;
-  tr_list_unlink(&peer->place_in_peers);
-  tr_unlock(&mutex);
-  TR_LIST_FOR_EACH (link, &peer->recorded) {
+  for (tr_list_t *link; (link = tr_list_pop(&peer->recorded));) {
     recorded_t *recorded = TR_CONTAINER_OF(link, recorded_t, link);
     tr_packet_deinit(&recorded->packet);
     free(recorded);
   }
-  tr_peer_release(&peer->peer);
+  tr_unlock(&mutex);
 }
 
 void test_peer_send(test_peer_t *peer, tr_packet_t packet) {
@@ -136,40 +134,6 @@ int test_peer_count_refused(test_peer_t *peer, tr_packet_kind_t kind) {
   tr_unlock(&mutex);
   return count;
 }
-
-// Returns a new reference to the newest fake peer at `address`, or NULL.
-static tr_peer_t *find_fake(const tr_links_t *links, const char *address) {
-  tr_peer_t *found = NULL;
-  tr_lock(&mutex);
-  TR_LIST_FOR_EACH (link, &peers) {
-    test_peer_t *peer = TR_CONTAINER_OF(link, test_peer_t, place_in_peers);
-    if (!found && peer->links == links && strcmp(peer->peer.address, address) == 0) found = tr_peer_retain(&peer->peer);
-  }
-  tr_unlock(&mutex);
-  return found;
-}
-
-// The linker's --wrap option sends the product's calls to these functions, and gives the originals their names.
-// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
-__typeof__(tr_links_find) __real_tr_links_find, __wrap_tr_links_find;
-__typeof__(tr_links_protocol) __real_tr_links_protocol, __wrap_tr_links_protocol;
-
-tr_status_t __wrap_tr_links_find(tr_links_t *links, const char *address, bool waits_for_start, tr_peer_t **out_peer) {
-  if (!(*out_peer = find_fake(links, address))) return __real_tr_links_find(links, address, waits_for_start, out_peer);
-  if (!(*out_peer)->is_lost) return TR_OK;
-  tr_peer_release(*out_peer);
-  *out_peer = NULL;
-  return broken_link();
-}
-
-tr_protocol_t __wrap_tr_links_protocol(tr_links_t *links, const char *address) {
-  tr_peer_t *peer = find_fake(links, address);
-  if (!peer) return __real_tr_links_protocol(links, address);
-  bool is_open = !peer->is_lost;
-  tr_peer_release(peer);
-  return is_open ? TR_PROTOCOL_LINK : TR_PROTOCOL_UNKNOWN;
-}
-// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
 void test_network_init(test_network_t *network, tr_timers_t *timers, tr_memory_t *memory, const char *own_address) {
   assert_ok(tr_event_loop_create(NULL, &network->loop));

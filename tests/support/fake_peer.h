@@ -1,15 +1,15 @@
 // Stands in for the process at the other end of a link. It records the packets that the code under test sends to it,
 // and the test decides which packets it sends back, and when its link breaks. Thread-safe.
 //
-// In a test that links this file, tr_links_find gives the fake peer for its address, and tr_links_protocol says that
-// the address has a link. Other addresses behave as usual.
+// tr_links_find gives the fake peer for its address, and dials nothing.
 #pragma once
 
 #include "rpc/link/links.h"
 
 typedef struct test_peer test_peer_t;
 
-// `address` is borrowed. After test_peer_lose, a new peer may take the same address, as a new link would.
+// `address` is borrowed. After test_peer_lose, a new peer may take the same address, as a new link would. No other
+// thread may be using the links during this call.
 test_peer_t *test_peer_create(tr_links_t *links, const char *address);
 
 // Drops the recorded packets. The code under test may release its own references later. Accepts NULL.
@@ -22,7 +22,7 @@ void test_peer_send(test_peer_t *peer, tr_packet_t packet);
 void test_peer_send_status(test_peer_t *peer, tr_packet_t packet, tr_status_t status);
 
 // Breaks the link with UNAVAILABLE, and tells the code under test on the calling thread. From then on, sending to the
-// peer fails, and finding its address fails until a new peer takes it.
+// peer fails.
 void test_peer_lose(test_peer_t *peer);
 
 // Waits for a packet of this kind from the code under test, and takes the oldest one. The caller deinits it. Fails the
