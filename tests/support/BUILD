@@ -8,6 +8,7 @@ cc_library(
     hdrs = [
         "fake_clock.h",
         "gate.h",
+        "orders.h",
         "support.h",
     ],
     visibility = ["//tests:__subpackages__"],
