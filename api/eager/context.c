@@ -1,7 +1,7 @@
 #include "api/eager/context.h"
 
-#include "api/eager/chore.h"
-#include "api/eager/tasks.h"
+#include "api/eager/client.h"
+#include "api/eager/op.h"
 #include "base/alloc.h"
 #include "server/embedded.h"
 #include "server/server_flags.h"

@@ -1,5 +1,5 @@
 // Runs an op or a function: chooses its task, brings its inputs there, and learns where its outputs are.
-#include "api/eager/chore.h"
+#include "api/eager/op.h"
 #include "api/nodes.h"
 #include "graph/cluster_def.h"
 #include "graph/graph.h"

@@ -1,5 +1,5 @@
 #include "api/array.h"
-#include "api/eager/chore.h"
+#include "api/eager/op.h"
 #include "base/alloc.h"
 
 tr_status_t tr_handle_set_shape(tryst_handle_t *handle, tr_shape_t shape) {

@@ -5,7 +5,7 @@
 #include "base/alloc.h"
 #include "graph/cluster_def.h"
 #include "monitor/log.h"
-#include "services/eager/routine.h"
+#include "services/eager/function_cache.h"
 
 static void destroy_view(tr_object_t *object) {
   tr_view_t *view = (tr_view_t *)object;

@@ -2,8 +2,8 @@
 
 #include "graph/passes/function.h"
 #include "proto/canonical.h"
-#include "services/eager/routine.h"
-#include "services/eager/spread.h"
+#include "services/eager/function_cache.h"
+#include "services/eager/multi_device.h"
 #include "tensor/proto.h"
 
 static int32_t result_count(const tr_eager_call_t *call) {

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 
 #include "graph/passes/prune.h"
-#include "services/eager/outline.h"
+#include "services/eager/function_graph.h"
 
 typedef struct {
   tr_outline_t *outline;

@@ -1,4 +1,4 @@
-#include "api/eager/places.h"
+#include "api/eager/remote_tensor.h"
 
 #include "graph/graph.h"
 #include "services/eager/paths.h"

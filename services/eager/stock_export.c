@@ -5,7 +5,7 @@
 #include "graph/passes/prune.h"
 #include "graph/passes/roots.h"
 #include "graph/validate.h"
-#include "services/eager/outline.h"
+#include "services/eager/function_graph.h"
 
 tr_status_t tr_outline_component(tr_outline_t *outline) {
   const tr_eager_call_t *call = outline->call;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "graph/passes/tf_compat.h"
-#include "services/eager/routine.h"
+#include "services/eager/function_cache.h"
 
 typedef struct {
   const tr_eager_call_t *call;

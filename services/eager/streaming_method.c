@@ -4,7 +4,7 @@
 
 #include "base/alloc.h"
 #include "rpc/grpc/server_stream.h"
-#include "services/eager/queue.h"
+#include "services/eager/batch.h"
 
 enum {
   MAX_UNSENT_ANSWERS = 64,

@@ -1,4 +1,4 @@
-#include "services/eager/routine.h"
+#include "services/eager/function_cache.h"
 
 #include "base/alloc.h"
 

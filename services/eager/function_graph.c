@@ -1,4 +1,4 @@
-#include "services/eager/outline.h"
+#include "services/eager/function_graph.h"
 
 #include "graph/passes/calling.h"
 #include "graph/passes/function.h"

@@ -1,4 +1,4 @@
-#include "services/eager/spread.h"
+#include "services/eager/multi_device.h"
 
 #include <ctype.h>
 

@@ -1,4 +1,4 @@
-#include "api/eager/chore.h"
+#include "api/eager/op.h"
 
 #include "base/alloc.h"
 

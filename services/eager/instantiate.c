@@ -5,8 +5,8 @@
 #include "base/alloc.h"
 #include "graph/graph_def.h"
 #include "graph/passes/function.h"
-#include "services/eager/outline.h"
-#include "services/eager/spread.h"
+#include "services/eager/function_graph.h"
+#include "services/eager/multi_device.h"
 
 typedef struct preparation preparation_t;
 

@@ -2,7 +2,7 @@
 // component on each stock task. The first failure ends all of them, and is the one that the client gets.
 #pragma once
 
-#include "services/eager/routine.h"
+#include "services/eager/function_cache.h"
 
 // Never blocks. Goes on with tr_eager_call_end.
 void tr_spread_start(tr_eager_call_t *call);

@@ -1,7 +1,7 @@
-#include "services/eager/queue.h"
+#include "services/eager/batch.h"
 
 #include "base/alloc.h"
-#include "services/eager/routine.h"
+#include "services/eager/function_cache.h"
 #include "tensor/proto.h"
 #include "worker/direct_run.h"
 

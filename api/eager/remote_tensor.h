@@ -1,7 +1,7 @@
 // The tensors that tasks keep for a context, and the ops that make them. The calls block.
 #pragma once
 
-#include "api/eager/tasks.h"
+#include "api/eager/client.h"
 #include "tensor/tensor.h"
 
 typedef struct {

@@ -1,4 +1,4 @@
-#include "api/eager/tasks.h"
+#include "api/eager/client.h"
 
 #include "base/alloc.h"
 #include "base/random.h"

@@ -1,5 +1,5 @@
 // The unary methods of EagerService.
-#include "services/eager/queue.h"
+#include "services/eager/batch.h"
 
 #define UNPACK(request, type, arena, out_message) \
   tr_request_unpack(request, &tensorflow__eager__##type##_request__descriptor, arena, out_message)

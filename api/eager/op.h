@@ -1,7 +1,7 @@
 // Handles, and the chores that make their tensors: at once, or in order on the thread of an asynchronous context.
 #pragma once
 
-#include "api/eager/places.h"
+#include "api/eager/remote_tensor.h"
 
 // The program has one reference, and each chore that makes or uses it has one.
 struct tryst_handle {
