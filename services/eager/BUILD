@@ -3,6 +3,7 @@ load("//tools:layers.bzl", "visible_from")
 PUBLIC_HEADERS = [
     "eager.h",
     "enqueue_request.h",
+    "options.h",
     "paths.h",
 ]
 

@@ -5,13 +5,13 @@
 #include "proto/canonical.h"
 #include "proto/message.h"
 
-// Counted and immutable.
+// Reference-counted and immutable.
 typedef struct {
   tr_object_t object;
   tr_entry_t entry;
   uint64_t serial;
   tr_buf_t library;  // A FunctionDefLibrary whose first function is this one.
-  size_t own_size;   // Of that function's field.
+  size_t own_size;   // The number of bytes at the start of `library` that encode that function.
   char name[];
 } definition_t;
 
@@ -104,24 +104,24 @@ tr_status_t tr_definitions_remove(tr_definitions_t *definitions, const char *nam
   return TR_OK;
 }
 
-static const tr_op_t *borrow(const tr_library_t *library, const char *name) {
-  tr_borrowed_library_t *borrowed = (tr_borrowed_library_t *)library;
-  tr_lock(&borrowed->definitions->mutex);
-  definition_t *definition = (definition_t *)tr_retain((tr_object_t *)find_locked(borrowed->definitions, name));
-  tr_unlock(&borrowed->definitions->mutex);
+static const tr_op_t *load(const tr_library_t *library, const char *name) {
+  tr_lazy_library_t *lazy = (tr_lazy_library_t *)library;
+  tr_lock(&lazy->definitions->mutex);
+  definition_t *definition = (definition_t *)tr_retain((tr_object_t *)find_locked(lazy->definitions, name));
+  tr_unlock(&lazy->definitions->mutex);
   if (!definition) return NULL;
   Tensorflow__FunctionDefLibrary *copy;
   tr_status_t status = tr_message_unpack(&tensorflow__function_def_library__descriptor,
-                                         tr_buf_str(&definition->library), borrowed->arena, &copy);
+                                         tr_buf_str(&definition->library), lazy->arena, &copy);
   tr_release(&definition->object);
-  borrowed->library.find_more = NULL;  // Adding looks the names up.
-  if (!status) status = tr_library_add(&borrowed->library, borrowed->arena, copy);
+  lazy->library.find_more = NULL;  // Adding looks up the new names, which must not recurse.
+  if (!status) status = tr_library_add(&lazy->library, lazy->arena, copy);
   const tr_op_t *function = tr_library_find(library, name);
-  borrowed->library.find_more = borrow;
-  tr_status_keep_first(&borrowed->failure, status);
+  lazy->library.find_more = load;
+  tr_status_keep_first(&lazy->failure, status);
   return function;
 }
 
-void tr_borrowed_library_init(tr_borrowed_library_t *library, tr_definitions_t *definitions, tr_arena_t *arena) {
-  *library = (tr_borrowed_library_t){.library.find_more = borrow, .definitions = definitions, .arena = arena};
+void tr_lazy_library_init(tr_lazy_library_t *library, tr_definitions_t *definitions, tr_arena_t *arena) {
+  *library = (tr_lazy_library_t){.library.find_more = load, .definitions = definitions, .arena = arena};
 }

@@ -1,117 +1,105 @@
 #include "services/eager/function_cache.h"
 
-#include "base/alloc.h"
-
-static void destroy(tr_object_t *object) {
-  tr_routine_t *routine = (tr_routine_t *)object;
-  tr_release((tr_object_t *)routine->partition);
-  tr_functions_close(routine->functions);
-  if (routine->session)
-    tr_master_close_session(routine->master, routine->session, tr_error(TR_CANCELLED, "the function has been dropped"));
-  tr_prepared_graph_release(&routine->program);
-  tr_session_release(&routine->session);
-  tr_release(&routine->view->object);
-  tr_arena_deinit(&routine->arena);
-  tr_free(routine);
+static tr_eager_function_t *function_of(tr_entry_t *entry) {
+  return entry ? TR_CONTAINER_OF(entry, tr_eager_function_t, cache_entry) : NULL;
 }
 
-tr_routine_t *tr_routine_create(const tr_eager_call_t *call) {
-  static const tr_class_t type = {"routine", destroy};
-  tr_routine_t *routine = tr_alloc_array(1, sizeof *routine + call->key.size);
-  if (!routine) return NULL;
-  tr_object_init(&routine->object, &type);
-  routine->key = (tr_str_t){memcpy(routine + 1, call->key.data, call->key.size), call->key.size};
-  routine->serial = call->serial;
-  routine->master = call->context->eager->options.master;
-  routine->view = (tr_view_t *)tr_retain(&call->view->object);
-  return routine;
+void tr_function_cache_init(tr_function_cache_t *cache) {
+  *cache = (tr_function_cache_t){0};
+  tr_list_init(&cache->lru);
 }
 
-// A new view means that a task has restarted or moved. That matters to the routines that reach other tasks.
-static bool suits(const tr_routine_t *routine, const tr_view_t *view) {
-  return routine->view == view || (routine->partition && routine->view->session == view->session);
+void tr_function_cache_deinit(tr_function_cache_t *cache) { tr_table_deinit(&cache->by_key); }
+
+void tr_function_cache_set_view(tr_function_cache_t *cache, const tr_context_view_t *view) {
+  tr_lock(&cache->mutex);
+  cache->view = view;
+  tr_unlock(&cache->mutex);
 }
 
-static tr_routine_t *find_locked(const tr_eager_context_t *context, tr_str_t key, uint64_t hash) {
-  tr_entry_t *entry = tr_table_find(&context->routines, hash);
-  while (entry && !tr_str_equal(TR_CONTAINER_OF(entry, tr_routine_t, entry)->key, key))
-    entry = tr_table_find_next(entry);
-  return entry ? TR_CONTAINER_OF(entry, tr_routine_t, entry) : NULL;
+static bool is_current_locked(const tr_function_cache_t *cache, const tr_eager_function_t *function) {
+  return cache->view && tr_eager_function_suits(function, cache->view);
 }
 
-tr_routine_t *tr_routine_find(tr_eager_context_t *context, const tr_view_t *view, tr_str_t key) {
+static tr_eager_function_t *find_locked(const tr_function_cache_t *cache, tr_str_t key, uint64_t hash) {
+  tr_entry_t *entry = tr_table_find(&cache->by_key, hash);
+  while (entry && !tr_str_equal(function_of(entry)->key, key)) entry = tr_table_find_next(entry);
+  return function_of(entry);
+}
+
+tr_eager_function_t *tr_function_cache_find(tr_function_cache_t *cache, const tr_context_view_t *view, tr_str_t key) {
   uint64_t hash = tr_str_hash(key);
-  tr_lock(&context->mutex);
-  tr_routine_t *routine = find_locked(context, key, hash);
-  if (routine && !suits(routine, view)) routine = NULL;
-  tr_retain((tr_object_t *)routine);
-  if (routine && tr_list_unlink(&routine->place_by_use))
-    tr_list_prepend(&context->routines_by_use, &routine->place_by_use);
-  tr_unlock(&context->mutex);
-  return routine;
+  tr_lock(&cache->mutex);
+  tr_eager_function_t *function = find_locked(cache, key, hash);
+  if (function && !tr_eager_function_suits(function, view)) function = NULL;
+  tr_retain((tr_object_t *)function);
+  if (function && tr_list_unlink(&function->lru_link)) tr_list_prepend(&cache->lru, &function->lru_link);
+  tr_unlock(&cache->mutex);
+  return function;
 }
 
-// Returns the routine, with the context's reference, if it was in the context.
-static tr_routine_t *take_locked(tr_eager_context_t *context, tr_routine_t *routine) {
-  if (!routine || find_locked(context, routine->key, routine->entry.hash) != routine) return NULL;
-  context->droppable_count -= tr_list_unlink(&routine->place_by_use);
-  tr_table_remove(&context->routines, &routine->entry);
-  return routine;
+// Returns the function with the cache's reference to it, or NULL if it was not in the cache.
+static tr_eager_function_t *take_locked(tr_function_cache_t *cache, tr_eager_function_t *function) {
+  if (!function || find_locked(cache, function->key, function->cache_entry.hash) != function) return NULL;
+  cache->lru_count -= tr_list_unlink(&function->lru_link);
+  tr_table_remove(&cache->by_key, &function->cache_entry);
+  return function;
 }
 
-// Returns a routine that has made way for it, if any, with the context's reference.
-static tr_routine_t *insert_locked(tr_eager_context_t *context, tr_routine_t *routine, tr_routine_t *outdated,
-                                   uint64_t hash) {
-  tr_routine_t *dropped = take_locked(context, outdated);
-  tr_retain(&routine->object);
-  tr_table_insert(&context->routines, &routine->entry, hash);
-  if (routine->holds_state) return dropped;
-  tr_list_prepend(&context->routines_by_use, &routine->place_by_use);
-  if (++context->droppable_count <= TR_MAX_ROUTINES || dropped) return dropped;
-  return take_locked(context, TR_CONTAINER_OF(context->routines_by_use.previous, tr_routine_t, place_by_use));
+// Returns the function that was replaced or evicted, with the cache's reference to it, or NULL.
+static tr_eager_function_t *insert_locked(tr_function_cache_t *cache, tr_eager_function_t *function,
+                                          tr_eager_function_t *outdated, uint64_t hash) {
+  tr_eager_function_t *dropped = take_locked(cache, outdated);
+  tr_retain(&function->object);
+  tr_table_insert(&cache->by_key, &function->cache_entry, hash);
+  if (function->holds_state) return dropped;
+  tr_list_prepend(&cache->lru, &function->lru_link);
+  if (++cache->lru_count <= TR_MAX_CACHED_FUNCTIONS || dropped) return dropped;
+  return take_locked(cache, TR_CONTAINER_OF(cache->lru.previous, tr_eager_function_t, lru_link));
 }
 
-void tr_routine_add(tr_eager_context_t *context, tr_routine_t **routine) {
-  tr_routine_t *fresh = *routine;
+void tr_function_cache_add(tr_function_cache_t *cache, tr_eager_function_t **function) {
+  tr_eager_function_t *fresh = *function;
   uint64_t hash = tr_str_hash(fresh->key);
-  tr_routine_t *dropped = NULL;
-  tr_lock(&context->mutex);
-  tr_routine_t *present = find_locked(context, fresh->key, hash);
-  if (present && suits(present, fresh->view)) {
-    *routine = (tr_routine_t *)tr_retain(&present->object);
+  tr_eager_function_t *dropped = NULL;
+  tr_lock(&cache->mutex);
+  tr_eager_function_t *present = find_locked(cache, fresh->key, hash);
+  if (present && tr_eager_function_suits(present, fresh->view)) {
+    *function = (tr_eager_function_t *)tr_retain(&present->object);
     dropped = fresh;
-  } else if (!context->is_closed && suits(fresh, context->view)) {
-    dropped = insert_locked(context, fresh, present, hash);
+  } else if (is_current_locked(cache, fresh)) {
+    dropped = insert_locked(cache, fresh, present, hash);
   }
-  tr_unlock(&context->mutex);
+  tr_unlock(&cache->mutex);
   tr_release((tr_object_t *)dropped);
 }
 
-void tr_routine_drop(tr_eager_context_t *context, tr_routine_t *routine) {
-  tr_lock(&context->mutex);
-  routine = take_locked(context, routine);
-  tr_unlock(&context->mutex);
-  tr_release((tr_object_t *)routine);
+void tr_function_cache_drop(tr_function_cache_t *cache, tr_eager_function_t *function) {
+  tr_lock(&cache->mutex);
+  function = take_locked(cache, function);
+  tr_unlock(&cache->mutex);
+  tr_release((tr_object_t *)function);
 }
 
-// Drops those of one function, unless `serial` is zero, and those that can no longer be used.
-static void sweep(tr_eager_context_t *context, uint64_t serial) {
+// Drops the outdated functions and, unless `serial` is zero, the instantiations of that definition.
+static void sweep(tr_function_cache_t *cache, uint64_t serial) {
   tr_entry_t *dropped = NULL;
-  tr_lock(&context->mutex);
-  for (tr_entry_t *entry = tr_table_next(&context->routines, NULL), *next; entry; entry = next) {
-    next = tr_table_next(&context->routines, entry);
-    tr_routine_t *routine = TR_CONTAINER_OF(entry, tr_routine_t, entry);
-    if (!context->is_closed && suits(routine, context->view) && (!serial || routine->serial != serial)) continue;
-    take_locked(context, routine);
-    routine->entry.next = dropped;
-    dropped = &routine->entry;
+  tr_lock(&cache->mutex);
+  for (tr_entry_t *entry = tr_table_next(&cache->by_key, NULL), *next; entry; entry = next) {
+    next = tr_table_next(&cache->by_key, entry);
+    tr_eager_function_t *function = function_of(entry);
+    if (is_current_locked(cache, function) && (!serial || function->serial != serial)) continue;
+    take_locked(cache, function);
+    entry->next = dropped;
+    dropped = entry;
   }
-  tr_unlock(&context->mutex);
+  tr_unlock(&cache->mutex);
   for (tr_entry_t *next; dropped; dropped = next) {
     next = dropped->next;
-    tr_release(&TR_CONTAINER_OF(dropped, tr_routine_t, entry)->object);
+    tr_release(&function_of(dropped)->object);
   }
 }
 
-void tr_routines_drop_function(tr_eager_context_t *context, uint64_t serial) { sweep(context, serial); }
-void tr_routines_drop_outdated(tr_eager_context_t *context) { sweep(context, 0); }
+void tr_function_cache_drop_definition(tr_function_cache_t *cache, uint64_t serial) { sweep(cache, serial); }
+
+void tr_function_cache_drop_outdated(tr_function_cache_t *cache) { sweep(cache, 0); }

@@ -1,61 +1,44 @@
-// A routine is what an op or a function becomes for one set of attrs and one placement of its inputs. A context keeps
-// those that it has used last, and all whose kernels hold state. Counted, and immutable once it is ready.
+// A context's instantiated functions, by key. Thread-safe.
+//
+// The cache keeps the functions that were used most recently, and all functions whose kernels hold state. A call that
+// is using a function goes on when the cache drops that function.
 #pragma once
 
-#include "master/prepared_graph.h"
-#include "services/eager/operation.h"
+#include "services/eager/function.h"
 
-enum { TR_MAX_ROUTINES = 4096 };  // For each context, besides those that hold state.
+// Functions that hold state do not count towards this limit.
+enum { TR_MAX_CACHED_FUNCTIONS = 4096 };
 
+// The fields are private.
 typedef struct {
-  int32_t task;   // That keeps it.
-  int32_t fetch;  // Of the program, unless that task is a stock one.
-} tr_result_t;
+  tr_mutex_t mutex;  // Guards the other fields.
+  const tr_context_view_t *view;
+  tr_table_t by_key;  // It holds a reference to each function.
+  tr_list_t lru;      // The functions that may be evicted, the most recently used first.
+  int32_t lru_count;
+} tr_function_cache_t;
 
-// A function's part on a stock task, which is registered there as a function of its own.
-typedef struct {
-  int32_t task;
-  const char *name;
-  tr_ints_t operands;
-  tr_ints_t results;
-} tr_component_t;
+void tr_function_cache_init(tr_function_cache_t *cache);
 
-typedef struct tr_routine {
-  tr_object_t object;
-  tr_arena_t arena;
-  tr_str_t key;
-  uint64_t serial;
-  tr_view_t *view;
-  tr_master_t *master;
-  int32_t result_count;
-  bool holds_state;  // Compiling it again would lose something.
+// The cache must be empty.
+void tr_function_cache_deinit(tr_function_cache_t *cache);
 
-  tr_functions_t *functions;         // Optional: those that the partition calls at run time.
-  tr_worker_partition_t *partition;  // If all of it runs on this task. Otherwise:
-  tr_session_t *session;             // On this task's master, for this routine alone.
-  tr_prepared_graph_t *program;      // Its parts on Tryst tasks. The feeds are the operands, and then the op's id.
-  TR_VECTOR(tr_component_t) components;
-  tr_result_t *results;
+// From now on the cache accepts only functions that suit `view`, or none if that is NULL. The caller keeps the view
+// alive until the next call. This drops nothing, so the caller may hold a lock.
+void tr_function_cache_set_view(tr_function_cache_t *cache, const tr_context_view_t *view);
 
-  tr_entry_t entry;  // These two are guarded by the context's mutex.
-  tr_list_t place_by_use;
-} tr_routine_t;
+// Returns a new reference to the function with this key, or NULL if there is none that suits `view`.
+tr_eager_function_t *tr_function_cache_find(tr_function_cache_t *cache, const tr_context_view_t *view, tr_str_t key);
 
-// An empty one for the call. NULL if there is no memory.
-tr_routine_t *tr_routine_create(const tr_eager_call_t *call);
+// Adds the function. If another call has added one with the same key in the meantime, the reference in `*function` is
+// exchanged for a reference to that one, so that both calls share its state.
+void tr_function_cache_add(tr_function_cache_t *cache, tr_eager_function_t **function);
 
-// Gives the call a new routine, adds that to its context, and goes on with tr_eager_call_run.
-void tr_routine_prepare(tr_eager_call_t *call);
+// Does nothing if the function is not in the cache.
+void tr_function_cache_drop(tr_function_cache_t *cache, tr_eager_function_t *function);
 
-// A new reference, or NULL.
-tr_routine_t *tr_routine_find(tr_eager_context_t *context, const tr_view_t *view, tr_str_t key);
+// Drops every instantiation of the definition with this serial number.
+void tr_function_cache_drop_definition(tr_function_cache_t *cache, uint64_t serial);
 
-// If another call has added the same routine meanwhile, the reference in `*routine` is exchanged for one to that.
-void tr_routine_add(tr_eager_context_t *context, tr_routine_t **routine);
-
-// Calls that use a routine go on when it is dropped.
-void tr_routine_drop(tr_eager_context_t *context, tr_routine_t *routine);
-void tr_routines_drop_function(tr_eager_context_t *context, uint64_t serial);
-
-// After a new view, or all once the context is closed.
-void tr_routines_drop_outdated(tr_eager_context_t *context);
+// Drops the functions that do not suit the cache's view. If it has no view, that is all of them.
+void tr_function_cache_drop_outdated(tr_function_cache_t *cache);

@@ -3,12 +3,10 @@
 #include <inttypes.h>
 
 #include "base/alloc.h"
-#include "executor/kernel.h"
-#include "services/eager/eager.h"
 
 struct tr_handles {
   tr_object_t object;
-  tr_mutex_t mutex;  // Guards the rest.
+  tr_mutex_t mutex;  // Guards `table` and `is_closed`.
   tr_table_t table;
   bool is_closed;
 };
@@ -45,14 +43,14 @@ static void destroy(tr_object_t *object) {
 
 static const tr_class_t handles_type = {"table of eager handles", destroy};
 
-static tr_status_t name_table(tr_resources_t *resources, tr_tensor_t *out_name) {
+static tr_status_t make_table_handle(tr_resources_t *resources, tr_tensor_t *out_name) {
   return tr_resources_make_handle(resources, tr_str("_eager"), tr_str("handles"), &handles_type, out_name);
 }
 
 tr_status_t tr_handles_create(tr_resources_t *resources, tr_handles_t **out_handles) {
   *out_handles = NULL;
   TR_AUTO_TENSOR name = {0};
-  TR_TRY(name_table(resources, &name));
+  TR_TRY(make_table_handle(resources, &name));
   tr_handles_t *handles = TR_NEW(tr_handles_t);
   if (!handles) return tr_out_of_memory();
   tr_object_init(&handles->object, &handles_type);
@@ -135,21 +133,21 @@ typedef struct {
   tr_object_t *handles;
   tr_dtype_t dtype;
   int64_t output;
-} state_t;
+} kernel_state_t;
 
 static tr_status_t create_kernel(const tr_setup_t *setup, void *memory) {
-  state_t *state = memory;
+  kernel_state_t *state = memory;
   state->dtype = tr_attr_dtype(setup->node, "T");
   if (setup->node->inputs.count > 1) state->output = tr_attr_int(setup->node, "output_num");
   TR_AUTO_TENSOR name = {0};
-  TR_TRY(name_table(setup->resources, &name));
+  TR_TRY(make_table_handle(setup->resources, &name));
   return tr_resources_find(setup->resources, &name, &handles_type, &state->handles);
 }
 
-static void destroy_kernel(void *state) { tr_release(((state_t *)state)->handles); }
+static void destroy_kernel(void *state) { tr_release(((kernel_state_t *)state)->handles); }
 
 static tr_status_t read_handle(tr_call_t *call) {
-  const state_t *state = call->state;
+  const kernel_state_t *state = call->state;
   TR_REQUIRE(call->inputs[0].count == 2, "an id is two numbers");
   tr_handle_id_t id = {tr_tensor_int(call->inputs, 0), tr_tensor_int(call->inputs, 1)};
   TR_TRY(tr_handles_read((tr_handles_t *)state->handles, id, NULL, call->outputs));
@@ -159,7 +157,7 @@ static tr_status_t read_handle(tr_call_t *call) {
 }
 
 static tr_status_t keep_handle(tr_call_t *call) {
-  const state_t *state = call->state;
+  const kernel_state_t *state = call->state;
   tr_tensor_t *value = &call->inputs[1];
   TR_REQUIRE(call->inputs[0].count == 1, "op_id is one number");
   TR_TRY(tr_call_output(call, 0, TR_INT64, TR_SHAPE(value->rank)));
@@ -169,13 +167,11 @@ static tr_status_t keep_handle(tr_call_t *call) {
 }
 
 #define USES_TABLE \
-  .flags = TR_KERNEL_TRIVIAL, .state_size = sizeof(state_t), .create = create_kernel, .destroy = destroy_kernel
+  .flags = TR_KERNEL_TRIVIAL, .state_size = sizeof(kernel_state_t), .create = create_kernel, .destroy = destroy_kernel
 
-static const tr_kernel_def_t kernels[] = {
+const tr_kernel_def_t tr_handle_kernels[] = {
     {"stateful _ReadHandle(id: int64) -> (value: T); T: type", USES_TABLE, .compute = read_handle},
     {"stateful _KeepHandle(op_id: int64, value: T) -> (shape: int64); T: type; output_num: int >= 0", USES_TABLE,
      .compute = keep_handle},
     {0},
 };
-
-tr_status_t tr_ops_add_eager_kernels(tr_ops_t *ops) { return tr_ops_add_kernels(ops, kernels); }

@@ -1,12 +1,16 @@
-// Runs a routine that spans tasks: one step of the master on the Tryst tasks, and beside it, under the same id, a
-// component on each stock task. The first failure ends all of them, and is the one that the client gets.
+// Runs a function that spans tasks. The Tryst tasks run one step of this task's master. Each stock task runs a
+// component function under the same step id. The first failure ends all parts, and is the one that the client gets.
 #pragma once
 
-#include "services/eager/function_cache.h"
+#include "services/eager/call.h"
 
-// Never blocks. Goes on with tr_eager_call_end.
-void tr_spread_start(tr_eager_call_t *call);
+// The caller owns this, and keeps it and all that it points to alive until `done` starts.
+typedef struct tr_multi_device_call {
+  const tr_eager_call_t *call;
+  tr_eager_function_t *function;
+  tr_tensor_t *results;  // For a result that stays on another task, this gets a vector of the result's dimensions.
+  void (*done)(struct tr_multi_device_call *multi_device, tr_status_t status);  // Consumes `status`.
+} tr_multi_device_call_t;
 
-// Consumes `status`. If it comes from another task, adds the line by which ClusterCoordinator tells a failure of a
-// parameter server from one of this worker.
-tr_status_t tr_spread_blame(const tr_view_t *view, tr_status_t status);
+// Never blocks. Calls `done` exactly once, on any thread, perhaps before it returns.
+void tr_multi_device_call_start(tr_multi_device_call_t *multi_device);

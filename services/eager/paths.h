@@ -1,7 +1,8 @@
+// The names and numbers that the clients of EagerService share with the service.
 #pragma once
 
-// The path of one of EagerService's methods.
+// The gRPC path of one of EagerService's methods.
 #define TR_EAGER_PATH(method) "/tensorflow.eager.EagerService/" method
 
-// The id of an operation whose outputs come back in its response, and are not kept.
+// An operation with this id returns its outputs in its response. The task does not keep them as handles.
 enum { TR_NO_OP_ID = -1 };

@@ -1,21 +1,17 @@
-// Cuts a placed call into a session's partitions for Tryst tasks, and components for stock ones.
-//
-// A partition is fed the id of each input that its task keeps, and reads the tensor with _ReadHandle. It keeps its
-// results with _KeepHandle, and only their shapes are fetched. A component's task does both of these by itself.
+#include "services/eager/split.h"
+
 #include <inttypes.h>
 
-#include "graph/passes/prune.h"
-#include "services/eager/function_graph.h"
-
 typedef struct {
-  tr_outline_t *outline;
+  tr_function_graph_t *body;
   tr_graph_t *graph;
   const tr_identity_t *identities;
-  tr_split_t *split;
+  tr_function_parts_t *parts;
   tr_node_t *op_id;
 } splitter_t;
 
-// An _Arg would move to its consumers, so the node that stays on the input's task is another.
+// Partitioning moves an _Arg to its consumers. So `arg` becomes another op, which stays on the task that has the input,
+// and a new _Arg feeds it.
 static void read_in_place(const splitter_t *splitter, tr_node_t *arg, int32_t operand) {
   tr_graph_t *graph = splitter->graph;
   tr_dtype_t dtype = arg->output_types[0];
@@ -28,21 +24,21 @@ static void read_in_place(const splitter_t *splitter, tr_node_t *arg, int32_t op
 }
 
 static void connect_operands(const splitter_t *splitter) {
-  const tr_eager_call_t *call = splitter->outline->call;
+  const tr_eager_call_t *call = splitter->body->call;
   const char **names = TR_ARENA_NEW(splitter->graph->arena, const char *, call->operand_count + 1);
   for (int32_t i = 0; i < call->operand_count; i++) {
-    tr_node_t *arg = splitter->outline->args[i];
+    tr_node_t *arg = splitter->body->args[i];
     if (arg && !call->operands[i].is_here) read_in_place(splitter, arg, i);
     names[i] = "an input";
   }
   names[call->operand_count] = "the op's id";
-  splitter->split->signature.feeds = (tr_names_t){names, call->operand_count + 1};
+  splitter->parts->signature.feeds = (tr_names_t){names, call->operand_count + 1};
 }
 
 static void keep_in_place(splitter_t *splitter, tr_node_t *result, int32_t index) {
   tr_graph_t *graph = splitter->graph;
   if (!splitter->op_id)
-    splitter->op_id = tr_graph_add_terminal(graph, result, "_Arg", TR_INT64, splitter->outline->call->operand_count);
+    splitter->op_id = tr_graph_add_terminal(graph, result, "_Arg", TR_INT64, splitter->body->call->operand_count);
   tr_node_t *keeper = tr_graph_add_beside(graph, result, "keep", "_KeepHandle");
   tr_node_set_dtype(graph, keeper, "T", result->input_types[0]);
   tr_node_set_int(graph, keeper, "output_num", index);
@@ -55,27 +51,28 @@ static void keep_in_place(splitter_t *splitter, tr_node_t *result, int32_t index
 }
 
 static void connect_results(splitter_t *splitter) {
-  const tr_outline_t *outline = splitter->outline;
-  tr_split_t *split = splitter->split;
-  split->results = TR_ARENA_NEW(splitter->graph->arena, tr_result_t, outline->result_count);
-  tr_names_t *fetches = &split->signature.fetches;
-  const char **names = TR_ARENA_NEW(splitter->graph->arena, const char *, outline->result_count);
+  const tr_function_graph_t *body = splitter->body;
+  tr_function_parts_t *parts = splitter->parts;
+  parts->results = TR_ARENA_NEW(splitter->graph->arena, tr_result_location_t, body->result_count);
+  tr_names_t *fetches = &parts->signature.fetches;
+  const char **names = TR_ARENA_NEW(splitter->graph->arena, const char *, body->result_count);
   fetches->items = names;
-  for (int32_t i = 0; i < outline->result_count; i++) {
-    tr_node_t *result = outline->results[i];
+  for (int32_t i = 0; i < body->result_count; i++) {
+    tr_node_t *result = body->results[i];
     bool can_move = result->input_types[0] != TR_RESOURCE && result->input_types[0] != TR_VARIANT;
     // A stock task may be the client, which cannot read a result that is kept for it in its own process.
-    if (splitter->identities[result->task].is_stock && can_move) result->task = outline->call->view->session->task;
-    split->results[i] = (tr_result_t){result->task, -1};
+    if (splitter->identities[result->task].is_stock && can_move) result->task = body->call->view->own_task;
+    parts->results[i] = (tr_result_location_t){result->task, -1};
     if (splitter->identities[result->task].is_stock) continue;
-    split->results[i].fetch = fetches->count;
+    parts->results[i].fetch = fetches->count;
     names[fetches->count++] = tr_arena_printf(splitter->graph->arena, "output %d", i);
-    tr_node_set_int(splitter->graph, result, "index", split->results[i].fetch);
-    if (result->task != outline->call->view->session->task) keep_in_place(splitter, result, i);
+    tr_node_set_int(splitter->graph, result, "index", parts->results[i].fetch);
+    if (result->task != body->call->view->own_task) keep_in_place(splitter, result, i);
   }
 }
 
-// A function's end waits for each update of a variable. One message from each task says as much as one for each update.
+// A function's end waits for each update of a variable. This joins the control edges that come from one task in a NoOp
+// there, so that the task sends one message instead of one for each update.
 static void gather_controls(tr_graph_t *graph, tr_node_t *node, tr_node_t **gatherers) {
   tr_role_t role = tr_node_role(node);
   if (node->controls.count < 2 || role == TR_ROLE_MERGE || role == TR_ROLE_TRIGGER) return;
@@ -98,42 +95,44 @@ static void gather_controls(tr_graph_t *graph, tr_node_t *node, tr_node_t **gath
 
 static void add_component(const splitter_t *splitter, const tr_partition_t *partition, uint64_t id) {
   tr_graph_t *graph = splitter->graph;
-  tr_split_t *split = splitter->split;
-  const tr_eager_call_t *call = splitter->outline->call;
+  tr_function_parts_t *parts = splitter->parts;
+  const tr_eager_call_t *call = splitter->body->call;
   tr_component_t component = {.task = partition->task,
                               .name = tr_arena_printf(graph->arena, "%s_%" PRIx64, call->callee.name, id)};
-  Tensorflow__Eager__RegisterFunctionOp *definition = &split->definitions[split->components.count];
+  Tensorflow__Eager__RegisterFunctionOp *definition = &parts->definitions[parts->components.count];
   tensorflow__eager__register_function_op__init(definition);
-  definition->function_def = tr_component_export(graph, tr_view_task(call->view, partition->task)->device, &component);
+  definition->function_def =
+      tr_component_export(graph, tr_context_view_task(call->view, partition->task)->device, &component);
   definition->is_component_function = true;
   definition->library = partition->def->library;
-  TR_PUSH(graph->arena, &split->components, component);
+  TR_PUSH(graph->arena, &parts->components, component);
 }
 
-tr_status_t tr_outline_split(tr_outline_t *outline, const tr_identity_t *identities, tr_split_t *out_split) {
-  const tr_eager_call_t *call = outline->call;
-  const tr_worker_session_t *session = call->view->session;
-  tr_graph_t *graph = &outline->graph;
-  splitter_t splitter = {outline, graph, identities, out_split, NULL};
+tr_status_t tr_function_graph_split(tr_function_graph_t *body, const tr_identity_t *identities,
+                                    tr_function_parts_t *out_parts) {
+  const tr_eager_call_t *call = body->call;
+  const tr_context_view_t *view = call->view;
+  tr_graph_t *graph = &body->graph;
+  splitter_t splitter = {body, graph, identities, out_parts, NULL};
   connect_operands(&splitter);
   connect_results(&splitter);
-  tr_node_t **gatherers = TR_ARENA_NEW(graph->arena, tr_node_t *, session->cluster.tasks.count);
+  tr_node_t **gatherers = TR_ARENA_NEW(graph->arena, tr_node_t *, view->cluster->tasks.count);
   for (int32_t id = 0, count = graph->nodes.count; id < count; id++)
     gather_controls(graph, tr_graph_node(graph, id), gatherers);
-  tr_node_t *presence = tr_graph_add_no_op(graph, &(tr_node_t){.name = "call", .task = session->task}, "here");
-  TR_PUSH(graph->arena, &graph->roots, presence->id);
+  tr_node_t *own_root = tr_graph_add_no_op(graph, &(tr_node_t){.name = "call", .task = view->own_task}, "here");
+  TR_PUSH(graph->arena, &graph->roots, own_root->id);
   TR_TRY(tr_graph_prune(graph));
 
   tr_partitions_t all;
-  TR_TRY(tr_graph_partition(graph, &session->cluster, call->operand_count + 1, &all));
-  uint64_t id = tr_eager_new_id(call->context->eager);
-  TR_TRY(tr_partitions_adapt_to_stock(graph, &session->cluster, identities, id, &all));
-  out_split->definitions = TR_ARENA_NEW(graph->arena, Tensorflow__Eager__RegisterFunctionOp, all.count);
+  TR_TRY(tr_graph_partition(graph, view->cluster, call->operand_count + 1, &all));
+  uint64_t id = tr_eager_context_new_id(call->context);
+  TR_TRY(tr_partitions_adapt_to_stock(graph, view->cluster, identities, id, &all));
+  out_parts->definitions = TR_ARENA_NEW(graph->arena, Tensorflow__Eager__RegisterFunctionOp, all.count);
   for (const tr_partition_t *partition = all.items; partition < all.items + all.count; partition++) {
     if (identities[partition->task].is_stock) {
       add_component(&splitter, partition, id);
     } else {
-      TR_PUSH(graph->arena, &out_split->partitions, *partition);
+      TR_PUSH(graph->arena, &out_parts->partitions, *partition);
     }
   }
   return TR_OK;

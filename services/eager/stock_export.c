@@ -1,45 +1,16 @@
-// Components, the form in which TensorFlow's runtime hands a task its part of a function: in both directions.
-#include "graph/graph_def.h"
-#include "graph/passes/inline.h"
-#include "graph/passes/lower.h"
-#include "graph/passes/prune.h"
-#include "graph/passes/roots.h"
-#include "graph/validate.h"
-#include "services/eager/function_graph.h"
+#include "services/eager/stock_export.h"
 
-tr_status_t tr_outline_component(tr_outline_t *outline) {
-  const tr_eager_call_t *call = outline->call;
-  tr_graph_t *graph = &outline->graph;
-  for (int32_t i = 0; i < call->operand_count; i++) {
-    TR_REQUIRE(call->operands[i].is_here && call->operands[i].arg == i,
-               "input %d of component '%s' must be one tensor on its own task", call->operands[i].arg,
-               call->callee.name);
-  }
-  TR_TRY(tr_outline_begin(outline));
-  tr_node_t *callee = tr_graph_node(graph, 0);
-  tr_inlined_t body;
-  TR_TRY(tr_graph_inline_component(
-      graph,
-      &(tr_invocation_t){callee, &call->callee, callee->inputs.items, callee->inputs.count, {0}, TR_RUNS_ARGUMENTS},
-      &body));
-  for (int32_t i = 0; i < outline->result_count; i++) outline->results[i]->inputs.items[0] = body.results[i];
-  tr_node_change_op(graph, callee, "NoOp");
-  callee->inputs.count = callee->output_count = graph->roots.count = 0;
-  tr_graph_find_roots(graph);
-  TR_TRY(tr_graph_prune(graph));
-  bool has_new_nodes;
-  TR_TRY(tr_graph_lower(graph, &has_new_nodes));
-  tr_outline_restore_names(outline);
-  return TR_OK;
-}
+#include "graph/graph_def.h"
+#include "graph/validate.h"
 
 typedef struct {
   tr_graph_t *graph;
   Tensorflow__FunctionDef *def;
-  const char **arg_names;  // By node, for those that have become arguments.
+  const char **arg_names;  // For each node, the name of the argument that replaces it, or NULL.
 } exporter_t;
 
-static bool meets_caller(const tr_node_t *node, tr_role_t role) {
+// Returns whether the node is a receive of one of the whole call's operands, or a send of one of its results.
+static bool is_client_terminated(const tr_node_t *node, tr_role_t role) {
   return tr_node_role(node) == role && tr_attr_bool(node, "client_terminated") && tr_node_attr(node, "_edge");
 }
 
@@ -52,7 +23,7 @@ static char *add_arg_def(tr_graph_t *graph, Tensorflow__OpDef__ArgDef **defs, si
   return arg->name;
 }
 
-// In a function, that is "node:output_arg:index".
+// Inside a FunctionDef, a tensor is called "node:output_arg:index".
 static char *name_tensor(const exporter_t *exporter, tr_endpoint_t tensor) {
   if (exporter->arg_names[tensor.node]) return (char *)exporter->arg_names[tensor.node];
   const tr_node_t *node = tr_graph_node(exporter->graph, tensor.node);
@@ -72,7 +43,7 @@ static void export_node(exporter_t *exporter, const tr_node_t *node, const char 
   }
   def->attr = TR_ARENA_NEW(arena, tr_attr_entry_t *, node->attrs.count);
   def->n_attr = 0;
-  for (int i = 0; i < node->attrs.count; i++) {  // A class may name a node of another task.
+  for (int i = 0; i < node->attrs.count; i++) {  // The _class attr may name a node of another task.
     if (strcmp(node->attrs.items[i]->key, "_class") != 0) def->attr[def->n_attr++] = node->attrs.items[i];
   }
 }
@@ -94,17 +65,17 @@ static void export_root(exporter_t *exporter, const tr_node_t *node) {
   entry->key = entry->value = signature->control_output[signature->n_control_output++] = (char *)node->name;
 }
 
-static Tensorflow__FunctionDef *new_function(tr_arena_t *arena, const char *name, int32_t room) {
+static Tensorflow__FunctionDef *new_function(tr_arena_t *arena, const char *name, int32_t capacity) {
   Tensorflow__FunctionDef *def = tr_message_new(&tensorflow__function_def__descriptor, arena);
-  def->node_def = TR_ARENA_NEW(arena, Tensorflow__NodeDef *, room);
-  def->ret = TR_ARENA_NEW(arena, Tensorflow__FunctionDef__RetEntry *, room);
-  def->control_ret = TR_ARENA_NEW(arena, Tensorflow__FunctionDef__ControlRetEntry *, room);
+  def->node_def = TR_ARENA_NEW(arena, Tensorflow__NodeDef *, capacity);
+  def->ret = TR_ARENA_NEW(arena, Tensorflow__FunctionDef__RetEntry *, capacity);
+  def->control_ret = TR_ARENA_NEW(arena, Tensorflow__FunctionDef__ControlRetEntry *, capacity);
   Tensorflow__OpDef *signature = def->signature = tr_message_new(&tensorflow__op_def__descriptor, arena);
   signature->name = (char *)name;
   signature->is_stateful = true;
-  signature->input_arg = TR_ARENA_NEW(arena, Tensorflow__OpDef__ArgDef *, room);
-  signature->output_arg = TR_ARENA_NEW(arena, Tensorflow__OpDef__ArgDef *, room);
-  signature->control_output = TR_ARENA_NEW(arena, char *, room);
+  signature->input_arg = TR_ARENA_NEW(arena, Tensorflow__OpDef__ArgDef *, capacity);
+  signature->output_arg = TR_ARENA_NEW(arena, Tensorflow__OpDef__ArgDef *, capacity);
+  signature->control_output = TR_ARENA_NEW(arena, char *, capacity);
   return def;
 }
 
@@ -118,14 +89,14 @@ Tensorflow__FunctionDef *tr_component_export(tr_graph_t *graph, const char *devi
   Tensorflow__OpDef *signature = exporter.def->signature;
   for (int32_t i = 0; i < members.count; i++) {
     const tr_node_t *node = tr_graph_node(graph, members.items[i]);
-    if (!meets_caller(node, TR_ROLE_RECV)) continue;
+    if (!is_client_terminated(node, TR_ROLE_RECV)) continue;
     exporter.arg_names[node->id] =
         add_arg_def(graph, signature->input_arg, &signature->n_input_arg, "tryst_arg", node->output_types[0]);
     TR_PUSH(graph->arena, &component->operands, (int32_t)tr_attr_int(node, "_edge"));
   }
   for (int32_t i = 0; i < members.count; i++) {
     const tr_node_t *node = tr_graph_node(graph, members.items[i]);
-    if (meets_caller(node, TR_ROLE_SEND)) {
+    if (is_client_terminated(node, TR_ROLE_SEND)) {
       export_result(&exporter, node);
       TR_PUSH(graph->arena, &component->results, (int32_t)tr_attr_int(node, "_edge"));
     } else if (!exporter.arg_names[node->id]) {

@@ -1,5 +1,5 @@
-// StreamingEnqueue. A request is read only once the one before it is answered, which keeps them in order and holds
-// back a client that is ahead. A failure ends the stream, and so drops the requests behind it.
+#include "services/eager/streaming_method.h"
+
 #include <inttypes.h>
 
 #include "base/alloc.h"
@@ -8,19 +8,19 @@
 
 enum {
   MAX_UNSENT_ANSWERS = 64,
-  MAX_BRIEF_REQUEST = 64 << 10,  // A longer one is not unpacked on the network thread.
+  MAX_SHORT_REQUEST = 64 << 10,  // A longer request is not unpacked on the network thread.
 };
 
-// Counted: by its server stream, and by the request in progress.
+// One call of the method. Its server stream holds a reference, and so does the request in progress.
 typedef struct {
   tr_object_t object;
-  tr_eager_t *eager;
+  const tr_streaming_enqueue_t *method;
   tr_server_stream_t *server_stream;
   tr_cancel_t cancel;
-  atomic_bool is_held_back;  // Its answers pile up. Whoever clears this reads on.
+  atomic_bool is_paused;  // No request is being read or run. The thread that clears this reads the next request.
 
-  // For the request in progress.
-  tr_status_t kept_failure;
+  // Only the request in progress uses these fields:
+  tr_status_t kept_error;  // The error of an op without outputs. It is kept until the client waits or ends the stream.
   tr_work_t work;
   tr_buf_t long_request;
 } stream_t;
@@ -29,19 +29,19 @@ static void destroy(tr_object_t *object) {
   stream_t *stream = (stream_t *)object;
   tr_server_stream_release(stream->server_stream);
   tr_cancel_deinit(&stream->cancel);
-  tr_status_free(stream->kept_failure);
+  tr_status_free(stream->kept_error);
   tr_free(stream);
 }
 
-static void read_on(tr_object_t *owner) {
+static void resume_reading(tr_object_t *owner) {
   stream_t *stream = (stream_t *)owner;
-  if (atomic_exchange(&stream->is_held_back, false)) tr_server_stream_read(stream->server_stream);
+  if (atomic_exchange(&stream->is_paused, false)) tr_server_stream_read(stream->server_stream);
 }
 
 static void end_request(stream_t *stream, tr_status_t status) {
   if (status) tr_server_stream_finish(stream->server_stream, status);
-  stream->is_held_back = true;
-  if (tr_server_stream_backlog(stream->server_stream) < MAX_UNSENT_ANSWERS) read_on(&stream->object);
+  stream->is_paused = true;
+  if (tr_server_stream_backlog(stream->server_stream) < MAX_UNSENT_ANSWERS) resume_reading(&stream->object);
   tr_release(&stream->object);
 }
 
@@ -51,7 +51,7 @@ static void answer(tr_eager_batch_t *batch, tr_status_t status) {
   end_request(stream, status);
 }
 
-// The request may be the stream's long one, which this then frees.
+// If the stream has a `long_request`, this starts and frees that one, and ignores `request`.
 static tr_status_t start_request(stream_t *stream, tr_reader_t request) {
   TR_AUTO_BATCH *batch = tr_eager_batch_create();
   TR_AUTO_BUF storage = stream->long_request;
@@ -63,10 +63,10 @@ static tr_status_t start_request(stream_t *stream, tr_reader_t request) {
   TR_TRY(tr_message_unpack(&tensorflow__eager__enqueue_request__descriptor, bytes, &batch->arena, &message));
   batch->items = message->queue;
   batch->item_count = message->n_queue;
-  batch->kept_failure = &stream->kept_failure;
+  batch->kept_error = &stream->kept_error;
   batch->owner = stream;
   batch->done = answer;
-  return tr_eager_batch_start(batch, stream->eager, message->context_id, &stream->cancel);
+  return tr_eager_batch_start(batch, stream->method->contexts, message->context_id, &stream->cancel);
 }
 
 static void start_long_request(tr_work_t *work) {
@@ -76,7 +76,7 @@ static void start_long_request(tr_work_t *work) {
 }
 
 static tr_status_t hand_over(stream_t *stream, tr_reader_t request) {
-  int64_t limit = stream->eager->limits.max_request_size;
+  int64_t limit = stream->method->max_request_size;
   if ((int64_t)request.remaining > limit) {
     return tr_error(TR_RESOURCE_EXHAUSTED,
                     "the request has %zu bytes, and the limit is %" PRId64 " (--max-request-size)", request.remaining,
@@ -86,19 +86,19 @@ static tr_status_t hand_over(stream_t *stream, tr_reader_t request) {
   if (!copy) return tr_out_of_memory();
   tr_reader_read(&request, copy, request.remaining);
   stream->work.run = start_long_request;
-  tr_streams_submit(stream->eager->options.device->streams, &stream->work);
+  tr_streams_submit(stream->method->host_streams, &stream->work);
   return TR_OK;
 }
 
 static void received(tr_object_t *owner, const tr_reader_t *request) {
   stream_t *stream = (stream_t *)owner;
   if (!request) {
-    tr_server_stream_finish(stream->server_stream, tr_status_clone(stream->kept_failure));
+    tr_server_stream_finish(stream->server_stream, tr_status_clone(stream->kept_error));
     return;
   }
   tr_retain(owner);
-  bool is_brief = (int64_t)request->remaining <= TR_MIN(MAX_BRIEF_REQUEST, stream->eager->limits.max_request_size);
-  tr_status_t status = is_brief ? start_request(stream, *request) : hand_over(stream, *request);
+  bool is_short = (int64_t)request->remaining <= TR_MIN(MAX_SHORT_REQUEST, stream->method->max_request_size);
+  tr_status_t status = is_short ? start_request(stream, *request) : hand_over(stream, *request);
   if (status) end_request(stream, status);
 }
 
@@ -106,22 +106,22 @@ static void closed(tr_object_t *owner) {
   tr_cancel_fire(&((stream_t *)owner)->cancel, tr_error(TR_CANCELLED, "the client has ended the stream"));
 }
 
-static void open_stream(void *eager, tr_server_stream_t *server_stream) {
+static void open_stream(void *method, tr_server_stream_t *server_stream) {
   static const tr_class_t type = {"eager stream", destroy};
-  static const tr_server_stream_handler_t handler = {received, read_on, closed};
+  static const tr_server_stream_handler_t handler = {received, resume_reading, closed};
   stream_t *stream = TR_NEW(stream_t);
   if (!stream) {
     tr_server_stream_finish(server_stream, tr_out_of_memory());
     return;
   }
   tr_object_init(&stream->object, &type);
-  stream->eager = eager;
+  stream->method = method;
   stream->server_stream = tr_server_stream_retain(server_stream);
   tr_server_stream_begin(server_stream, &handler, &stream->object);
   tr_server_stream_read(server_stream);
   tr_release(&stream->object);
 }
 
-tr_status_t tr_eager_add_streaming_method(tr_eager_t *eager, tr_listener_t *listener) {
-  return tr_listener_add_server_stream(listener, TR_EAGER_PATH("StreamingEnqueue"), open_stream, eager);
+tr_status_t tr_eager_add_streaming_method(tr_streaming_enqueue_t *method, tr_listener_t *listener) {
+  return tr_listener_add_server_stream(listener, TR_EAGER_PATH("StreamingEnqueue"), open_stream, method);
 }
