@@ -1,6 +1,36 @@
+#include "api/eager/handle.h"
+
 #include "api/array.h"
-#include "api/eager/op.h"
 #include "base/alloc.h"
+
+static size_t mirror_count(const tryst_handle_t *handle) { return handle->mirrors.size / sizeof(tr_remote_tensor_t); }
+
+static tr_remote_tensor_t mirror_at(const tryst_handle_t *handle, size_t index) {
+  return ((const tr_remote_tensor_t *)handle->mirrors.data)[index];
+}
+
+static void destroy(tr_object_t *object) {
+  tryst_handle_t *handle = (tryst_handle_t *)object;
+  tr_remote_tensor_drop(handle->client, handle->tensor);
+  for (size_t i = 0; i < mirror_count(handle); i++) tr_remote_tensor_drop(handle->client, mirror_at(handle, i));
+  tr_buf_deinit(&handle->mirrors);
+  tr_status_free(handle->failure);
+  tr_free(handle->dims);
+  tr_free(handle);
+}
+
+tryst_handle_t *tr_handle_new(tryst_context_t *context, tr_eager_client_t *client, tr_dtype_t dtype) {
+  static const tr_class_t type = {"eager handle", destroy};
+  tryst_handle_t *handle = TR_NEW(tryst_handle_t);
+  if (!handle) return NULL;
+  tr_object_init(&handle->object, &type);
+  handle->context = context;
+  handle->client = client;
+  handle->dtype = dtype;
+  return handle;
+}
+
+void tryst_handle_destroy(tryst_handle_t *handle) { tr_release((tr_object_t *)handle); }
 
 tr_status_t tr_handle_set_shape(tryst_handle_t *handle, tr_shape_t shape) {
   handle->rank = shape.rank;
@@ -9,60 +39,56 @@ tr_status_t tr_handle_set_shape(tryst_handle_t *handle, tr_shape_t shape) {
   return TR_OK;
 }
 
-static tr_status_t write_value(tr_chore_t *chore) {
-  tryst_handle_t *handle = chore->outputs[0];
-  handle->place = tr_place_new(chore->context, chore->task, handle->dtype);
-  TR_TRY(tr_handle_set_shape(handle, tr_tensor_shape(&chore->value)));
-  return tr_place_write(chore->context, handle->place, &chore->value, chore->deadline);
+void tr_handle_set_pending(tryst_handle_t *handle) { handle->is_pending = true; }
+
+void tr_handle_set_ready(tryst_handle_t *handle, tr_status_t status) {
+  tr_lock(&handle->mutex);
+  handle->failure = status;
+  handle->is_pending = false;
+  tr_broadcast(&handle->ready);
+  tr_unlock(&handle->mutex);
 }
 
-tryst_status_t tryst_handle_create(tryst_context_t *context, const tryst_array_t *value, const char *device,
-                                   int64_t timeout_ms, tryst_handle_t **out_handle) {
-  *out_handle = NULL;
-  TR_AUTO_CHORE *chore = NULL;
-  TR_TRY(tr_chore_create(context, NULL, 0, device, timeout_ms, &chore));
-  TR_TRY(tr_chore_add_outputs(chore, &(tr_type_t){value->tensor.dtype}, 1));
-  chore->perform = write_value;
-  tr_tensor_share(&value->tensor, &chore->value);
-  if (context->is_async) TR_TRY(tr_tensor_make_writable(NULL, &chore->value));  // The program may go on to write to it.
-  return tr_chore_submit(&chore, out_handle);
+static bool find_mirror_locked(const tryst_handle_t *handle, int32_t task, tr_remote_tensor_t *out_mirror) {
+  for (size_t i = 0; i < mirror_count(handle); i++) {
+    if (mirror_at(handle, i).task != task) continue;
+    *out_mirror = mirror_at(handle, i);
+    return true;
+  }
+  return false;
 }
 
-static tr_status_t copy(tr_chore_t *chore) {
-  const tryst_handle_t *original = chore->inputs[0];
-  tryst_handle_t *handle = chore->outputs[0];
-  handle->place = tr_place_new(chore->context, chore->task, handle->dtype);
-  TR_TRY(tr_handle_set_shape(handle, (tr_shape_t){original->rank, original->dims}));
-  return tr_place_copy(chore->context, original->place, handle->place, chore->deadline);
+bool tr_handle_find_mirror(tryst_handle_t *handle, int32_t task, tr_remote_tensor_t *out_mirror) {
+  tr_lock(&handle->mutex);
+  bool is_found = find_mirror_locked(handle, task, out_mirror);
+  tr_unlock(&handle->mutex);
+  return is_found;
 }
 
-tryst_status_t tryst_handle_copy(tryst_handle_t *handle, const char *device, int64_t timeout_ms,
-                                 tryst_handle_t **out_copy) {
-  *out_copy = NULL;
-  TR_REQUIRE(handle->dtype != TR_RESOURCE, "a resource cannot be copied; ops that use it go to its device");
-  TR_AUTO_CHORE *chore = NULL;
-  TR_TRY(tr_chore_create(handle->context, &handle, 1, device, timeout_ms, &chore));
-  TR_TRY(tr_chore_add_outputs(chore, &(tr_type_t){handle->dtype}, 1));
-  chore->perform = copy;
-  return tr_chore_submit(&chore, out_copy);
+bool tr_handle_add_mirror(tryst_handle_t *handle, tr_remote_tensor_t mirror) {
+  tr_lock(&handle->mutex);
+  bool is_first = !find_mirror_locked(handle, mirror.task, &(tr_remote_tensor_t){0});
+  if (is_first) tr_buf_append(&handle->mirrors, &mirror, sizeof mirror);
+  bool is_kept = is_first && !handle->mirrors.failed;
+  tr_unlock(&handle->mutex);
+  return is_kept;
 }
 
-void tryst_handle_destroy(tryst_handle_t *handle) { tr_release((tr_object_t *)handle); }
-
-bool tryst_handle_is_ready(const tryst_handle_t *handle) {
-  tr_lock(&handle->context->mutex);
-  bool is_ready = handle->is_ready;
-  tr_unlock(&handle->context->mutex);
+// Returns whether the handle has become ready by the deadline.
+static bool await_ready(const tryst_handle_t *constant_handle, int64_t deadline) {
+  tryst_handle_t *handle = (tryst_handle_t *)constant_handle;  // For its mutex.
+  tr_lock(&handle->mutex);
+  while (handle->is_pending && tr_now() < deadline) tr_wait_until(&handle->ready, &handle->mutex, deadline);
+  bool is_ready = !handle->is_pending;
+  tr_unlock(&handle->mutex);
   return is_ready;
 }
 
+bool tryst_handle_is_ready(const tryst_handle_t *handle) { return await_ready(handle, 0); }
+
 tryst_status_t tryst_handle_wait(const tryst_handle_t *handle, int64_t timeout_ms) {
-  int64_t deadline = tr_deadline_of_timeout(timeout_ms);
-  tr_status_t status = TR_OK;
-  tr_lock(&handle->context->mutex);
-  while (!status && !handle->is_ready) status = tr_context_await_locked(handle->context, deadline);
-  tr_unlock(&handle->context->mutex);
-  return status ? status : tr_status_clone(handle->failure);
+  if (await_ready(handle, tr_deadline_of_timeout(timeout_ms))) return tr_status_clone(handle->failure);
+  return tr_error(TR_DEADLINE_EXCEEDED, "the timeout has passed while earlier ops were running");
 }
 
 tryst_status_t tryst_handle_read(const tryst_handle_t *handle, int64_t timeout_ms, tryst_array_t **out_array) {
@@ -70,7 +96,7 @@ tryst_status_t tryst_handle_read(const tryst_handle_t *handle, int64_t timeout_m
   int64_t deadline = tr_deadline_of_timeout(timeout_ms);
   TR_TRY(tryst_handle_wait(handle, timeout_ms));
   tr_tensor_t value;
-  TR_TRY(tr_place_read(handle->context, handle->place, deadline, &value));
+  TR_TRY(tr_remote_tensor_read(handle->client, handle->tensor, deadline, &value));
   return tr_array_of_tensor(&value, out_array);
 }
 
@@ -79,7 +105,7 @@ static bool has_tensor(const tryst_handle_t *handle) { return tryst_handle_is_re
 tryst_dtype_t tryst_handle_dtype(const tryst_handle_t *handle) { return (tryst_dtype_t)handle->dtype; }
 
 const char *tryst_handle_device(const tryst_handle_t *handle) {
-  return has_tensor(handle) ? handle->context->devices[handle->place.task] : NULL;
+  return has_tensor(handle) ? handle->client->devices[handle->tensor.task] : NULL;
 }
 
 int tryst_handle_rank(const tryst_handle_t *handle) { return has_tensor(handle) ? handle->rank : -1; }

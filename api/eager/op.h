@@ -1,54 +1,44 @@
-// Handles, and the chores that make their tensors: at once, or in order on the thread of an asynchronous context.
+// One call of the program that makes handles from handles: it executes an op or a function, creates a tensor, or copies
+// one. A synchronous context runs it at once, and an asynchronous one queues it. It belongs to one thread at a time.
 #pragma once
 
-#include "api/eager/remote_tensor.h"
+#include "api/eager/handle.h"
+#include "base/work.h"
 
-// The program has one reference, and each chore that makes or uses it has one.
-struct tryst_handle {
-  tr_object_t object;
+typedef struct tr_eager_op {
   tryst_context_t *context;
-  tr_dtype_t dtype;
-
-  // Its chore writes these, and they are constant once it is ready.
-  tr_place_t place;
-  int rank;
-  int64_t *dims;
-  tr_status_t failure;
-
-  bool is_ready;     // The context's mutex guards these two.
-  tr_buf_t mirrors;  // Of tr_place_t.
-};
-
-tr_status_t tr_handle_set_shape(tryst_handle_t *handle, tr_shape_t shape);
-
-typedef struct tr_chore {
-  tr_work_t work;
-  tryst_context_t *context;
-  tr_status_t (*perform)(struct tr_chore *chore);  // The inputs are ready and sound by then.
+  tr_eager_client_t *client;
+  tr_context_options_t options;  // With the policies of the thread that made the call.
+  int32_t task;                  // The task that the call asks for.
   int64_t deadline;
-  tr_policies_t policies;  // Of the thread that asked.
-  int32_t task;            // The one that it asked for.
   tr_arena_t arena;
   tryst_handle_t **inputs;
   size_t input_count;
   tryst_handle_t **outputs;
   size_t output_count;
-  tr_node_t node;     // For an op.
-  tr_tensor_t value;  // For a new tensor.
-} tr_chore_t;
 
-// `device` is as for tr_context_find_device.
-tr_status_t tr_chore_create(tryst_context_t *context, tryst_handle_t *const *inputs, size_t input_count,
-                            const char *device, int64_t timeout_ms, tr_chore_t **out_chore);
-void tr_chore_destroy(tr_chore_t **chore);
-#define TR_AUTO_CHORE TR_CLEANUP(tr_chore_destroy) tr_chore_t
+  // Makes the outputs' tensors, and may block. When it is called, the inputs are ready and none has failed.
+  tr_status_t (*run)(struct tr_eager_op *op);
+  tr_node_t node;     // The op or function to execute, if any.
+  tr_tensor_t value;  // The value of the tensor to create, if any.
 
-tr_status_t tr_chore_add_outputs(tr_chore_t *chore, const tr_type_t *dtypes, size_t count);
+  // Private to the op queue:
+  tr_work_t work;
+  struct tr_op_queue *queue;
+} tr_eager_op_t;
 
-// Performs the chore, or takes it and queues it. On success the program gets its references to the outputs.
-tr_status_t tr_chore_submit(tr_chore_t **chore, tryst_handle_t **out_handles);
+// Sets `*op` to NULL. Accepts a NULL op.
+void tr_eager_op_destroy(tr_eager_op_t **op);
+#define TR_AUTO_EAGER_OP TR_CLEANUP(tr_eager_op_destroy) tr_eager_op_t
 
-tr_status_t tr_chores_start_thread(tryst_context_t *context);
+// Retains the inputs, which must be handles of the op's context.
+tr_status_t tr_eager_op_set_inputs(tr_eager_op_t *op, tryst_handle_t *const *inputs, size_t count);
 
-// Once `closing` has fired. The chores that are left fail.
-void tr_chores_stop_thread(tryst_context_t *context);
+// Creates the handles of the outputs, which have no tensors yet.
+tr_status_t tr_eager_op_add_outputs(tr_eager_op_t *op, const tr_type_t *dtypes, size_t count);
+
+// Gives the caller a new reference to each output.
+void tr_eager_op_share_outputs(const tr_eager_op_t *op, tryst_handle_t **out_handles);
+
+// Calls `run`, unless the context is being destroyed or an input has failed, in which case it returns that error.
+tr_status_t tr_eager_op_run(tr_eager_op_t *op);

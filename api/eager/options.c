@@ -1,4 +1,5 @@
-#include "api/eager/context.h"
+#include "api/eager/options.h"
+
 #include "server/server_flags.h"
 
 enum { DEFAULT_LIFETIME_SECONDS = 600 };
@@ -48,23 +49,20 @@ static tr_status_t read_policies(const tr_arguments_t *arguments, tr_policies_t 
   return TR_OK;
 }
 
-tr_status_t tr_context_read_options(tryst_context_t *context, const tr_arguments_t *arguments) {
-  context->policies = (tr_policies_t){TR_COPY_SILENTLY, TR_MIRROR_NONE};
-  context->is_soft = true;
-  context->lifetime = DEFAULT_LIFETIME_SECONDS * TR_SECOND;
-  TR_TRY(read_policies(arguments, &context->policies));
-  TR_TRY(choose_one_of_two(arguments, "execution", "sync|async", &context->is_async));
-  TR_TRY(choose_one_of_two(arguments, "soft-placement", "off|on", &context->is_soft));
-  TR_TRY(choose_one_of_two(arguments, "log-placement", "off|on", &context->logs_placement));
-  TR_TRY(tr_flag_duration(arguments, "keep-alive", &context->lifetime));
-  TR_REQUIRE(context->lifetime >= TR_SECOND, "the option 'keep-alive' must be at least 1s");
-  int error_number = pthread_key_create(&context->thread_policies, NULL);
-  context->has_key = !error_number;
-  return error_number ? tr_system_error(error_number, "this process has too many eager contexts") : TR_OK;
+tr_status_t tr_context_options_read(const tr_arguments_t *arguments, tr_context_options_t *out_options) {
+  *out_options = (tr_context_options_t){.policies = {TR_COPY_SILENTLY, TR_MIRROR_NONE},
+                                        .is_soft = true,
+                                        .lifetime = DEFAULT_LIFETIME_SECONDS * TR_SECOND};
+  TR_TRY(read_policies(arguments, &out_options->policies));
+  TR_TRY(choose_one_of_two(arguments, "execution", "sync|async", &out_options->is_async));
+  TR_TRY(choose_one_of_two(arguments, "soft-placement", "off|on", &out_options->is_soft));
+  TR_TRY(choose_one_of_two(arguments, "log-placement", "off|on", &out_options->logs_placement));
+  TR_TRY(tr_flag_duration(arguments, "keep-alive", &out_options->lifetime));
+  TR_REQUIRE(out_options->lifetime >= TR_SECOND, "the option 'keep-alive' must be at least 1s");
+  return TR_OK;
 }
 
-// A thread's value points to a constant, so that there is nothing to free when the thread or the context ends.
-tryst_status_t tryst_context_set_thread_options(tryst_context_t *context, tryst_list_t options) {
+tr_status_t tr_policies_override(tr_policies_t defaults, tryst_list_t options, const tr_policies_t **out_policies) {
 #define BOTH(copying)                                     \
   {                                                       \
     {copying, TR_MIRROR_NONE}, { copying, TR_MIRROR_ALL } \
@@ -74,13 +72,8 @@ tryst_status_t tryst_context_set_thread_options(tryst_context_t *context, tryst_
 #undef BOTH
   TR_AUTO_ARGUMENTS arguments = {0};
   TR_TRY(tr_arguments_from_options(TR_FLAG_TABLES(tr_policy_flags), options, &arguments));
-  tr_policies_t policies = context->policies;
+  tr_policies_t policies = defaults;
   TR_TRY(read_policies(&arguments, &policies));
-  return pthread_setspecific(context->thread_policies, &all[policies.copying][policies.mirroring]) ? tr_out_of_memory()
-                                                                                                   : TR_OK;
-}
-
-tr_policies_t tr_context_policies(const tryst_context_t *context) {
-  const tr_policies_t *own = pthread_getspecific(context->thread_policies);
-  return own ? *own : context->policies;
+  *out_policies = &all[policies.copying][policies.mirroring];
+  return TR_OK;
 }
