@@ -32,6 +32,10 @@ typedef struct {
   tr_links_t *links;
   tr_master_limits_t limits;
   uint64_t incarnation;  // Of its own task's device.
+  const tr_env_t *env;
+  tr_memory_t *memory;                 // For feeds, fetches and requests to tasks.
+  void (*trim_memory)(void *context);  // Optional. Called when a session has been freed, on any thread.
+  void *trim_context;
 } tr_master_options_t;
 
 // Adds the service's methods to the listener.
