@@ -4,7 +4,7 @@ load("//tools:layers.bzl", "visible_from")
 HEADERS = [
     "master.h",
     "prepared_graph.h",
-    "record.h",
+    "step_monitor.h",
     "cluster_view.h",
     "session.h",
     "state.h",
@@ -17,6 +17,7 @@ cc_library(
         [
             "*.c",
             "*.h",
+            "tf_compat/*.c",
         ],
         exclude = HEADERS,
     ),

@@ -1,6 +1,6 @@
 // A step whose deadline is near asks its tasks what they are waiting for, so that its error can say so.
 #include "master/fan_out.h"
-#include "master/pending.h"
+#include "master/pending_reply.h"
 #include "master/step_state.h"
 
 static void describe_members_locked(const tr_step_t *step, tr_buf_t *text) {

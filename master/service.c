@@ -1,7 +1,7 @@
 #include "master/service.h"
 
 #include "base/alloc.h"
-#include "master/pending.h"
+#include "master/pending_reply.h"
 #include "master/prepared_graph.h"
 
 static void explain_deadline(void *owner, tr_request_t *request) {

@@ -4,7 +4,7 @@
 #include "base/recent.h"
 #include "master/cluster_view.h"
 #include "master/master.h"
-#include "master/record.h"
+#include "master/step_monitor.h"
 #include "rpc/grpc/service.h"
 #include "worker/packets.h"
 

@@ -1,4 +1,4 @@
-#include "master/record.h"
+#include "master/step_monitor.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 // The calls that put one question to several tasks: ListDevices and Reset.
 #include "base/alloc.h"
 #include "master/fan_out.h"
-#include "master/pending.h"
+#include "master/pending_reply.h"
 #include "master/service.h"
 #include "master/session.h"
 #include "proto/worker.pb-c.h"

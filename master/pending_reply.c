@@ -1,4 +1,4 @@
-#include "master/pending.h"
+#include "master/pending_reply.h"
 
 #include "base/clock.h"
 #include "master/fan_out.h"
