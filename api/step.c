@@ -4,6 +4,7 @@
 #include "base/alloc.h"
 #include "graph/model/unfed_inputs.h"
 #include "proto/master.pb-c.h"
+#include "proto/wire.h"
 #include "tensor/wire.h"
 
 enum { FEED_FIELD = 3, FETCH_FIELD = 1 };  // Of RunCallableRequest and RunCallableResponse.

@@ -12,7 +12,7 @@
 #include "io/files/user_files.h"
 #include "proto/scanner.h"
 #include "proto/text_format.h"
-#include "tensor/wire.h"
+#include "proto/wire.h"
 
 typedef const ProtobufCMessageDescriptor *message_type_t;
 

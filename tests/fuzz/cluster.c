@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "proto/master.pb-c.h"
+#include "proto/wire.h"
 #include "server/server.h"
 #include "tests/fuzz/sandbox.h"
 #include "tests/fuzz/target.h"

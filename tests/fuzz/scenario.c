@@ -1,7 +1,7 @@
 #include "tests/fuzz/scenario.h"
 
 #include "proto/master.pb-c.h"
-#include "tensor/wire.h"
+#include "proto/wire.h"
 #include "tests/fuzz/cluster.h"
 #include "tests/fuzz/sandbox.h"
 #include "tests/support/graphs.h"
@@ -42,15 +42,14 @@ static void write_request(const fuzz_call_t *call, const char *graph, tr_buf_t *
 static void override_text(const fuzz_call_t *call, const char *name, const char *value, tr_buf_t *request) {
   const ProtobufCFieldDescriptor *field = protobuf_c_message_descriptor_get_field_by_name(call->type, name);
   if (!field || field->type != PROTOBUF_C_TYPE_STRING) return;
-  tr_wire_write_header(request, field->id, strlen(value));
-  tr_buf_append(request, value, strlen(value));
+  tr_wire_write_bytes(request, field->id, tr_str(value));
 }
 
 static void override_number(const fuzz_call_t *call, const char *name, uint64_t value, tr_buf_t *request) {
   const ProtobufCFieldDescriptor *field = protobuf_c_message_descriptor_get_field_by_name(call->type, name);
   if (!field) return;
   bool is_fixed = field->type == PROTOBUF_C_TYPE_FIXED64;
-  tr_buf_append_varint(request, field->id << 3 | (is_fixed ? PROTOBUF_C_WIRE_TYPE_64BIT : PROTOBUF_C_WIRE_TYPE_VARINT));
+  tr_wire_write_tag(request, field->id, is_fixed ? TR_WIRE_64_BITS : TR_WIRE_VARINT);
   if (is_fixed) {
     tr_buf_append(request, &value, sizeof value);
   } else {
