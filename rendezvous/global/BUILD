@@ -31,6 +31,7 @@ cc_library(
     name = "internals",
     testonly = True,
     hdrs = [
+        "client.h",
         "packets.h",
         "store.h",
     ],
