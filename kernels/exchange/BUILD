@@ -6,10 +6,3 @@ kernel_family(deps = [
     "//kernels/math",
     "//rendezvous/global",
 ])
-
-# Jobs work out the homes of their transfers as the kernels do.
-alias(
-    name = "home",
-    actual = ":exchange",
-    visibility = ["//services/jobs:__pkg__"],
-)

@@ -1,3 +1,0 @@
-#pragma once
-
-#include "rendezvous/global/transfer_ends.h"
