@@ -52,7 +52,7 @@ cc_library(
     hdrs = PUBLIC_HEADERS,
     # Joining neighbouring fields into vectors makes their loads wait for the narrower stores before them.
     copts = ["-fno-tree-slp-vectorize"],
-    visibility = visible_from("rendezvous/global"),
+    visibility = visible_from("executor"),
     deps = [
         ":kernel",
         ":services",

@@ -208,7 +208,7 @@ static void leave_exchanges(tr_worker_session_t *session, tr_status_t reason) {
   if (atomic_exchange(&session->services.owner.has_left, true)) return;
   tr_collectives_leave(&session->services, reason);
   if (!session->services.owner.job) return;
-  tr_global_rendezvous_leave(&session->services);
+  tr_global_rendezvous_abort_job(session->services.global_rendezvous, &session->services.owner);
   tr_device_trim_later(tr_worker_session_env(session)->options.device);
 }
 

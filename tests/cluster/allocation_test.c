@@ -84,7 +84,7 @@ static void any_allocation_of_a_step_may_fail(void **state) {
 }
 
 // It also prunes, partitions, registers and compiles.
-static void so_may_any_of_a_sessions_first_step(void **state) {
+static void any_allocation_of_a_sessions_first_step_may_fail(void **state) {
   const scene_t *scene = *state;
   long count = 0;
   for (; run_with_failure(scene->client, count); count++) {
@@ -120,7 +120,7 @@ static void an_iterator_in_a_function_goes_with_its_session(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test_setup_teardown(any_allocation_of_a_step_may_fail, set_up, tear_down),
-      cmocka_unit_test_setup_teardown(so_may_any_of_a_sessions_first_step, set_up, tear_down),
+      cmocka_unit_test_setup_teardown(any_allocation_of_a_sessions_first_step_may_fail, set_up, tear_down),
       cmocka_unit_test_setup_teardown(an_iterator_in_a_function_goes_with_its_session, set_up, tear_down),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

@@ -17,7 +17,7 @@
 typedef struct {
   test_cluster_t cluster;
   tr_event_loop_t *loop;
-  tr_async_client_t *caller;
+  tr_async_client_t *client;
   tr_arena_t arena;
   uint64_t incarnations[2];  // Of the ps tasks.
   bool is_sessionless;
@@ -44,7 +44,7 @@ static call_t *start(int task, const char *method, const void *request, int64_t 
   call_t *call = TR_ARENA_NEW(&scene.arena, call_t, 1);
   call->unary = (tr_unary_t){scene.cluster.addresses[task], NULL, method, tr_now() + timeout, .done = record};
   sem_init(&call->ended, 0, 0);
-  tr_unary_start_message(scene.caller, &call->unary, request);
+  tr_unary_start_message(scene.client, &call->unary, request);
   return call;
 }
 
@@ -79,7 +79,7 @@ static void open_session(int task, const char *handle, uint64_t master_incarnati
 static void begin(const char *const *flags) {
   scene = (scene_t){.cluster = test_cluster_plan()};
   assert_ok(tr_event_loop_create(NULL, &scene.loop));
-  assert_ok(tr_async_client_create(scene.loop, NULL, 0, &scene.caller));
+  assert_ok(tr_async_client_create(scene.loop, NULL, 0, &scene.client));
   for (int task = TEST_PS_0; task <= TEST_PS_1; task++) {
     test_cluster_start_task(&scene.cluster, task, flags);
     scene.incarnations[task] = incarnation_of(task);
@@ -88,9 +88,9 @@ static void begin(const char *const *flags) {
 }
 
 static int end(void **state) {
-  tr_async_client_close(scene.caller);
+  tr_async_client_close(scene.client);
   tr_event_loop_destroy(scene.loop);
-  tr_async_client_destroy(scene.caller);
+  tr_async_client_destroy(scene.client);
   tr_arena_deinit(&scene.arena);
   return clean_up_faults(state);
 }

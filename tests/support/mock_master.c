@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "rpc/link/links.h"
 
-#define PATIENCE (60 * TR_SECOND)
+#define TIMEOUT (60 * TR_SECOND)
 
 struct test_mock_master {
   tr_timers_t *timers;
@@ -17,7 +17,7 @@ struct test_mock_master {
   tr_peer_t *task;
   uint64_t request_count;
 
-  tr_mutex_t mutex;  // Guards the rest.
+  tr_mutex_t mutex;  // Guards `is_waiting`, what is awaited, and `answer`.
   tr_condition_t answered;
   bool is_waiting;
   tr_packet_kind_t awaited_kind;
@@ -47,7 +47,7 @@ static tr_status_t connect_to(test_mock_master_t *master, const char *address) {
   TR_TRY(tr_event_loop_create(NULL, &master->loop));
   TR_TRY(tr_listener_create(master->loop, "127.0.0.1:0", NULL, &master->listener));
   TR_TRY(tr_links_create(master->loop, master->listener, master->timers, master->memory, NULL,
-                         (tr_link_options_t){.connect_timeout = PATIENCE}, &master->links));
+                         (tr_link_options_t){.connect_timeout = TIMEOUT}, &master->links));
   tr_dispatcher_add(tr_links_dispatcher(master->links), (tr_receiver_t){master, handlers, NULL});
   tr_listener_start(master->listener);
   return tr_links_find(master->links, address, true, &master->task);
@@ -84,7 +84,7 @@ tr_status_t test_mock_master_exchange(test_mock_master_t *master, tr_packet_t *p
   master->awaited_id = packet->id;
   tr_unlock(&master->mutex);
   test_mock_master_send(master, packet);
-  int64_t deadline = tr_now() + PATIENCE;
+  int64_t deadline = tr_now() + TIMEOUT;
   tr_lock(&master->mutex);
   while (master->is_waiting && tr_now() < deadline) tr_wait_until(&master->answered, &master->mutex, deadline);
   assert(!master->is_waiting);

@@ -115,6 +115,20 @@ void push_tensor(fixture_t *f, uint64_t step, int32_t number) {
                           .payload = make_tensor(number)});
 }
 
+void answer_any_pull(fixture_t *f, int32_t number) {
+  if (!test_peer_count(f->other, TR_PACKET_PULL)) return;
+  tr_packet_t pull = test_peer_take(f->other, TR_PACKET_PULL);
+  assert_int_equal(TR_FIELDS(pull, &pull)->step, STEP);
+  send_from(f, f->other, (tr_packet_t){.kind = TR_PACKET_PULLED, .id = pull.id, .payload = make_tensor(number)});
+  tr_packet_deinit(&pull);
+}
+
+tr_worker_session_t *open_eager_session(fixture_t *f) {
+  tr_worker_session_t *session;
+  assert_ok(tr_worker_session_open(f->worker, &(tr_worker_session_spec_t){.cluster = CLUSTER_SPEC}, &session));
+  return session;
+}
+
 tr_status_t take_status(test_peer_t *peer, tr_packet_kind_t kind) {
   tr_packet_t packet = test_peer_take(peer, kind);
   tr_status_t status = tr_packet_status(&packet);

@@ -41,8 +41,10 @@ void fixture_init(fixture_t *f);
 // Stops and destroys everything, and fails the test if any memory is left.
 void fixture_deinit(fixture_t *f);
 
-// The two halves of fixture_deinit.
+// Ends all threads. A test that has services of its own calls this, destroys them, and then calls fixture_destroy.
 void fixture_stop(fixture_t *f);
+
+// Destroys a stopped fixture, and fails the test if any memory is left.
 void fixture_destroy(fixture_t *f);
 
 // Waits until the worker's threads have nothing left to do.
@@ -64,8 +66,14 @@ void start_step(fixture_t *f, uint64_t step, int64_t timeout);
 // A vector that is large enough to have a buffer, so that losing it is a leak. Its first element is `number`.
 tr_tensor_t make_tensor(int32_t number);
 
-// Pushes such a tensor from the other task on edge 1.
+// Pushes a tensor from make_tensor from the other task on edge 1.
 void push_tensor(fixture_t *f, uint64_t step, int32_t number);
+
+// If the other task has got a pull for STEP, answers it with a tensor from make_tensor.
+void answer_any_pull(fixture_t *f, int32_t number);
+
+// Opens a session as an eager context does.
+tr_worker_session_t *open_eager_session(fixture_t *f);
 
 // Takes the oldest packet of this kind, and returns the status that it carries.
 tr_status_t take_status(test_peer_t *peer, tr_packet_kind_t kind);

@@ -1,6 +1,7 @@
 // Steps that a Tryst master starts, in all orders of their events. A real cluster produces most of these only by a
 // race.
 #include "rendezvous/key.h"
+#include "tests/support/fake_clock.h"
 #include "tests/support/orders.h"
 #include "tests/worker/fixture.h"
 
@@ -42,8 +43,7 @@ static void check(fixture_t *f, const expected_t *expected, const int *events, i
     fail_msg("the outcome is wrong after:%s", test_order_text(events, count, event_names));
 }
 
-// `origin` is the task that an UNAVAILABLE must blame.
-static void check_end(fixture_t *f, const expected_t *expected, const int *events, const char *origin) {
+static void check_end(fixture_t *f, const expected_t *expected, const int *events) {
   advance(f, ORPHAN_TIMEOUT);  // A tensor that comes after a success looks like the first packet of a new step.
   check(f, expected, events, EVENT_COUNT);
   assert_false(has_step(f, STEP));
@@ -51,7 +51,7 @@ static void check_end(fixture_t *f, const expected_t *expected, const int *event
   if (expected->finish == NONE) return;
   tr_status_t status = take_status(f->master, TR_PACKET_FINISH);
   if (status)
-    assert_string_equal(tr_status_origin(status).task, expected->finish == TR_UNAVAILABLE ? origin : OWN_TASK);
+    assert_string_equal(tr_status_origin(status).task, expected->finish == TR_UNAVAILABLE ? OTHER_TASK : OWN_TASK);
   assert_fails(status, (tr_code_t)expected->finish, "");
 }
 
@@ -94,14 +94,6 @@ static expected_t expect_with_pulled_edge(const int *events, int count) {
   return expected;
 }
 
-static void answer_any_pull(fixture_t *f) {
-  if (!test_peer_count(f->other, TR_PACKET_PULL)) return;
-  tr_packet_t pull = test_peer_take(f->other, TR_PACKET_PULL);
-  assert_int_equal(TR_FIELDS(pull, &pull)->step, STEP);
-  send_from(f, f->other, (tr_packet_t){.kind = TR_PACKET_PULLED, .id = pull.id, .payload = make_tensor(7)});
-  tr_packet_deinit(&pull);
-}
-
 static void run_all_orders(bool is_pulled) {
   int events[] = {START, TENSOR, ABORT, DEADLINE, LOST_LINK};
   int order_count = 0;
@@ -113,7 +105,7 @@ static void run_all_orders(bool is_pulled) {
     for (int i = 0; i < EVENT_COUNT; i++) {
       switch (events[i]) {
         case START: start_step(&f, STEP, TIMEOUT); break;
-        case TENSOR: is_pulled ? answer_any_pull(&f) : push_tensor(&f, STEP, 7); break;
+        case TENSOR: is_pulled ? answer_any_pull(&f, 7) : push_tensor(&f, STEP, 7); break;
         case ABORT: send_abort(&f); break;
         case DEADLINE: advance(&f, TIMEOUT); break;
         default: lose(&f, is_pulled ? f.other : f.master); break;
@@ -122,7 +114,7 @@ static void run_all_orders(bool is_pulled) {
       check(&f, &expected, events, i + 1);
     }
     assert_false(expected.is_running);
-    check_end(&f, &expected, events, OTHER_TASK);
+    check_end(&f, &expected, events);
     fixture_deinit(&f);
     order_count++;
   } while (test_next_order(events, EVENT_COUNT));
@@ -135,6 +127,58 @@ static void a_step_with_a_pushed_edge_ends_once_and_rightly_in_every_order(TR_UN
 
 static void a_step_with_a_pulled_edge_ends_once_and_rightly_in_every_order(TR_UNUSED void **state) {
   run_all_orders(true);
+}
+
+typedef struct {
+  fixture_t *f;
+  pthread_barrier_t *barrier;
+  tr_packet_t packet;  // Without a kind, the racer moves the clock past the deadline instead.
+} racer_t;
+
+static void *race(void *context) {
+  racer_t *racer = context;
+  pthread_barrier_wait(racer->barrier);
+  if (racer->packet.kind) {
+    test_peer_send(racer->f->master, racer->packet);
+  } else {
+    test_clock_advance(racer->f->env.timers, TIMEOUT);
+  }
+  return NULL;
+}
+
+// The events overlap here, so any of their outcomes is right. An aborted step need not be finished.
+static void a_step_is_finished_once_when_its_events_race(TR_UNUSED void **state) {
+  fixture_t f;
+  fixture_init(&f);
+  assert_ok(register_graph(&f, RELAY("")));
+  for (uint64_t step = 1; step <= 1000; step++) {
+    pthread_barrier_t barrier;
+    racer_t racers[] = {
+        {&f, &barrier, {.kind = TR_PACKET_START, .id = step, .fields = TR_MAKE_FIELDS(start, PARTITION, TIMEOUT, 0)}},
+        {&f,
+         &barrier,
+         {.kind = TR_PACKET_TENSOR,
+          .id = step,
+          .fields = TR_MAKE_FIELDS(tensor, .key.edge = 1),
+          .payload = make_tensor(7)}},
+        {&f, &barrier, {0}},
+        {&f, &barrier, {.kind = TR_PACKET_ABORT, .id = step}},
+    };
+    bool is_aborted = step % 2;
+    unsigned count = is_aborted ? 4 : 3;
+    pthread_t threads[TR_COUNT_OF(racers)];
+    pthread_barrier_init(&barrier, NULL, count);
+    for (unsigned i = 0; i < count; i++) assert_int_equal(pthread_create(&threads[i], NULL, race, &racers[i]), 0);
+    for (unsigned i = 0; i < count; i++) pthread_join(threads[i], NULL);
+    pthread_barrier_destroy(&barrier);
+    drain(&f);
+    int finish_count = test_peer_count(f.master, TR_PACKET_FINISH);
+    assert_in_range(finish_count, !is_aborted, 1);
+    if (finish_count) tr_status_free(take_status(f.master, TR_PACKET_FINISH));
+  }
+  advance(&f, ORPHAN_TIMEOUT);
+  for (uint64_t step = 1; step <= 1000; step++) assert_false(has_step(&f, step));
+  fixture_deinit(&f);
 }
 
 static void a_deadline_passes_at_its_time_and_names_the_awaited_tensor(TR_UNUSED void **state) {
@@ -282,6 +326,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(a_step_with_a_pushed_edge_ends_once_and_rightly_in_every_order),
       cmocka_unit_test(a_step_with_a_pulled_edge_ends_once_and_rightly_in_every_order),
+      cmocka_unit_test(a_step_is_finished_once_when_its_events_race),
       cmocka_unit_test(a_deadline_passes_at_its_time_and_names_the_awaited_tensor),
       cmocka_unit_test(a_step_that_never_starts_expires_and_refuses_a_later_start),
       cmocka_unit_test(a_step_that_has_started_does_not_expire),

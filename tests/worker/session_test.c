@@ -81,12 +81,6 @@ static void pull(fixture_t *f) {
                           .payload = tr_tensor_scalar(TR_UINT64, &incarnation)});
 }
 
-static tr_worker_session_t *open_eager_session(fixture_t *f) {
-  tr_worker_session_t *session;
-  assert_ok(tr_worker_session_open(f->worker, &(tr_worker_session_spec_t){.cluster = CLUSTER_SPEC}, &session));
-  return session;
-}
-
 static void a_pull_for_a_step_that_never_starts_expires_unless_an_eager_session_is_open(TR_UNUSED void **state) {
   fixture_t f;
   fixture_init(&f);
