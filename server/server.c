@@ -204,6 +204,8 @@ static tr_status_t add_worker(tr_server_t *server, const tr_task_t *own) {
   return tr_worker_service_create(server->worker, server->listener, &server->worker_service);
 }
 
+static void trim_memory(void *device) { tr_device_trim_later(device); }
+
 static tr_status_t add_master(tr_server_t *server, int32_t own_task) {
   tr_master_options_t options = {
       .cluster_spec = server->cluster_spec,
@@ -212,6 +214,10 @@ static tr_status_t add_master(tr_server_t *server, int32_t own_task) {
       .ops = &server->ops,
       .device = server->device,
       .links = server->links,
+      .env = &server->env,
+      .memory = server->device->memory,
+      .trim_memory = trim_memory,
+      .trim_context = server->device,
       .limits = server->options.limits,
       .incarnation = server->worker ? tr_worker_incarnation(server->worker) : 0,
   };
