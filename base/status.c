@@ -33,12 +33,14 @@ static const char *copy_to(char **end, const char *text) {
 static tr_status_t join(tr_code_t code, tr_origin_t origin, const char *first, const char *separator,
                         const char *second) {
   size_t message_size = strlen(first) + strlen(separator) + strlen(second) + 1;
-  struct tr_failure *failure = tr_alloc(sizeof *failure + message_size + size_of(origin.task) + size_of(origin.node));
+  size_t origin_size = size_of(origin.task) + size_of(origin.node) + size_of(origin.method);
+  struct tr_failure *failure = tr_alloc(sizeof *failure + message_size + origin_size);
   if (!failure) return &out_of_memory;
   char *message = (char *)(failure + 1);
   char *end = stpcpy(stpcpy(stpcpy(message, first), separator), second) + 1;
   origin.task = copy_to(&end, origin.task);
   origin.node = copy_to(&end, origin.node);
+  origin.method = copy_to(&end, origin.method);
   *failure = (struct tr_failure){code > TR_CODE_OK && code <= TR_UNAUTHENTICATED ? code : TR_UNKNOWN, message, origin};
   return failure;
 }
@@ -105,6 +107,7 @@ tr_status_t tr_status_blame(tr_status_t status, tr_origin_t origin) {
   if (!status) return TR_OK;
   if (status->origin.task) origin.task = status->origin.task;
   if (status->origin.node) origin.node = status->origin.node;
+  if (status->origin.method) origin.method = status->origin.method;
   tr_status_t blamed = join(status->code, origin, status->message, "", "");
   tr_status_free(status);
   return blamed;

@@ -52,6 +52,8 @@ TR_PRINTF(2, 3) tr_status_t tr_status_append(tr_status_t status, const char *for
 typedef struct {
   const char *task;  // Such as "/job:ps/replica:0/task:1".
   const char *node;
+  // The gRPC method whose call to `task` failed. If it is set, the message has TensorFlow's line about that call.
+  const char *method;
 } tr_origin_t;
 
 // Consumes `status`, and lets OK through. Copies those fields of `origin` that the status does not have yet, so the
