@@ -199,14 +199,14 @@ static void note_end(call_t *call, tr_code_t code, size_t response_size) {
 
 tr_status_t tr_unary_blame(const tr_unary_t *call, tr_status_t status) {
   if (!call->task) return status;
-  status = tr_status_blame(status, (tr_origin_t){.task = call->task});
+  status = tr_status_blame(status, (tr_origin_t){.task = call->task, .method = call->method});
   return tr_status_append(
       status, "\nAdditional GRPC error information from remote target %s while calling %s:\nits address is %s",
       call->task, call->method, call->address);
 }
 
 tr_status_t tr_unary_blame_once(const tr_unary_t *call, tr_status_t status) {
-  return strstr(tr_status_message(status), "GRPC error information") ? status : tr_unary_blame(call, status);
+  return tr_status_origin(status).method ? status : tr_unary_blame(call, status);
 }
 
 static tr_status_t outcome(const call_t *call) {

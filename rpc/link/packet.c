@@ -25,8 +25,8 @@ void tr_packet_set_status(tr_packet_t *packet, tr_status_t status) {
   if (!status) return;
   tr_origin_t origin = tr_status_origin(status);
   TR_AUTO_BUF text = {0};
-  tr_buf_printf(&text, "%s%c%s%c%s", tr_status_message(status), 0, origin.task ? origin.task : "", 0,
-                origin.node ? origin.node : "");
+  tr_buf_printf(&text, "%s%c%s%c%s%c%s", tr_status_message(status), 0, origin.task ? origin.task : "", 0,
+                origin.node ? origin.node : "", 0, origin.method ? origin.method : "");
   if (!text.failed) tr_packet_set_text(packet, tr_buf_str(&text));
 }
 
@@ -38,16 +38,23 @@ static tr_str_t take_text(tr_str_t *rest) {
   return text;
 }
 
+// Returns the next text as a string in `storage`, or NULL if it is empty or there is no memory.
+static const char *take_name(tr_str_t *rest, tr_buf_t *storage) {
+  tr_str_t name = take_text(rest);
+  if (!name.size) return NULL;
+  tr_buf_printf(storage, "%.*s", (int)TR_MIN(name.size, INT16_MAX), name.data);
+  return storage->failed ? NULL : storage->data;
+}
+
 static tr_status_t read_origin(tr_status_t status, tr_str_t rest) {
-  tr_str_t task = take_text(&rest);
-  tr_str_t node = take_text(&rest);
-  TR_AUTO_BUF names = {0};
-  tr_buf_printf(&names, "%.*s%c%.*s", (int)TR_MIN(task.size, INT16_MAX), task.data, 0,
-                (int)TR_MIN(node.size, INT16_MAX), node.data);
-  if (names.failed) return status;
-  const char *node_name = names.data + strlen(names.data) + 1;
-  return tr_status_blame(status,
-                         (tr_origin_t){.task = task.size ? names.data : NULL, .node = node.size ? node_name : NULL});
+  TR_AUTO_BUF task = {0};
+  TR_AUTO_BUF node = {0};
+  TR_AUTO_BUF method = {0};
+  tr_origin_t origin;
+  origin.task = take_name(&rest, &task);
+  origin.node = take_name(&rest, &node);
+  origin.method = take_name(&rest, &method);
+  return tr_status_blame(status, origin);
 }
 
 tr_status_t tr_packet_status(const tr_packet_t *packet) {

@@ -55,8 +55,8 @@ tr_status_t tr_packet_set_message(tr_packet_t *packet, tr_memory_t *memory, cons
 // Makes the payload a copy of `text`. If there is no memory, the payload stays empty.
 void tr_packet_set_text(tr_packet_t *packet, tr_str_t text);
 
-// Makes the packet carry `status`, which is borrowed. The payload of a failure is its message, its origin's task and
-// its origin's node, with a zero byte between them. If there is no memory for that, only the code is sent.
+// Makes the packet carry `status`, which is borrowed. The payload of a failure is its message and its origin's task,
+// node and method, with zero bytes between them. If there is no memory for that, only the code is sent.
 void tr_packet_set_status(tr_packet_t *packet, tr_status_t status);
 
 // Returns a copy of the status that the packet carries. If that is OK, returns a copy of the packet's `failure`.

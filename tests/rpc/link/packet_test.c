@@ -1,3 +1,4 @@
+#include "rpc/grpc/unary.h"
 #include "rpc/link/dispatch.h"
 #include "tests/support/support.h"
 
@@ -14,6 +15,20 @@ static void a_status_crosses_with_its_first_origin(TR_UNUSED void **state) {
   assert_string_equal(tr_status_origin(received).task, "/job:ps/replica:0/task:1");
   assert_string_equal(tr_status_origin(received).node, "read");
   assert_fails(received, TR_DATA_LOSS, "torn");
+}
+
+static void a_failed_call_gets_tensorflows_line_once_even_across_a_link(TR_UNUSED void **state) {
+  const tr_unary_t call = {.address = "ps:1", .task = "/job:ps/replica:0/task:1", .method = "/Service/Method"};
+  tr_status_t sent = tr_unary_blame_once(&call, tr_error(TR_UNAVAILABLE, "gone"));
+  TR_CLEANUP(tr_packet_deinit) tr_packet_t packet = {0};
+  tr_packet_set_status(&packet, sent);
+
+  tr_status_t received = tr_unary_blame_once(&call, tr_packet_status(&packet));
+  assert_string_equal(tr_status_message(received), tr_status_message(sent));
+  assert_string_equal(tr_status_origin(received).task, call.task);
+  assert_string_equal(tr_status_origin(received).method, call.method);
+  assert_fails(received, TR_UNAVAILABLE, "GRPC error information from remote target /job:ps");
+  tr_status_free(sent);
 }
 
 static void a_payload_that_is_only_a_message_gives_no_origin(TR_UNUSED void **state) {
@@ -63,6 +78,7 @@ static void packets_go_to_their_module_and_losses_to_the_upper_one_first(TR_UNUS
 int main(void) {
   const struct CMUnitTest tests[] = {
       leak_checked_test(a_status_crosses_with_its_first_origin),
+      leak_checked_test(a_failed_call_gets_tensorflows_line_once_even_across_a_link),
       leak_checked_test(a_payload_that_is_only_a_message_gives_no_origin),
       leak_checked_test(packets_go_to_their_module_and_losses_to_the_upper_one_first),
   };
