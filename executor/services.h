@@ -11,16 +11,12 @@ typedef struct tr_services {
   int32_t task;                 // This task's position in `cluster`.
   uint64_t session;             // Identifies the session among those of this task.
   struct tr_collectives *collectives;
-  struct tr_global_rendezvous *global_rendezvous;
+  tr_global_rendezvous_t *global_rendezvous;
   tr_owner_t owner;
 } tr_services_t;
 
 static inline const tr_task_t *tr_services_own_task(const tr_services_t *services) {
   return &services->cluster->tasks.items[services->task];
-}
-
-static inline void tr_global_rendezvous_leave(const tr_services_t *services) {
-  tr_global_rendezvous_abort_job(services->global_rendezvous, &services->owner);
 }
 
 // Returns a digest of the call's iteration numbers in the loops around it. The digest is zero outside loops, and does
