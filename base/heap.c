@@ -8,7 +8,8 @@
 
 enum {
   BATCH_SIZE = 64 << 10,
-  MARGIN = 8 << 20,  // One margin past the limit no work is admitted, and past two nothing grows at all.
+  // At one margin past the limit, tr_heap_admit fails. At two margins, no allocation may grow at all.
+  MARGIN = 8 << 20,
 };
 
 static int64_t limit = INT64_MAX / 2;
@@ -34,7 +35,7 @@ static bool try_count(int64_t size) {
     unreported = 0;
     return true;
   }
-  // With a full batch on its account, the thread is asked again for its next byte.
+  // Far past the limit, the thread keeps a full batch as unreported, so that its next allocation is checked too.
   int64_t owed = report(-size) > limit + 2 * (int64_t)MARGIN ? BATCH_SIZE : 0;
   report(-owed);
   unreported = owed;

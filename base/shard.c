@@ -14,14 +14,14 @@ typedef struct {
   struct loop *loop;
 } helper_t;
 
-// Counted, because a helper may wake after the caller has done everything and left.
+// Reference-counted, because a helper may wake after the caller has finished the loop and returned.
 typedef struct loop {
   tr_object_t object;
   tr_shard_fn *body;
   void *context;
   int64_t count;
   int shard_count;
-  atomic_int next_shard;  // Relaxed: it only deals out numbers.
+  atomic_int next_shard;  // Relaxed, because it only hands out numbers.
   tr_mutex_t mutex;       // Guards `finished_shards`.
   tr_condition_t all_finished;
   int finished_shards;

@@ -4,7 +4,7 @@
 
 enum { MIN_BUCKETS = 32, MAX_CHAIN_WITHOUT_BUCKETS = 4 };
 
-// Scrambles first, since hashes may be plain counters or differ only in their high bits.
+// The hash is mixed first, since hashes may be plain counters or may differ only in their high bits.
 static size_t bucket_index(const tr_table_t *table, uint64_t hash) {
   return (size_t)(((hash ^ hash >> 32) * 0x9e3779b97f4a7c15) >> 32) & table->mask;
 }

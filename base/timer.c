@@ -6,12 +6,14 @@
 
 struct tr_timers {
   pthread_t thread;
-  tr_mutex_t mutex;  // Guards the rest.
+  tr_mutex_t mutex;  // Guards every field except `thread`.
   tr_condition_t changed;
   tr_condition_t fired;
   tr_timer_t *earliest;
   tr_timer_t *running;
-  int64_t wake_time;  // Stopping a timer leaves it as it is, so the usual start and stop wake nobody.
+  // When the thread will wake. Stopping a timer does not change it, so the usual start and stop of a timer need not
+  // wake the thread.
+  int64_t wake_time;
   bool is_stopping;
 };
 

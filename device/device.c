@@ -15,7 +15,7 @@ static int usable_cores(tr_cgroup_limits_t limits) {
   return (int)TR_MIN(limits.cores, has_mask ? CPU_COUNT(&allowed) : sysconf(_SC_NPROCESSORS_ONLN));
 }
 
-// The rest is for code, stacks, gRPC's buffers and what the allocator keeps.
+// An eighth of the memory is left for code, stacks, gRPC's buffers and what the allocator keeps.
 static size_t usable_memory(tr_cgroup_limits_t limits) {
   return (size_t)TR_MIN(limits.memory, (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)) / 8 * 7;
 }

@@ -9,7 +9,7 @@
 #include "base/table.h"
 
 struct tr_resources {
-  tr_object_t object;  // Counted by each slot.
+  tr_object_t object;  // Each slot holds a reference.
   char *device;
   char *default_container;
   uint64_t anonymous_prefix;
@@ -20,8 +20,9 @@ struct tr_resources {
   tr_table_t slots;
 };
 
-// The place of one name. Handles are bound to slots and not to resources, so they survive a Reset.
-// A slot is counted by its handles, and by itself while it is named and holds a resource.
+// A slot holds the resource that has one name, if there is one. Handles are bound to slots and not to resources, so
+// they survive a Reset. Each handle holds a reference to its slot. A slot that is not anonymous also holds a reference
+// to itself while it has a resource.
 typedef struct slot {
   tr_object_t object;
   tr_entry_t entry;

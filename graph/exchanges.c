@@ -25,10 +25,10 @@ static bool is_collective(const tr_node_t *node) {
 
 bool tr_node_needs_tryst(const tr_node_t *node) { return is_collective(node) || has_kernel_named(node, "_Global"); }
 
-// A number that steers a collective. Two are equal in every run if their bytes are.
+// A key or the size of a collective. If two operands have the same bytes, they have the same value in every run.
 typedef struct {
   int64_t value;
-  tr_endpoint_t source;  // Unless it is constant.
+  tr_endpoint_t source;  // The output that gives the value. Its node is -1 if the value is constant.
 } operand_t;
 
 static bool is_constant(operand_t operand) { return operand.source.node < 0; }
@@ -63,18 +63,19 @@ typedef struct {
   tr_node_t *node;
   operand_t group_key;
   int32_t first;       // The position of the first member of its collective.
-  int32_t task_count;  // Only in that one.
+  int32_t task_count;  // Set only in the first member of a collective.
 } member_t;
 
 void tr_graph_mark_collectives(tr_graph_t *graph) {
   tr_index_t collectives = {0};  // From the two keys to their first member.
-  tr_index_t seen = {0};         // Of (first member, task).
+  tr_index_t seen = {0};         // The pairs of a first member and a task that have been counted.
   TR_VECTOR(member_t) members = {0};
   for (int32_t id = 0; id < graph->nodes.count; id++) {
     tr_node_t *node = tr_graph_node(graph, id);
     if (!is_collective(node)) continue;
     operand_t keys[] = {find_operand(graph, node, "group_key"), find_operand(graph, node, "instance_key")};
-    if (!is_constant(keys[1])) keys[1] = (operand_t){0};  // Each member may compute it for itself.
+    // Each member may compute the instance key for itself, so different sources may still be one collective.
+    if (!is_constant(keys[1])) keys[1] = (operand_t){0};
     int32_t first = tr_index_add_copy(&collectives, graph->arena, TR_KEY_OF(keys), members.count);
     TR_PUSH(graph->arena, &members, (member_t){node, keys[0], first, 0});
     int32_t place[] = {first, node->task};

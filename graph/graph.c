@@ -29,7 +29,7 @@ tr_node_t *tr_graph_add_copy(tr_graph_t *graph, const tr_node_t *original) {
   node->controls.items =
       tr_arena_copy(graph->arena, node->controls.items, (size_t)node->controls.count * sizeof(int32_t));
   node->inputs.capacity = node->controls.capacity = 0;
-  node->attrs.capacity = 0;  // Shared until the next push moves it.
+  node->attrs.capacity = 0;  // The attrs are shared with the original until a push copies them.
   return node;
 }
 

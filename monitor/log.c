@@ -14,10 +14,10 @@
 enum { MAX_MESSAGE_SIZE = 2048, MAX_NAME_SIZE = 200 };
 
 static struct {
-  _Atomic tr_log_level_t least_level;  // These three are relaxed: they order nothing.
+  _Atomic tr_log_level_t least_level;  // The atomic fields are relaxed, because they order nothing.
   atomic_bool is_json;
   atomic_uint dropped_count;
-  tr_mutex_t mutex;  // Keeps the room that one thread has seen in a pipe from being taken by another.
+  tr_mutex_t mutex;  // Keeps another thread from filling the pipe between the check for room and the write.
 } settings = {.least_level = TR_SILENT};
 
 const char *tr_log_level_name(tr_log_level_t level) {
@@ -34,7 +34,7 @@ typedef struct {
   char time[48];
   const char *level;
   const char *task;
-  char step[24];  // These two may be empty.
+  char step[24];  // `step` and `session` may be empty.
   char session[MAX_NAME_SIZE];
   char message[MAX_MESSAGE_SIZE];
 } fields_t;

@@ -5,7 +5,7 @@
 #include "base/alloc.h"
 #include "proto/message.h"
 
-// Gives the size of the first character, and -1 for it if it is not valid.
+// Returns the size in bytes of the first character. Gives the character, or -1 if it is not valid UTF-8.
 static size_t read_character(const char *text, size_t size, utf8proc_int32_t *out_character) {
   utf8proc_ssize_t length = utf8proc_iterate((const uint8_t *)text, (utf8proc_ssize_t)size, out_character);
   if (length < 0) *out_character = -1;
@@ -46,7 +46,7 @@ static int append_piece(const char *piece, size_t size, void *buf) {
 }
 
 void tr_buf_append_json(tr_buf_t *buf, json_t *value) {
-  enum { DIGITS = 15 };  // All that survive the way from text to a double and back.
+  enum { DIGITS = 15 };  // The most digits that survive a conversion from text to double and back.
   if (json_dump_callback(value, append_piece, buf, JSON_COMPACT | JSON_REAL_PRECISION(DIGITS)) != 0) buf->failed = true;
   json_decref(value);
 }

@@ -7,7 +7,8 @@
 
 typedef struct {
   tr_memory_t *memory;
-  int depth;  // Of variants. Each level is a message of its own, so protobuf's depth limit does not see them.
+  // The nesting depth of variants. Each level is a separate message, so protobuf's depth limit does not cover it.
+  int depth;
 } decoder_t;
 
 // A variant holds tensors, so decoding is recursive. TR_MAX_VARIANT_DEPTH bounds the recursion.

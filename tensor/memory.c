@@ -29,7 +29,7 @@ struct tr_memory {
   tr_object_t object;
   size_t limit;
   atomic_size_t in_use;  // Relaxed: it orders nothing.
-  tr_mutex_t mutex;      // Guards the rest.
+  tr_mutex_t mutex;      // Guards `pooled_size` and `pool`.
   size_t pooled_size;
   buffer_t *pool[CLASS_COUNT];
 };
@@ -154,7 +154,7 @@ static void destroy_buffer(tr_object_t *object) {
   tr_memory_release(memory);
 }
 
-// What lies unused in the pool of `memory`, if there is one, makes way when the allocator has no more.
+// If the allocator has no memory, this frees the blocks in the pool of `memory`, which may be NULL, and tries again.
 static buffer_t *allocate(tr_memory_t *memory, size_t capacity) {
   size_t size = sizeof(buffer_t) + TR_BUFFER_ALIGNMENT + capacity;
   buffer_t *buffer = tr_alloc(size);

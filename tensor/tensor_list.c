@@ -12,7 +12,8 @@ tr_variant_t *tr_tensor_list_create(tr_dtype_t dtype, tr_shape_t element_shape, 
   return tr_variant_create(TR_TENSOR_LIST_NAME, (tr_str_t){bytes, sizeof header + dims_size}, 0);
 }
 
-// Varints for the number of unset elements, their indices, the dtype and the limit; then the shape's message.
+// The metadata consists of varints for the number of unset elements, their indices, the dtype and the maximum count,
+// followed by the shape as a message.
 tr_str_t tr_tensor_list_encode_metadata(const tr_variant_t *list, tr_arena_t *arena) {
   size_t unset_count = 0;
   for (int64_t i = 0; i < list->count; i++) unset_count += !tr_tensor_is_set(&list->items[i]);

@@ -31,8 +31,8 @@ static tr_call_semantics_t choose_for_call(tr_graph_t *graph, const tr_node_t *c
   tr_call_semantics_t inlined = {TR_RUNS_ARGUMENTS, .awaits_results = !is_partitioned(call)};
   if (!function || scope.kind == TR_IN_EAGER_CALL) return inlined;
   if (is_inlined_by_grappler(graph, call, function, scope, is_awaited)) {
-    // Inlining can cost a Defun the unconnected side effects of its loops and branches. Whether it does depends on
-    // the order of Grappler's passes, so they are kept.
+    // When Grappler inlines a Defun, side effects in its loops and branches that nothing waits for may be lost. Whether
+    // they are depends on the order of Grappler's passes, so Tryst always keeps them.
     bool has_effects = !is_partitioned(call) && !tr_function_effects_are_awaited(graph, function, TR_AWAITS_NOTHING);
     if (has_effects || scope.kind == TR_IN_KERNEL) inlined.must_run = TR_RUNS_STATEFUL;
     return inlined;
@@ -54,7 +54,8 @@ tr_call_semantics_t tr_call_semantics_choose(tr_graph_t *graph, const tr_node_t 
                                     : (tr_call_semantics_t){TR_RUNS_NO_MORE, .awaits_results = role == TR_ROLE_WHILE};
 }
 
-// The names of an inlined body's nodes start with the caller's and the function's, which the instance's replaces.
+// The name of an inlined node starts with the names of the caller and of the function. The name of its random stream
+// has `instance` in place of that prefix.
 static void name_streams(tr_graph_t *graph, const tr_node_t *caller, const tr_op_t *function, const char *instance,
                          int32_t first) {
   size_t prefix_size = strlen(caller->name) + 1 + strlen(function->name);

@@ -66,7 +66,7 @@ static const tr_composite_t composites[] = {
     {"_MklNativeMaxPool3DGrad" POOL_GRADIENT("TInput") "; ksize: list(int); TInput: type = float" FLOAT VOLUME,
      .formulas = {"MaxPool3DGrad(x0, x1, x2)"}},
 
-    // These have code of their own.
+    // composites.c has special code for the two ParallelConcat ops.
     {.signature = "stateful _ParallelConcatStart() -> (output: dtype); shape: shape; dtype: type"},
     {.signature = "_ParallelConcatUpdate(value: T, update: T) -> (output: T); T: type; loc: int >= 0",
      .formulas = {"g"}},

@@ -5,12 +5,13 @@
 #include "graph/validate.h"
 #include "tensor/proto.h"
 
-// What a step of a fused op does to the value g, where x is its first argument. Any other step is an op on g alone.
+// One step of a fused op. Its formula is applied to the value g, and x is its first argument. A step that is not listed
+// here must be an op that takes g alone.
 typedef struct {
   const char *name;
   const char *formula;
   int32_t argument_count;
-  bool is_in_kernels;  // Those of _FusedMatMul and the fused convolutions.
+  bool is_in_kernels;  // Whether the kernels of _FusedMatMul and the fused convolutions support it.
 } fused_step_t;
 
 static const fused_step_t steps[] = {
@@ -38,7 +39,7 @@ static const fused_step_t *find_step(tr_str_t name) {
 typedef struct {
   tr_graph_t *graph;
   tr_node_t *node;
-  tr_endpoint_t values[4];  // g to g3.
+  tr_endpoint_t values[4];  // The values of g, g1, g2 and g3.
   int32_t next_argument;
 } unfolding_t;
 
@@ -86,7 +87,7 @@ static tr_status_t apply_steps(unfolding_t *job, const char *attr) {
   return TR_OK;
 }
 
-// A vector, or with a negative count a scalar.
+// Adds a constant vector, or a scalar if `count` is negative.
 static tr_endpoint_t add_constant(const unfolding_t *job, tr_dtype_t dtype, const void *elements, int64_t count) {
   tr_graph_t *graph = job->graph;
   Tensorflow__TensorProto *proto = tr_message_new(&tensorflow__tensor_proto__descriptor, graph->arena);
@@ -127,7 +128,7 @@ static tr_status_t unfold(tr_graph_t *graph, tr_node_t *node, const tr_composite
   if (composite->steps_attr) TR_TRY(apply_steps(&job, composite->steps_attr));
   results[0] = job.values[0];
   TR_REQUIRE(tr_type_dtype(tr_graph_type(graph, results[0])) == node->output_types[0], "its steps change the dtype");
-  if (graph->nodes.count == first_new) {  // Something has to wait for its controls.
+  if (graph->nodes.count == first_new) {  // Some new node must inherit the node's control inputs.
     results[0] =
         tr_output(tr_graph_add_typed(graph, node, "Identity", "Identity", node->output_types[0], results[0]), 0);
   }
@@ -136,7 +137,8 @@ static tr_status_t unfold(tr_graph_t *graph, tr_node_t *node, const tr_composite
   return TR_OK;
 }
 
-// TensorFlow turns a ParallelConcat into a start that allocates, and updates that write into its output in place.
+// TensorFlow turns a ParallelConcat into a start node that allocates the output, and update nodes that write into it in
+// place. This turns them back into a ParallelConcat.
 static tr_status_t rejoin_concat(tr_graph_t *graph, tr_node_t *start) {
   const Tensorflow__TensorShapeProto *shape = tr_node_attr(start, "shape")->shape;
   TR_REQUIRE(shape && shape->n_dim && shape->dim[0]->size > 0 && shape->dim[0]->size < graph->nodes.count,
@@ -161,7 +163,8 @@ static tr_status_t rejoin_concat(tr_graph_t *graph, tr_node_t *start) {
   return TR_OK;
 }
 
-// The fused products have kernels, but TensorFlow's oneDNN build puts more into them than those take.
+// _FusedMatMul and the fused convolutions have kernels. But TensorFlow's oneDNN build may fuse steps into them that
+// those kernels do not support, and such a node is decomposed too.
 static const tr_composite_t *find_overfull_product(const tr_node_t *node) {
   static const tr_composite_t products[] = {
       {"_FusedMatMul", .formulas = {"MatMul(x0, x1)"}, .steps_attr = "fused_ops", 2},
@@ -190,7 +193,8 @@ tr_status_t tr_graph_decompose(tr_graph_t *graph, tr_node_t *node, const tr_endp
     return tr_graph_decompose(graph, node, out_results);
   }
   if (!composite->formulas[0]) return rejoin_concat(graph, node);
-  tr_node_t *first = tr_graph_input_node(graph, node, 0);  // A start needs to see its updates as they are.
+  // A _ParallelConcatStart must be rejoined before any of its updates is decomposed.
+  tr_node_t *first = tr_graph_input_node(graph, node, 0);
   if (tr_node_is_composite(first) && tr_node_is(first, "_ParallelConcatStart")) TR_TRY(rejoin_concat(graph, first));
   tr_endpoint_t *results = TR_ARENA_NEW(graph->arena, tr_endpoint_t, node->output_count);
   *out_results = results;

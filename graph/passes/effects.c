@@ -5,8 +5,8 @@ bool tr_op_is_random(const tr_op_t *op) {
   return !tr_op_find_attr(op, "shared_name");  // A queue that shuffles keeps its stream in its resource.
 }
 
-// Whether Grappler minds losing the node. It does not for reads and draws, nor for the ops that a traced function
-// leaves out of its control outputs.
+// Whether Grappler refuses to inline a function if that would drop this node. It accepts dropping variable reads,
+// random ops, and the ops that a traced function leaves out of its control outputs.
 static bool must_survive(const tr_graph_t *graph, const Tensorflow__NodeDef *node) {
   static const char *const exempt[] = {"ReadVariableOp",
                                        "SaveV2",
@@ -63,7 +63,7 @@ bool tr_function_effects_are_awaited(const tr_graph_t *graph, const tr_op_t *fun
   return true;
 }
 
-// A loop is known by one of its Enter nodes.
+// A loop is identified by the id of one of its Enter nodes.
 enum { NO_LOOP = -1, UNSEEN = -2, OPEN = -3 };
 
 typedef struct {
@@ -75,7 +75,7 @@ typedef struct {
   tr_graph_t *graph;
   int32_t first;
   int32_t end;
-  nesting_t *nestings;  // By node, from `first`.
+  nesting_t *nestings;  // Indexed by a node's id minus `first`.
   tr_ints_t path;
   tr_index_t gates_by_frame;
   tr_ints_t gates;

@@ -3,7 +3,7 @@
 #include "tensor/proto.h"
 
 enum {
-  MAX_FOLDED_BYTES = 10 << 20,  // Unless the inputs were as large.
+  MAX_FOLDED_BYTES = 10 << 20,  // A larger result is folded only if the inputs were as large.
   MAX_FOLDED_CONTROLS = 4,
   MAX_FOLDED_INPUTS = 1024,
 };
@@ -22,7 +22,7 @@ static tr_status_t keep_value(void *context) {
   return TR_OK;
 }
 
-// NULL where the node is to stay as it is. Any error will come up again if a step runs it.
+// Returns the node's value, or NULL if it is not to be folded. Any error will come up again if a step runs the node.
 static Tensorflow__TensorProto *evaluate(tr_graph_t *graph, const tr_optimizer_options_t *optimizer,
                                          const tr_node_t *node) {
   tr_tensor_t *inputs = TR_ARENA_NEW(graph->arena, tr_tensor_t, node->inputs.count);

@@ -167,7 +167,8 @@ static tr_status_t run_forward_and_back(backprop_t *backprop, const Tensorflow__
         graph, &(tr_invocation_t){origin, function, inputs, arg_count, {&backprop->start, 1, 0}, TR_RUNS_STATEFUL},
         &forward));
     done = forward.done;
-    call->op = tr_ops_find(graph->ops, call->op_name = "NoOp");  // It has served for its types, and will be pruned.
+    // The node was needed only to infer the types, and will be pruned.
+    call->op = tr_ops_find(graph->ops, call->op_name = "NoOp");
   }
 
   backprop->notes = TR_ARENA_NEW(graph->arena, note_t, graph->nodes.count - backprop->first);

@@ -7,7 +7,7 @@
 // A run of tensors that has a name in a function's body: an argument, or a node with its outputs.
 typedef struct {
   int32_t first_node;
-  int32_t length;  // Of an argument, which is one Identity for each tensor. -1 for a node.
+  int32_t length;  // For an argument, its number of tensors, each of which has an Identity. -1 for a node.
 } symbol_t;
 
 typedef struct {
@@ -163,7 +163,7 @@ static tr_attr_t *substitute(inliner_t *inliner, tr_attr_t *value) {
   return value;
 }
 
-// A class names a node of the body, so it gets the prefix that the nodes get.
+// A `_class` attr names a node of the body, so it needs the same prefix as the inlined nodes.
 static void rename_classes(inliner_t *inliner, const tr_attr_list_t *classes, tr_node_t *node) {
   tr_arena_t *arena = inliner->graph->arena;
   ProtobufCBinaryData *renamed = TR_ARENA_NEW(arena, ProtobufCBinaryData, classes->n_s);

@@ -22,8 +22,8 @@ typedef struct {
   const tr_endpoint_t *results;  // What the outputs of a lowered node have become.
   bool is_target;
   bool is_fetched;
-  bool is_read;     // By a node that is no fetch.
-  bool is_awaited;  // By a control edge.
+  bool is_read;     // A node other than a fetch reads it.
+  bool is_awaited;  // A control edge waits for it.
   tr_call_semantics_t semantics;
 } note_t;
 
@@ -69,7 +69,7 @@ static tr_status_t defer(tr_graph_t *graph, const tr_invocation_t *invocation, t
   tr_node_t *caller = tr_graph_add_caller(graph, invocation->caller, "_Call", invocation->function,
                                           (tr_types_t){call->input_types, arg_count},
                                           (tr_types_t){call->output_types, call->output_count});
-  tr_node_change_op(graph, call, "NoOp");  // It has served for its types, and will be pruned.
+  tr_node_change_op(graph, call, "NoOp");  // The node was needed only to infer the types, and will be pruned.
   for (int32_t i = 0; i < invocation->arg_count; i++) tr_node_add_input(graph, caller, invocation->args[i]);
   tr_node_add_controls_of(graph, caller, &(tr_node_t){.controls = invocation->controls});
   tr_endpoint_t *results = TR_ARENA_NEW(graph->arena, tr_endpoint_t, caller->output_count);
@@ -78,7 +78,8 @@ static tr_status_t defer(tr_graph_t *graph, const tr_invocation_t *invocation, t
   return tr_node_check_inputs(graph, caller, arg_count);
 }
 
-// Without a function, the caller is a SymbolicGradient. Checks the results against `types`, unless that is NULL.
+// Expands one call. If the invocation has no function, the caller is a SymbolicGradient. Checks the results against
+// `types`, unless that is NULL.
 static tr_status_t invoke(lowering_t *lowering, const tr_invocation_t *invocation, const tr_type_t *types,
                           int32_t count, tr_inlined_t *out_inlined) {
   tr_graph_t *graph = lowering->graph;
@@ -112,8 +113,9 @@ static tr_status_t invoke(lowering_t *lowering, const tr_invocation_t *invocatio
   return TR_OK;
 }
 
-// The node stays as a NoOp, for those that wait for it. The results of a target are computed though nobody reads
-// them. If one result is fetched, the others are at least waited for.
+// Turns a lowered node into a NoOp, which the control edges from it still wait for. If the node is a target, all its
+// results are computed even though nobody reads them. If one of its results is fetched, the step also waits for the
+// others.
 static void replace(lowering_t *lowering, tr_node_t *node, const tr_endpoint_t *results, int32_t done) {
   tr_graph_t *graph = lowering->graph;
   note_new_nodes(lowering, lowering->notes.items[node->id].origin);
@@ -204,8 +206,8 @@ static tr_status_t lower_case(lowering_t *lowering, tr_node_t *node) {
   return lower_branches(lowering, node, selector, branches->func);
 }
 
-// The variables of a While that is being lowered. One more follows the node's own: a token, which marks the start of
-// each iteration and carries the order of their side effects.
+// The loop variables of a While that is being lowered. After the node's own variables comes an extra one, the token. It
+// marks the start of each iteration, and orders the side effects of the iterations.
 typedef struct {
   tr_node_t *node;
   int32_t token;
@@ -324,7 +326,8 @@ static tr_status_t lower_node(lowering_t *lowering, tr_node_t *node) {
   }
 }
 
-// A lowered node keeps its output types up to here, for the sake of the calls that were lowered after it.
+// Makes the consumers of lowered nodes read their results. Until now each lowered node has kept its output types,
+// because the calls that were lowered after it needed them.
 static void redirect_consumers(const lowering_t *lowering) {
   tr_graph_t *graph = lowering->graph;
   for (int32_t id = 0; id < graph->nodes.count; id++) {

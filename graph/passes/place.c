@@ -4,23 +4,24 @@
 
 // How firmly a group's resources hold it to its device.
 typedef enum {
-  FREE,       // It has none.
-  PREFERRED,  // They do not exist yet, and could be made elsewhere.
+  FREE,       // The group has no resources.
+  PREFERRED,  // Its resources do not exist yet, and could be made elsewhere.
   FIXED,
 } hold_t;
 
 // Why two groups are to be joined.
 typedef enum { HANDLE, CLASS, HINT } bond_t;
 
-// Nodes that must share a task, as a disjoint-set forest. Only a root's other fields count.
+// Nodes that must share a task, as a disjoint-set forest. Apart from `parent` and `has_dataset`, the fields are
+// meaningful only in a root.
 typedef struct {
   int32_t parent;
   int32_t task;        // Once it is chosen.
-  int32_t requester;   // For messages: a node that has a part in `spec`,
-  const char *device;  // and the device that it asks for or is on.
+  int32_t requester;   // For error messages: a node that has contributed to `spec`.
+  const char *device;  // For error messages: the device that `requester` asks for or is on.
   hold_t hold;
   bool is_joined;
-  bool has_dataset;  // Of the node itself.
+  bool has_dataset;  // Whether this node, and not its group, outputs a dataset.
   const tr_device_spec_t *spec;
 } group_t;
 
@@ -91,8 +92,8 @@ static tr_status_t refuse(const placer_t *placer, const group_t *a, const group_
                                   tr_graph_node(placer->graph, b->requester)->name, cause->name, a->device, b->device));
 }
 
-// Where the groups ask for different devices and may be joined all the same, the one with the firmer hold prevails,
-// or else the first.
+// Joins two groups. If they ask for different devices and may be joined anyway, the request of the group with the
+// firmer hold wins. If the holds are equal, that of `winner` does.
 static tr_status_t join(placer_t *placer, group_t *winner, group_t *other, bond_t bond, const tr_node_t *cause) {
   if (winner == other) return TR_OK;
   if (other->hold > winner->hold) return join(placer, other, winner, bond, cause);
@@ -190,7 +191,7 @@ static tr_status_t choose(placer_t *placer, const tr_node_t *node, int32_t prefe
                                   is_met ? "each task has only /device:CPU:0" : "the session has no such task"));
 }
 
-// A lone source of values, such as a constant, does best where it is used.
+// A node without inputs that belongs to no group, such as a constant, is best placed where it is used.
 static bool follows_consumer(const placer_t *placer, const tr_node_t *node) {
   return node->task == TR_UNPLACED && !tr_node_source_count(node) && node->output_count == 1 &&
          !group_of(placer, node->id)->is_joined && placer->groups[node->id].hold == FREE;

@@ -16,7 +16,7 @@ typedef struct {
   tr_graph_t *graph;
   redirection_t *redirections;
   tr_index_t by_meaning;
-  char *key;  // Of the current node: all that its value depends on.
+  char *key;  // The key of the current node: everything that its value depends on.
   size_t key_size;
   size_t key_capacity;
 } simplifier_t;
@@ -97,7 +97,8 @@ void tr_graph_simplify(tr_graph_t *graph, const tr_optimizer_options_t *optimize
   }
 }
 
-// Its inputs become controls, which a Switch cannot give.
+// Skipping a node turns its inputs into control inputs, and a control edge from a Switch would not tell which output is
+// dead.
 static bool can_skip(const tr_graph_t *graph, const tr_node_t *node) {
   for (int i = 0; i < node->inputs.count; i++) {
     if (tr_node_role(tr_graph_input_node(graph, node, i)) == TR_ROLE_SWITCH) return false;

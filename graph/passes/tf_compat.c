@@ -41,8 +41,8 @@ static void adapt_transfer(const adaptation_t *job, tr_node_t *node) {
                                      tr_attr_int(node, "_edge")));
 }
 
-// A stock task keeps the kernel of a stateful node for the whole session, by name. So the nodes that differ from
-// one prepared graph to the next need names that do.
+// A stock task keeps the kernel of a stateful node for the whole session, and finds it by the node's name. The sends
+// and receives that partitioning adds differ between prepared graphs, so their names must differ too.
 static void adapt_name(const adaptation_t *job, tr_node_t *node) {
   tr_arena_t *arena = job->graph->arena;
   char *name = tr_node_is_partitioners(node) ? tr_arena_printf(arena, "%s_%" PRIx64, node->name, job->id)
@@ -67,7 +67,7 @@ static void wait_through_identities(const adaptation_t *job, tr_node_t *node, in
   }
 }
 
-// That is the one kind of call that may be recursive in TensorFlow.
+// Makes the function's name the node's op, because TensorFlow allows only that kind of call to be recursive.
 static void call_by_name(tr_graph_t *graph, tr_node_t *node) {
   const Tensorflow__NameAttrList *function = tr_node_attr(node, "f")->func;
   node->op_name = function->name;
@@ -76,7 +76,8 @@ static void call_by_name(tr_graph_t *graph, tr_node_t *node) {
     tr_node_set_attr(graph, node, function->attr[i]->key, function->attr[i]->value);
 }
 
-// TensorFlow has no kernels for these two, since its own master replaces them. Each input has one row.
+// TensorFlow has no kernels for ParallelConcat and AccumulateNV2, since its own master replaces them. Each input of a
+// ParallelConcat has one row.
 static void replace_parallel_concat(tr_graph_t *graph, tr_node_t *node) {
   tr_dtype_t dtype = tr_attr_dtype(node, "T");
   tr_node_t *pack = tr_graph_add_beside(graph, node, "pack", "Pack");

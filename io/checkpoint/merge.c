@@ -65,7 +65,8 @@ static tr_status_t gather(merge_t *merge, int64_t position) {
   return TR_OK;
 }
 
-// Parts from two saves would make a checkpoint that looks sound, of a state that never was.
+// Merging parts from two different saves would give a checkpoint that looks valid, but holds a state that never
+// existed.
 static tr_status_t refuse_other_saves(const merge_t *merge) {
   bool has_saved = merge->flags & TR_MERGE_FOLLOWS_SAVES;
   const part_t *foreign = NULL;
@@ -102,7 +103,8 @@ static bool is_merged_prefix(const merge_t *merge, int64_t position) {
   return merge->locks.locks[FIRST_PART_LOCK + position].first == MERGED_LOCK;
 }
 
-// A merge that adds to what is at its prefix has read that under the lock, and so comes after any other save.
+// If the merged prefix is itself one of the parts, it was read under the lock. Such a merge comes after any other save,
+// and so cannot be overtaken.
 static bool is_overtaken(const merge_t *merge) {
   for (int64_t i = 0; i < merge->part_count; i++) {
     if (is_merged_prefix(merge, i)) return false;

@@ -29,7 +29,8 @@ bool tr_bundle_is_outdated(const tr_bundle_reader_t *reader) {
   return now.st_ino != reader->index.st_ino || memcmp(&now.st_mtim, &reader->index.st_mtim, sizeof now.st_mtim) != 0;
 }
 
-// People name one of a checkpoint's files for its prefix, and a checkpoint of the old format is one file.
+// Explains two common mistakes: giving one of a checkpoint's files as its prefix, and giving a checkpoint of the old
+// format, which is a single file.
 static tr_status_t explain_absence(const tr_bundle_reader_t *reader, tr_status_t status) {
   if (tr_status_code(status) != TR_NOT_FOUND) return status;
   TR_AUTO_FILE file = {0};

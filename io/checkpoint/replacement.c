@@ -64,7 +64,7 @@ tr_status_t tr_replacement_commit(tr_replacement_t *replacement, tr_catalog_t *c
   bool is_staged = replacement->staged_count != replacement->new_count;
   if (is_staged) TR_TRY(add_empty_file(replacement));
   TR_TRY(tr_temp_file_publish(&replacement->files, &replacement->index));
-  // The checkpoint is saved, whatever becomes of the rest.
+  // The checkpoint is now saved, so a failure of the clean-up is ignored.
   tr_status_free(is_staged ? give_usual_names(replacement, catalog)
                            : tr_bundle_remove_data(&replacement->files, replacement->prefix, replacement->old_count));
   return TR_OK;

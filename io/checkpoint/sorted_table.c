@@ -50,8 +50,8 @@ static tr_status_t find_block(tr_str_t file, tr_str_t handle, uint64_t *first_un
   return *trailer == STORED_PLAIN ? TR_OK : damaged("a block has an unknown compression");
 }
 
-// A row gives only the part of its key that differs from the one before. The block ends with the offsets of the rows
-// that give all of theirs, and the number of those.
+// A row stores only the part of its key that differs from the previous key. The block ends with the offsets of the rows
+// that store their whole key, and then the number of those rows.
 static tr_status_t parse_block(tr_str_t block, tr_arena_t *arena, tr_sorted_rows_t *rows) {
   uint32_t restart_count = UINT32_MAX;
   if (block.size >= sizeof restart_count) memcpy(&restart_count, block.data + block.size - 4, 4);

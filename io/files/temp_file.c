@@ -85,7 +85,8 @@ tr_status_t tr_temp_file_create(const tr_files_t *files, const tr_path_t *path, 
   return TR_OK;
 }
 
-// A file that was there from the start never counts, whatever a wrong clock has made it say.
+// The file that was at the path when this write started never counts as later, even if a wrong clock has given it a
+// later start time.
 bool tr_temp_file_is_overtaken(const tr_temp_file_t *temp) {
   int64_t start = recorded_start(&temp->path);
   return start != temp->replaced_start && start > temp->start;

@@ -31,7 +31,7 @@ static tr_status_t keep_node(tr_dataset_spec_t *spec, const tr_node_t *node) {
 }
 
 tr_status_t tr_dataset_spec_create(const tr_setup_t *setup, void *state) {
-  static const tr_class_t type = {"recipe", destroy_spec};
+  static const tr_class_t type = {"dataset spec", destroy_spec};
   const tr_node_t *node = setup->node;
   const tr_op_t *op = node->op;
   tr_dataset_spec_t *spec = tr_alloc_array(1, sizeof *spec + (size_t)(op->inputs.count + 1) * sizeof(int32_t));

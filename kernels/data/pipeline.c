@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "kernels/data/iterator.h"
 
-// Enough to get to the bottom of any dataset, so that each poll makes progress.
+// A poll may take enough steps to reach the bottom of any dataset, so that each poll makes progress.
 enum { STEPS_PER_POLL = 2 * TR_MAX_DATASET_DEPTH };
 
 // The time between two pauses. Counted by the pipeline, and by the background work that uses its context.

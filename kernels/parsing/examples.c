@@ -6,7 +6,7 @@ enum { MAX_BLOCK_SIZE = 64, WANTED_BLOCKS = 16, NANOS_PER_FEATURE = 30 };
 typedef struct {
   const tr_example_parser_t *parser;
   tr_status_t (*visit)(const tr_example_parser_t *parser, int64_t example, tr_feature_counts_t *counts);
-  tr_mutex_t mutex;  // Guards the rest.
+  tr_mutex_t mutex;  // Guards `status` and `failed_example`.
   tr_status_t status;
   int64_t failed_example;  // The first one, so that the error does not depend on the threads.
 } pass_t;

@@ -168,10 +168,10 @@ static void an_abandoned_write_does_not_replace_its_retry(TR_UNUSED void **state
 }
 
 static void a_file_from_the_future_is_replaced_all_the_same(TR_UNUSED void **state) {
-  TR_AUTO_TEMP_FILE draft = {0};
-  assert_ok(tr_temp_file_create(&files, &(tr_path_t){"model.index"}, &draft));
-  tr_temp_file_set_start(&draft, TR_NEVER);
-  assert_ok(tr_temp_file_publish(&files, &draft));
+  TR_AUTO_TEMP_FILE temp = {0};
+  assert_ok(tr_temp_file_create(&files, &(tr_path_t){"model.index"}, &temp));
+  tr_temp_file_set_start(&temp, TR_NEVER);
+  assert_ok(tr_temp_file_publish(&files, &temp));
   assert_ok(save_as(&files, "model", "a", 1));
   assert_int_equal(restored("model", "a"), 1);
 }

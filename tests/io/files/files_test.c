@@ -25,10 +25,10 @@ static tr_status_t try_write(const tr_files_t *files, const char *name, bool pub
   tr_path_t path;
   TR_TRY(tr_path_make(tr_str(name), "", &path));
   if (publishes) return tr_file_write_all(files, &path, tr_str("new"));
-  TR_AUTO_TEMP_FILE draft = {0};
-  TR_TRY(tr_temp_file_create(files, &path, &draft));
-  TR_TRY(tr_temp_file_append(files, &draft, tr_str("new")));
-  return tr_temp_file_finish(files, &draft);
+  TR_AUTO_TEMP_FILE temp = {0};
+  TR_TRY(tr_temp_file_create(files, &path, &temp));
+  TR_TRY(tr_temp_file_append(files, &temp, tr_str("new")));
+  return tr_temp_file_finish(files, &temp);
 }
 
 static void assert_holds(const char *path, const char *text) {
@@ -37,7 +37,7 @@ static void assert_holds(const char *path, const char *text) {
   assert_string_equal(bytes, text);
 }
 
-static void a_draft_shows_only_once_it_is_published(TR_UNUSED void **state) {
+static void a_temp_file_shows_only_once_it_is_published(TR_UNUSED void **state) {
   test_write_file("file", tr_str("old"));
   assert_ok(try_write(&(tr_files_t){0}, "file", false));
   assert_holds("file", "old");
@@ -112,7 +112,7 @@ static void a_private_file_stays_private(TR_UNUSED void **state) {
   assert_int_equal(info.st_mode & 0777, 0700);
 }
 
-static void a_write_removes_the_drafts_of_the_dead_and_no_other_file(TR_UNUSED void **state) {
+static void a_write_removes_the_temp_files_of_the_dead_and_no_other_file(TR_UNUSED void **state) {
   const tr_files_t files = {0};
   TR_AUTO_TEMP_FILE live = {0};
   assert_ok(tr_temp_file_create(&files, &(tr_path_t){"file"}, &live));
@@ -140,12 +140,12 @@ static void a_record_that_does_not_fit_leaves_no_trace(TR_UNUSED void **state) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      scratch_test(a_draft_shows_only_once_it_is_published),
+      scratch_test(a_temp_file_shows_only_once_it_is_published),
       scratch_test(only_local_regular_files_are_used),
       scratch_test(no_path_leaves_the_allowed_folders),
       scratch_test(a_cancelled_write_leaves_nothing),
       scratch_test(a_private_file_stays_private),
-      scratch_test(a_write_removes_the_drafts_of_the_dead_and_no_other_file),
+      scratch_test(a_write_removes_the_temp_files_of_the_dead_and_no_other_file),
       scratch_test(a_record_that_does_not_fit_leaves_no_trace),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
