@@ -13,7 +13,7 @@ typedef struct {
   bool clamps_at_zero;
   bool clamps_at_six;
   tr_elementwise_t function;  // For all but Relu and Relu6, which cost nothing beside the bias.
-} tr_activation_t;
+} tr_activation_function_t;
 
 typedef struct {
   tr_isa_t isa;
@@ -22,7 +22,7 @@ typedef struct {
   const void *scale;  // Each of these three is optional.
   const void *bias;
   const void *residual;  // Laid out as the output is.
-  const tr_activation_t *activation;
+  const tr_activation_function_t *activation;
 } tr_epilogue_t;
 
 // Part of a matrix.
@@ -31,11 +31,11 @@ typedef struct {
   int64_t rows;
   int64_t first_column;
   int64_t columns;
-} tr_block_t;
+} tr_matrix_block_t;
 
 // `output` is the whole output. A NULL epilogue does nothing.
-void tr_epilogue_apply(const tr_epilogue_t *epilogue, void *output, tr_block_t block);
+void tr_epilogue_apply(const tr_epilogue_t *epilogue, void *output, tr_matrix_block_t block);
 
 static inline void tr_epilogue_apply_to_rows(const tr_epilogue_t *epilogue, void *output, int64_t begin, int64_t end) {
-  if (epilogue) tr_epilogue_apply(epilogue, output, (tr_block_t){begin, end - begin, 0, epilogue->channels});
+  if (epilogue) tr_epilogue_apply(epilogue, output, (tr_matrix_block_t){begin, end - begin, 0, epilogue->channels});
 }

@@ -6,8 +6,8 @@ static inline TR_T TR_FN(clamp)(TR_T value, TR_T low, TR_T high) {
   return value > high ? high : value;
 }
 
-static void TR_FN(finish)(const tr_epilogue_t *epilogue, void *output, tr_block_t block) {
-  const tr_activation_t *activation = epilogue->activation;
+static void TR_FN(finish)(const tr_epilogue_t *epilogue, void *output, tr_matrix_block_t block) {
+  const tr_activation_function_t *activation = epilogue->activation;
   TR_T low = activation->clamps_at_zero ? 0 : TR_LOWEST;
   TR_T high = activation->clamps_at_six ? 6 : TR_HIGHEST;
   const TR_T *scale = epilogue->scale;

@@ -17,7 +17,7 @@ static bool take(const tr_attr_list_t *names, size_t *next, const char *name) {
 }
 
 static tr_status_t take_activation(const tr_setup_t *setup, const tr_attr_list_t *names, size_t *next,
-                                   tr_activation_t *activation) {
+                                   tr_activation_function_t *activation) {
   static const char *const functions[] = {"Elu", "LeakyRelu", "Sigmoid", "Tanh"};
   activation->clamps_at_six = take(names, next, "Relu6");
   activation->clamps_at_zero = activation->clamps_at_six || take(names, next, "Relu");
@@ -108,7 +108,7 @@ tr_status_t tr_fusion_begin(const tr_call_t *call, const tr_fusion_t *fusion, tr
   if (is_final && tr_shape_equal(tr_tensor_shape(&fused->residual), shape)) {
     epilogue->residual = tr_tensor_data(&fused->residual);
   } else {
-    static const tr_activation_t postponed = {0};
+    static const tr_activation_function_t postponed = {0};
     epilogue->activation = &postponed;
   }
   return TR_OK;

@@ -13,7 +13,7 @@ typedef struct {
   bool has_bias;
   bool has_batch_norm;
   bool has_residual;
-  tr_activation_t activation;
+  tr_activation_function_t activation;
   float epsilon;
 } tr_fusion_t;
 

@@ -16,7 +16,7 @@ enum {
 
 static const tr_linalg_loops_t *loops_for(tr_isa_t isa) { return TR_FOR_ISA(tr_linalg_loops, isa); }
 
-void tr_epilogue_apply(const tr_epilogue_t *epilogue, void *output, tr_block_t block) {
+void tr_epilogue_apply(const tr_epilogue_t *epilogue, void *output, tr_matrix_block_t block) {
   if (epilogue) loops_for(epilogue->isa)->finish[epilogue->dtype](epilogue, output, block);
 }
 
@@ -27,7 +27,7 @@ static tr_matrix_t matrix_from(tr_matrix_t matrix, size_t element_size, int64_t 
 }
 
 // The product that gives one block of `c`.
-static tr_gemm_t gemm_for_block(const tr_gemm_t *whole, tr_block_t block) {
+static tr_gemm_t gemm_for_block(const tr_gemm_t *whole, tr_matrix_block_t block) {
   size_t size = tr_dtype_size(whole->dtype);
   tr_gemm_t part = *whole;
   part.rows = block.rows;
@@ -67,7 +67,7 @@ static tr_status_t multiply_floats(const tr_call_t *call, const tr_gemm_t *gemm)
       tr_matrix_t b = matrix_from(gemm->b, sizeof(float), k, j);
       if (copies_b) spread_rows(&b, depth, columns, scratch.data);
       for (int64_t i = 0; i < gemm->rows; i += most_rows) {
-        tr_gemm_t part = gemm_for_block(gemm, (tr_block_t){i, TR_MIN(most_rows, gemm->rows - i), j, columns});
+        tr_gemm_t part = gemm_for_block(gemm, (tr_matrix_block_t){i, TR_MIN(most_rows, gemm->rows - i), j, columns});
         part.depth = depth;
         part.a = matrix_from(part.a, sizeof(float), 0, k);
         part.b = b;
@@ -96,8 +96,8 @@ typedef struct {
 
 static tr_status_t multiply_piece(void *context, int64_t begin, int64_t end) {
   const job_t *job = context;
-  tr_block_t block = job->cuts_rows ? (tr_block_t){begin, end - begin, 0, job->gemm->columns}
-                                    : (tr_block_t){0, job->gemm->rows, begin, end - begin};
+  tr_matrix_block_t block = job->cuts_rows ? (tr_matrix_block_t){begin, end - begin, 0, job->gemm->columns}
+                                           : (tr_matrix_block_t){0, job->gemm->rows, begin, end - begin};
   tr_gemm_t part = gemm_for_block(job->gemm, block);
   TR_TRY(tr_gemm(job->call, &part));
   tr_epilogue_apply(job->epilogue, job->gemm->c, block);

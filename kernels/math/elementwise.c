@@ -2,7 +2,7 @@
 
 #include "kernels/common/convert.h"
 
-static const tr_loop_t *find_loop(tr_isa_t isa, const char *op_name, tr_dtype_t dtype) {
+static const tr_elementwise_loop_t *find_loop(tr_isa_t isa, const char *op_name, tr_dtype_t dtype) {
   const tr_loops_t *tables[] = {TR_FOR_ISA(tr_common_loops, isa), TR_FOR_ISA(tr_floating_loops, isa),
                                 &tr_uncommon_loops, &tr_scalar_loops};
   for (size_t i = 0; i < TR_COUNT_OF(tables); i++) {
@@ -18,7 +18,7 @@ static bool checks_values(const tr_elementwise_t *op) {
 }
 
 tr_status_t tr_elementwise_init(tr_elementwise_t *op, tr_isa_t isa, const char *op_name, tr_dtype_t dtype) {
-  const tr_loop_t *loop = NULL;
+  const tr_elementwise_loop_t *loop = NULL;
   tr_dtype_t loop_dtype = dtype;
   if (tr_dtype_in(dtype, TR_ALL_DTYPES)) {
     if (!find_loop(isa, op_name, dtype)) loop_dtype = tr_working_dtype(dtype);

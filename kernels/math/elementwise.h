@@ -15,7 +15,7 @@
 enum { TR_UNSHARDED_NANOS = 20000 };
 
 typedef struct {
-  tr_loop_t loop;
+  tr_elementwise_loop_t loop;
   tr_isa_t isa;
   tr_dtype_t dtype;
   tr_dtype_t result_dtype;

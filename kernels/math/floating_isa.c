@@ -11,7 +11,8 @@
 #define VECTOR_LOOP(name, arity, formula)                                                                           \
   TR_ALWAYS_INLINE VECTOR TR_FN(name##_formula)(VECTOR a, TR_UNUSED VECTOR b) { return formula; }                   \
   static void TR_FN(name##_run)(const tr_stretch_t *run) { TR_FN(map_vectors)(run, arity, TR_FN(name##_formula)); } \
-  static const tr_loop_t TR_FN(name) = {TR_FN(name##_run), arity, TR_DTYPE, TR_EQUAL_SHAPES, sizeof(TR_T) / 3.0F}
+  static const tr_elementwise_loop_t TR_FN(name) = {TR_FN(name##_run), arity, TR_DTYPE, TR_EQUAL_SHAPES,            \
+                                                    sizeof(TR_T) / 3.0F}
 
 // The loop of a function of <math.h>.
 #define LIBRARY_LOOP(name) \

@@ -1,5 +1,5 @@
-// Lets a per-dtype template define a tr_loop_t by its formula. The formula reads the operands `a`, `b` and `c`, and
-// the run's `parameter`. Where they are used, these must be defined:
+// Lets a per-dtype template define a tr_elementwise_loop_t by its formula. The formula reads the operands `a`, `b` and
+// `c`, and the run's `parameter`. Where they are used, these must be defined:
 //
 //   LOOP_NANOS       the loop's cost
 //   LOOP_VECTORIZES  whether to make a copy of the loop for each way in which operands commonly repeat
@@ -52,7 +52,7 @@ TR_ALWAYS_INLINE void tr_specialize(const tr_stretch_t *run, int arity, bool bro
       TR_FN(name##_body)(run, run->count, (arity) > 1 ? run->repeats : 0);                                            \
     }                                                                                                                 \
   }                                                                                                                   \
-  static const tr_loop_t TR_FN(name) = {TR_FN(name##_run), arity, result_dtype, rule, LOOP_NANOS}
+  static const tr_elementwise_loop_t TR_FN(name) = {TR_FN(name##_run), arity, result_dtype, rule, LOOP_NANOS}
 
 #define TR_UNARY(name, formula) TR_LOOP(name, 1, TR_ANY_OPERANDS, TR_T, TR_T, TR_DTYPE, formula)
 #define TR_BINARY(name, formula) TR_LOOP(name, 2, TR_ANY_OPERANDS, TR_T, TR_T, TR_DTYPE, formula)

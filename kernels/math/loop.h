@@ -31,12 +31,12 @@ typedef struct {
   tr_dtype_t result_dtype;
   tr_operand_rule_t rule;
   float nanos;  // A rough cost of one result.
-} tr_loop_t;
+} tr_elementwise_loop_t;
 
 // A row of a table, which ends with a zeroed row.
 typedef struct {
   const char *op_name;
-  const tr_loop_t *loop;
+  const tr_elementwise_loop_t *loop;
 } tr_named_loop_t;
 
 typedef struct {

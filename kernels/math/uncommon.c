@@ -23,8 +23,8 @@ static void equal_strings(const tr_stretch_t *run) { compare_strings(run, true);
 static void unequal_strings(const tr_stretch_t *run) { compare_strings(run, false); }
 
 static const tr_named_loop_t string_loops[] = {
-    {"Equal", &(const tr_loop_t){equal_strings, 2, TR_BOOL, TR_ANY_OPERANDS, 8}},
-    {"NotEqual", &(const tr_loop_t){unequal_strings, 2, TR_BOOL, TR_ANY_OPERANDS, 8}},
+    {"Equal", &(const tr_elementwise_loop_t){equal_strings, 2, TR_BOOL, TR_ANY_OPERANDS, 8}},
+    {"NotEqual", &(const tr_elementwise_loop_t){unequal_strings, 2, TR_BOOL, TR_ANY_OPERANDS, 8}},
     {0},
 };
 
