@@ -92,7 +92,7 @@ static void lay_out_frames(compiler_t *compiler) {
     tr_plan_frame_t *frame = &plan->frames[i];
     frame->nodes = next;
     next += frame->node_count;
-    frame->initial_activations = TR_ARENA_NEW(&plan->arena, tr_activation_t, frame->node_count);
+    frame->initial_activations = TR_ARENA_NEW(&plan->arena, tr_node_activation_t, frame->node_count);
     frame->initial_slots = TR_ARENA_NEW(&plan->arena, tr_tensor_t, frame->slot_count);
     frame->slot_count = 0;  // It is counted again as the slots are assigned.
     frame->parallel_iterations = def->parallel_iterations;
@@ -189,7 +189,7 @@ static tr_status_t compile_node(compiler_t *compiler, const tr_node_t *node) {
                                .held = -1,
                                .role = draft->constants ? TR_ROLE_CONST : tr_node_role(node)};
   frame->slot_count += node->inputs.count;
-  frame->initial_activations[draft->activation] = (tr_activation_t){.index = draft->activation, .node = compiled};
+  frame->initial_activations[draft->activation] = (tr_node_activation_t){.index = draft->activation, .node = compiled};
   plan->max_output_count = TR_MAX(plan->max_output_count, node->output_count);
   describe_inputs(compiler, node, compiled);
   switch (compiled->role) {
@@ -256,7 +256,7 @@ static uint32_t add_controls(compiler_t *compiler, const tr_ints_t *controls, co
 static void connect_inputs(compiler_t *compiler, const tr_node_t *node) {
   const draft_t *draft = &compiler->drafts[node->id];
   tr_plan_frame_t *frame = &compiler->plan->frames[draft->compiled->details->frame];
-  tr_activation_t *activation = &frame->initial_activations[draft->activation];
+  tr_node_activation_t *activation = &frame->initial_activations[draft->activation];
   bool is_merge = tr_node_role(node) == TR_ROLE_MERGE;
   activation->pending = add_controls(compiler, &node->controls, node) + is_merge;
   activation->undecided_inputs = 0;

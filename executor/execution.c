@@ -44,8 +44,8 @@ tr_execution_t *tr_execution_acquire(tr_plan_t *plan) {
   tr_unlock(&plan->mutex);
   if (!execution) execution = create(plan);
   if (!execution) return NULL;
-  tr_activations_init(&execution->ready);
-  tr_activations_init(&execution->expensive);
+  tr_activation_queue_init(&execution->ready);
+  tr_activation_queue_init(&execution->expensive);
   memset(execution->credits, 0, (size_t)plan->credit_count * sizeof(size_t));
   execution->root_sends_left = plan->root_sends.count;
   execution->pinned_stream = NULL;
@@ -83,7 +83,7 @@ void tr_execution_fail(tr_execution_t *execution, const tr_plan_node_t *node, tr
   context->fail(context, status);
 }
 
-tr_node_task_t *tr_node_task_create(tr_execution_t *execution, tr_activation_t *activation, size_t scratch_size) {
+tr_node_task_t *tr_node_task_create(tr_execution_t *execution, tr_node_activation_t *activation, size_t scratch_size) {
   const tr_plan_node_t *node = activation->node;
   size_t outputs_size = (size_t)node->output_count * sizeof(tr_tensor_t);
   size_t scratch_offset =

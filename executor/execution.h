@@ -26,7 +26,7 @@ typedef struct tr_iteration {
   uint64_t number;
   int32_t outstanding;  // Counts the nodes that are ready or running, and the child frames.
   int32_t not_yet_run;
-  tr_activation_t activations[];
+  tr_node_activation_t activations[];
 } tr_iteration_t;
 
 typedef enum { TR_HELD_NOTHING, TR_HELD_DEAD, TR_HELD_LIVE } tr_held_state_t;
@@ -65,9 +65,7 @@ typedef struct tr_node_task {
   tr_call_t call;
   tr_work_t work;
   tr_execution_t *execution;
-  union {
-    tr_activation_t *activation, *cell;
-  };
+  tr_node_activation_t *activation;
   struct tr_node_task *next;  // Links it into a batch, the inbox or the list of spare node tasks.
   tr_status_t status;
   tr_timing_t timing;
@@ -79,12 +77,12 @@ typedef struct tr_node_task {
 
 // A queue of activations, first in first out.
 typedef struct {
-  tr_activation_t *first;
-  tr_activation_t **end;
-} tr_activations_t;
+  tr_node_activation_t *first;
+  tr_node_activation_t **end;
+} tr_activation_queue_t;
 
 struct tr_execution {
-  tr_activations_t ready;
+  tr_activation_queue_t ready;
   tr_call_t call;  // For the kernels that the owner runs. Its outputs are empty between nodes.
   tr_plan_t *plan;
   tr_run_t run;
@@ -95,10 +93,10 @@ struct tr_execution {
   int32_t node_task_count;
   int32_t batches_in_flight;
   // Ready nodes that were found too expensive to run at once.
-  tr_activations_t expensive;
+  tr_activation_queue_t expensive;
   // A round is the nodes that are ready at one moment, which the cost model puts in order. This is the last node of the
   // current round.
-  const tr_activation_t *round_end;
+  const tr_node_activation_t *round_end;
   tr_list_t frames;
   tr_frame_pool_t *pools;  // One for each frame of the plan.
   tr_node_task_t *spare_node_tasks;
@@ -126,30 +124,28 @@ void tr_execution_destroy_spares(tr_plan_t *plan);
 void tr_execution_fail(tr_execution_t *execution, const tr_plan_node_t *node, tr_status_t status);
 
 // Sets up the kernel call of the activation's node. On failure it fails the step and returns NULL.
-tr_node_task_t *tr_node_task_create(tr_execution_t *execution, tr_activation_t *activation, size_t scratch_size);
+tr_node_task_t *tr_node_task_create(tr_execution_t *execution, tr_node_activation_t *activation, size_t scratch_size);
 void tr_node_task_destroy(tr_node_task_t *node_task);
 
-static inline void tr_activations_init(tr_activations_t *activations) {
-  *activations = (tr_activations_t){NULL, &activations->first};
+static inline void tr_activation_queue_init(tr_activation_queue_t *activations) {
+  *activations = (tr_activation_queue_t){NULL, &activations->first};
 }
 
-static inline void tr_activations_push(tr_activations_t *activations, tr_activation_t *activation) {
+static inline void tr_activation_queue_push(tr_activation_queue_t *activations, tr_node_activation_t *activation) {
   activation->next = NULL;
   *activations->end = activation;
   activations->end = &activation->next;
 }
 
-static inline tr_activation_t *tr_activations_pop(tr_activations_t *activations) {
-  tr_activation_t *activation = activations->first;
+static inline tr_node_activation_t *tr_activation_queue_pop(tr_activation_queue_t *activations) {
+  tr_node_activation_t *activation = activations->first;
   if (activation && !(activations->first = activation->next)) activations->end = &activations->first;
   return activation;
 }
 
-static inline tr_iteration_t *tr_activation_iteration(tr_activation_t *activation) {
+static inline tr_iteration_t *tr_activation_iteration(tr_node_activation_t *activation) {
   return TR_CONTAINER_OF(activation - activation->index, tr_iteration_t, activations);
 }
-
-#define tr_cell_iteration tr_activation_iteration
 
 static inline void tr_call_bind(tr_call_t *call, const tr_plan_node_t *node, tr_iteration_t *iteration) {
   call->inputs = iteration->slots + node->first_slot;

@@ -31,15 +31,15 @@ typedef struct {
 #define TR_ACTIVATION_COUNT_MASK (TR_ACTIVATION_MERGED - 1)
 
 // The state of one node in one iteration. The low bits of `pending` count the inputs that are still to come.
-typedef struct tr_activation {
+typedef struct tr_node_activation {
   uint32_t pending;
   int32_t index;
   const struct tr_plan_node *node;
   union {
-    struct tr_activation *next;  // Once the node is ready: the next one in its queue.
-    int64_t undecided_inputs;    // Until a Merge is ready: the data inputs that may still turn out live.
+    struct tr_node_activation *next;  // Once the node is ready: the next one in its queue.
+    int64_t undecided_inputs;         // Until a Merge is ready: the data inputs that may still turn out live.
   };
-} tr_activation_t;
+} tr_node_activation_t;
 
 // What running a node needs, in one cache line.
 typedef struct tr_plan_node {
@@ -89,7 +89,7 @@ typedef TR_VECTOR(const tr_plan_node_t *) tr_plan_nodes_t;
 
 typedef struct {
   tr_plan_node_t *nodes;
-  tr_activation_t *initial_activations;
+  tr_node_activation_t *initial_activations;
   tr_tensor_t *initial_slots;  // The slots of constant inputs are filled, and the others are empty.
   int32_t node_count;
   int32_t slot_count;

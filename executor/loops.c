@@ -4,7 +4,7 @@
 #include "executor/propagate.h"
 
 static tr_iteration_t *create_iteration(const tr_plan_frame_t *def) {
-  size_t activations_size = (size_t)def->node_count * sizeof(tr_activation_t);
+  size_t activations_size = (size_t)def->node_count * sizeof(tr_node_activation_t);
   size_t children_size = (size_t)def->child_count * sizeof(tr_frame_t *);
   size_t slots_size = (size_t)def->slot_count * sizeof(tr_tensor_t);
   tr_iteration_t *iteration =
@@ -26,7 +26,7 @@ static tr_iteration_t *start_iteration(tr_execution_t *execution, tr_frame_t *fr
     tr_execution_fail(execution, NULL, tr_out_of_memory());
     return NULL;
   }
-  memcpy(iteration->activations, def->initial_activations, (size_t)def->node_count * sizeof(tr_activation_t));
+  memcpy(iteration->activations, def->initial_activations, (size_t)def->node_count * sizeof(tr_node_activation_t));
   iteration->frame = frame;
   iteration->next = NULL;
   iteration->number = frame->iterations_started++;
@@ -87,7 +87,7 @@ void tr_frames_start(tr_execution_t *execution) {
   if (!root) return;
   const tr_ints_t *sources = &execution->plan->sources;
   for (int32_t i = 0; i < sources->count; i++)
-    tr_activations_push(&execution->ready, &root->oldest->activations[sources->items[i]]);
+    tr_activation_queue_push(&execution->ready, &root->oldest->activations[sources->items[i]]);
   root->oldest->outstanding = sources->count;
 }
 

@@ -35,7 +35,7 @@ TR_ALWAYS_INLINE void finish(tr_execution_t *execution, tr_iteration_t *iteratio
 }
 
 // Feeds the trace and the cost model. `timing` is NULL for a run that was not timed, and `outputs` if there are none.
-static void observe(tr_execution_t *execution, tr_activation_t *activation, const tr_timing_t *timing,
+static void observe(tr_execution_t *execution, tr_node_activation_t *activation, const tr_timing_t *timing,
                     const tr_tensor_t *outputs) {
   const tr_plan_node_t *node = activation->node;
   if (execution->is_measured) {
@@ -92,7 +92,7 @@ static void run_blocking(tr_work_t *work) {
   }
 }
 
-static void run_as_node_task(tr_execution_t *execution, tr_activation_t *activation, const tr_kernel_def_t *def) {
+static void run_as_node_task(tr_execution_t *execution, tr_node_activation_t *activation, const tr_kernel_def_t *def) {
   tr_node_task_t *node_task = tr_node_task_create(execution, activation, def->scratch_size);
   if (!node_task) return;
   node_task->call.done = tr_node_task_done;
@@ -105,7 +105,7 @@ static void run_as_node_task(tr_execution_t *execution, tr_activation_t *activat
 }
 
 // For kernels that are not plain, not quick, or observed.
-static void run_kernel_slow_path(tr_execution_t *execution, tr_activation_t *activation, tr_iteration_t *iteration,
+static void run_kernel_slow_path(tr_execution_t *execution, tr_node_activation_t *activation, tr_iteration_t *iteration,
                                  const tr_plan_node_t *node) {
   if (node->def->start || node->def->flags & TR_KERNEL_BLOCKING) {
     run_as_node_task(execution, activation, node->def);
@@ -115,7 +115,7 @@ static void run_kernel_slow_path(tr_execution_t *execution, tr_activation_t *act
   tr_call_bind(call, node, iteration);
   double work = tr_cost_work(call);
   if (!(tr_cost_predict(node, work) < TR_EXPENSIVE_NANOS)) {
-    tr_activations_push(&execution->expensive, activation);
+    tr_activation_queue_push(&execution->expensive, activation);
     return;
   }
   bool is_timed = execution->run.trace || work >= tr_estimate_load(&node->quick_work) ||
@@ -195,8 +195,8 @@ static tr_status_t run_terminal(tr_execution_t *execution, const tr_plan_node_t 
 }
 
 // Runs a dead node, or one that has no kernel.
-TR_ALWAYS_INLINE void run_builtin(tr_execution_t *execution, tr_activation_t *activation, tr_iteration_t *iteration,
-                                  const tr_plan_node_t *node, bool is_dead) {
+TR_ALWAYS_INLINE void run_builtin(tr_execution_t *execution, tr_node_activation_t *activation,
+                                  tr_iteration_t *iteration, const tr_plan_node_t *node, bool is_dead) {
   tr_tensor_t *inputs = iteration->slots + node->first_slot;
   tr_tensor_t *outputs = execution->call.outputs;
   tr_tensor_t *value = is_dead ? NULL : inputs;
@@ -233,7 +233,7 @@ TR_ALWAYS_INLINE void run_builtin(tr_execution_t *execution, tr_activation_t *ac
 }
 
 // This is out of line, so that the fast path keeps the registers.
-__attribute__((noinline)) static void run_node(tr_execution_t *execution, tr_activation_t *activation) {
+__attribute__((noinline)) static void run_node(tr_execution_t *execution, tr_node_activation_t *activation) {
   tr_iteration_t *iteration = tr_activation_iteration(activation);
   const tr_plan_node_t *node = activation->node;
   bool is_dead = activation->pending & TR_ACTIVATION_DEAD;
@@ -252,7 +252,7 @@ __attribute__((noinline)) static void run_node(tr_execution_t *execution, tr_act
 }
 
 // Runs a live node of the kinds that most steps and loops consist of. Returns false for any other.
-TR_ALWAYS_INLINE bool try_fast_path(tr_execution_t *execution, tr_activation_t *activation) {
+TR_ALWAYS_INLINE bool try_fast_path(tr_execution_t *execution, tr_node_activation_t *activation) {
   tr_iteration_t *iteration = tr_activation_iteration(activation);
   const tr_plan_node_t *node = activation->node;
   if (node->is_plain_kernel) return run_kernel_if_quick(execution, iteration, node);
@@ -262,11 +262,11 @@ TR_ALWAYS_INLINE bool try_fast_path(tr_execution_t *execution, tr_activation_t *
 }
 
 void tr_run_ready_nodes(tr_execution_t *execution) {
-  const tr_activation_t *last = execution->round_end;
+  const tr_node_activation_t *last = execution->round_end;
   const tr_cancel_t *cancel = execution->run.context->cancel;
   const bool is_observed = execution->is_observed;
-  for (tr_activation_t *activation;
-       !tr_cancel_has_fired(cancel) && (activation = tr_activations_pop(&execution->ready));) {
+  for (tr_node_activation_t *activation;
+       !tr_cancel_has_fired(cancel) && (activation = tr_activation_queue_pop(&execution->ready));) {
     if (is_observed || activation->pending & TR_ACTIVATION_DEAD || !try_fast_path(execution, activation))
       run_node(execution, activation);
     if (activation == last) execution->round_end = NULL;

@@ -10,15 +10,15 @@ void tr_carry_mismatch(tr_execution_t *execution, tr_iteration_t *into, const tr
                        const tr_edge_t *edge, const tr_tensor_t *value);
 
 TR_ALWAYS_INLINE void tr_activation_count_down(tr_execution_t *execution, tr_iteration_t *iteration,
-                                               tr_activation_t *activation) {
+                                               tr_node_activation_t *activation) {
   if (--activation->pending & TR_ACTIVATION_COUNT_MASK) return;
   iteration->outstanding++;
-  tr_activations_push(&execution->ready, activation);
+  tr_activation_queue_push(&execution->ready, activation);
 }
 
 // A Merge takes its first live input, or is dead once no input can be live any more. Returns whether this input decides
 // the Merge.
-TR_ALWAYS_INLINE bool tr_merge_decides(tr_activation_t *activation, bool is_live) {
+TR_ALWAYS_INLINE bool tr_merge_decides(tr_node_activation_t *activation, bool is_live) {
   if (activation->pending & TR_ACTIVATION_MERGED || (!is_live && --activation->undecided_inputs > 0)) return false;
   activation->pending |= TR_ACTIVATION_MERGED;
   return true;
@@ -44,7 +44,7 @@ TR_ALWAYS_INLINE void tr_copy_plain_scalar(const tr_tensor_t *from, uint16_t dty
 TR_ALWAYS_INLINE bool tr_is_plain_scalar(const tr_tensor_t *tensor) { return !(tensor->flags | tensor->rank); }
 
 TR_ALWAYS_INLINE void tr_carry_death(tr_execution_t *execution, tr_iteration_t *into, const tr_edge_t *edge) {
-  tr_activation_t *activation = &into->activations[edge->activation];
+  tr_node_activation_t *activation = &into->activations[edge->activation];
   if (edge->flags & TR_EDGE_TO_EXIT) {
     tr_held_state_t *seen = &into->frame->held[activation->node->held].state;
     *seen = TR_MAX(*seen, TR_HELD_DEAD);
@@ -62,7 +62,7 @@ TR_ALWAYS_INLINE void tr_carry(tr_execution_t *execution, tr_iteration_t *into, 
     tr_carry_mismatch(execution, into, node, edge, value);
     return;
   }
-  tr_activation_t *activation = &into->activations[edge->activation];
+  tr_node_activation_t *activation = &into->activations[edge->activation];
   if (edge->flags & TR_EDGE_TO_NEXT_ITERATION) {
     into->not_yet_run--;
     tr_loop_continue(execution, into, activation->node, value);
@@ -83,7 +83,7 @@ TR_ALWAYS_INLINE void tr_carry(tr_execution_t *execution, tr_iteration_t *into, 
 TR_ALWAYS_INLINE void tr_signal_controls(tr_execution_t *execution, tr_iteration_t *into, const tr_plan_node_t *node,
                                          bool is_dead) {
   for (int32_t i = node->data_edge_count; i < node->edge_count; i++) {
-    tr_activation_t *activation = &into->activations[node->edges[i].activation];
+    tr_node_activation_t *activation = &into->activations[node->edges[i].activation];
     if (is_dead && !(node->edges[i].flags & TR_EDGE_IGNORES_DEATH)) activation->pending |= TR_ACTIVATION_DEAD;
     tr_activation_count_down(execution, into, activation);
   }

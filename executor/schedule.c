@@ -86,7 +86,7 @@ static void submit_batch(tr_execution_t *execution, tr_node_task_t *batch) {
   tr_streams_submit(streams_of(execution), &batch->work);
 }
 
-static tr_node_task_t *open_batch(tr_execution_t *execution, tr_activation_t *activation) {
+static tr_node_task_t *open_batch(tr_execution_t *execution, tr_node_activation_t *activation) {
   tr_node_task_t *node_task = tr_node_task_create(execution, activation, 0);
   if (!node_task) return NULL;
   if (execution->run.trace) node_task->timing.scheduled = tr_now();
@@ -101,11 +101,11 @@ static int room_for_batches(const tr_execution_t *execution) {
 }
 
 // Empties the list, or its first `limit` activations, into the execution's candidates. NULL if that fails the step.
-static tr_candidate_t *take_candidates(tr_execution_t *execution, tr_activations_t *activations, int limit,
+static tr_candidate_t *take_candidates(tr_execution_t *execution, tr_activation_queue_t *activations, int limit,
                                        int *out_count) {
   execution->candidates.size = 0;
   *out_count = 0;
-  for (tr_activation_t *activation; *out_count < limit && (activation = tr_activations_pop(activations));
+  for (tr_node_activation_t *activation; *out_count < limit && (activation = tr_activation_queue_pop(activations));
        ++*out_count) {
     const tr_node_details_t *details = activation->node->details;
     tr_candidate_t candidate = {activation, tr_estimate_load(&details->nanos),
@@ -133,7 +133,7 @@ static tr_node_task_t *dispatch_expensive(tr_execution_t *execution, bool may_ke
   tr_node_task_t *kept = NULL;
   for (int i = 0; i < count; i++) {
     if (i >= room) {
-      tr_activations_push(&execution->expensive, candidates[i].node);
+      tr_activation_queue_push(&execution->expensive, candidates[i].node);
       continue;
     }
     tr_node_task_t *node_task = open_batch(execution, candidates[i].node);
@@ -150,7 +150,7 @@ static tr_node_task_t *dispatch_expensive(tr_execution_t *execution, bool may_ke
 static bool is_round_arranged(const tr_execution_t *execution) {
   float nanos = 0;
   float urgency = __builtin_inff();
-  for (tr_activation_t *activation = execution->ready.first; activation; activation = activation->next) {
+  for (tr_node_activation_t *activation = execution->ready.first; activation; activation = activation->next) {
     const tr_node_details_t *details = activation->node->details;
     float accumulated = tr_estimate_load(&details->accumulated_nanos);
     if (accumulated > urgency || nanos >= (float)execution->plan->options.schedule.quota_nanos) return false;
@@ -168,7 +168,7 @@ static void arrange_round(tr_execution_t *execution) {
   if (!candidates) return;
   bool has_idle_stream = tr_streams_have_idle(streams_of(execution));
   for (int i = 0; i < count; i++) {
-    tr_activation_t *activation = candidates[i].node;
+    tr_node_activation_t *activation = candidates[i].node;
     // A node that is usually expensive is judged by its actual inputs when it comes to run.
     candidates[i].must_stay = !has_idle_stream || activation->pending & TR_ACTIVATION_DEAD ||
                               !activation->node->is_plain_kernel || candidates[i].nanos >= TR_EXPENSIVE_NANOS;
@@ -185,7 +185,7 @@ static void arrange_round(tr_execution_t *execution) {
     } else if (candidate->batch == open_number && last) {
       last = last->next = tr_node_task_create(execution, candidate->node, 0);
     } else {
-      tr_activations_push(&execution->ready, candidate->node);
+      tr_activation_queue_push(&execution->ready, candidate->node);
     }
   }
   if (batch) submit_batch(execution, batch);
@@ -193,7 +193,7 @@ static void arrange_round(tr_execution_t *execution) {
 
 static void begin_round(tr_execution_t *execution) {
   if (!is_round_arranged(execution)) arrange_round(execution);
-  if (execution->ready.first) execution->round_end = TR_CONTAINER_OF(execution->ready.end, tr_activation_t, next);
+  if (execution->ready.first) execution->round_end = TR_CONTAINER_OF(execution->ready.end, tr_node_activation_t, next);
 }
 
 // A graph can be built so that a node never gets all its inputs. Whoever waits for its tensor would wait for ever.

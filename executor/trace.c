@@ -135,7 +135,7 @@ static tr_status_t schedule_at_ready_time(tr_trace_t *trace, const tr_plan_t *pl
 }
 
 // A send that has waited for an ack is traced a second time, with a timing.
-static uint64_t transfer_of(tr_activation_t *activation, const tr_timing_t *timing) {
+static uint64_t transfer_of(tr_node_activation_t *activation, const tr_timing_t *timing) {
   const tr_plan_node_t *node = activation->node;
   bool is_transfer = node->role == TR_ROLE_RECV || (node->role == TR_ROLE_SEND && !timing);
   if (!is_transfer || node->details->route.kind == TR_ROUTE_CLIENT) return 0;
@@ -143,7 +143,7 @@ static uint64_t transfer_of(tr_activation_t *activation, const tr_timing_t *timi
   return tr_str_hash(TR_KEY_OF(key)) | 1;
 }
 
-tr_status_t tr_trace_add_node(tr_execution_t *execution, tr_activation_t *activation, const tr_timing_t *timing,
+tr_status_t tr_trace_add_node(tr_execution_t *execution, tr_node_activation_t *activation, const tr_timing_t *timing,
                               const tr_tensor_t *outputs) {
   tr_trace_t *trace = execution->run.trace;
   if (trace->is_cut) {

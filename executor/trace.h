@@ -49,11 +49,11 @@ typedef struct {
 tr_status_t tr_trace_add(tr_trace_t *trace, const tr_trace_event_t *event);
 
 struct tr_execution;
-struct tr_activation;
+struct tr_node_activation;
 
 // Adds a node of a traced execution. Call it before the node passes its outputs on. `timing` is NULL for a node that
 // takes no time, and `outputs` if it has none.
-tr_status_t tr_trace_add_node(struct tr_execution *execution, struct tr_activation *activation,
+tr_status_t tr_trace_add_node(struct tr_execution *execution, struct tr_node_activation *activation,
                               const tr_timing_t *timing, const tr_tensor_t *outputs);
 
 // Returns the trace as TensorFlow's message, which borrows from the trace.

@@ -4,7 +4,7 @@
 #include "executor/schedule.h"
 #include "rendezvous/credit.h"
 
-tr_key_t tr_transfer_key(tr_activation_t *activation) {
+tr_key_t tr_transfer_key(tr_node_activation_t *activation) {
   const tr_iteration_t *iteration = tr_activation_iteration(activation);
   return (tr_key_t){activation->node->details->edge, iteration->frame->id, iteration->number};
 }
@@ -39,7 +39,7 @@ const tr_transfer_wait_t *tr_transfer_wait_of(const tr_recv_t *recv) {
   return recv->done == received ? TR_CONTAINER_OF(recv, tr_transfer_wait_t, recv) : NULL;
 }
 
-static void await(tr_execution_t *execution, tr_activation_t *activation, tr_key_t key) {
+static void await(tr_execution_t *execution, tr_node_activation_t *activation, tr_key_t key) {
   tr_node_task_t *node_task = tr_node_task_create(execution, activation, sizeof(tr_transfer_wait_t));
   if (!node_task) return;
   if (execution->run.trace) node_task->timing.scheduled = node_task->timing.started = tr_now();
@@ -54,11 +54,11 @@ static void await(tr_execution_t *execution, tr_activation_t *activation, tr_key
   tr_rendezvous_recv(execution->run.rendezvous, &waiting->recv);
 }
 
-void tr_run_recv(tr_execution_t *execution, tr_activation_t *activation) {
+void tr_run_recv(tr_execution_t *execution, tr_node_activation_t *activation) {
   await(execution, activation, tr_transfer_key(activation));
 }
 
-bool tr_run_send(tr_execution_t *execution, tr_activation_t *activation, tr_tensor_t *value) {
+bool tr_run_send(tr_execution_t *execution, tr_node_activation_t *activation, tr_tensor_t *value) {
   const tr_plan_node_t *node = activation->node;
   const tr_node_details_t *details = node->details;
   tr_tensor_message_t message = {.key = tr_transfer_key(activation)};

@@ -4,11 +4,11 @@
 #include "executor/execution.h"
 
 // `value` is NULL for a dead tensor. Returns whether the node is finished; otherwise a node task will finish it.
-bool tr_run_send(tr_execution_t *execution, tr_activation_t *activation, tr_tensor_t *value);
+bool tr_run_send(tr_execution_t *execution, tr_node_activation_t *activation, tr_tensor_t *value);
 
-void tr_run_recv(tr_execution_t *execution, tr_activation_t *activation);
+void tr_run_recv(tr_execution_t *execution, tr_node_activation_t *activation);
 
-tr_key_t tr_transfer_key(tr_activation_t *activation);
+tr_key_t tr_transfer_key(tr_node_activation_t *activation);
 
 // A node's wait for a tensor, or for an ack.
 typedef struct {

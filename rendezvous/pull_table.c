@@ -131,12 +131,12 @@ tr_status_t tr_pull_table_open_for_pull(tr_pull_tables_t *tables, uint64_t step_
   return status;
 }
 
-tr_object_t *tr_pull_table_attach(tr_pull_table_t *public, tr_object_t *object) {
-  table_t *table = (table_t *)public;
-  tr_lock(&table->tables->mutex);
-  if (!table->attachment && !table->is_cleaned_up) table->attachment = tr_retain(object);
-  tr_object_t *result = tr_retain(table->attachment ? table->attachment : object);
-  tr_unlock(&table->tables->mutex);
+tr_object_t *tr_pull_table_attach(tr_pull_table_t *table, tr_object_t *object) {
+  table_t *whole = (table_t *)table;
+  tr_lock(&whole->tables->mutex);
+  if (!whole->attachment && !whole->is_cleaned_up) whole->attachment = tr_retain(object);
+  tr_object_t *result = tr_retain(whole->attachment ? whole->attachment : object);
+  tr_unlock(&whole->tables->mutex);
   return result;
 }
 

@@ -147,13 +147,13 @@ tr_polled_master_t *tr_worker_session_polled_master(const tr_worker_session_t *s
 void tr_worker_session_keep_alive(tr_worker_session_t *session) { private_of(session)->orphan_sweeps = 0; }
 
 // The session holds a reference to its link, so no other peer can have that address while it is compared.
-void tr_worker_session_set_link(tr_worker_session_t *public, tr_peer_t *master) {
-  session_t *session = private_of(public);
-  if (atomic_load_explicit(&session->link, memory_order_relaxed) == master) return;
-  tr_lock(&session->table->mutex);
-  tr_peer_t *former = atomic_exchange(&session->link, tr_peer_retain(master));
-  session->orphan_sweeps = 0;
-  tr_unlock(&session->table->mutex);
+void tr_worker_session_set_link(tr_worker_session_t *session, tr_peer_t *master) {
+  session_t *whole = private_of(session);
+  if (atomic_load_explicit(&whole->link, memory_order_relaxed) == master) return;
+  tr_lock(&whole->table->mutex);
+  tr_peer_t *former = atomic_exchange(&whole->link, tr_peer_retain(master));
+  whole->orphan_sweeps = 0;
+  tr_unlock(&whole->table->mutex);
   tr_peer_release(former);
 }
 
@@ -212,21 +212,21 @@ static void leave_exchanges(tr_worker_session_t *session, tr_status_t reason) {
   tr_device_trim_later(tr_worker_session_env(session)->options.device);
 }
 
-void tr_worker_session_close(tr_worker_session_t *public) {
-  if (!public) return;
-  session_t *session = private_of(public);
-  tr_session_table_t *table = session->table;
+void tr_worker_session_close(tr_worker_session_t *session) {
+  if (!session) return;
+  session_t *whole = private_of(session);
+  tr_session_table_t *table = whole->table;
   tr_lock(&table->mutex);
-  bool was_in_table = session->is_in_table;
-  session->is_in_table = false;
-  if (was_in_table) tr_table_remove(&table->by_id, &session->entry);
+  bool was_in_table = whole->is_in_table;
+  whole->is_in_table = false;
+  if (was_in_table) tr_table_remove(&table->by_id, &whole->entry);
   tr_unlock(&table->mutex);
   tr_status_t reason = tr_error(TR_ABORTED, "the session has been closed on %s", table->env->options.task->name);
-  leave_exchanges(public, reason);
-  tr_pull_keeper_close(table->env->pull_tables, &session->pull_keeper, reason);
-  tr_cancel_fire(&session->closed, reason);  // This comes last, since destroying the partitions may take long.
-  if (was_in_table) tr_release(&public->object);
-  tr_release(&public->object);
+  leave_exchanges(session, reason);
+  tr_pull_keeper_close(table->env->pull_tables, &whole->pull_keeper, reason);
+  tr_cancel_fire(&whole->closed, reason);  // This comes last, since destroying the partitions may take long.
+  if (was_in_table) tr_release(&session->object);
+  tr_release(&session->object);
 }
 
 typedef struct {
