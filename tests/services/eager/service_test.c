@@ -196,6 +196,44 @@ static void a_function_reads_and_keeps_handles_on_another_task(TR_UNUSED void **
   assert_int_equal(evaluate(PS, READ(5)), 59);
 }
 
+// Calls z = x + StringToNumber(text) on the worker, with x on the ps. The error quotes `text`, which is no number.
+static tr_status_t fail_to_parse(const char *device, const char *text) {
+  assert_ok(call(PS, &enqueue, SEND(1, 40)));
+  return call(WORKER, &enqueue,
+              tr_arena_printf(
+                  &f.arena,
+                  " queue {register_function {function_def {signature {name: 'f' input_arg {name: 'x' type: DT_INT32}"
+                  " input_arg {name: 'text' type: DT_STRING} output_arg {name: 'z' type: DT_INT32}}"
+                  " node_def {name: 'parse' op: 'StringToNumber' input: 'text' device: '%s'"
+                  " attr {key: 'out_type' value {type: DT_INT32}}}"
+                  " node_def {name: 'add' op: 'AddV2' input: 'x' input: 'parse:output:0' attr {key: 'T' value {type: "
+                  "DT_INT32}}}"
+                  " ret {key: 'z' value: 'add:z:0'}}}}" CALL(
+                      2, "f", ON_PS(1, "DT_INT32") " op_inputs {tensor {dtype: DT_STRING string_val: '%s'}}"),
+                  device, text));
+}
+
+static bool mentions(tr_status_t status, const char *text) { return strstr(tr_status_message(status), text) != NULL; }
+
+static void a_failure_of_this_task_does_not_blame_a_task_that_it_mentions(TR_UNUSED void **state) {
+  tr_status_t status = fail_to_parse("/job:worker", "/job:ps/replica:0/task:0");
+  assert_false(mentions(status, "remote target"));
+  assert_fails(status, TR_INVALID_ARGUMENT, "/job:ps/replica:0/task:0");
+}
+
+static void a_failure_of_another_task_names_it_whatever_the_message_says(TR_UNUSED void **state) {
+  tr_status_t status = fail_to_parse("/job:ps", "GRPC error information about /job:worker/replica:0/task:0");
+  assert_true(mentions(status, "GRPC error information about"));
+  assert_fails(status, TR_INVALID_ARGUMENT, "GRPC error information from remote target /job:ps/replica:0/task:0");
+}
+
+static void only_the_failure_of_a_node_names_its_function(TR_UNUSED void **state) {
+  assert_fails(fail_to_parse("/job:ps", "seven"), TR_INVALID_ARGUMENT, "{{function_node f}} ");
+  tr_status_t status = call(WORKER, &enqueue, CALL(3, "f", " op_inputs {remote_handle {device: '{{node n}}'}}"));
+  assert_false(mentions(status, "function_node"));
+  assert_fails(status, TR_INVALID_ARGUMENT, "unknown device '{{node n}}'");
+}
+
 static void a_component_keeps_its_results_under_the_numbers_given(TR_UNUSED void **state) {
 #define COMPONENT "operation {id: 4 name: 'f'" INLINE(9) INLINE(4) "}"
   assert_ok(call(PS, &enqueue, BINARY_FUNCTION("Sub", PS_DEVICE)));
@@ -301,6 +339,9 @@ int main(void) {
       with_tasks(bad_operations_are_named_and_end_only_their_request),
       with_tasks(a_name_has_one_definition_until_it_is_removed),
       with_tasks(a_function_reads_and_keeps_handles_on_another_task),
+      with_tasks(a_failure_of_this_task_does_not_blame_a_task_that_it_mentions),
+      with_tasks(a_failure_of_another_task_names_it_whatever_the_message_says),
+      with_tasks(only_the_failure_of_a_node_names_its_function),
       with_tasks(a_component_keeps_its_results_under_the_numbers_given),
       with_tasks(an_asynchronous_error_is_kept_until_it_is_waited_for),
       with_tasks(a_stream_that_ends_tells_of_the_error_that_it_has_kept),
