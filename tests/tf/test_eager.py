@@ -210,6 +210,21 @@ def test_an_error_in_a_function_shows_the_line_that_made_the_op():
 
 
 @in_own_process
+def test_an_error_on_a_stock_task_names_the_function_and_that_task_once():
+    with connected():
+
+        @tf.function
+        def checked(x):
+            with tf.device(CHIEF):
+                return tf.debugging.check_numerics(x, "on the chief")
+
+        with tf.device(WORKER_0), pytest.raises(tf.errors.InvalidArgumentError, match="on the chief") as caught:
+            checked(tf.constant(np.nan)).numpy()
+        assert re.search(r"function_node __inference_checked_\d+}", caught.value.message)
+        assert caught.value.message.count("from remote target /job:chief") == 1
+
+
+@in_own_process
 def test_a_client_splits_a_model_that_its_onednn_pass_has_rewritten():
     import keras
 
