@@ -18,7 +18,7 @@ static void clear(wire_t *wire) {
   for (int i = 0; i < wire->arrived_count; i++) tr_packet_deinit(&wire->arrived[i]);
 }
 
-static void post(wire_t *wire, uint64_t id, const tr_tensor_t *payload) {
+static void add_packet(wire_t *wire, uint64_t id, const tr_tensor_t *payload) {
   tr_packet_t packet = {
       .kind = 3, .id = id, .fields = {{1, UINT64_MAX, 3}}, .payload = *payload, .may_be_overtaken = true};
   TR_AUTO_TENSOR content = {0};
@@ -61,10 +61,10 @@ static void a_small_packet_overtakes_a_large_one_which_arrives_whole(TR_UNUSED v
   TR_AUTO_TENSOR text = {0};
   make_large(&large);
   assert_ok(tr_tensor_of_string((tr_str_t){tr_tensor_data(&large), LARGE}, &text));
-  post(&wire, 1, &large);
-  post(&wire, 2, &text);
+  add_packet(&wire, 1, &large);
+  add_packet(&wire, 2, &text);
   carry_one_message(&wire);
-  post(&wire, 3, &(tr_tensor_t){0});
+  add_packet(&wire, 3, &(tr_tensor_t){0});
   while (!tr_outbox_is_empty(&wire.outbox)) carry_one_message(&wire);
 
   assert_int_equal(wire.arrived_count, 3);
@@ -81,10 +81,10 @@ static void a_tensor_past_the_memory_limit_fails_alone(TR_UNUSED void **state) {
   TR_AUTO_TENSOR large = {0};
   assert_ok(tr_memory_create(LARGE / 2, &wire.inbox.memory));
   make_large(&large);
-  post(&wire, 1, &large);
+  add_packet(&wire, 1, &large);
   while (!tr_outbox_is_empty(&wire.outbox)) carry_one_message(&wire);
   tr_tensor_t small = tr_tensor_scalar(TR_INT32, &(int32_t){7});
-  post(&wire, 2, &small);
+  add_packet(&wire, 2, &small);
   carry_one_message(&wire);
   assert_fails(tr_status_clone(wire.arrived[0].failure), TR_RESOURCE_EXHAUSTED, "memory limit");
   assert_int_equal(tr_tensor_int(&wire.arrived[1].payload, 0), 7);
@@ -96,7 +96,7 @@ static void a_message_that_is_cut_anywhere_is_refused(TR_UNUSED void **state) {
   TR_AUTO_TENSOR text = {0};
   TR_AUTO_BUF bytes = {0};
   assert_ok(tr_tensor_of_string(tr_str("hello"), &text));
-  post(&wire, 1, &text);
+  add_packet(&wire, 1, &text);
   take_message(&wire, &bytes);
   for (size_t size = 1; size < bytes.size; size++) {
     assert_fails(tr_inbox_read(&wire.inbox, (tr_reader_t){{bytes.data, size}, NULL, size}, keep, &wire),
