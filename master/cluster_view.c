@@ -13,33 +13,32 @@ static int32_t find_address(const tr_cluster_t *cluster, const char *address) {
 }
 
 tr_status_t tr_cluster_view_propagate(const Tensorflow__ClusterDef *def, const char *own_address, const char *target,
-                                      tr_arena_t *arena, tr_cluster_t *storage, tr_cluster_view_t *out_roster) {
+                                      tr_arena_t *arena, tr_cluster_t *storage, tr_cluster_view_t *out_view) {
   TR_AUTO_CLUSTER_WRITER writer = {0};
   tr_status_t status = tr_cluster_def_write(def, &writer);
   if (!status) status = tr_cluster_parse(writer.spec.data, storage);
   TR_TRY(tr_status_annotate(status, "cluster_def"));
-  *out_roster = (tr_cluster_view_t){tr_arena_strdup(arena, tr_str(writer.spec.data)), storage,
+  *out_view = (tr_cluster_view_t){tr_arena_strdup(arena, tr_str(writer.spec.data)), storage,
                                     find_address(storage, target), true};
-  if (out_roster->own_task < 0) out_roster->own_task = find_address(storage, own_address);
-  return out_roster->spec ? TR_OK : tr_out_of_memory();
+  if (out_view->own_task < 0) out_view->own_task = find_address(storage, own_address);
+  return out_view->spec ? TR_OK : tr_out_of_memory();
 }
 
-tr_status_t tr_cluster_view_filter(const tr_cluster_view_t *roster, char *const *filters, size_t count,
+tr_status_t tr_cluster_view_filter(const tr_cluster_view_t *view, char *const *filters, size_t count,
                                    bool *out_is_visible) {
-  for (int32_t task = 0; task < tr_cluster_view_count(roster); task++)
-    out_is_visible[task] = !count || task == roster->own_task;
+  for (int32_t task = 0; task < tr_cluster_view_count(view); task++)
+    out_is_visible[task] = !count || task == view->own_task;
   for (size_t i = 0; i < count; i++) {
     tr_device_spec_t filter;
     TR_TRY(tr_status_annotate(tr_device_spec_parse(filters[i], &filter), "device filter"));
-    for (int32_t task = 0; task < tr_cluster_view_count(roster); task++)
-      out_is_visible[task] |= tr_device_spec_matches_task(&filter, tr_cluster_view_task(roster, task));
+    for (int32_t task = 0; task < tr_cluster_view_count(view); task++)
+      out_is_visible[task] |= tr_device_spec_matches_task(&filter, tr_cluster_view_task(view, task));
   }
   return TR_OK;
 }
 
-// The master's own task; without one, the first that is no ps or evaluator.
-tr_status_t tr_cluster_view_choose_default(const tr_cluster_view_t *roster, const bool *is_visible, int32_t *out_task) {
-  *out_task = roster->own_task;
-  if (*out_task < 0) *out_task = tr_choose_default_task(roster->cluster, is_visible);
+tr_status_t tr_cluster_view_choose_default(const tr_cluster_view_t *view, const bool *is_visible, int32_t *out_task) {
+  *out_task = view->own_task;
+  if (*out_task < 0) *out_task = tr_choose_default_task(view->cluster, is_visible);
   return *out_task < 0 ? tr_invalid("the device filters match no task") : TR_OK;
 }

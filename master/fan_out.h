@@ -1,71 +1,50 @@
-// Sends requests to several tasks at once, and gathers their replies.
+// A fan-out sends one request to each of several tasks, and calls back once all have replied or failed. Thread-safe.
 #pragma once
 
 #include "base/buf.h"
-#include "master/state.h"
+#include "master/cluster_view.h"
+#include "master/tf_compat/request.h"
 #include "proto/link.pb-c.h"
 
+// Keeps the requests of all of a master's fan-outs until their replies come.
+typedef struct tr_fan_outs tr_fan_outs_t;
 typedef struct tr_fan_out tr_fan_out_t;
-typedef struct tr_question tr_question_t;
 
-// A question as a stock task takes it.
+// Borrows `options`. Registers with the links' dispatcher, for replies and for lost links.
+tr_status_t tr_fan_outs_create(const tr_master_options_t *options, tr_fan_outs_t **out_fan_outs);
+
+// Call this once the links are closed and all fan-outs have ended.
+void tr_fan_outs_destroy(tr_fan_outs_t *fan_outs);
+
+// Appends the tasks that the fan-outs with this context are waiting for, as the text of a deadline error. If there are
+// none, it says that the master is preparing the graph.
+void tr_fan_outs_describe_wait(tr_fan_outs_t *fan_outs, const void *context, tr_buf_t *text);
+
 typedef struct {
-  const char *method;
-  const void *request_message;
-  tr_status_t (*read)(tr_question_t *question, tr_reader_t response);  // Optional. Runs on the network thread.
-  void *context;
-} tr_stock_question_t;
-
-struct tr_question {
-  int32_t task;
-  bool is_stock;  // These four come with the reply.
+  int32_t task;  // A position in the fan-out's cluster view.
   bool has_succeeded;
-  uint64_t incarnation;
-  uint64_t memory_limit;
-  tr_fan_out_t *inquiry;
-  tr_stock_question_t stock;
+  bool is_stock;          // The request went to the task's WorkerService.
+  uint64_t incarnation;   // Of the task's device. A stock task reports it only to tr_fan_out_get_status.
+  uint64_t memory_limit;  // Of the task's device. A stock task reports it only to tr_fan_out_get_status.
+} tr_task_reply_t;
 
-  tr_entry_t entry;  // These four are private.
-  tr_peer_t *peer;
-  tr_unary_t call;
-  tr_rope_t stock_request;
-};
+// Consumes `status`, which is the first failure and names its task as origin. Borrows `replies`, which are in the order
+// of the requests. Runs on any thread, with no lock held.
+typedef void tr_fan_out_done_fn(void *context, tr_status_t status, const tr_task_reply_t *replies, int32_t count);
 
-// Consumes `status`, which is the first failure. The inquiry is freed afterwards.
-typedef void tr_fan_out_done_fn(const tr_fan_out_t *inquiry, tr_status_t status);
-
-struct tr_fan_out {
-  tr_master_t *master;
-  const tr_cluster_view_t *roster;
-  tr_fan_out_done_fn *done;
-  void *context;
-  tr_status_t status;  // These two are guarded by the master's mutex.
-  int32_t pending;
-  int32_t count;
-  tr_question_t questions[];
-};
-
-// Makes room for a question to each task of the roster, which it borrows until `done` starts. NULL if there is no
-// memory.
-tr_fan_out_t *tr_fan_out_create(tr_master_t *master, const tr_cluster_view_t *roster, tr_fan_out_done_fn *done,
+// Makes room for one request to each task of `view`. The cluster of the view is borrowed until `done` starts. Returns
+// NULL if there is no memory. One thread adds the requests, and then calls tr_fan_out_close.
+tr_fan_out_t *tr_fan_out_create(tr_fan_outs_t *fan_outs, const tr_cluster_view_t *view, tr_fan_out_done_fn *done,
                                 void *context);
 
-// Puts the question in whichever form the task understands. One of the two may be NULL, if the task's kind is known.
-// With `request`, it waits for a task that has not started yet.
-void tr_fan_out_ask(tr_fan_out_t *inquiry, int32_t task, const Tryst__V1__TaskRequest *request,
-                    const tr_stock_question_t *stock);
+// Sends `request` over the task's link, waiting for a task that has not started yet. If the task is a stock one, it
+// gets `stock_request` instead, which this consumes. A caller that knows the task's kind leaves the other request NULL.
+void tr_fan_out_send(tr_fan_out_t *fan_out, int32_t task, const Tryst__V1__TaskRequest *request,
+                     tr_stock_request_t *stock_request);
 
-// Asks for no more than what comes with every reply.
-void tr_fan_out_describe(tr_fan_out_t *inquiry, int32_t task);
+// Sends a request that asks only for the fields of tr_task_reply_t.
+void tr_fan_out_get_status(tr_fan_out_t *fan_out, int32_t task);
 
-// No more questions follow. `done` is called once all are answered or have failed, perhaps before this returns.
-void tr_fan_out_close(tr_fan_out_t *inquiry);
-
-// Says what the inquiries with this context are waiting for. Without any, that is the master itself.
-void tr_fan_outs_describe_locked(const tr_master_t *master, const void *context, tr_buf_t *text);
-
-// Sends a request whose reply does not matter.
-void tr_master_tell(tr_master_t *master, const char *address, const Tryst__V1__TaskRequest *request);
-
-void tr_fan_out_receive_reply(tr_master_t *master, const tr_packet_t *packet);
-void tr_fan_outs_lose_peer(tr_master_t *master, const tr_peer_t *peer, tr_status_t reason);
+// Says that no more requests follow. `done` is called exactly once, perhaps before this returns, and then the fan-out
+// frees itself.
+void tr_fan_out_close(tr_fan_out_t *fan_out);

@@ -1,126 +1,118 @@
-#include <inttypes.h>
-#include <stdio.h>
+#include "master/master.h"
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "base/random.h"
 #include "master/expiry.h"
-#include "master/fan_out.h"
 #include "master/service.h"
-#include "master/step.h"
+#include "master/step_monitor.h"
 
-enum {
-  REMEMBERED_REQUESTS = 10000,
-  DEFAULT_SESSION_SECONDS = 24 * 60 * 60,
-  DEFAULT_MAX_SESSIONS = 10000,
-  DEFAULT_MAX_STEPS = 10000,
+enum { DEFAULT_SESSION_SECONDS = 24 * 60 * 60, DEFAULT_MAX_SESSIONS = 10000, DEFAULT_MAX_STEPS = 10000 };
+
+// Nothing here changes once the master is created. Each module guards its own state.
+struct tr_master {
+  tr_master_options_t options;
+  tr_master_modules_t modules;
+  tr_step_monitor_t *monitor;
+  tr_master_expiry_t *expiry;
+  tr_service_t service;
 };
 
 static tr_master_limits_t with_defaults(tr_master_limits_t limits) {
   if (!limits.session_timeout) limits.session_timeout = DEFAULT_SESSION_SECONDS * TR_SECOND;
   if (!limits.max_sessions) limits.max_sessions = DEFAULT_MAX_SESSIONS;
   if (!limits.max_steps) limits.max_steps = DEFAULT_MAX_STEPS;
-  if (!limits.max_request_size) limits.max_request_size = INT32_MAX;  // Protobuf's own.
+  if (!limits.max_request_size) limits.max_request_size = INT32_MAX;  // That is protobuf's own limit.
   return limits;
 }
 
-static void receive(void *master, tr_peer_t *from, tr_packet_t *packet) {
-  switch (packet->kind) {
-    case TR_PACKET_REPLY: tr_fan_out_receive_reply(master, packet); break;
-    case TR_PACKET_FETCH: tr_step_receive_fetch(master, packet); break;
-    case TR_PACKET_FINISH: tr_step_receive_finish(master, from, packet); break;
-    case TR_PACKET_AWAITED: tr_step_receive_awaited(master, from, packet); break;
-    case TR_PACKET_LOST: tr_steps_lose_link_between_tasks(master, packet); break;
-    default: break;
-  }
+static tr_status_t create_modules(tr_master_t *master) {
+  tr_master_modules_t *modules = &master->modules;
+  const tr_master_options_t *options = modules->options = &master->options;
+  TR_TRY(tr_request_ids_create(&modules->request_ids));
+  TR_TRY(tr_fan_outs_create(options, &modules->fan_outs));
+  TR_TRY(tr_graph_cache_create(modules->fan_outs, &modules->graphs));
+  TR_TRY(tr_step_monitor_create(&master->monitor));
+  TR_TRY(tr_step_manager_create(options, master->monitor, &modules->steps));
+  TR_TRY(tr_session_manager_create(options, modules->graphs, modules->steps, &modules->sessions));
+  return tr_master_expiry_create(options, modules->sessions, &master->expiry);
 }
-
-static void lose(void *master, tr_peer_t *peer, tr_status_t reason) {
-  tr_steps_lose_peer(master, peer, reason);
-  tr_fan_outs_lose_peer(master, peer, reason);
-  if (!peer->is_stock) tr_master_claim_later(master, peer->address);
-}
-
-static const tr_packet_handler_t handlers[] = {
-    {TR_PACKET_REPLY, .receive = receive},  {TR_PACKET_FETCH, .receive = receive},
-    {TR_PACKET_FINISH, .receive = receive}, {TR_PACKET_AWAITED, .receive = receive},
-    {TR_PACKET_LOST, .receive = receive},   {0},
-};
 
 tr_status_t tr_master_create(const tr_master_options_t *options, tr_listener_t *listener, tr_master_t **out_master) {
   tr_master_t *master = *out_master = TR_NEW(tr_master_t);
   if (!master) return tr_out_of_memory();
   master->options = *options;
   master->options.limits = with_defaults(options->limits);
-  master->roster = (tr_cluster_view_t){options->cluster_spec, options->cluster, options->own_task, false};
-  master->request_ids.capacity = REMEMBERED_REQUESTS;
-  master->next_id = tr_random_id();
-  tr_dispatcher_add(tr_links_dispatcher(options->links), (tr_receiver_t){master, handlers, lose});
-  tr_master_sweep_later(master);
-  return tr_master_add_service(master, listener);
-}
-
-tr_status_t tr_master_claim_request_id(tr_master_t *master, int64_t id) {
-  if (!id) return TR_OK;
-  tr_lock(&master->mutex);
-  bool is_new = tr_recent_add(&master->request_ids, (uint64_t)id);
-  tr_unlock(&master->mutex);
-  return is_new ? TR_OK : tr_error(TR_ABORTED, "request %" PRId64 " was received twice", id);
-}
-
-tr_status_t tr_master_blame_link(const tr_task_t *task, const tr_peer_t *link, tr_status_t status) {
-  if (tr_status_code(status) == TR_UNAVAILABLE && link && link->is_stock) {
-    tr_status_free(status);
-    status = tr_error(TR_ABORTED, "%s at %s has restarted as a stock server, and has lost this session", task->name,
-                      task->address);
-  } else if (tr_status_code(status) == TR_UNAVAILABLE) {
-    status = tr_status_annotate(status, "cannot reach %s at %s", task->name, task->address);
-  }
-  return tr_status_blame(status, (tr_origin_t){.task = task->name});
+  TR_TRY(create_modules(master));
+  master->service =
+      (tr_service_t){&master->modules, options->env->blocking_streams, master->options.limits.max_request_size};
+  TR_TRY(tr_master_add_session_methods(&master->service, listener));
+  TR_TRY(tr_master_add_callable_methods(&master->service, listener));
+  TR_TRY(tr_master_add_run_methods(&master->service, listener));
+  return tr_master_add_cluster_methods(&master->service, listener);
 }
 
 void tr_master_stop(tr_master_t *master) {
-  tr_lock(&master->mutex);
-  master->is_stopping = true;
-  tr_unlock(&master->mutex);
-  tr_timer_stop(master->options.device->env->timers, &master->sweep_timer);
-  tr_timer_stop(master->options.device->env->timers, &master->claim_timer);
-  tr_sessions_close_all(master, tr_error(TR_UNAVAILABLE, "the master is stopping"));
+  if (master->expiry) tr_master_expiry_stop(master->expiry);
+  if (master->modules.sessions) tr_session_manager_stop(master->modules.sessions);
 }
 
 void tr_master_destroy(tr_master_t *master) {
   if (!master) return;
-  tr_table_deinit(&master->sessions);
-  tr_table_deinit(&master->steps);
-  tr_table_deinit(&master->questions);
-  tr_recent_deinit(&master->request_ids);
-  tr_record_deinit(&master->record);
+  tr_master_expiry_destroy(master->expiry);
+  tr_session_manager_destroy(master->modules.sessions);
+  tr_step_manager_destroy(master->modules.steps);
+  tr_step_monitor_destroy(master->monitor);
+  tr_graph_cache_destroy(master->modules.graphs);
+  tr_fan_outs_destroy(master->modules.fan_outs);
+  tr_request_ids_destroy(master->modules.request_ids);
   tr_free(master);
 }
 
 tr_master_limits_t tr_master_limits(const tr_master_t *master) { return master->options.limits; }
 
 const tr_task_t *tr_master_own_task(const tr_master_t *master) {
-  return master->roster.own_task < 0 ? NULL : tr_cluster_view_task(&master->roster, master->roster.own_task);
+  tr_cluster_view_t view = tr_cluster_view_of_master(&master->options);
+  return tr_cluster_view_own_task(&view);
 }
 
+// The request is encoded and read again, which gives the session a copy of its own.
 tr_status_t tr_master_open_session(tr_master_t *master, const Tensorflow__CreateSessionRequest *request,
                                    tr_session_options_t options, tr_session_t **out_session) {
-  TR_TRY(tr_session_open_with_id(master, request, options.id ? options.id : tr_random_id(), out_session));
-  (*out_session)->resources_of = options.resources_of;
-  if (options.job) snprintf((*out_session)->job, sizeof(*out_session)->job, "%s", options.job);
+  *out_session = NULL;
+  TR_AUTO_BUF bytes = {0};
+  tr_message_pack(request, &bytes);
+  TR_TRY(tr_buf_status(&bytes));
+  TR_AUTO_SESSION *session = NULL;
+  TR_TRY(tr_session_create(&master->options, (tr_reader_t){tr_buf_str(&bytes), .remaining = bytes.size}, options,
+                           &session));
+  TR_TRY(tr_session_manager_add(master->modules.sessions, session, true));
+  *out_session = tr_session_retain(session);
   return TR_OK;
 }
 
-void tr_master_close_session(TR_UNUSED tr_master_t *master, tr_session_t *session, tr_status_t reason) {
-  tr_session_close(session, reason);
+void tr_master_close_session(tr_master_t *master, tr_session_t *session, tr_status_t reason) {
+  tr_session_manager_close(master->modules.sessions, session, reason);
 }
 
-tr_status_t tr_master_prepare_graph(TR_UNUSED tr_master_t *master, tr_session_t *session,
-                                    const tr_prepared_graph_spec_t *spec, tr_prepared_graph_t **out_prepared) {
-  return tr_prepared_graph_find_or_create(session, spec, out_prepared);
+tr_status_t tr_master_prepare_graph(tr_master_t *master, tr_session_t *session, const tr_prepared_graph_spec_t *spec,
+                                    tr_prepared_graph_t **out_prepared) {
+  return tr_graph_cache_prepare(master->modules.graphs, session, spec, out_prepared);
 }
 
-tr_status_t tr_master_create_step(TR_UNUSED tr_master_t *master, tr_prepared_graph_t *prepared, tr_step_t **out_step) {
-  return tr_step_create(prepared, out_step);
+tr_status_t tr_master_create_step(tr_master_t *master, tr_prepared_graph_t *prepared, tr_step_t **out_step) {
+  return tr_step_create(master->modules.steps, prepared, out_step);
+}
+
+void tr_master_report(tr_master_t *master, tr_report_t *report) {
+  tr_session_manager_report(master->modules.sessions, report);
+  tr_step_manager_report(master->modules.steps, report);
+  tr_step_monitor_report(master->monitor, report);
+}
+
+void tr_master_sample_every(tr_master_t *master, int64_t period) {
+  tr_step_monitor_sample_every(master->monitor, period);
+}
+
+tr_status_t tr_master_timeline(tr_master_t *master, tr_arena_t *arena, Tryst__V1__Timeline **out_timeline) {
+  return tr_step_monitor_timeline(master->monitor, arena, out_timeline);
 }

@@ -1,146 +1,249 @@
-// Registers a program's partitions. Unless all their tasks are on the link already, it first finds out what those are.
+#include "master/preparation.h"
+
 #include "base/alloc.h"
-#include "master/stock.h"
+#include "master/session_tasks.h"
+#include "master/task_link.h"
+#include "tensor/wire.h"
 
-static void end(tr_draft_t *draft) {
-  tr_arena_deinit(&draft->arena);
-  tr_free(draft);
+enum { PARTITION_GRAPHS_FIELD = 3 };  // Of RunMetadata.
+
+// What is needed only until the partitions have been sent to their tasks.
+typedef struct tr_preparation_scratch {
+  tr_arena_t arena;
+  tr_graph_t graph;
+  tr_partitions_t partitions;  // In the same order as the result's.
+  tr_identity_t *identities;   // By position in the cluster view.
+} scratch_t;
+
+static const tr_master_options_t *options_of(const tr_preparation_t *preparation) {
+  return tr_session_master_options(preparation->session);
 }
 
-static void fail(tr_prepared_graph_t *program, tr_status_t status) {
-  end(program->draft);
-  tr_prepared_graph_settle(program, status);
+static const char *address_of(const tr_preparation_t *preparation, const tr_remote_partition_t *partition) {
+  return tr_cluster_view_task(tr_session_view(preparation->session), partition->task)->address;
 }
 
-// Fails the program if it gives NULL.
-static tr_fan_out_t *inquire(tr_prepared_graph_t *program, tr_fan_out_done_fn *done) {
-  tr_fan_out_t *inquiry = tr_fan_out_create(program->session->master, &program->session->roster, done, program);
-  if (!inquiry) fail(program, tr_out_of_memory());
-  return inquiry;
+static tr_status_t keep_reach(void *context) {
+  tr_preparation_t *preparation = context;
+  tr_reach_init(&preparation->result.reach, preparation->arena, &preparation->scratch->graph,
+                preparation->spec.signature.fetches.count);
+  return TR_OK;
 }
 
-static void go_on(tr_prepared_graph_t *program, tr_status_t status, void (*next)(tr_work_t *work)) {
-  if (status) {
-    fail(program, status);
+static tr_status_t partition_graph(void *context) {
+  tr_preparation_t *preparation = context;
+  scratch_t *scratch = preparation->scratch;
+  return tr_graph_partition(&scratch->graph, tr_session_view(preparation->session)->cluster,
+                            preparation->spec.signature.feeds.count, &scratch->partitions);
+}
+
+static tr_status_t keep_partitions(void *context) {
+  tr_preparation_t *preparation = context;
+  tr_partitioned_graph_t *result = &preparation->result;
+  const tr_partitions_t *partitions = &preparation->scratch->partitions;
+  for (int32_t i = 0; i < partitions->count; i++) {
+    const tr_partition_t *partition = &partitions->items[i];
+    tr_remote_partition_t kept = {.task = partition->task};
+    for (int32_t j = 0; j < partition->feeds.count; j++)
+      TR_PUSH(preparation->arena, &kept.feeds, partition->feeds.items[j]);
+    TR_PUSH(preparation->arena, &result->partitions, kept);
+    if (!preparation->spec.keeps_graphs) continue;
+    tr_wire_write_header(&result->partition_graphs, PARTITION_GRAPHS_FIELD,
+                         protobuf_c_message_get_packed_size(&partition->def->base));
+    tr_message_pack(partition->def, &result->partition_graphs);
+  }
+  return tr_buf_status(&result->partition_graphs);
+}
+
+static tr_status_t build_partitions(tr_preparation_t *preparation) {
+  const tr_prepared_graph_spec_t *spec = &preparation->spec;
+  scratch_t *scratch = preparation->scratch = TR_NEW(scratch_t);
+  if (!scratch) return tr_out_of_memory();
+  scratch->identities =
+      TR_ARENA_NEW(&scratch->arena, tr_identity_t, tr_cluster_view_count(tr_session_view(preparation->session)));
+  preparation->result.feed_dtypes = TR_ARENA_NEW(preparation->arena, tr_dtype_t, spec->signature.feeds.count);
+  if (!scratch->identities || !preparation->result.feed_dtypes) return tr_out_of_memory();
+  if (spec->partitions) {
+    scratch->partitions = *spec->partitions;
   } else {
-    program->preparation.run = next;
-    tr_streams_submit(program->session->master->options.device->env->blocking_streams, &program->preparation);
+    TR_TRY(tr_session_build_step_graph(preparation->session, &spec->signature, &scratch->arena, &scratch->graph,
+                                       preparation->result.feed_dtypes));
+    if (spec->is_partial) TR_TRY(tr_arena_guard(preparation->arena, keep_reach, preparation));
+    TR_TRY(tr_arena_guard(&scratch->arena, partition_graph, preparation));
+  }
+  return tr_arena_guard(preparation->arena, keep_partitions, preparation);
+}
+
+static void free_scratch(tr_preparation_t *preparation) {
+  if (preparation->scratch) tr_arena_deinit(&preparation->scratch->arena);
+  tr_free(preparation->scratch);
+  preparation->scratch = NULL;
+}
+
+static void finish(tr_preparation_t *preparation, tr_status_t status) {
+  free_scratch(preparation);
+  preparation->done(preparation, status);
+}
+
+// Runs `next` on a blocking stream, unless `status` is a failure, which then ends the preparation.
+static void continue_with(tr_preparation_t *preparation, tr_status_t status, void (*next)(tr_work_t *work)) {
+  if (status) {
+    finish(preparation, status);
+  } else {
+    preparation->work.run = next;
+    tr_streams_submit(options_of(preparation)->env->blocking_streams, &preparation->work);
   }
 }
 
-// Returns whether the task should know the session.
-static bool note_asked(tr_session_t *session, int32_t task, bool is_stock) {
-  tr_attendance_t *attendance = &session->attendance[task];
-  tr_lock(&session->master->mutex);
-  bool has_joined = attendance->state == TR_TASK_JOINED;
-  if (!has_joined) attendance->state = TR_TASK_ASKED;
-  attendance->is_stock = is_stock;
-  tr_unlock(&session->master->mutex);
-  return has_joined;
+// If this returns NULL, the preparation has failed and ended.
+static tr_fan_out_t *create_fan_out(tr_preparation_t *preparation, tr_fan_out_done_fn *done) {
+  tr_fan_out_t *fan_out =
+      tr_fan_out_create(preparation->fan_outs, tr_session_view(preparation->session), done, preparation);
+  if (!fan_out) finish(preparation, tr_out_of_memory());
+  return fan_out;
 }
 
-static void note_joined(const tr_fan_out_t *inquiry) {
-  const tr_prepared_graph_t *program = inquiry->context;
-  tr_lock(&inquiry->master->mutex);
-  for (const tr_question_t *answer = inquiry->questions; answer < inquiry->questions + inquiry->count; answer++) {
-    if (answer->has_succeeded) program->session->attendance[answer->task].state = TR_TASK_JOINED;
+static void note_confirmations(const tr_preparation_t *preparation, const tr_task_reply_t *replies, int32_t count) {
+  tr_session_tasks_t *tasks = tr_session_tasks(preparation->session);
+  for (int32_t i = 0; i < count; i++) {
+    if (replies[i].has_succeeded) tr_session_tasks_note_confirmed(tasks, replies[i].task);
   }
-  tr_unlock(&inquiry->master->mutex);
 }
 
-static void registered(const tr_fan_out_t *inquiry, tr_status_t status) {
-  note_joined(inquiry);
-  tr_prepared_graph_settle(inquiry->context, status);
+static void on_registered(void *preparation, tr_status_t status, const tr_task_reply_t *replies, int32_t count) {
+  note_confirmations(preparation, replies, count);
+  finish(preparation, status);
 }
 
-static void register_on_link(tr_fan_out_t *inquiry, const tr_prepared_graph_t *program,
+static void register_on_link(tr_fan_out_t *fan_out, const tr_preparation_t *preparation,
                              const tr_partition_t *partition) {
-  tr_session_t *session = program->session;
+  const tr_session_t *session = preparation->session;
   Tryst__V1__RegisterPartition message = TRYST__V1__REGISTER_PARTITION__INIT;
-  message.session = session->entry.hash;
-  message.cluster = (char *)session->roster.spec;
+  message.session = tr_session_id(session);
+  message.cluster = (char *)tr_session_view(session)->spec;
   message.task = partition->task;
-  message.config = (Tensorflow__ConfigProto *)session->config;
-  message.resources_of = session->resources_of;
-  message.job = session->job;
-  message.partition = program->id;
+  message.config = (Tensorflow__ConfigProto *)tr_session_config(session);
+  message.resources_of = tr_session_options(session)->resources_of;
+  message.job = (char *)tr_session_options(session)->job;
+  message.partition = preparation->id;
   message.graph = partition->def;
-  message.expects_session = note_asked(session, partition->task, false);
+  message.expects_session = tr_session_tasks_note_request(tr_session_tasks(session), partition->task, false);
   Tryst__V1__TaskRequest request = TRYST__V1__TASK_REQUEST__INIT;
   request.request_case = TRYST__V1__TASK_REQUEST__REQUEST_REGISTER_PARTITION;
   request.register_partition = &message;
-  tr_fan_out_ask(inquiry, partition->task, &request, NULL);
+  tr_fan_out_send(fan_out, partition->task, &request, NULL);
 }
 
-static void register_all(tr_work_t *work) {
-  tr_prepared_graph_t *program = TR_CONTAINER_OF(work, tr_prepared_graph_t, preparation);
-  tr_fan_out_t *inquiry = inquire(program, registered);
-  if (!inquiry) return;
-  for (int32_t i = 0; i < program->shares.count; i++) {
-    const tr_partition_t *partition = &program->draft->partitions.items[i];
-    if (program->shares.items[i].stock) {
-      tr_stock_ask_to_register(inquiry, program->session, &program->shares.items[i], partition->def);
+static void register_partitions(tr_work_t *work) {
+  tr_preparation_t *preparation = TR_CONTAINER_OF(work, tr_preparation_t, work);
+  tr_fan_out_t *fan_out = create_fan_out(preparation, on_registered);
+  if (!fan_out) return;
+  for (int32_t i = 0; i < preparation->result.partitions.count; i++) {
+    const tr_partition_t *partition = &preparation->scratch->partitions.items[i];
+    tr_stock_partition_t *stock = preparation->result.partitions.items[i].stock;
+    if (stock) {
+      tr_stock_request_t request = tr_stock_register_graph(stock, partition->def);
+      tr_fan_out_send(fan_out, partition->task, NULL, &request);
     } else {
-      register_on_link(inquiry, program, partition);
+      register_on_link(fan_out, preparation, partition);
     }
-    tr_hand_over_deferred();  // This task can start to compile while the next partition is packed.
+    tr_hand_over_deferred();  // The task can then start to compile while the next partition is encoded.
   }
-  end(program->draft);
-  tr_fan_out_close(inquiry);
+  free_scratch(preparation);
+  tr_fan_out_close(fan_out);
 }
 
-static void joined(const tr_fan_out_t *inquiry, tr_status_t status) {
-  note_joined(inquiry);
-  go_on(inquiry->context, status, register_all);
+static void on_stock_sessions_created(void *preparation, tr_status_t status, const tr_task_reply_t *replies,
+                                      int32_t count) {
+  note_confirmations(preparation, replies, count);
+  continue_with(preparation, status, register_partitions);
 }
 
-static void bring_in_stock_tasks(tr_work_t *work) {
-  tr_prepared_graph_t *program = TR_CONTAINER_OF(work, tr_prepared_graph_t, preparation);
-  tr_status_t status = tr_stock_adapt(program);
+static void set_up_stock_tasks(tr_work_t *work) {
+  tr_preparation_t *preparation = TR_CONTAINER_OF(work, tr_preparation_t, work);
+  scratch_t *scratch = preparation->scratch;
+  tr_session_tasks_t *tasks = tr_session_tasks(preparation->session);
+  tr_stock_adaptation_t adaptation = {.session = tr_session_tasks_stock_session(tasks),
+                                      .graph = &scratch->graph,
+                                      .partitions = &scratch->partitions,
+                                      .identities = scratch->identities,
+                                      .id = preparation->id,
+                                      .feed_count = preparation->spec.signature.feeds.count};
+  tr_stock_partition_t **by_task;
+  tr_status_t status = tr_stock_adapt(adaptation, preparation->arena, &by_task);
   if (status) {
-    fail(program, status);
+    finish(preparation, status);
     return;
   }
-  tr_fan_out_t *inquiry = inquire(program, joined);
-  if (!inquiry) return;
-  for (const tr_share_t *share = program->shares.items; share < program->shares.items + program->shares.count;
-       share++) {
-    if (share->stock && !note_asked(program->session, share->task, true))
-      tr_stock_ask_to_join(inquiry, program->session, share->task);
+  tr_fan_out_t *fan_out = create_fan_out(preparation, on_stock_sessions_created);
+  if (!fan_out) return;
+  for (int32_t i = 0; i < preparation->result.partitions.count; i++) {
+    tr_remote_partition_t *partition = &preparation->result.partitions.items[i];
+    partition->stock = by_task[partition->task];
+    if (!partition->stock || tr_session_tasks_note_request(tasks, partition->task, true)) continue;
+    tr_stock_request_t request = tr_stock_create_session(adaptation.session, partition->task);
+    tr_fan_out_send(fan_out, partition->task, NULL, &request);
   }
-  tr_fan_out_close(inquiry);
+  tr_fan_out_close(fan_out);
 }
 
-static void identified(const tr_fan_out_t *inquiry, tr_status_t status) {
-  tr_prepared_graph_t *program = inquiry->context;
+static void on_identified(void *context, tr_status_t status, const tr_task_reply_t *replies, int32_t count) {
+  tr_preparation_t *preparation = context;
   bool has_stock = false;
-  for (const tr_question_t *answer = inquiry->questions; answer < inquiry->questions + inquiry->count; answer++) {
-    program->draft->identities[answer->task] = (tr_identity_t){answer->is_stock, answer->incarnation};
-    has_stock |= answer->is_stock;
+  for (const tr_task_reply_t *reply = replies; reply < replies + count; reply++) {
+    preparation->scratch->identities[reply->task] = (tr_identity_t){reply->is_stock, reply->incarnation};
+    has_stock |= reply->is_stock;
   }
-  go_on(program, status, has_stock ? bring_in_stock_tasks : register_all);
+  continue_with(preparation, status, has_stock ? set_up_stock_tasks : register_partitions);
 }
 
-static bool is_all_on_link(const tr_prepared_graph_t *program) {
-  const tr_session_t *session = program->session;
-  for (int32_t i = 0; i < program->shares.count; i++) {
-    const char *address = tr_cluster_view_task(&session->roster, program->shares.items[i].task)->address;
-    if (tr_links_protocol(session->master->options.links, address) != TR_PROTOCOL_LINK) return false;
+static void identify_tasks(tr_preparation_t *preparation) {
+  tr_fan_out_t *fan_out = create_fan_out(preparation, on_identified);
+  if (!fan_out) return;
+  for (int32_t i = 0; i < preparation->result.partitions.count; i++)
+    tr_fan_out_get_status(fan_out, preparation->result.partitions.items[i].task);
+  tr_fan_out_close(fan_out);
+}
+
+static bool all_tasks_have_links(const tr_preparation_t *preparation) {
+  for (int32_t i = 0; i < preparation->result.partitions.count; i++) {
+    const char *address = address_of(preparation, &preparation->result.partitions.items[i]);
+    if (tr_links_protocol(options_of(preparation)->links, address) != TR_PROTOCOL_LINK) return false;
   }
   return true;
 }
 
-void tr_prepared_graph_register(tr_prepared_graph_t *program, tr_status_t status) {
-  tr_draft_t *draft = program->draft;
-  draft->identities = TR_ARENA_NEW(&draft->arena, tr_identity_t, tr_cluster_view_count(&program->session->roster));
-  if (status || !draft->identities) {
-    fail(program, status ? status : tr_out_of_memory());
-  } else if (program->spec.partitions || is_all_on_link(program)) {
-    register_all(&program->preparation);
+static void prepare(tr_work_t *work) {
+  tr_preparation_t *preparation = TR_CONTAINER_OF(work, tr_preparation_t, work);
+  tr_status_t status = build_partitions(preparation);
+  if (status) {
+    finish(preparation, status);
+  } else if (preparation->spec.partitions || all_tasks_have_links(preparation)) {
+    register_partitions(work);
   } else {
-    tr_fan_out_t *inquiry = inquire(program, identified);
-    for (int32_t i = 0; inquiry && i < program->shares.count; i++)
-      tr_fan_out_describe(inquiry, program->shares.items[i].task);
-    if (inquiry) tr_fan_out_close(inquiry);
+    identify_tasks(preparation);
   }
+}
+
+void tr_preparation_start(tr_preparation_t *preparation) { continue_with(preparation, TR_OK, prepare); }
+
+void tr_preparation_describe_wait(const tr_preparation_t *preparation, tr_buf_t *text) {
+  tr_fan_outs_describe_wait(preparation->fan_outs, preparation, text);
+}
+
+void tr_preparation_deinit(tr_preparation_t *preparation) {
+  bool tells_tasks = !tr_session_is_closed(preparation->session);
+  Tryst__V1__TaskRequest request = TRYST__V1__TASK_REQUEST__INIT;
+  request.request_case = TRYST__V1__TASK_REQUEST__REQUEST_RELEASE_PARTITION;
+  request.release_partition = preparation->id;
+  for (int32_t i = 0; i < preparation->result.partitions.count; i++) {
+    const tr_remote_partition_t *partition = &preparation->result.partitions.items[i];
+    if (partition->stock) {
+      if (tells_tasks) tr_stock_deregister_graph(partition->stock);
+      tr_stock_partition_deinit(partition->stock);
+    } else if (tells_tasks) {
+      tr_task_link_notify(options_of(preparation), address_of(preparation, partition), &request);
+    }
+  }
+  tr_buf_deinit(&preparation->result.partition_graphs);
 }

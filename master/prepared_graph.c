@@ -1,44 +1,27 @@
 #include "master/prepared_graph.h"
 
-#include <inttypes.h>
-
 #include "base/alloc.h"
-#include "master/stock.h"
+#include "master/preparation.h"
+
+struct tr_prepared_graph {
+  tr_object_t object;
+  tr_arena_t arena;
+  tr_preparation_t preparation;
+  tr_prepared_graph_waiter_t *creator;
+
+  tr_mutex_t mutex;  // Guards the fields below it, until `has_ended` is set.
+  bool has_ended;
+  tr_status_t failure;
+  tr_list_t waiters;
+};
 
 static void destroy(tr_object_t *object) {
-  tr_prepared_graph_t *program = (tr_prepared_graph_t *)object;
-  tr_master_t *master = program->session->master;
-  tr_lock(&master->mutex);
-  bool goes_with_session = program->session->is_closed;
-  tr_unlock(&master->mutex);
-  Tryst__V1__TaskRequest request = TRYST__V1__TASK_REQUEST__INIT;
-  request.request_case = TRYST__V1__TASK_REQUEST__REQUEST_RELEASE_PARTITION;
-  request.release_partition = program->id;
-  for (const tr_share_t *share = program->shares.items; share < program->shares.items + program->shares.count;
-       share++) {
-    if (share->stock) {
-      tr_stock_release_share(program->session, share, !goes_with_session);
-    } else if (!goes_with_session) {
-      tr_master_tell(master, tr_cluster_view_task(&program->session->roster, share->task)->address, &request);
-    }
-  }
-  tr_status_free(program->failure);
-  tr_buf_deinit(&program->partition_graphs);
-  tr_arena_deinit(&program->arena);
-  tr_session_release(&program->session);
-  tr_free(program);
-}
-
-static void append_names(tr_buf_t *key, tr_names_t names) {
-  tr_buf_append(key, &names.count, sizeof names.count);
-  for (int32_t i = 0; i < names.count; i++) tr_buf_append(key, names.items[i], strlen(names.items[i]) + 1);
-}
-
-static void write_key(const tr_prepared_graph_spec_t *spec, tr_buf_t *key) {
-  append_names(key, spec->signature.feeds);
-  append_names(key, spec->signature.fetches);
-  append_names(key, spec->signature.targets);
-  tr_buf_append(key, (const bool[]){spec->is_partial, spec->keeps_graphs}, 2 * sizeof(bool));
+  tr_prepared_graph_t *prepared = (tr_prepared_graph_t *)object;
+  tr_preparation_deinit(&prepared->preparation);
+  tr_status_free(prepared->failure);
+  tr_arena_deinit(&prepared->arena);
+  tr_session_release(&prepared->preparation.session);
+  tr_free(prepared);
 }
 
 static void copy_names(tr_arena_t *arena, tr_names_t *names) {
@@ -47,141 +30,71 @@ static void copy_names(tr_arena_t *arena, tr_names_t *names) {
   names->items = items;
 }
 
-static tr_status_t take_copies(void *context) {
-  tr_prepared_graph_t *program = context;
-  tr_signature_t *signature = &program->spec.signature;
-  copy_names(&program->arena, &signature->feeds);
-  copy_names(&program->arena, &signature->fetches);
-  copy_names(&program->arena, &signature->targets);
-  copy_names(&program->arena, &signature->connections);
-  program->key.data = tr_arena_copy(&program->arena, program->key.data, program->key.size);
-  program->feed_dtypes = TR_ARENA_NEW(&program->arena, tr_dtype_t, signature->feeds.count);
+static tr_status_t copy_signature(void *context) {
+  tr_prepared_graph_t *prepared = context;
+  tr_signature_t *signature = &prepared->preparation.spec.signature;
+  copy_names(&prepared->arena, &signature->feeds);
+  copy_names(&prepared->arena, &signature->fetches);
+  copy_names(&prepared->arena, &signature->targets);
+  copy_names(&prepared->arena, &signature->connections);
   return TR_OK;
 }
 
-static void prepare(tr_work_t *work) {
-  tr_prepared_graph_prepare(TR_CONTAINER_OF(work, tr_prepared_graph_t, preparation));
-}
-
-// Even if this fails, `*out_program` may be a reference for the caller to release.
-static tr_status_t add_locked(tr_session_t *session, const tr_prepared_graph_spec_t *spec, tr_str_t key,
-                              tr_table_t *table, uint64_t hash, tr_prepared_graph_t **out_program) {
-  static const tr_class_t type = {"program", destroy};
-  if (session->is_closed) return tr_error(TR_CANCELLED, "the session has been closed");
-  tr_prepared_graph_t *program = *out_program = TR_NEW(tr_prepared_graph_t);
-  if (!program) return tr_out_of_memory();
-  tr_object_init(&program->object, &type);
-  program->session = (tr_session_t *)tr_retain(&session->object);
-  program->id = tr_master_new_id_locked(session->master);
-  program->spec = *spec;
-  program->key = key;
-  tr_list_init(&program->waiters);
-  TR_TRY(tr_arena_guard(&program->arena, take_copies, program));
-  program->table = table;
-  tr_table_insert(table, &program->entry, hash);
-  tr_retain(&program->object);  // For the table,
-  tr_retain(&program->object);  // and for the preparation.
-  program->preparation.run = prepare;
-  tr_streams_submit(session->master->options.device->env->blocking_streams, &program->preparation);
-  return TR_OK;
-}
-
-static tr_prepared_graph_t *retain_entry(tr_entry_t *entry) {
-  return entry ? (tr_prepared_graph_t *)tr_retain(&TR_CONTAINER_OF(entry, tr_prepared_graph_t, entry)->object) : NULL;
-}
-
-tr_status_t tr_prepared_graph_find_or_create(tr_session_t *session, const tr_prepared_graph_spec_t *spec,
-                                             tr_prepared_graph_t **out_program) {
-  *out_program = NULL;
-  TR_AUTO_BUF storage = {0};
-  write_key(spec, &storage);
-  TR_TRY(tr_buf_status(&storage));
-  tr_str_t key = tr_buf_str(&storage);
-  uint64_t hash = tr_str_hash(key);
-  tr_lock(&session->master->mutex);
-  tr_entry_t *entry = tr_table_find(&session->programs, hash);
-  while (entry && !tr_str_equal(TR_CONTAINER_OF(entry, tr_prepared_graph_t, entry)->key, key))
-    entry = tr_table_find_next(entry);
-  *out_program = retain_entry(entry);
-  tr_status_t status = entry ? TR_OK : add_locked(session, spec, key, &session->programs, hash, out_program);
-  tr_unlock(&session->master->mutex);
-  return status;
-}
-
-tr_status_t tr_callable_create(tr_session_t *session, const tr_prepared_graph_spec_t *spec,
-                               const Tensorflow__RunOptions *options, tr_prepared_graph_t **out_program) {
-  *out_program = NULL;
-  tr_lock(&session->master->mutex);
-  tr_status_t status =
-      add_locked(session, spec, tr_str(""), &session->callables, (uint64_t)session->next_callable++, out_program);
-  if (!status && options) {
-    (*out_program)->options.trace_level = options->trace_level;
-    (*out_program)->options.timeout_in_ms = options->timeout_in_ms;
-  }
-  tr_unlock(&session->master->mutex);
-  return status;
-}
-
-tr_status_t tr_callable_find(tr_session_t *session, int64_t handle, tr_prepared_graph_t **out_program) {
-  tr_lock(&session->master->mutex);
-  *out_program = retain_entry(tr_table_find(&session->callables, (uint64_t)handle));
-  tr_unlock(&session->master->mutex);
-  return *out_program ? TR_OK : tr_invalid("the session has no callable %" PRId64, handle);
-}
-
-void tr_prepared_graph_await(tr_prepared_graph_t *program, tr_prepared_graph_waiter_t *waiter) {
-  tr_mutex_t *mutex = &program->session->master->mutex;
-  tr_lock(mutex);
-  bool is_settled = program->is_settled;
-  if (!is_settled) tr_list_append(&program->waiters, &waiter->link);
-  tr_unlock(mutex);
-  if (is_settled) waiter->ready(waiter, tr_status_clone(program->failure));
-}
-
-void tr_prepared_graph_drop(tr_prepared_graph_t *program) {
-  tr_mutex_t *mutex = &program->session->master->mutex;
-  tr_lock(mutex);
-  tr_table_t *table = program->table;
-  if (table) tr_table_remove(table, &program->entry);
-  program->table = NULL;
-  tr_unlock(mutex);
-  if (table) tr_release(&program->object);
-}
-
-static void drop_table(tr_session_t *session, tr_table_t *table) {
-  tr_lock(&session->master->mutex);
-  tr_table_t dropped = *table;
-  *table = (tr_table_t){0};
-  for (tr_entry_t *entry = NULL; (entry = tr_table_next(&dropped, entry));)
-    TR_CONTAINER_OF(entry, tr_prepared_graph_t, entry)->table = NULL;
-  tr_unlock(&session->master->mutex);
-  for (tr_entry_t *entry = tr_table_next(&dropped, NULL), *next; entry; entry = next) {
-    next = tr_table_next(&dropped, entry);
-    tr_release(&TR_CONTAINER_OF(entry, tr_prepared_graph_t, entry)->object);
-  }
-  tr_table_deinit(&dropped);
-}
-
-void tr_prepared_graphs_drop_all(tr_session_t *session) {
-  drop_table(session, &session->programs);
-  drop_table(session, &session->callables);
-}
-
-// A failure is not kept: the graph may grow, or a task may come back.
-void tr_prepared_graph_settle(tr_prepared_graph_t *program, tr_status_t status) {
-  if (status) tr_prepared_graph_drop(program);
-  tr_mutex_t *mutex = &program->session->master->mutex;
-  tr_lock(mutex);
-  program->failure = status;
-  program->is_settled = true;
-  tr_unlock(mutex);
-  for (tr_list_t *link; (link = tr_list_pop(&program->waiters));) {  // Nobody adds to it any more.
+static void on_prepared(tr_preparation_t *preparation, tr_status_t status) {
+  TR_AUTO_PREPARED_GRAPH *prepared = TR_CONTAINER_OF(preparation, tr_prepared_graph_t, preparation);
+  prepared->creator->ready(prepared->creator, tr_status_clone(status));
+  tr_lock(&prepared->mutex);
+  prepared->failure = status;
+  prepared->has_ended = true;
+  tr_unlock(&prepared->mutex);
+  for (tr_list_t *link; (link = tr_list_pop(&prepared->waiters));) {  // Nobody adds to the list any more.
     tr_prepared_graph_waiter_t *waiter = TR_CONTAINER_OF(link, tr_prepared_graph_waiter_t, link);
     waiter->ready(waiter, tr_status_clone(status));
   }
-  tr_release(&program->object);
 }
 
-const tr_signature_t *tr_prepared_graph_signature(const tr_prepared_graph_t *prepared) {
-  return &prepared->spec.signature;
+tr_status_t tr_prepared_graph_create(tr_fan_outs_t *fan_outs, tr_session_t *session, uint64_t id,
+                                     const tr_prepared_graph_spec_t *spec, tr_prepared_graph_t **out_prepared) {
+  static const tr_class_t type = {"prepared graph", destroy};
+  tr_prepared_graph_t *prepared = *out_prepared = TR_NEW(tr_prepared_graph_t);
+  if (!prepared) return tr_out_of_memory();
+  tr_object_init(&prepared->object, &type);
+  tr_list_init(&prepared->waiters);
+  prepared->preparation = (tr_preparation_t){.fan_outs = fan_outs,
+                                             .session = tr_session_retain(session),
+                                             .id = id,
+                                             .spec = *spec,
+                                             .arena = &prepared->arena,
+                                             .done = on_prepared};
+  return tr_arena_guard(&prepared->arena, copy_signature, prepared);
+}
+
+void tr_prepared_graph_start(tr_prepared_graph_t *prepared, tr_prepared_graph_waiter_t *creator) {
+  prepared->creator = creator;
+  tr_prepared_graph_retain(prepared);  // Released by on_prepared.
+  tr_preparation_start(&prepared->preparation);
+}
+
+void tr_prepared_graph_await(tr_prepared_graph_t *prepared, tr_prepared_graph_waiter_t *waiter) {
+  tr_lock(&prepared->mutex);
+  bool has_ended = prepared->has_ended;
+  if (!has_ended) tr_list_append(&prepared->waiters, &waiter->link);
+  tr_unlock(&prepared->mutex);
+  if (has_ended) waiter->ready(waiter, tr_status_clone(prepared->failure));
+}
+
+uint64_t tr_prepared_graph_id(const tr_prepared_graph_t *prepared) { return prepared->preparation.id; }
+
+tr_session_t *tr_prepared_graph_session(const tr_prepared_graph_t *prepared) { return prepared->preparation.session; }
+
+const tr_prepared_graph_spec_t *tr_prepared_graph_spec(const tr_prepared_graph_t *prepared) {
+  return &prepared->preparation.spec;
+}
+
+const tr_partitioned_graph_t *tr_prepared_graph_result(const tr_prepared_graph_t *prepared) {
+  return &prepared->preparation.result;
+}
+
+void tr_prepared_graph_describe_wait(const tr_prepared_graph_t *prepared, tr_buf_t *text) {
+  tr_preparation_describe_wait(&prepared->preparation, text);
 }

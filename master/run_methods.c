@@ -1,9 +1,9 @@
-// The calls that take a turn in a step: RunStep, RunCallable and PartialRunSetup.
+// The methods of MasterService that make a run call: RunStep, RunCallable and PartialRunSetup.
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "master/handle.h"
 #include "master/service.h"
-#include "master/step.h"
 #include "rpc/grpc/tensors.h"
 
 // The fields that are read or written here without protobuf-c, because they hold tensors.
@@ -21,17 +21,18 @@ typedef struct {
   tr_reader_t value;
 } named_feed_t;
 
+// One request, from its arrival until it is answered.
 typedef struct {
-  tr_run_call_t turn;
-  tr_master_t *master;
+  tr_run_call_t call;
+  const tr_master_modules_t *master;
   tr_request_t *request;
   tr_arena_t arena;
   tr_buf_t unread_feeds;   // Of named_feed_t.
-  tr_names_t fetch_names;  // Of a RunStep: sorted, and each once.
+  tr_names_t fetch_names;  // Only for RunStep: sorted, and without repeats.
   bool has_errors_in_body;
 } run_t;
 
-static void end(run_t *run, tr_status_t status, tr_rope_t *response) {
+static void respond(run_t *run, tr_status_t status, tr_rope_t *response) {
   status = tr_status_make_printable(status);
   if (status && run->has_errors_in_body) {
     Tensorflow__RunStepResponse message = TENSORFLOW__RUN_STEP_RESPONSE__INIT;
@@ -43,57 +44,57 @@ static void end(run_t *run, tr_status_t status, tr_rope_t *response) {
   } else {
     tr_request_respond(run->request, status, response);
   }
-  for (int32_t i = 0; i < run->turn.feed_count; i++) tr_tensor_release(&run->turn.feeds[i].value);
+  for (int32_t i = 0; i < run->call.feed_count; i++) tr_tensor_release(&run->call.feeds[i].value);
   tr_buf_deinit(&run->unread_feeds);
   tr_arena_deinit(&run->arena);
   tr_free(run);
 }
 
 static void write_metadata(const run_t *run, const tr_step_results_t *results, tr_rope_t *response) {
+  const tr_partitioned_graph_t *graph = tr_prepared_graph_result(results->prepared);
   TR_AUTO_BUF stats = {0};
-  for (int32_t i = 0; results->traces && i < results->program->shares.count; i++) {
+  for (int32_t i = 0; results->traces && i < graph->partitions.count; i++) {
     const tr_tensor_t *trace = &results->traces[i];
     if (!tr_tensor_is_set(trace)) continue;
     tr_wire_write_header(&stats, STEP_STATS_DEVICE, tr_tensor_bytes(trace));
     tr_buf_append(&stats, tr_tensor_data(trace), tr_tensor_bytes(trace));
   }
-  const tr_buf_t *graphs = &results->program->partition_graphs;
-  if (!run->turn.is_traced && !graphs->size) return;
-  tr_wire_write_header(&response->own, RESPONSE_METADATA, 1 + tr_varint_size(stats.size) + stats.size + graphs->size);
-  tr_wire_write_header(&response->own, METADATA_STEP_STATS, stats.size);
-  tr_buf_append(&response->own, stats.data, stats.size);
+  const tr_buf_t *graphs = &graph->partition_graphs;
+  if (!run->call.is_traced && !graphs->size) return;
+  tr_wire_write_header(&response->own, RESPONSE_METADATA, tr_wire_field_size(METADATA_STEP_STATS, stats.size) + graphs->size);
+  tr_wire_write_bytes(&response->own, METADATA_STEP_STATS, tr_buf_str(&stats));
   tr_buf_append(&response->own, graphs->data, graphs->size);
   response->own.failed |= stats.failed;
 }
 
 static tr_status_t write_results(const run_t *run, const tr_step_results_t *results, tr_rope_t *response) {
-  const tr_run_call_t *turn = &run->turn;
-  for (int32_t i = 0; i < turn->fetch_count; i++) {
-    int32_t index = turn->fetches ? turn->fetches[i] : i;
+  const tr_run_call_t *call = &run->call;
+  for (int32_t i = 0; i < call->fetch_count; i++) {
+    int32_t index = call->fetches ? call->fetches[i] : i;
     const char *name = run->fetch_names.items ? run->fetch_names.items[i] : NULL;
     tr_status_t status = tr_wire_write_tensor(response, RESPONSE_FETCH, name, &results->fetches[index]);
     if (!status) status = tr_wire_check_size(response);
-    TR_TRY(tr_status_annotate(status, "fetching '%s'", results->program->spec.signature.fetches.items[index]));
+    TR_TRY(tr_status_annotate(status, "fetching '%s'", tr_prepared_graph_signature(results->prepared)->fetches.items[index]));
   }
   write_metadata(run, results, response);
   return TR_OK;
 }
 
-static void turn_done(tr_run_call_t *turn, tr_status_t status, const tr_step_results_t *results) {
-  run_t *run = TR_CONTAINER_OF(turn, run_t, turn);
+static void on_run_done(tr_run_call_t *call, tr_status_t status, const tr_step_results_t *results) {
+  run_t *run = TR_CONTAINER_OF(call, run_t, call);
   tr_rope_t response = {0};
-  end(run, status ? status : write_results(run, results, &response), &response);
+  respond(run, status ? status : write_results(run, results, &response), &response);
 }
 
-static void set_up(tr_run_call_t *turn, tr_status_t status, TR_UNUSED const tr_step_results_t *results) {
+static void on_setup_done(tr_run_call_t *call, tr_status_t status, const tr_step_results_t *results) {
   tr_rope_t response = {0};
   if (!status) {
-    tr_handle_text_t handle = tr_handle_format(tr_step_id(turn->step));
+    tr_handle_text_t handle = tr_handle_format(results->step_id);
     Tensorflow__PartialRunSetupResponse message = TENSORFLOW__PARTIAL_RUN_SETUP_RESPONSE__INIT;
     message.partial_run_handle = handle.text;
     tr_message_pack(&message, &response.own);
   }
-  end(TR_CONTAINER_OF(turn, run_t, turn), status, &response);
+  respond(TR_CONTAINER_OF(call, run_t, call), status, &response);
 }
 
 static tr_status_t note_named_feed(void *context, tr_reader_t field) {
@@ -122,22 +123,22 @@ static tr_status_t unpack_around_feeds(run_t *run, const ProtobufCMessageDescrip
   return tr_message_unpack(type, tr_buf_str(&rest), &run->arena, out_message);
 }
 
-// Numbers the feeds in the order that they are in now.
+// Decodes the feeds, and numbers them in their present order.
 static tr_status_t read_feeds(run_t *run, const char *const *names) {
   int32_t count;
   const named_feed_t *unread = unread_feeds(run, &count);
-  if (!(run->turn.feeds = TR_ARENA_NEW(&run->arena, tr_feed_t, count))) return tr_out_of_memory();
-  run->turn.feed_count = count;
+  if (!(run->call.feeds = TR_ARENA_NEW(&run->arena, tr_feed_t, count))) return tr_out_of_memory();
+  run->call.feed_count = count;
   for (int32_t i = 0; i < count; i++) {
-    run->turn.feeds[i].index = i;
+    run->call.feeds[i].index = i;
     tr_status_t status =
-        tr_wire_read_tensor(run->master->options.device->memory, unread[i].value, &run->turn.feeds[i].value);
+        tr_wire_read_tensor(run->master->options->memory, unread[i].value, &run->call.feeds[i].value);
     TR_TRY(tr_status_annotate(status, "feeding '%s'", names[i]));
   }
   return TR_OK;
 }
 
-// For arrays of names, and of structs that start with one.
+// Compares two names, or two structs that start with a name.
 static int compare_names(const void *a, const void *b) {
   return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
@@ -173,29 +174,34 @@ static tr_status_t find_name(tr_names_t names, const char *name, const char *use
   return TR_OK;
 }
 
-// Gives the turn's feeds and fetches the numbers that they have in the whole partial run.
+// Gives the call's feeds and fetches the numbers that they have in the whole partial run.
 static tr_status_t renumber(run_t *run, tr_names_t feeds, const tr_signature_t *whole) {
-  tr_run_call_t *turn = &run->turn;
-  int32_t *fetches = TR_ARENA_NEW(&run->arena, int32_t, turn->fetch_count);
-  if (!(turn->fetches = fetches)) return tr_out_of_memory();
-  for (int32_t i = 0; i < turn->feed_count; i++)
-    TR_TRY(find_name(whole->feeds, feeds.items[i], "Feed", &turn->feeds[i].index));
-  for (int32_t i = 0; i < turn->fetch_count; i++)
+  tr_run_call_t *call = &run->call;
+  int32_t *fetches = TR_ARENA_NEW(&run->arena, int32_t, call->fetch_count);
+  if (!(call->fetches = fetches)) return tr_out_of_memory();
+  for (int32_t i = 0; i < call->feed_count; i++)
+    TR_TRY(find_name(whole->feeds, feeds.items[i], "Feed", &call->feeds[i].index));
+  for (int32_t i = 0; i < call->fetch_count; i++)
     TR_TRY(find_name(whole->fetches, run->fetch_names.items[i], "Fetch", &fetches[i]));
   return TR_OK;
 }
 
-static void apply_options(run_t *run, const tr_session_t *session, const Tensorflow__RunOptions *options) {
+static void apply_options(run_t *run, const tr_session_t *session, tr_step_options_t options) {
   int64_t timeout =
-      options && options->timeout_in_ms > 0 ? options->timeout_in_ms : session->config->operation_timeout_in_ms;
-  if (timeout > 0) run->turn.deadline = TR_MIN(run->turn.deadline, tr_deadline_after(timeout, TR_MILLISECOND));
-  run->turn.is_traced = options && options->trace_level != TENSORFLOW__RUN_OPTIONS__TRACE_LEVEL__NO_TRACE;
+      options.timeout_in_ms > 0 ? options.timeout_in_ms : tr_session_config(session)->operation_timeout_in_ms;
+  if (timeout > 0) run->call.deadline = TR_MIN(run->call.deadline, tr_deadline_after(timeout, TR_MILLISECOND));
+  run->call.is_traced = options.is_traced;
 }
 
-static tr_status_t create_step(tr_session_t *session, const tr_prepared_graph_spec_t *spec, tr_step_t **out_step) {
-  TR_AUTO_PREPARED_GRAPH *program = NULL;
-  TR_TRY(tr_prepared_graph_find_or_create(session, spec, &program));
-  return tr_step_create(program, out_step);
+static tr_status_t find_session(const run_t *run, int64_t request_id, const char *handle, tr_session_t **out_session) {
+  TR_TRY(tr_request_ids_add(run->master->request_ids, request_id));
+  return tr_session_manager_find(run->master->sessions, handle, out_session);
+}
+
+static tr_status_t create_step(const run_t *run, tr_session_t *session, const tr_prepared_graph_spec_t *spec, tr_step_t **out_step) {
+  TR_AUTO_PREPARED_GRAPH *prepared = NULL;
+  TR_TRY(tr_graph_cache_prepare(run->master->graphs, session, spec, &prepared));
+  return tr_step_create(run->master->steps, prepared, out_step);
 }
 
 static tr_status_t read_run_step(run_t *run, tr_step_t **out_step) {
@@ -203,79 +209,87 @@ static tr_status_t read_run_step(run_t *run, tr_step_t **out_step) {
   Tensorflow__RunStepRequest *message;
   TR_TRY(unpack_around_feeds(run, &tensorflow__run_step_request__descriptor, RUN_STEP_FEED, note_named_feed, &message));
   run->has_errors_in_body = message->store_errors_in_response_body;
-  TR_TRY(tr_master_claim_request_id(run->master, message->request_id));
-  TR_TRY(tr_session_find(run->master, message->session_handle, &session));
-  apply_options(run, session, message->options);
+  TR_TRY(find_session(run, message->request_id, message->session_handle, &session));
+  apply_options(run, session, tr_step_options_read(message->options));
   run->fetch_names = sorted_set(message->fetch, message->n_fetch);
-  run->turn.fetch_count = run->fetch_names.count;
+  run->call.fetch_count = run->fetch_names.count;
   tr_prepared_graph_spec_t spec = {
       {.fetches = run->fetch_names, .targets = sorted_set(message->target, message->n_target)},
       .keeps_graphs = message->options && message->options->output_partition_graphs};
   TR_TRY(sort_feeds(run, &spec.signature.feeds));
   TR_TRY(read_feeds(run, spec.signature.feeds.items));
-  if (!*message->partial_run_handle) return create_step(session, &spec, out_step);
-  TR_TRY(tr_step_find_partial(session, message->partial_run_handle, out_step));
-  return renumber(run, spec.signature.feeds, &tr_step_prepared_graph(*out_step)->spec.signature);
+  if (!*message->partial_run_handle) return create_step(run, session, &spec, out_step);
+  TR_TRY(tr_step_find_partial(run->master->steps, session, message->partial_run_handle, out_step));
+  return renumber(run, spec.signature.feeds, tr_prepared_graph_signature(tr_step_prepared_graph(*out_step)));
 }
 
 static tr_status_t read_run_callable(run_t *run, tr_step_t **out_step) {
   TR_AUTO_SESSION *session = NULL;
-  TR_AUTO_PREPARED_GRAPH *program = NULL;
+  TR_AUTO_PREPARED_GRAPH *prepared = NULL;
   Tensorflow__RunCallableRequest *message;
   TR_TRY(
       unpack_around_feeds(run, &tensorflow__run_callable_request__descriptor, RUN_CALLABLE_FEED, note_feed, &message));
-  TR_TRY(tr_master_claim_request_id(run->master, message->request_id));
-  TR_TRY(tr_session_find(run->master, message->session_handle, &session));
-  TR_TRY(tr_callable_find(session, message->handle, &program));
-  apply_options(run, session, &program->options);
-  const tr_signature_t *signature = &program->spec.signature;
+  TR_TRY(find_session(run, message->request_id, message->session_handle, &session));
+  tr_step_options_t options;
+  TR_TRY(tr_graph_cache_find_callable(run->master->graphs, session, message->handle, &options, &prepared));
+  apply_options(run, session, options);
+  const tr_signature_t *signature = tr_prepared_graph_signature(prepared);
   int32_t feed_count;
   unread_feeds(run, &feed_count);
   TR_REQUIRE(feed_count == signature->feeds.count, "the callable takes %d feeds, not %d", signature->feeds.count,
              feed_count);
   TR_TRY(read_feeds(run, signature->feeds.items));
-  run->turn.fetch_count = signature->fetches.count;
-  return tr_step_create(program, out_step);
+  run->call.fetch_count = signature->fetches.count;
+  return tr_step_create(run->master->steps, prepared, out_step);
 }
 
 static tr_status_t read_partial_run_setup(run_t *run, tr_step_t **out_step) {
   TR_AUTO_SESSION *session = NULL;
   Tensorflow__PartialRunSetupRequest *message;
   TR_TRY(tr_request_unpack(run->request, &tensorflow__partial_run_setup_request__descriptor, &run->arena, &message));
-  TR_TRY(tr_master_claim_request_id(run->master, message->request_id));
-  TR_TRY(tr_session_find(run->master, message->session_handle, &session));
-  apply_options(run, session, NULL);
-  run->turn.done = set_up;
+  TR_TRY(find_session(run, message->request_id, message->session_handle, &session));
+  apply_options(run, session, (tr_step_options_t){0});
+  run->call.done = on_setup_done;
   tr_prepared_graph_spec_t spec = {{.feeds = sorted_set(message->feed, message->n_feed),
                                     .fetches = sorted_set(message->fetch, message->n_fetch),
                                     .targets = sorted_set(message->target, message->n_target)},
                                    .is_partial = true};
-  return create_step(session, &spec, out_step);
+  return create_step(run, session, &spec, out_step);
 }
 
-static tr_status_t serve(tr_master_t *master, tr_request_t *request,
+static tr_status_t serve(const tr_master_modules_t *master, tr_request_t *request,
                          tr_status_t (*read)(run_t *run, tr_step_t **out_step)) {
   run_t *run = tr_alloc(sizeof *run);
   if (!run) return tr_out_of_memory();
-  *run = (run_t){.turn = {.cancel = &request->cancel, .deadline = request->deadline, .done = turn_done},
+  *run = (run_t){.call = {.cancel = &request->cancel, .deadline = request->deadline, .done = on_run_done},
                  .master = master,
                  .request = request};
   TR_AUTO_STEP *step = NULL;
   tr_status_t status = read(run, &step);
   if (status) {
-    end(run, status, &(tr_rope_t){0});
+    respond(run, status, &(tr_rope_t){0});
   } else {
-    tr_step_run(step, &run->turn);
+    tr_step_run(step, &run->call);
   }
   return TR_OK;
 }
 
-tr_status_t tr_serve_run_step(void *master, tr_request_t *request) { return serve(master, request, read_run_step); }
+static tr_status_t serve_run_step(void *master, tr_request_t *request) { return serve(master, request, read_run_step); }
 
-tr_status_t tr_serve_run_callable(void *master, tr_request_t *request) {
+static tr_status_t serve_run_callable(void *master, tr_request_t *request) {
   return serve(master, request, read_run_callable);
 }
 
-tr_status_t tr_serve_partial_run_setup(void *master, tr_request_t *request) {
+static tr_status_t serve_partial_run_setup(void *master, tr_request_t *request) {
   return serve(master, request, read_partial_run_setup);
+}
+
+tr_status_t tr_master_add_run_methods(tr_service_t *service, tr_listener_t *listener) {
+  static const tr_method_t methods[] = {
+      {TR_MASTER_SERVICE_PATH("RunStep"), .serve = serve_run_step},
+      {TR_MASTER_SERVICE_PATH("RunCallable"), .serve = serve_run_callable},
+      {TR_MASTER_SERVICE_PATH("PartialRunSetup"), .serve = serve_partial_run_setup},
+      {0},
+  };
+  return tr_service_add_methods(service, listener, methods);
 }

@@ -1,96 +1,104 @@
-// A client's session: its graph, placed on the cluster, and the programs made of it. Counted.
+// A session on the master: its config, its cluster view, and its graph, placed on that cluster. It is counted, and
+// thread-safe except where a comment says otherwise. The tasks are told to close it when its last reference goes.
+//
+// A session knows nothing of its prepared graphs and steps. The session manager (master/session_manager.h) ends those
+// when it closes the session.
 #pragma once
 
 #include "graph/passes/place.h"
 #include "graph/passes/prune.h"
-#include "master/state.h"
+#include "master/cluster_view.h"
+#include "monitor/log.h"
 #include "proto/master.pb-c.h"
 
-enum { TR_JOB_ID_SIZE = 13 };
+typedef struct tr_session tr_session_t;
 
-// How far a task takes part in a session.
+// Zeros give the defaults.
 typedef struct {
-  enum { TR_TASK_UNUSED, TR_TASK_ASKED, TR_TASK_JOINED } state;
-  bool is_stock;
-  bool is_lost;  // Its link has broken since the session was last claimed there.
-} tr_attendance_t;
+  uint64_t id;            // Default: a random one.
+  uint64_t resources_of;  // The id of the eager context whose resources the session uses on the tasks.
+  const char *job;        // The id of the job that the session is an attempt of. The session copies it.
+} tr_session_options_t;
 
-typedef struct tr_session {
-  tr_object_t object;
-  tr_entry_t entry;
-  tr_master_t *master;
-  const Tensorflow__ConfigProto *config;  // These five never change.
-  Tensorflow__VersionDef *versions;       // Of its first graph, or NULL.
-  tr_cluster_view_t roster;
-  tr_cluster_t propagated_cluster;
-  tr_placement_t placement;
-  bool is_held;              // By this process, which alone closes it: it neither expires nor ends with a Reset.
-  uint64_t resources_of;     // As in RegisterPartition. Its holder sets it before it makes a program.
-  char job[TR_JOB_ID_SIZE];  // Likewise.
-
-  tr_mutex_t graph_mutex;  // Guards these five. It is held for long, and so only on the blocking streams.
-  tr_arena_t arena;
-  tr_library_t library;
-  tr_graph_t graph;
-  tr_index_t names;
-  int64_t version;
-
-  // Guarded by the master's mutex.
-  bool is_closed;
-  tr_table_t programs;   // By signature. It owns them.
-  tr_table_t callables;  // By handle. It owns them.
-  int64_t next_callable;
-  tr_list_t steps;
-  int32_t turn_count;           // The calls that wait for its steps.
-  int32_t idle_sweeps;          // Since it was last used.
-  tr_attendance_t *attendance;  // By position in the roster.
-} tr_session_t;
-
-// Sessions and partial runs are known to clients by their ids in hexadecimal.
-typedef struct {
-  char text[sizeof(uint64_t) * 2 + 1];
-} tr_handle_text_t;
-
-tr_handle_text_t tr_handle_format(uint64_t id);
-bool tr_handle_parse(const char *text, uint64_t *out_id);
-
-// These two take the request of the call, and may take long.
-tr_status_t tr_session_create(tr_master_t *master, const tr_request_t *request, uint64_t *out_id);
-tr_status_t tr_session_extend(tr_master_t *master, const tr_request_t *request, int64_t *out_version);
-
-// As tr_session_create, for this process's own use. Gives a new reference to a held session.
-tr_status_t tr_session_open(tr_master_t *master, const Tensorflow__CreateSessionRequest *message,
-                            tr_session_t **out_session);
-tr_status_t tr_session_open_with_id(tr_master_t *master, const Tensorflow__CreateSessionRequest *message, uint64_t id,
-                                    tr_session_t **out_session);
-
-// For the holder of a session that has no program yet: adds the nodes of `def`, which it copies.
-tr_status_t tr_session_add_nodes(tr_session_t *session, const Tensorflow__GraphDef *def);
-
-// Makes a graph of what the signature needs, in the guarded `arena`. The session's graph must not be growing.
-tr_status_t tr_session_extract(const tr_session_t *session, const tr_signature_t *signature, tr_arena_t *arena,
-                               tr_graph_t *out_graph);
-
-// Tells an isolated session's tasks that it is ending, as closing it does too. See TR_PACKET_LEAVE.
-void tr_session_leave_exchanges(tr_session_t *session);
-
-// Tells the session's tasks to drop the one with this id, which may be left from a master that has died.
-void tr_session_evict(const tr_session_t *session, uint64_t id);
-
-// Gives a new reference. ABORTED for an unknown handle, which tells clients to make a new session.
-tr_status_t tr_session_find(tr_master_t *master, const char *handle, tr_session_t **out_session);
-
+static inline tr_session_t *tr_session_retain(tr_session_t *session) {
+  return (tr_session_t *)tr_retain((tr_object_t *)session);
+}
 static inline void tr_session_release(tr_session_t **session) { tr_release((tr_object_t *)*session); }
 #define TR_AUTO_SESSION TR_CLEANUP(tr_session_release) tr_session_t
 
-// These consume `reason`, with which the running steps end. The second spares held sessions.
-void tr_session_close(tr_session_t *session, tr_status_t reason);
-void tr_sessions_close_all(tr_master_t *master, tr_status_t reason);
+// Returns the options with the id filled in, and with an empty `job` in place of NULL.
+const tr_session_options_t *tr_session_options(const tr_session_t *session);
+static inline uint64_t tr_session_id(const tr_session_t *session) { return tr_session_options(session)->id; }
 
+// Never NULL.
+const Tensorflow__ConfigProto *tr_session_config(const tr_session_t *session);
+const tr_cluster_view_t *tr_session_view(const tr_session_t *session);
 const tr_placement_t *tr_session_placement(const tr_session_t *session);
 
-// Returns the session's whole graph. It must not be growing while the caller reads it.
+// Returns the session's whole graph. The graph must not be extended while the caller reads it.
 const tr_graph_t *tr_session_graph(const tr_session_t *session);
 
-// Returns the id of the node with this name, or -1. The session's graph must not be growing.
+// Returns the id of the node with this name, or -1. The graph must not be extended meanwhile.
 int32_t tr_session_find_node(const tr_session_t *session, tr_str_t name);
+
+// Makes a graph of the nodes that the signature needs, in the guarded `arena`. The session's graph must not be extended
+// meanwhile.
+tr_status_t tr_session_extract(const tr_session_t *session, const tr_signature_t *signature, tr_arena_t *arena,
+                               tr_graph_t *out_graph);
+
+// Adds copies of all nodes of `def`, or none. It takes no lock, so only the owner of an internal session may call it,
+// and only before the session has a prepared graph.
+tr_status_t tr_session_add_nodes(tr_session_t *session, const Tensorflow__GraphDef *def);
+
+// If the session is isolated and has resources of its own, tells its tasks that it is about to end. See
+// TR_PACKET_LEAVE. Closing the session does this too.
+void tr_session_leave_exchanges(tr_session_t *session);
+
+// Tells the session's visible tasks to close the session with this id, which a master that has died may have left.
+void tr_session_evict(const tr_session_t *session, uint64_t id);
+
+// ---- For the master's other modules ----
+
+// Reads a CreateSessionRequest, and imports and places its graph, which may take long. Borrows `master`. Release
+// `*out_session` whatever the result.
+tr_status_t tr_session_create(const tr_master_options_t *master, tr_reader_t request, tr_session_options_t options,
+                              tr_session_t **out_session);
+
+// Serves ExtendSession, which may take long. `request` lives in `arena`, whose memory the session takes over. Fails with
+// ABORTED if the request's graph version is not the current one.
+tr_status_t tr_session_extend(tr_session_t *session, const Tensorflow__ExtendSessionRequest *request, tr_arena_t *arena,
+                              int64_t *out_version);
+
+// Makes the graph that a step with this signature runs: extracted, lowered, checked and placed. The graph lives in
+// `arena`, which must not be guarded. Sets each feed's dtype if the graph tells it. This excludes tr_session_extend and
+// may wait long for it, so call it only on a blocking stream.
+tr_status_t tr_session_build_step_graph(tr_session_t *session, const tr_signature_t *signature, tr_arena_t *arena,
+                                        tr_graph_t *out_graph, tr_dtype_t *out_feed_dtypes);
+
+const tr_master_options_t *tr_session_master_options(const tr_session_t *session);
+struct tr_session_tasks *tr_session_tasks(const tr_session_t *session);
+
+// Returns the name in the session's metadata, or an empty one.
+const char *tr_session_name(const tr_session_t *session);
+
+// Returns a log event that names the master's task and the session.
+tr_log_event_t tr_session_log_event(const tr_session_t *session, tr_log_level_t level);
+
+// A module that keeps things of a session checks that it is open, and adds the thing, under its own lock. Closing marks
+// the session first, and then takes that lock to remove the things. So nothing is added after the removal.
+void tr_session_mark_closed(tr_session_t *session);
+bool tr_session_is_closed(const tr_session_t *session);
+
+// Fails with CANCELLED if the session is closed.
+tr_status_t tr_session_check_open(const tr_session_t *session);
+
+// Restarts the count of the session's idle periods.
+void tr_session_touch(tr_session_t *session);
+
+// A session is not idle between tr_session_begin_call and tr_session_end_call. Calls may overlap.
+void tr_session_begin_call(tr_session_t *session);
+void tr_session_end_call(tr_session_t *session);
+
+// Says that another period has passed, and returns how many have ended since the session was last used. Idleness is
+// counted this way so that using a session does not have to read the clock.
+int32_t tr_session_count_idle_period(tr_session_t *session);

@@ -1,296 +1,494 @@
-#include "base/alloc.h"
-#include "master/step_state.h"
+#include "master/step.h"
 
-static const tr_signature_t *signature_of(const tr_step_t *step) { return &step->program->spec.signature; }
+#include "base/alloc.h"
+#include "base/random.h"
+#include "base/sweep.h"
+#include "master/handle.h"
+#include "master/partial_run.h"
+#include "master/step_monitor.h"
+#include "master/task_link.h"
+#include "worker/packets.h"
+
+struct tr_step_manager {
+  const tr_master_options_t *options;
+  tr_step_monitor_t *monitor;
+
+  // Guards the fields below it, and the changing fields of all steps and run calls. One lock for both lets a packet
+  // find its step and update it in one go. It is never held while sending, answering, or destroying an object.
+  tr_mutex_t mutex;
+  tr_table_t steps;  // The steps in flight, by id. It has a reference to each.
+  uint64_t next_id;  // It starts at a random number, so that the ids of different masters do not meet.
+};
+
+struct tr_step {
+  tr_object_t object;
+  tr_step_manager_t *manager;
+  tr_session_t *session;  // Borrowed from the prepared graph.
+  tr_step_info_t info;
+  tr_prepared_graph_waiter_t waiter;
+
+  // Guarded by the manager's mutex.
+  tr_entry_t entry;
+  bool is_in_table;
+  tr_list_t calls;         // The run calls that have not ended. Each has a reference to the step.
+  tr_step_tasks_t *tasks;  // NULL until the graph is ready. The pointer never changes after that.
+  tr_status_t failure;     // It never changes once it is set.
+  bool is_aborted;         // The tasks have been told of the failure.
+  bool has_had_call;
+  bool is_started;
+  bool has_ended;         // The monitor has been told, or is about to be.
+  int32_t unused_count;   // The feeds and fetches that no run call has named.
+  int32_t missing_count;  // The fetches that have not arrived.
+  tr_partial_run_t partial_run;
+  tr_tensor_t fetches[];
+};
+
+static tr_step_t *retain(tr_step_t *step) { return (tr_step_t *)tr_retain((tr_object_t *)step); }
+
+static const tr_signature_t *signature_of(const tr_step_t *step) {
+  return tr_prepared_graph_signature(step->info.prepared);
+}
+
+static bool is_partial(const tr_step_t *step) { return tr_prepared_graph_spec(step->info.prepared)->is_partial; }
+
+uint64_t tr_step_id(const tr_step_t *step) { return step->info.id; }
+
+const tr_prepared_graph_t *tr_step_prepared_graph(const tr_step_t *step) { return step->info.prepared; }
+
+// ---- Creating and finding steps ----
 
 static void destroy(tr_object_t *object) {
   tr_step_t *step = (tr_step_t *)object;
-  for (int32_t i = 0; i < signature_of(step)->fetches.count; i++) tr_tensor_release(&step->fetches[i]);
-  for (int32_t i = 0; i < step->member_count; i++) {
-    tr_peer_release(step->members[i].peer);
-    tr_tensor_release(&step->members[i].awaited);
-    tr_tensor_release(&step->traces[i]);
-  }
-  tr_free(step->traces);
+  for (int32_t i = 0, count = signature_of(step)->fetches.count; i < count; i++) tr_tensor_release(&step->fetches[i]);
+  tr_step_tasks_destroy(step->tasks);
   tr_status_free(step->failure);
-  tr_prepared_graph_release(&step->program);
+  tr_prepared_graph_release(&step->info.prepared);
   tr_free(step);
 }
 
-static tr_status_t check_room_locked(const tr_session_t *session) {
-  const tr_master_t *master = session->master;
-  if (session->is_closed) return tr_error(TR_CANCELLED, "the session has been closed");
-  if ((int64_t)master->steps.count < master->options.limits.max_steps) return TR_OK;
-  return tr_error(TR_RESOURCE_EXHAUSTED, "the master has %zu steps in flight, which is its limit (--max-steps)",
-                  master->steps.count);
+static tr_status_t insert_locked(tr_step_t *step) {
+  tr_step_manager_t *manager = step->manager;
+  TR_TRY(tr_session_check_open(step->session));
+  if ((int64_t)manager->steps.count >= manager->options->limits.max_steps) {
+    return tr_error(TR_RESOURCE_EXHAUSTED, "the master has %zu steps in flight, which is its limit (--max-steps)",
+                    manager->steps.count);
+  }
+  step->info.id = manager->next_id++;
+  tr_step_monitor_begin(manager->monitor, &step->info);
+  tr_table_insert(&manager->steps, &retain(step)->entry, step->info.id);
+  step->is_in_table = true;
+  return TR_OK;
 }
 
-tr_status_t tr_step_create(tr_prepared_graph_t *program, tr_step_t **out_step) {
+// The caller has a reference besides the table's, which this releases.
+static void remove_locked(tr_step_t *step) {
+  if (!step->is_in_table) return;
+  step->is_in_table = false;
+  tr_table_remove(&step->manager->steps, &step->entry);
+  tr_release(&step->object);
+}
+
+tr_status_t tr_step_create(tr_step_manager_t *manager, tr_prepared_graph_t *prepared, tr_step_t **out_step) {
   static const tr_class_t type = {"step", destroy};
-  size_t fetch_count = (size_t)program->spec.signature.fetches.count;
-  size_t feed_count = (size_t)program->spec.signature.feeds.count;
+  const tr_signature_t *signature = tr_prepared_graph_signature(prepared);
+  size_t fetch_count = (size_t)signature->fetches.count;
+  size_t feed_count = (size_t)signature->feeds.count;
   tr_step_t *step = *out_step =
       tr_alloc_array(1, sizeof *step + fetch_count * sizeof(tr_tensor_t) + fetch_count + feed_count);
   if (!step) return tr_out_of_memory();
   tr_object_init(&step->object, &type);
-  tr_master_t *master = step->master = program->session->master;
-  step->program = (tr_prepared_graph_t *)tr_retain(&program->object);
-  step->is_asked_for = (bool *)(step->fetches + fetch_count);
-  step->is_fed = step->is_asked_for + fetch_count;
+  step->manager = manager;
+  step->session = tr_prepared_graph_session(prepared);
+  step->info.prepared = tr_prepared_graph_retain(prepared);
+  step->partial_run.is_fetched = (bool *)(step->fetches + fetch_count);
+  step->partial_run.is_fed = step->partial_run.is_fetched + fetch_count;
   step->unused_count = (int32_t)(fetch_count + feed_count);
   step->missing_count = (int32_t)fetch_count;
-  tr_list_init(&step->turns);
-  tr_lock(&master->mutex);
-  tr_status_t status = check_room_locked(program->session);
-  if (!status) {
-    tr_retain(&step->object);
-    tr_table_insert(&master->steps, &step->entry, tr_master_new_id_locked(master));
-    tr_list_append(&program->session->steps, &step->place_in_session);
-    tr_record_start_locked(step);
-  }
-  tr_unlock(&master->mutex);
+  tr_list_init(&step->calls);
+  tr_lock(&manager->mutex);
+  tr_status_t status = insert_locked(step);
+  tr_unlock(&manager->mutex);
   return status;
 }
 
-uint64_t tr_step_id(const tr_step_t *step) { return step->entry.hash; }
-
-const tr_prepared_graph_t *tr_step_prepared_graph(const tr_step_t *step) { return step->program; }
-
-tr_step_t *tr_step_find_locked(tr_master_t *master, uint64_t id) {
-  tr_entry_t *entry = tr_table_find(&master->steps, id);
-  return entry ? tr_step_retain(TR_CONTAINER_OF(entry, tr_step_t, entry)) : NULL;
+// Returns a new reference, or NULL.
+static tr_step_t *find_locked(const tr_step_manager_t *manager, uint64_t id) {
+  tr_entry_t *entry = tr_table_find(&manager->steps, id);
+  return entry ? retain(TR_CONTAINER_OF(entry, tr_step_t, entry)) : NULL;
 }
 
-tr_status_t tr_step_find_partial(tr_session_t *session, const char *handle, tr_step_t **out_step) {
+tr_status_t tr_step_find_partial(tr_step_manager_t *manager, const tr_session_t *session, const char *handle,
+                                 tr_step_t **out_step) {
   uint64_t id;
-  tr_lock(&session->master->mutex);
-  tr_step_t *step = *out_step = tr_handle_parse(handle, &id) ? tr_step_find_locked(session->master, id) : NULL;
-  tr_unlock(&session->master->mutex);
-  TR_REQUIRE(step && step->program->session == session && step->program->spec.is_partial,
+  tr_lock(&manager->mutex);
+  const tr_step_t *step = *out_step = tr_handle_parse(handle, &id) ? find_locked(manager, id) : NULL;
+  tr_unlock(&manager->mutex);
+  TR_REQUIRE(step && step->session == session && is_partial(step),
              "Must run PartialRunSetup before performing partial runs: '%s' is unknown or has ended", handle);
   return TR_OK;
 }
 
-// The caller holds a reference besides the one that this drops.
-static void unlist_locked(tr_step_t *step) {
-  if (!tr_list_unlink(&step->place_in_session)) return;
-  tr_table_remove(&step->master->steps, &step->entry);
-  tr_release(&step->object);
-}
+// ---- Ending run calls ----
 
-static bool is_due_locked(const tr_step_t *step, const tr_run_call_t *turn) {
-  if (turn->is_busy) return false;
+static bool can_end_locked(const tr_step_t *step, const tr_run_call_t *call) {
+  if (call->is_in_use) return false;
   if (step->failure) return step->is_aborted;
-  if (!step->members) return false;
-  if (turn->is_last) return !step->running_count && !step->missing_count;
-  for (int32_t i = 0; i < turn->fetch_count; i++) {
-    if (!tr_tensor_is_set(&step->fetches[turn->fetches[i]])) return false;
+  if (!step->tasks) return false;
+  if (call->is_last) return !step->missing_count && !tr_step_tasks_running_count_locked(step->tasks);
+  for (int32_t i = 0; i < call->fetch_count; i++) {
+    if (!tr_tensor_is_set(&step->fetches[call->fetches[i]])) return false;
   }
   return true;
 }
 
-// Ends the turns that have what they wait for. A partial run keeps its failure until a turn has told the client.
-static void unlock_and_end_due_turns(tr_step_t *step) {
-  tr_list_t due;
-  tr_list_init(&due);
-  const tr_run_call_t *final_turn = NULL;
-  TR_LIST_FOR_EACH (link, &step->turns) {
-    const tr_run_call_t *turn = TR_CONTAINER_OF(link, tr_run_call_t, link);
-    if (!is_due_locked(step, turn)) continue;
+// Ends the run calls that have what they wait for. A failed partial run stays in the table until a call has told the
+// client of the failure. The caller has a reference to the step.
+static void unlock_and_end_calls(tr_step_t *step) {
+  tr_step_manager_t *manager = step->manager;
+  tr_list_t ending;
+  tr_list_init(&ending);
+  const tr_run_call_t *final_call = NULL;
+  TR_LIST_FOR_EACH (link, &step->calls) {
+    const tr_run_call_t *call = TR_CONTAINER_OF(link, tr_run_call_t, link);
+    if (!can_end_locked(step, call)) continue;
     tr_list_unlink(link);
-    tr_list_append(&due, link);
-    step->program->session->turn_count--;
-    step->program->session->idle_sweeps = 0;
-    if (!step->failure && !turn->is_last) continue;
-    unlist_locked(step);
-    if (!step->is_recorded) final_turn = turn;
-    step->is_recorded = true;
+    tr_list_append(&ending, link);
+    tr_session_end_call(step->session);
+    if (!step->failure && !call->is_last) continue;
+    remove_locked(step);
+    if (!step->has_ended) final_call = call;
+    step->has_ended = true;
   }
   tr_status_t failure = step->failure;
-  tr_unlock(&step->master->mutex);
-  if (final_turn) tr_record_end(step, final_turn->is_traced, failure);
-  TR_LIST_FOR_EACH (link, &due) {
-    tr_run_call_t *turn = TR_CONTAINER_OF(link, tr_run_call_t, link);
-    tr_cancel_unwatch(turn->cancel, &turn->watch);
-    if (turn->deadline != TR_NEVER) tr_timer_stop(step->master->options.device->env->timers, &turn->timer);
-    bool has_traces = turn->is_traced && turn->is_last && !failure;
-    turn->done(turn, tr_status_clone(failure),
-               &(tr_step_results_t){step->fetches, has_traces ? step->traces : NULL, step->program});
+  const tr_step_tasks_t *tasks = step->tasks;
+  tr_unlock(&manager->mutex);
+  if (final_call) tr_step_monitor_end(manager->monitor, &step->info, tasks, final_call->is_traced, failure);
+  TR_LIST_FOR_EACH (link, &ending) {
+    tr_run_call_t *call = TR_CONTAINER_OF(link, tr_run_call_t, link);
+    tr_cancel_unwatch(call->cancel, &call->watch);
+    if (call->deadline != TR_NEVER) tr_timer_stop(manager->options->env->timers, &call->timer);
+    const tr_tensor_t *traces = call->is_traced && call->is_last && !failure ? tr_step_tasks_traces(tasks) : NULL;
+    call->done(call, tr_status_clone(failure),
+               &(tr_step_results_t){step->fetches, traces, step->info.prepared, step->info.id});
     tr_release(&step->object);
   }
 }
 
-static void send_abort(const tr_step_t *step, tr_peer_t *peer) {
-  tr_packet_t packet = {.kind = TR_PACKET_ABORT, .id = tr_step_id(step)};
-  tr_packet_set_status(&packet, step->failure);
-  tr_peer_notify(peer, &packet);
-}
-
-// The aborts go out before the client is answered, so they are ahead of its next step.
-void tr_step_fail(tr_step_t *step, tr_status_t status) {
-  tr_lock(&step->master->mutex);
+// Consumes `status`, and does nothing more if the step has failed before. The caller has a reference, and holds no
+// lock. The aborts go out before the client is answered, so that they reach the tasks ahead of its next step.
+static void fail(tr_step_t *step, tr_status_t status) {
+  tr_lock(&step->manager->mutex);
   bool is_first = !step->failure;
   tr_status_keep_first(&step->failure, status);
-  int32_t member_count = is_first ? step->member_count : 0;
-  tr_unlock(&step->master->mutex);
+  const tr_step_tasks_t *tasks = step->tasks;
+  tr_unlock(&step->manager->mutex);
   if (!is_first) return;
-  for (int32_t i = 0; i < member_count; i++) send_abort(step, step->members[i].peer);
-  tr_lock(&step->master->mutex);
+  if (tasks) tr_step_tasks_send_abort(tasks, status);
+  tr_lock(&step->manager->mutex);
   step->is_aborted = true;
-  unlock_and_end_due_turns(step);
+  unlock_and_end_calls(step);
 }
+
+// ---- Cancels and deadlines ----
 
 static void on_cancel(tr_watch_t *watch) {
-  const tr_run_call_t *turn = TR_CONTAINER_OF(watch, tr_run_call_t, watch);
-  TR_AUTO_STEP *step = tr_step_retain(turn->step);
-  tr_step_fail(step, tr_cancel_reason(turn->cancel));
+  const tr_run_call_t *call = TR_CONTAINER_OF(watch, tr_run_call_t, watch);
+  TR_AUTO_STEP *step = retain(call->step);
+  fail(step, tr_cancel_reason(call->cancel));
 }
 
-static void stop_being_busy(tr_step_t *step, tr_run_call_t *turn) {
-  tr_lock(&step->master->mutex);
-  turn->is_busy = false;
-  unlock_and_end_due_turns(step);
+static void on_answer_time(tr_timer_t *timer) {
+  TR_AUTO_STEP *step = retain(TR_CONTAINER_OF(timer, tr_run_call_t, timer)->step);
+  TR_AUTO_BUF awaited = {0};
+  tr_lock(&step->manager->mutex);
+  const tr_step_tasks_t *tasks = step->tasks;
+  if (tasks) tr_step_tasks_describe_wait_locked(tasks, &awaited);
+  tr_unlock(&step->manager->mutex);
+  if (!tasks) tr_prepared_graph_describe_wait(step->info.prepared, &awaited);
+  fail(step, tr_deadline_error(tr_buf_str(&awaited)));
 }
 
-// The turn is busy, and the program is ready.
-static void play(tr_step_t *step, tr_run_call_t *turn, bool is_first) {
-  tr_status_t status = tr_run_call_send(turn, is_first);
-  if (status) tr_step_fail(step, status);
-  stop_being_busy(step, turn);
+// Shortly before the call must be answered, this asks the tasks what they are waiting for, so that the error can say.
+static void on_probe_time(tr_timer_t *timer) {
+  const tr_run_call_t *call = TR_CONTAINER_OF(timer, tr_run_call_t, timer);
+  TR_AUTO_STEP *step = retain(call->step);
+  tr_timer_start(step->manager->options->env->timers, timer, call->answer_time, on_answer_time);
+  tr_lock(&step->manager->mutex);
+  const tr_step_tasks_t *tasks = step->tasks;
+  tr_unlock(&step->manager->mutex);
+  if (tasks) tr_step_tasks_send_probe(tasks);
 }
 
-// The first turn may have ended meanwhile, but only by a failure.
-static void on_program_ready(tr_prepared_graph_waiter_t *waiter, tr_status_t status) {
-  TR_AUTO_STEP *step = TR_CONTAINER_OF(waiter, tr_step_t, waiter);
-  if (status) tr_step_fail(step, status);
-  tr_lock(&step->master->mutex);
-  tr_run_call_t *turn = step->failure ? NULL : TR_CONTAINER_OF(step->turns.next, tr_run_call_t, link);
-  if (turn) turn->is_busy = true;
-  tr_unlock(&step->master->mutex);
-  if (turn) play(step, turn, true);
+static void watch_deadline(const tr_step_t *step, tr_run_call_t *call) {
+  call->answer_time = tr_answer_time(call->deadline);
+  call->timer = (tr_timer_t){0};
+  tr_timer_start(step->manager->options->env->timers, &call->timer, tr_answer_time(call->answer_time), on_probe_time);
 }
 
-static void mark(tr_step_t *step, const tr_run_call_t *turn, bool is_used) {
-  for (int32_t i = 0; i < turn->feed_count; i++) step->is_fed[turn->feeds[i].index] = is_used;
-  for (int32_t i = 0; i < turn->fetch_count; i++) step->is_asked_for[turn->fetches[i]] = is_used;
-}
+// ---- Starting run calls ----
 
-// Each feed and each fetch of a partial run is used once, and a fetch only after the feeds that it needs.
-static tr_status_t claim_instalment_locked(tr_step_t *step, const tr_run_call_t *turn) {
-  const tr_signature_t *names = signature_of(step);
-  TR_REQUIRE(step->members, "the partial run is not set up yet");
-  for (int32_t i = 0; i < turn->feed_count; i++) {
-    TR_REQUIRE(!step->is_fed[turn->feeds[i].index], "The feed %s has already been fed.",
-               names->feeds.items[turn->feeds[i].index]);
+static tr_status_t check_feeds(const tr_step_t *step, const tr_run_call_t *call) {
+  for (int32_t i = 0; i < call->feed_count; i++) {
+    const tr_feed_t *feed = &call->feeds[i];
+    tr_dtype_t wanted = tr_prepared_graph_result(step->info.prepared)->feed_dtypes[feed->index];
+    TR_REQUIRE(!wanted || feed->value.dtype == wanted, "'%s' is fed with %s, but must be %s",
+               signature_of(step)->feeds.items[feed->index], tr_dtype_name(feed->value.dtype), tr_dtype_name(wanted));
   }
-  for (int32_t i = 0; i < turn->fetch_count; i++) {
-    TR_REQUIRE(!step->is_asked_for[turn->fetches[i]], "The fetch %s has already been fetched.",
-               names->fetches.items[turn->fetches[i]]);
-  }
-  mark(step, turn, true);
-  int32_t fetch;
-  int32_t feed;
-  tr_status_t status =
-      tr_reach_find_unfed(&step->program->reach, turn->fetches, turn->fetch_count, step->is_fed, &fetch, &feed);
-  if (!status && fetch >= 0) {
-    status = tr_invalid("Fetch %s can't be computed from the feeds that have been fed so far: it needs %s",
-                        names->fetches.items[fetch], names->feeds.items[feed]);
-  }
-  if (status) mark(step, turn, false);
-  return status;
-}
-
-static tr_status_t admit_locked(tr_step_t *step, tr_run_call_t *turn) {
-  bool sets_up = step->program->spec.is_partial && !step->has_had_turn;
-  if (step->has_had_turn && !step->failure) TR_TRY(claim_instalment_locked(step, turn));
-  step->unused_count -= turn->feed_count + turn->fetch_count;
-  turn->is_last = !sets_up && step->unused_count == 0;
-  turn->starts = !sets_up && !step->is_started && !step->failure;
-  turn->is_busy = true;
-  turn->step = tr_step_retain(step);
-  step->is_started |= turn->starts;
-  step->has_had_turn = true;
-  step->program->session->turn_count++;
-  tr_list_append(&step->turns, &turn->link);
   return TR_OK;
 }
 
-void tr_step_run(tr_step_t *step, tr_run_call_t *turn) {
-  tr_lock(&step->master->mutex);
-  bool is_first = !step->has_had_turn;
-  tr_status_t status = admit_locked(step, turn);
-  tr_unlock(&step->master->mutex);
-  if (status) {
-    turn->done(turn, status, NULL);
-    return;
-  }
-  if (!tr_cancel_watch(turn->cancel, &turn->watch, on_cancel)) tr_step_fail(step, tr_cancel_reason(turn->cancel));
-  if (turn->deadline != TR_NEVER) tr_run_call_watch_deadline(turn);
-  if (!is_first) {
-    play(step, turn, false);
-    return;
-  }
-  stop_being_busy(step, turn);
-  tr_step_retain(step)->waiter.ready = on_program_ready;
-  tr_prepared_graph_await(step->program, &step->waiter);
+// The tasks are published before anything is sent, so that a failure from then on aborts them all. An abort may
+// overtake a start, which the task then refuses.
+static tr_status_t find_tasks(tr_step_t *step) {
+  tr_step_tasks_t *tasks;
+  TR_TRY(tr_step_tasks_create(step->info.prepared, step->info.id, &tasks));
+  tr_lock(&step->manager->mutex);
+  step->tasks = tasks;
+  tr_status_t status = tr_status_clone(step->failure);
+  tr_unlock(&step->manager->mutex);
+  return status;
 }
 
-void tr_step_receive_fetch(tr_master_t *master, tr_packet_t *packet) {
-  tr_lock(&master->mutex);
-  TR_AUTO_STEP *step = tr_step_find_locked(master, packet->id);
+static tr_status_t send_start(const tr_step_t *step, const tr_run_call_t *call) {
+  bool has_deadline = call->deadline != TR_NEVER && call->is_last;
+  uint64_t timeout = has_deadline ? (uint64_t)TR_MAX(call->deadline - tr_now(), 1) : 0;
+  tr_tracing_t tracing = call->is_traced ? TR_TRACE_ALL : step->info.is_sampled ? TR_TRACE_SAMPLE : TR_TRACE_NOTHING;
+  return tr_step_tasks_send_start(step->tasks, timeout, tracing);
+}
+
+static tr_status_t send_packets(tr_step_t *step, tr_run_call_t *call, bool is_first) {
+  TR_TRY(check_feeds(step, call));
+  if (is_first) TR_TRY(find_tasks(step));
+  if (call->starts_step) TR_TRY(send_start(step, call));
+  return tr_step_tasks_send_feeds(step->tasks, call->feeds, call->feed_count);
+}
+
+static void allow_call_to_end(tr_step_t *step, tr_run_call_t *call) {
+  tr_lock(&step->manager->mutex);
+  call->is_in_use = false;
+  unlock_and_end_calls(step);
+}
+
+// The graph is ready, and the call is marked as in use.
+static void send_call(tr_step_t *step, tr_run_call_t *call, bool is_first) {
+  tr_status_t status = send_packets(step, call, is_first);
+  if (status) fail(step, status);
+  allow_call_to_end(step, call);
+}
+
+// Unless the step has failed meanwhile, its first call is still waiting, and is its only one.
+static void on_graph_ready(tr_prepared_graph_waiter_t *waiter, tr_status_t status) {
+  TR_AUTO_STEP *step = TR_CONTAINER_OF(waiter, tr_step_t, waiter);
+  if (status) fail(step, status);
+  tr_lock(&step->manager->mutex);
+  tr_run_call_t *call = step->failure ? NULL : TR_CONTAINER_OF(step->calls.next, tr_run_call_t, link);
+  if (call) call->is_in_use = true;
+  tr_unlock(&step->manager->mutex);
+  if (call) send_call(step, call, true);
+}
+
+static tr_status_t add_call_locked(tr_step_t *step, tr_run_call_t *call) {
+  bool sets_up = !step->has_had_call && is_partial(step);
+  if (step->has_had_call && !step->failure) {
+    TR_REQUIRE(step->tasks, "the partial run is not set up yet");
+    TR_TRY(tr_partial_run_add_call(&step->partial_run, step->info.prepared, call));
+  }
+  step->unused_count -= call->feed_count + call->fetch_count;
+  call->is_last = !sets_up && step->unused_count == 0;
+  call->starts_step = !sets_up && !step->is_started && !step->failure;
+  call->is_in_use = true;
+  call->step = retain(step);
+  step->is_started |= call->starts_step;
+  step->has_had_call = true;
+  tr_session_begin_call(step->session);
+  tr_list_append(&step->calls, &call->link);
+  return TR_OK;
+}
+
+void tr_step_run(tr_step_t *step, tr_run_call_t *call) {
+  tr_lock(&step->manager->mutex);
+  bool is_first = !step->has_had_call;
+  bool has_failed = step->failure;
+  tr_status_t status = add_call_locked(step, call);
+  tr_unlock(&step->manager->mutex);
+  if (status) {
+    call->done(call, status, NULL);
+    return;
+  }
+  if (!tr_cancel_watch(call->cancel, &call->watch, on_cancel)) fail(step, tr_cancel_reason(call->cancel));
+  if (call->deadline != TR_NEVER) watch_deadline(step, call);
+  if (has_failed) {
+    allow_call_to_end(step, call);
+  } else if (is_first) {
+    allow_call_to_end(step, call);  // A cancel or a deadline must not have to wait for the preparation.
+    retain(step)->waiter.ready = on_graph_ready;
+    tr_prepared_graph_await(step->info.prepared, &step->waiter);
+  } else {
+    send_call(step, call, false);
+  }
+}
+
+// ---- Packets from tasks ----
+
+static void receive_fetch(void *context, TR_UNUSED tr_peer_t *from, tr_packet_t *packet) {
+  tr_step_manager_t *manager = context;
+  tr_lock(&manager->mutex);
+  TR_AUTO_STEP *step = find_locked(manager, packet->id);
   uint64_t index = TR_FIELDS(tensor, packet)->key.edge;
   bool is_expected =
       step && index < (uint64_t)signature_of(step)->fetches.count && !tr_tensor_is_set(&step->fetches[index]);
   if (is_expected && tr_tensor_is_set(&packet->payload)) {
     tr_tensor_move(&packet->payload, &step->fetches[index]);
     step->missing_count--;
-    unlock_and_end_due_turns(step);
+    unlock_and_end_calls(step);
     return;
   }
-  tr_unlock(&master->mutex);
+  tr_unlock(&manager->mutex);
   if (!is_expected) return;
   const char *name = signature_of(step)->fetches.items[index];
-  tr_step_fail(step,
-               packet->failure
-                   ? tr_status_annotate(tr_status_clone(packet->failure), "fetching '%s'", name)
-                   : tr_error(TR_INTERNAL, "the fetch '%s' has no value: it is on a branch that was not taken", name));
+  fail(step, packet->failure
+                 ? tr_status_annotate(tr_status_clone(packet->failure), "fetching '%s'", name)
+                 : tr_error(TR_INTERNAL, "the fetch '%s' has no value: it is on a branch that was not taken", name));
 }
 
-int32_t tr_step_find_member_locked(const tr_step_t *step, const tr_peer_t *peer) {
-  for (int32_t i = 0; i < step->member_count; i++) {
-    if (step->members[i].peer == peer) return i;
-  }
-  return -1;
-}
-
-void tr_step_receive_finish(tr_master_t *master, const tr_peer_t *from, tr_packet_t *packet) {
+static void receive_finish(void *context, tr_peer_t *from, tr_packet_t *packet) {
+  tr_step_manager_t *manager = context;
   tr_status_t status = tr_packet_status(packet);
-  tr_lock(&master->mutex);
-  TR_AUTO_STEP *step = tr_step_find_locked(master, packet->id);
-  int32_t member = step ? tr_step_find_member_locked(step, from) : -1;
-  if (member >= 0 && !status && !step->members[member].has_finished) {
-    step->members[member].has_finished = true;
-    step->running_count--;
-    if (packet->payload.dtype == TR_UINT8) tr_tensor_move(&packet->payload, &step->traces[member]);
-    unlock_and_end_due_turns(step);
+  tr_lock(&manager->mutex);
+  TR_AUTO_STEP *step = find_locked(manager, packet->id);
+  int32_t position = step ? tr_step_tasks_find(step->tasks, from) : -1;
+  if (position >= 0 && !status) {
+    tr_step_tasks_note_finish_locked(step->tasks, position, &packet->payload);
+    unlock_and_end_calls(step);
     return;
   }
-  tr_unlock(&master->mutex);
-  if (member >= 0 && status) {
-    tr_step_fail(step, tr_status_blame(status, (tr_origin_t){.task = tr_step_task(step, member)->name}));
+  tr_unlock(&manager->mutex);
+  if (position >= 0) {
+    fail(step, tr_status_blame(status, (tr_origin_t){.task = tr_step_tasks_task(step->tasks, position)->name}));
   } else {
     tr_status_free(status);
   }
 }
 
-void tr_steps_end_all(tr_session_t *session, tr_status_t reason) {
-  for (;;) {
-    tr_lock(&session->master->mutex);
-    tr_list_t *first = tr_list_first(&session->steps);
-    TR_AUTO_STEP *step = first ? tr_step_retain(TR_CONTAINER_OF(first, tr_step_t, place_in_session)) : NULL;
-    if (step) unlist_locked(step);
-    tr_unlock(&session->master->mutex);
-    if (!step) return;
-    tr_step_fail(step, tr_status_clone(reason));
+static void receive_awaited(void *context, tr_peer_t *from, tr_packet_t *packet) {
+  tr_step_manager_t *manager = context;
+  tr_lock(&manager->mutex);
+  TR_AUTO_STEP *step = find_locked(manager, packet->id);
+  int32_t position = step ? tr_step_tasks_find(step->tasks, from) : -1;
+  if (position >= 0) tr_step_tasks_note_awaited_locked(step->tasks, position, &packet->payload);
+  tr_unlock(&manager->mutex);
+}
+
+// ---- Lost links and closed sessions ----
+
+typedef struct {
+  const tr_peer_t *link;
+  tr_status_t reason;
+} lost_link_t;
+
+static void *retain_if_on_link(tr_entry_t *entry, void *context) {
+  tr_step_t *step = TR_CONTAINER_OF(entry, tr_step_t, entry);
+  const lost_link_t *lost = context;
+  return !step->failure && tr_step_tasks_find(step->tasks, lost->link) >= 0 ? retain(step) : NULL;
+}
+
+static void fail_for_link(void *item, void *context) {
+  TR_AUTO_STEP *step = item;
+  const lost_link_t *lost = context;
+  const tr_task_t *task = tr_step_tasks_task(step->tasks, tr_step_tasks_find(step->tasks, lost->link));
+  fail(step, tr_task_link_blame(task, lost->link, tr_status_clone(lost->reason)));
+}
+
+static void lose_link(void *context, tr_peer_t *link, tr_status_t reason) {
+  tr_step_manager_t *manager = context;
+  tr_table_sweep(&manager->steps, &manager->mutex, retain_if_on_link, fail_for_link, &(lost_link_t){link, reason});
+}
+
+static void *retain_if_on_both_ends(tr_entry_t *entry, void *context) {
+  tr_step_t *step = TR_CONTAINER_OF(entry, tr_step_t, entry);
+  const tr_packet_t *packet = context;
+  if (step->failure || !step->tasks || tr_session_id(step->session) != packet->id) return NULL;
+  const tr_partitioned_graph_t *graph = tr_prepared_graph_result(step->info.prepared);
+  int ends = 0;
+  for (int32_t i = 0; i < graph->partitions.count; i++) {
+    uint64_t task = (uint64_t)graph->partitions.items[i].task;
+    ends += task == TR_FIELDS(lost, packet)->reporter || task == TR_FIELDS(lost, packet)->task;
   }
+  return ends == 2 ? retain(step) : NULL;
+}
+
+static void fail_for_link_between_tasks(void *item, void *context) {
+  TR_AUTO_STEP *step = item;
+  const tr_packet_t *packet = context;
+  const tr_cluster_view_t *view = tr_session_view(step->session);
+  const tr_task_t *reporter = tr_cluster_view_task(view, (int32_t)TR_FIELDS(lost, packet)->reporter);
+  const tr_task_t *task = tr_cluster_view_task(view, (int32_t)TR_FIELDS(lost, packet)->task);
+  tr_status_t status = tr_error(TR_UNAVAILABLE, "%s cannot reach %s at %s: %.*s", reporter->name, task->name,
+                                task->address, TR_STR_ARGS(tr_packet_bytes(packet)));
+  fail(step, tr_status_blame(status, (tr_origin_t){.task = task->name}));
+}
+
+// A task has lost its link to another task. That fails the session's steps that run on both.
+static void receive_lost(void *context, TR_UNUSED tr_peer_t *from, tr_packet_t *packet) {
+  tr_step_manager_t *manager = context;
+  tr_table_sweep(&manager->steps, &manager->mutex, retain_if_on_both_ends, fail_for_link_between_tasks, packet);
+}
+
+typedef struct {
+  const tr_session_t *session;
+  tr_status_t reason;
+} closed_session_t;
+
+static void *take_if_in_session(tr_entry_t *entry, void *context) {
+  tr_step_t *step = TR_CONTAINER_OF(entry, tr_step_t, entry);
+  if (step->session != ((const closed_session_t *)context)->session) return NULL;
+  remove_locked(retain(step));
+  return step;
+}
+
+static void fail_for_session(void *item, void *context) {
+  TR_AUTO_STEP *step = item;
+  fail(step, tr_status_clone(((const closed_session_t *)context)->reason));
+}
+
+void tr_step_manager_fail_session(tr_step_manager_t *manager, const tr_session_t *session, tr_status_t reason) {
+  tr_table_sweep(&manager->steps, &manager->mutex, take_if_in_session, fail_for_session,
+                 &(closed_session_t){session, reason});
+}
+
+// ---- The manager ----
+
+tr_status_t tr_step_manager_create(const tr_master_options_t *options, tr_step_monitor_t *monitor,
+                                   tr_step_manager_t **out_manager) {
+  static const tr_packet_handler_t handlers[] = {
+      {TR_PACKET_FETCH, .receive = receive_fetch},
+      {TR_PACKET_FINISH, .receive = receive_finish},
+      {TR_PACKET_AWAITED, .receive = receive_awaited},
+      {TR_PACKET_LOST, .receive = receive_lost},
+      {0},
+  };
+  tr_step_manager_t *manager = *out_manager = TR_NEW(tr_step_manager_t);
+  if (!manager) return tr_out_of_memory();
+  manager->options = options;
+  manager->monitor = monitor;
+  manager->next_id = tr_random_id();
+  tr_dispatcher_add(tr_links_dispatcher(options->links), (tr_receiver_t){manager, handlers, lose_link});
+  return TR_OK;
+}
+
+void tr_step_manager_destroy(tr_step_manager_t *manager) {
+  if (!manager) return;
+  tr_table_deinit(&manager->steps);
+  tr_free(manager);
+}
+
+void tr_step_manager_report(tr_step_manager_t *manager, tr_report_t *report) {
+  tr_lock(&manager->mutex);
+  for (const tr_entry_t *entry = NULL; (entry = tr_table_next(&manager->steps, entry));) {
+    const tr_step_t *step = TR_CONTAINER_OF(entry, tr_step_t, entry);
+    tr_step_monitor_report_live_step_locked(&step->info, step->tasks, !tr_list_is_empty(&step->calls), report);
+  }
+  size_t count = manager->steps.count;
+  tr_unlock(&manager->mutex);
+  tr_report_gauge(report, (tr_metric_t){"tryst_live_steps", "Steps that this master is driving.", {0}}, (double)count);
 }

@@ -1,51 +1,15 @@
-// A step as the master sees it: one run of a program on all its tasks.
+// A step as the master sees it: one run of a prepared graph on all its tasks. It is counted and thread-safe. Release it
+// with no lock held.
 //
-// A client takes part in a step by turns, each of which brings some feeds and waits for some fetches. An ordinary
-// run is a single turn; a partial run has an empty one that sets it up, and then several. The first failure from
-// anywhere ends the step on every task and is what the client gets. Tasks do not pass errors to each other, so the
-// first is the root cause.
+// A client takes part through run calls (master/run_call.h). The first failure from anywhere aborts the step on every
+// task, and is what the client gets. That may be a task's error, a lost link, a cancel, a deadline or the session's end.
+// Tasks do not pass errors to each other, so the first failure is the root cause. If it is about a task, its origin
+// names that task.
 #pragma once
 
-#include "master/prepared_graph.h"
+#include "master/run_call.h"
 
 typedef struct tr_step tr_step_t;
-
-typedef struct {
-  int32_t index;  // Among the program's feeds.
-  tr_tensor_t value;
-} tr_feed_t;
-
-// What a turn gets. It is borrowed from the step.
-typedef struct {
-  const tr_tensor_t *fetches;  // By the program's numbers.
-  const tr_tensor_t *traces;   // Each task's DeviceStepStats as bytes, or empty. NULL before the last turn.
-  const tr_prepared_graph_t *program;
-} tr_step_results_t;
-
-// The caller owns this, and keeps it and all that it points to alive until `done` starts.
-typedef struct tr_run_call {
-  tr_feed_t *feeds;  // The step takes the values that it sends.
-  int32_t feed_count;
-  const int32_t *fetches;  // Numbers among the program's. Only a partial run needs them.
-  int32_t fetch_count;
-  tr_cancel_t *cancel;
-  int64_t deadline;  // The client's own. The turn ends a little ahead of it; see tr_answer_time.
-  bool is_traced;
-  void (*done)(struct tr_run_call *turn, tr_status_t status, const tr_step_results_t *results);  // Consumes `status`.
-
-  tr_list_t link;  // The rest is private.
-  tr_step_t *step;
-  tr_watch_t watch;
-  tr_timer_t timer;
-  int64_t answer_time;
-  bool starts;
-  bool is_last;
-  bool is_busy;  // Its feeds are being sent, so it must not end yet.
-} tr_run_call_t;
-
-// These give a new reference.
-tr_status_t tr_step_create(tr_prepared_graph_t *program, tr_step_t **out_step);
-tr_status_t tr_step_find_partial(tr_session_t *session, const char *handle, tr_step_t **out_step);
 
 static inline void tr_step_release(tr_step_t **step) { tr_release((tr_object_t *)*step); }
 #define TR_AUTO_STEP TR_CLEANUP(tr_step_release) tr_step_t
@@ -53,15 +17,33 @@ static inline void tr_step_release(tr_step_t **step) { tr_release((tr_object_t *
 uint64_t tr_step_id(const tr_step_t *step);
 const tr_prepared_graph_t *tr_step_prepared_graph(const tr_step_t *step);
 
-// Never blocks. Calls `done` exactly once, on any thread, perhaps before it returns.
-void tr_step_run(tr_step_t *step, tr_run_call_t *turn);
+// Adds a run call to the step. The first call waits for the graph's preparation. This never blocks, and calls `done`
+// exactly once, on any thread, perhaps before it returns.
+void tr_step_run(tr_step_t *step, tr_run_call_t *call);
 
-// Each handles one kind of packet.
-void tr_step_receive_fetch(tr_master_t *master, tr_packet_t *packet);
-void tr_step_receive_finish(tr_master_t *master, const tr_peer_t *from, tr_packet_t *packet);
-void tr_step_receive_awaited(tr_master_t *master, const tr_peer_t *from, tr_packet_t *packet);
-void tr_steps_lose_link_between_tasks(tr_master_t *master, const tr_packet_t *packet);
+// ---- For the master's other modules ----
 
-// These borrow `reason`.
-void tr_steps_lose_peer(tr_master_t *master, const tr_peer_t *peer, tr_status_t reason);
-void tr_steps_end_all(tr_session_t *session, tr_status_t reason);
+// Keeps all steps that a master has in flight, and routes the tasks' packets to them.
+typedef struct tr_step_manager tr_step_manager_t;
+struct tr_step_monitor;
+
+// Borrows `options` and `monitor`. Registers with the links' dispatcher, for the steps' packets and for lost links.
+tr_status_t tr_step_manager_create(const tr_master_options_t *options, struct tr_step_monitor *monitor,
+                                   tr_step_manager_t **out_manager);
+
+// Call this once the links are closed and all steps have been released.
+void tr_step_manager_destroy(tr_step_manager_t *manager);
+
+// Creates a step, which stays in flight until its last run call or its session ends. Fails if the session is closed, or
+// if the master has `max_steps` in flight. Release `*out_step` whatever the result.
+tr_status_t tr_step_create(tr_step_manager_t *manager, tr_prepared_graph_t *prepared, tr_step_t **out_step);
+
+// Finds a partial run of the session by its handle. Release `*out_step` whatever the result.
+tr_status_t tr_step_find_partial(tr_step_manager_t *manager, const tr_session_t *session, const char *handle,
+                                 tr_step_t **out_step);
+
+// Fails all steps of a session that has been marked closed. Borrows `reason`.
+void tr_step_manager_fail_session(tr_step_manager_t *manager, const tr_session_t *session, tr_status_t reason);
+
+// Adds the steps in flight to the report.
+void tr_step_manager_report(tr_step_manager_t *manager, tr_report_t *report);
