@@ -212,7 +212,6 @@ static tr_status_t add_master(tr_server_t *server, int32_t own_task) {
       .cluster = &server->cluster,
       .own_task = own_task,
       .ops = &server->ops,
-      .device = server->device,
       .links = server->links,
       .env = &server->env,
       .memory = server->device->memory,
