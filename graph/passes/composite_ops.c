@@ -36,6 +36,8 @@ static const tr_composite_t composites[] = {
      .formulas = {"Conv3D(Pad(x0, Reshape(g1, Pack(5, 2))), x1)"}, "padding_list", "Conv3D(x0, x1)", "fused_ops", 2},
     {"_TensorToHashBucketFast(input: T) -> (output: int64); T: type; num_buckets: int",
      .formulas = {"StringToHashBucketFast(AsString(x0))"}},
+    // This is no alias of Softmax, because its T has a default, which an eager client leaves out.
+    {"_MklSoftmax(logits: T) -> (softmax: T)" FLOAT, .formulas = {"Softmax(x0)"}},
     {"_MklSwish(features: T) -> (activations: T)" FLOAT, .formulas = {"Mul(g, Sigmoid(g))"}},
     {"_MklFusedMish(features: T) -> (activations: T)" FLOAT, .formulas = {"Mul(g, Tanh(Softplus(g)))"}},
     {"_MklLayerNorm(x: T, scale: T, offset: T) -> (y: T); epsilon: float = 0.001" FLOAT,
@@ -77,7 +79,6 @@ static const tr_composite_t composites[] = {
     MKL("ConjugateTranspose"),
     MKL("Einsum"),
     MKL("MatMul"),
-    MKL("Softmax"),
     MKL("Transpose"),
     NATIVE("AvgPool"),
     NATIVE("AvgPool3D"),

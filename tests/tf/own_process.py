@@ -3,7 +3,9 @@
 import functools
 import importlib
 import multiprocessing
+import os
 import traceback
+from unittest import mock
 
 import pytest
 
@@ -22,13 +24,13 @@ def _call(module, name, arguments, report):
         report.send(traceback.format_exc())
 
 
-def in_own_process(function):
+def in_own_process(function, context=_context):
     """For a function of a module, with keyword arguments that can be pickled. The process ends without clean-up."""
 
     @functools.wraps(function)
     def run(**arguments):
-        reader, writer = _context.Pipe(duplex=False)
-        process = _context.Process(target=_call, args=(function.__module__, function.__name__, arguments, writer))
+        reader, writer = context.Pipe(duplex=False)
+        process = context.Process(target=_call, args=(function.__module__, function.__name__, arguments, writer))
         with reader:
             with writer:
                 process.start()
@@ -41,3 +43,15 @@ def in_own_process(function):
             pytest.fail(failure, pytrace=False)
 
     return run
+
+
+def in_own_process_with_onednn(function):
+    """TensorFlow reads the switch when it is imported, so this process is no fork."""
+    run = in_own_process(function, multiprocessing.get_context("spawn"))
+
+    @functools.wraps(function)
+    def run_with_onednn(**arguments):
+        with mock.patch.dict(os.environ, TF_ENABLE_ONEDNN_OPTS="1"):
+            run(**arguments)
+
+    return run_with_onednn

@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from harness import PATIENCE_SECONDS, ROOT, TRYST, Cluster
-from own_process import in_own_process
+from own_process import in_own_process, in_own_process_with_onednn
 from tensorflow.python.eager import context
 from tensorflow.python.framework.ops import pack_eager_tensors
 
@@ -224,7 +224,7 @@ def test_an_error_on_a_stock_task_names_the_function_and_that_task_once():
         assert caught.value.message.count("from remote target /job:chief") == 1
 
 
-@in_own_process
+@in_own_process_with_onednn
 def test_a_client_splits_a_model_that_its_onednn_pass_has_rewritten():
     import keras
 
