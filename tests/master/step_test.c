@@ -198,11 +198,12 @@ static void a_partial_run_goes_on_after_calls_that_it_refuses(TR_UNUSED void **s
   scene_deinit(&scene);
 }
 
-static void a_partial_run_keeps_its_failure_for_the_next_call(TR_UNUSED void **state) {
+static void a_partial_run_keeps_its_first_failure_for_the_next_call(TR_UNUSED void **state) {
   scene_t scene;
   rig_call_t call;
   set_up_partial_run(&scene);
   test_peer_lose(rig.peers[B]);
+  rig_send_finish(A, scene.id, tr_error(TR_CANCELLED, "aborted by the master"));
   assert_int_equal(test_peer_count(rig.peers[A], TR_PACKET_ABORT), 1);
   assert_int_equal(rig_status()->failed_steps, 0);
   run_partial(&scene, &call, true, false);
@@ -250,7 +251,7 @@ int main(void) {
       rig_test(a_dead_fetch_fails_the_step),
       rig_test(a_step_that_has_ended_makes_room_for_another),
       rig_test(a_partial_run_goes_on_after_calls_that_it_refuses),
-      rig_test(a_partial_run_keeps_its_failure_for_the_next_call),
+      rig_test(a_partial_run_keeps_its_first_failure_for_the_next_call),
       rig_test(one_step_in_each_period_is_sampled),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
