@@ -56,8 +56,8 @@ static tr_status_t make_callable(void *owner, tr_request_t *request) {
       .keeps_graphs = options->run_options && options->run_options->output_partition_graphs};
   TR_AUTO_PREPARED_GRAPH *prepared = NULL;
   int64_t handle;
-  TR_TRY(tr_graph_cache_add_callable(master->graphs, session, &spec, tr_step_options_read(options->run_options), &handle,
-                                     &prepared));
+  TR_TRY(tr_graph_cache_add_callable(master->graphs, session, &spec, tr_step_options_read(options->run_options),
+                                     &handle, &prepared));
   make_callable_t *call = TR_NEW(make_callable_t);
   if (!call) return tr_out_of_memory();
   *call = (make_callable_t){.waiter.ready = on_graph_ready,

@@ -19,7 +19,7 @@ tr_status_t tr_cluster_view_propagate(const Tensorflow__ClusterDef *def, const c
   if (!status) status = tr_cluster_parse(writer.spec.data, storage);
   TR_TRY(tr_status_annotate(status, "cluster_def"));
   *out_view = (tr_cluster_view_t){tr_arena_strdup(arena, tr_str(writer.spec.data)), storage,
-                                    find_address(storage, target), true};
+                                  find_address(storage, target), true};
   if (out_view->own_task < 0) out_view->own_task = find_address(storage, own_address);
   return out_view->spec ? TR_OK : tr_out_of_memory();
 }

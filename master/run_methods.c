@@ -61,7 +61,8 @@ static void write_metadata(const run_t *run, const tr_step_results_t *results, t
   }
   const tr_buf_t *graphs = &graph->partition_graphs;
   if (!run->call.is_traced && !graphs->size) return;
-  tr_wire_write_header(&response->own, RESPONSE_METADATA, tr_wire_field_size(METADATA_STEP_STATS, stats.size) + graphs->size);
+  tr_wire_write_header(&response->own, RESPONSE_METADATA,
+                       tr_wire_field_size(METADATA_STEP_STATS, stats.size) + graphs->size);
   tr_wire_write_bytes(&response->own, METADATA_STEP_STATS, tr_buf_str(&stats));
   tr_buf_append(&response->own, graphs->data, graphs->size);
   response->own.failed |= stats.failed;
@@ -74,7 +75,8 @@ static tr_status_t write_results(const run_t *run, const tr_step_results_t *resu
     const char *name = run->fetch_names.items ? run->fetch_names.items[i] : NULL;
     tr_status_t status = tr_wire_write_tensor(response, RESPONSE_FETCH, name, &results->fetches[index]);
     if (!status) status = tr_wire_check_size(response);
-    TR_TRY(tr_status_annotate(status, "fetching '%s'", tr_prepared_graph_signature(results->prepared)->fetches.items[index]));
+    TR_TRY(tr_status_annotate(status, "fetching '%s'",
+                              tr_prepared_graph_signature(results->prepared)->fetches.items[index]));
   }
   write_metadata(run, results, response);
   return TR_OK;
@@ -131,8 +133,7 @@ static tr_status_t read_feeds(run_t *run, const char *const *names) {
   run->call.feed_count = count;
   for (int32_t i = 0; i < count; i++) {
     run->call.feeds[i].index = i;
-    tr_status_t status =
-        tr_wire_read_tensor(run->master->options->memory, unread[i].value, &run->call.feeds[i].value);
+    tr_status_t status = tr_wire_read_tensor(run->master->options->memory, unread[i].value, &run->call.feeds[i].value);
     TR_TRY(tr_status_annotate(status, "feeding '%s'", names[i]));
   }
   return TR_OK;
@@ -198,7 +199,8 @@ static tr_status_t find_session(const run_t *run, int64_t request_id, const char
   return tr_session_manager_find(run->master->sessions, handle, out_session);
 }
 
-static tr_status_t create_step(const run_t *run, tr_session_t *session, const tr_prepared_graph_spec_t *spec, tr_step_t **out_step) {
+static tr_status_t create_step(const run_t *run, tr_session_t *session, const tr_prepared_graph_spec_t *spec,
+                               tr_step_t **out_step) {
   TR_AUTO_PREPARED_GRAPH *prepared = NULL;
   TR_TRY(tr_graph_cache_prepare(run->master->graphs, session, spec, &prepared));
   return tr_step_create(run->master->steps, prepared, out_step);

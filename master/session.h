@@ -64,8 +64,8 @@ void tr_session_evict(const tr_session_t *session, uint64_t id);
 tr_status_t tr_session_create(const tr_master_options_t *master, tr_reader_t request, tr_session_options_t options,
                               tr_session_t **out_session);
 
-// Serves ExtendSession, which may take long. `request` lives in `arena`, whose memory the session takes over. Fails with
-// ABORTED if the request's graph version is not the current one.
+// Serves ExtendSession, which may take long. `request` lives in `arena`, whose memory the session takes over. Fails
+// with ABORTED if the request's graph version is not the current one.
 tr_status_t tr_session_extend(tr_session_t *session, const Tensorflow__ExtendSessionRequest *request, tr_arena_t *arena,
                               int64_t *out_version);
 

@@ -2,9 +2,9 @@
 // with no lock held.
 //
 // A client takes part through run calls (master/run_call.h). The first failure from anywhere aborts the step on every
-// task, and is what the client gets. That may be a task's error, a lost link, a cancel, a deadline or the session's end.
-// Tasks do not pass errors to each other, so the first failure is the root cause. If it is about a task, its origin
-// names that task.
+// task, and is what the client gets. That may be a task's error, a lost link, a cancel, a deadline or the session's
+// end. Tasks do not pass errors to each other, so the first failure is the root cause. If it is about a task, its
+// origin names that task.
 #pragma once
 
 #include "master/run_call.h"

@@ -207,7 +207,8 @@ static tr_status_t build_timeline(const sample_t *sample, tr_arena_t *arena, Try
   return timeline->session && timeline->runs ? TR_OK : tr_out_of_memory();
 }
 
-tr_status_t tr_step_monitor_timeline(tr_step_monitor_t *monitor, tr_arena_t *arena, Tryst__V1__Timeline **out_timeline) {
+tr_status_t tr_step_monitor_timeline(tr_step_monitor_t *monitor, tr_arena_t *arena,
+                                     Tryst__V1__Timeline **out_timeline) {
   *out_timeline = NULL;
   sample_t *sample = find_fresh_sample(monitor);
   tr_status_t status = sample ? build_timeline(sample, arena, out_timeline) : TR_OK;

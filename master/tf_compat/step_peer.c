@@ -10,7 +10,14 @@
 
 enum { REQUEST_SEND = 3, RESPONSE_RECV = 1 };  // The fields that hold tensors.
 
-typedef enum { NEW, STARTED, OPENING, OPEN, ENDING, CLEANED_UP } phase_t;
+typedef enum {
+  NEW,
+  STARTED,     // The start packet has come, and no call has been made yet.
+  OPENING,     // The call that opens a partial run is under way.
+  OPEN,        // The partial run is open, and its fetches have been requested.
+  ENDING,      // The last call has been made.
+  CLEANED_UP,  // The step has failed, and CleanupGraph has been sent.
+} phase_t;
 
 typedef struct {
   tr_peer_t peer;
@@ -27,9 +34,10 @@ typedef struct {
   int32_t call_count;  // The RunGraph calls that are under way.
 } step_peer_t;
 
+// One RunGraph call.
 typedef struct {
   tr_unary_t unary;
-  step_peer_t *self;
+  step_peer_t *peer;
   int32_t missing_fetch_count;
   bool is_last;
 } call_t;
@@ -37,8 +45,8 @@ typedef struct {
 static void clean_up(const step_peer_t *self) {
   Tensorflow__CleanupGraphRequest request = TENSORFLOW__CLEANUP_GRAPH_REQUEST__INIT;
   request.step_id = (int64_t)self->step.step_id;
-  tr_unary_notify(tr_links_async_client(self->session->links), self->task->address,
-                  TR_WORKER_PATH("CleanupGraph"), &request);
+  tr_unary_notify(tr_links_async_client(self->session->links), self->task->address, TR_WORKER_PATH("CleanupGraph"),
+                  &request);
 }
 
 // The clean-up waits until now because other tasks may pull tensors from this one until the whole step is over.
@@ -65,7 +73,7 @@ static void report_failure(step_peer_t *self, tr_status_t status) {
 
 static tr_status_t forward_fetch(void *context, tr_reader_t field) {
   call_t *call = context;
-  step_peer_t *self = call->self;
+  step_peer_t *self = call->peer;
   TR_AUTO_ARENA arena = {0};
   const char *key;
   tr_reader_t value;
@@ -75,15 +83,14 @@ static tr_status_t forward_fetch(void *context, tr_reader_t field) {
   tr_packet_t packet = {.kind = TR_PACKET_FETCH,
                         .id = self->step.step_id,
                         .fields = TR_MAKE_FIELDS(tensor, .key.edge = strtoull(number + 1, NULL, 10))};
-  packet.failure =
-      tr_wire_read_tensor(self->session->memory, value, &packet.payload);
+  packet.failure = tr_wire_read_tensor(self->session->memory, value, &packet.payload);
   dispatch_to_master(self, &packet);
   call->missing_fetch_count--;
   return TR_OK;
 }
 
 static tr_status_t read_response(call_t *call, tr_reader_t response) {
-  step_peer_t *self = call->self;
+  step_peer_t *self = call->peer;
   TR_AUTO_BUF rest = {0};
   TR_AUTO_ARENA arena = {0};
   Tensorflow__RunGraphResponse *message;
@@ -97,8 +104,7 @@ static tr_status_t read_response(call_t *call, tr_reader_t response) {
   if (!call->is_last) return TR_OK;
   tr_packet_t packet = {.kind = TR_PACKET_FINISH, .id = self->step.step_id};
   if (message->step_stats && message->step_stats->n_dev_stats) {
-    TR_TRY(tr_packet_set_message(&packet, self->session->memory,
-                                 message->step_stats->dev_stats[0]));
+    TR_TRY(tr_packet_set_message(&packet, self->session->memory, message->step_stats->dev_stats[0]));
   }
   dispatch_to_master(self, &packet);
   return TR_OK;
@@ -116,13 +122,13 @@ static void end_call(step_peer_t *self, tr_status_t status) {
 
 static void on_response(tr_unary_t *unary, tr_status_t status, tr_reader_t response) {
   TR_AUTO_FREE call_t *call = TR_CONTAINER_OF(unary, call_t, unary);
-  const tr_task_t *task = call->self->task;
+  const tr_task_t *task = call->peer->task;
   if (!status) {
     status = tr_status_annotate(read_response(call, response), "on %s", task->name);
   } else if (tr_status_code(status) == TR_UNAVAILABLE) {
     status = tr_status_annotate(status, "cannot reach %s at %s", task->name, task->address);
   }
-  end_call(call->self, status);
+  end_call(call->peer, status);
 }
 
 // Starts a RunGraph call, which `call_count` must include already. Consumes `feeds`.
@@ -191,8 +197,7 @@ static void advance_and_unlock(step_peer_t *self) {
     if (takes_feeds) self->feeds = (tr_rope_t){0};
     self->call_count += action == REQUEST_FETCHES ? key_count : takes_feeds;
     tr_unlock(&self->mutex);
-    if (takes_feeds)
-      start_call(self, &feeds, keys, self->step.is_partial ? 0 : key_count, action == RUN_TO_END);
+    if (takes_feeds) start_call(self, &feeds, keys, self->step.is_partial ? 0 : key_count, action == RUN_TO_END);
     for (int32_t i = 0; action == REQUEST_FETCHES && i < key_count; i++)
       start_call(self, &(tr_rope_t){0}, &keys[i], 1, false);
     if (action == CLEAN_UP) clean_up(self);
@@ -209,8 +214,9 @@ static tr_status_t handle_packet(tr_peer_t *peer, tr_packet_t *packet) {
     self->phase = STARTED;
     self->is_traced = TR_FIELDS(start, packet)->is_traced == TR_TRACE_ALL;  // A stock task cannot keep a trace short.
   } else if (packet->kind == TR_PACKET_TENSOR) {
-    status = tr_wire_write_tensor(&self->feeds, REQUEST_SEND,
-                                  self->step.partition->feed_keys[TR_FIELDS(tensor, packet)->key.edge], &packet->payload);
+    status =
+        tr_wire_write_tensor(&self->feeds, REQUEST_SEND,
+                             self->step.partition->feed_keys[TR_FIELDS(tensor, packet)->key.edge], &packet->payload);
     self->missing_feed_count -= !status;
   }
   advance_and_unlock(self);
