@@ -21,7 +21,6 @@ typedef struct {
   int32_t own_task;      // A position in the cluster, or -1 if the master is no task of it.
   uint64_t incarnation;  // Of the device of the master's own task.
   const tr_ops_t *ops;
-  void *device;  // Unused.
   const tr_env_t *env;
   tr_links_t *links;
   tr_memory_t *memory;                 // For feeds, fetches and requests to tasks.
