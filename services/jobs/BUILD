@@ -1,5 +1,11 @@
 load("//tools:layers.bzl", "visible_from")
 
+HEADERS = [
+    "job.h",
+    "jobs.h",
+    "loop.h",
+]
+
 cc_library(
     name = "jobs",
     srcs = glob(
@@ -7,9 +13,9 @@ cc_library(
             "*.c",
             "*.h",
         ],
-        exclude = ["jobs.h"],
+        exclude = HEADERS,
     ),
-    hdrs = ["jobs.h"],
+    hdrs = HEADERS,
     visibility = visible_from("services/jobs"),
     deps = [
         "//device",
@@ -23,4 +29,12 @@ cc_library(
         "//third_party:sqlite",
         "//third_party:utf8proc",
     ],
+)
+
+cc_library(
+    name = "internals",
+    testonly = True,
+    hdrs = ["store.h"],
+    visibility = ["//tests/services/jobs:__pkg__"],
+    deps = [":jobs"],
 )

@@ -11,150 +11,152 @@ void tr_fetched_deinit(tr_buf_t *fetched) {
   tr_buf_deinit(fetched);
 }
 
-void tr_chain_take_fetched(tr_chain_t *runner, tr_buf_t *out_fetched) {
-  *out_fetched = runner->fetched;
-  runner->fetched = (tr_buf_t){0};
+void tr_chain_take_fetched(tr_chain_t *chain, tr_buf_t *out_fetched) {
+  *out_fetched = chain->fetched;
+  chain->fetched = (tr_buf_t){0};
 }
 
-static void release_tensors(tr_chain_t *runner) {
-  release_fetched(&runner->fetched);
-  for (size_t i = 0; i < runner->feeds.size / sizeof(tr_feed_t); i++)
-    tr_tensor_release(&((tr_feed_t *)runner->feeds.data)[i].value);
-  runner->fetched.size = runner->feeds.size = 0;
+static void release_tensors(tr_chain_t *chain) {
+  release_fetched(&chain->fetched);
+  for (size_t i = 0; i < chain->feeds.size / sizeof(tr_feed_t); i++)
+    tr_tensor_release(&((tr_feed_t *)chain->feeds.data)[i].value);
+  chain->fetched.size = chain->feeds.size = 0;
 }
 
-void tr_chain_deinit(tr_chain_t *runner) {
-  release_tensors(runner);
-  tr_buf_deinit(&runner->fetched);
-  tr_buf_deinit(&runner->feeds);
+void tr_chain_deinit(tr_chain_t *chain) {
+  release_tensors(chain);
+  tr_buf_deinit(&chain->fetched);
+  tr_buf_deinit(&chain->feeds);
 }
 
 static void proceed(tr_work_t *work);
 
-static void submit(tr_chain_t *runner, tr_streams_t *streams) {
-  runner->work.run = proceed;
-  tr_streams_submit(streams, &runner->work);
+static void submit(tr_chain_t *chain, tr_streams_t *streams) {
+  chain->work.run = proceed;
+  tr_streams_submit(streams, &chain->work);
 }
 
-static void go_to_blocking_stream(tr_chain_t *runner) {
-  runner->is_brief = false;
-  submit(runner, runner->device->env->blocking_streams);
+static void go_to_blocking_stream(tr_chain_t *chain) {
+  chain->is_inline = false;
+  submit(chain, chain->options.device->env->blocking_streams);
 }
 
 static void proceed(tr_work_t *work) {
-  tr_chain_t *runner = TR_CONTAINER_OF(work, tr_chain_t, work);
-  bool is_brief = runner->is_brief;
-  tr_status_t status = runner->status;
-  if (!status && tr_cancel_has_fired(runner->cancel)) status = tr_cancel_reason(runner->cancel);
-  if (!status) status = runner->stage(runner);
+  tr_chain_t *chain = TR_CONTAINER_OF(work, tr_chain_t, work);
+  bool is_inline = chain->is_inline;
+  tr_status_t status = chain->status;
+  if (!status && tr_cancel_has_fired(chain->options.cancel)) status = tr_cancel_reason(chain->options.cancel);
+  if (!status) status = chain->next.run(chain->next.context);
   if (!status) return;
-  if (is_brief) {
-    runner->status = status;
-    go_to_blocking_stream(runner);
+  if (is_inline) {
+    chain->status = status;
+    go_to_blocking_stream(chain);
   } else {
-    runner->fail(runner, status);
+    chain->options.fail(chain, status);
   }
 }
 
-void tr_chain_continue(tr_chain_t *runner, tr_stage_fn *stage) {
-  runner->stage = stage;
-  go_to_blocking_stream(runner);
+void tr_chain_continue(tr_chain_t *chain, tr_continuation_t next) {
+  chain->next = next;
+  go_to_blocking_stream(chain);
 }
 
 static void wake(tr_work_t *work) {
-  tr_chain_t *runner = TR_CONTAINER_OF(work, tr_chain_t, work);
-  tr_timer_stop(runner->device->env->timers, &runner->timer);
-  tr_cancel_unwatch(runner->cancel, &runner->watch);
+  tr_chain_t *chain = TR_CONTAINER_OF(work, tr_chain_t, work);
+  tr_timer_stop(chain->options.device->env->timers, &chain->timer);
+  tr_cancel_unwatch(chain->options.cancel, &chain->watch);
   proceed(work);
 }
 
-// The pause ends once it is set up, and the timer or the cancel has fired.
+// A pause ends once tr_chain_pause has set it up and either the timer or the cancel token has fired. Whichever thread
+// adds the second of those two events wakes the chain.
 enum { PAUSE_IS_SET_UP = 1, PAUSE_IS_OVER = 2 };
 
-static void note_pause(tr_chain_t *runner, int event) {
-  int before = atomic_fetch_or(&runner->pause_events, event);
-  if (before && !(before & event)) tr_streams_submit(runner->device->env->blocking_streams, &runner->work);
+static void note_pause(tr_chain_t *chain, int event) {
+  int before = atomic_fetch_or(&chain->pause_events, event);
+  if (before && !(before & event)) tr_streams_submit(chain->options.device->env->blocking_streams, &chain->work);
 }
 
 static void on_timer(tr_timer_t *timer) { note_pause(TR_CONTAINER_OF(timer, tr_chain_t, timer), PAUSE_IS_OVER); }
 static void on_cancel(tr_watch_t *watch) { note_pause(TR_CONTAINER_OF(watch, tr_chain_t, watch), PAUSE_IS_OVER); }
 
-void tr_chain_pause(tr_chain_t *runner, int64_t duration, tr_stage_fn *stage) {
-  runner->stage = stage;
-  runner->is_brief = false;
-  runner->work.run = wake;
-  runner->pause_events = 0;
-  if (!tr_cancel_watch(runner->cancel, &runner->watch, on_cancel)) note_pause(runner, PAUSE_IS_OVER);
-  tr_timer_start(runner->device->env->timers, &runner->timer, tr_deadline_after(duration, 1), on_timer);
-  note_pause(runner, PAUSE_IS_SET_UP);
+void tr_chain_pause(tr_chain_t *chain, int64_t duration, tr_continuation_t next) {
+  chain->next = next;
+  chain->is_inline = false;
+  chain->work.run = wake;
+  chain->pause_events = 0;
+  if (!tr_cancel_watch(chain->options.cancel, &chain->watch, on_cancel)) note_pause(chain, PAUSE_IS_OVER);
+  tr_timer_start(chain->options.device->env->timers, &chain->timer, tr_deadline_after(duration, 1), on_timer);
+  note_pause(chain, PAUSE_IS_SET_UP);
 }
 
 static void hand_over(tr_work_t *work) {
-  tr_chain_t *runner = TR_CONTAINER_OF(work, tr_chain_t, work);
-  submit(runner, runner->device->streams);
+  tr_chain_t *chain = TR_CONTAINER_OF(work, tr_chain_t, work);
+  submit(chain, chain->options.device->streams);
 }
 
-// Steps that the master's own task does alone never wait, so a chain of them would keep its thread for good.
-static bool must_yield(tr_chain_t *runner) {
-  if (!tr_master_own_task(runner->master)) return false;
+// A step that runs entirely on the master's own task never waits, so a chain of such steps would never give up its
+// thread. The chain therefore goes to the back of the host streams' queue once in each time slice.
+static bool must_yield(tr_chain_t *chain) {
+  if (!tr_master_own_task(chain->options.master)) return false;
   int64_t now = tr_now();
-  if (now < runner->slice_end) return false;
-  runner->slice_end = now + TIME_SLICE;
+  if (now < chain->slice_end) return false;
+  chain->slice_end = now + TIME_SLICE;
   return true;
 }
 
-static tr_status_t keep_fetches(tr_chain_t *runner, const tr_tensor_t *fetches) {
-  for (int32_t i = 0; i < runner->turn.fetch_count; i++) {
-    tr_tensor_t *kept = tr_buf_extend(&runner->fetched, sizeof *kept);
+static tr_status_t keep_fetches(tr_chain_t *chain, const tr_tensor_t *fetches) {
+  for (int32_t i = 0; i < chain->run_call.fetch_count; i++) {
+    tr_tensor_t *kept = tr_buf_extend(&chain->fetched, sizeof *kept);
     if (!kept) return tr_out_of_memory();
     tr_tensor_share(&fetches[i], kept);
   }
   return TR_OK;
 }
 
-static void on_turn_done(tr_run_call_t *turn, tr_status_t status, const tr_step_results_t *results) {
-  tr_chain_t *runner = TR_CONTAINER_OF(turn, tr_chain_t, turn);
-  runner->status = status ? status : keep_fetches(runner, results->fetches);
-  if (!runner->is_brief) {
-    go_to_blocking_stream(runner);
-  } else if (must_yield(runner)) {
-    hand_over(&runner->work);
+static void on_step_done(tr_run_call_t *run_call, tr_status_t status, const tr_step_results_t *results) {
+  tr_chain_t *chain = TR_CONTAINER_OF(run_call, tr_chain_t, run_call);
+  chain->status = status ? status : keep_fetches(chain, results->fetches);
+  if (!chain->is_inline) {
+    go_to_blocking_stream(chain);
+  } else if (must_yield(chain)) {
+    hand_over(&chain->work);
   } else {
-    runner->work = (tr_work_t){.run = proceed, .hand_over = hand_over};
-    tr_defer(&runner->work);
+    chain->work = (tr_work_t){.run = proceed, .hand_over = hand_over};
+    tr_defer(&chain->work);
   }
 }
 
-static tr_status_t run(tr_chain_t *runner, tr_prepared_graph_t *program, const tr_tensor_t *feeds, tr_stage_fn *stage,
-                       bool is_brief) {
-  const tr_signature_t *signature = tr_prepared_graph_signature(program);
-  release_tensors(runner);
+static tr_status_t run(tr_chain_t *chain, tr_prepared_graph_t *prepared, const tr_tensor_t *feeds,
+                       tr_continuation_t next, bool is_inline) {
+  const tr_signature_t *signature = tr_prepared_graph_signature(prepared);
+  release_tensors(chain);
   for (int32_t i = 0; i < signature->feeds.count; i++) {
-    tr_feed_t *feed = tr_buf_extend(&runner->feeds, sizeof *feed);
+    tr_feed_t *feed = tr_buf_extend(&chain->feeds, sizeof *feed);
     if (!feed) return tr_out_of_memory();
     feed->index = i;
     tr_tensor_share(&feeds[i], &feed->value);
   }
   TR_AUTO_STEP *step = NULL;
-  TR_TRY(tr_master_create_step(runner->master, program, &step));
-  runner->stage = stage;
-  runner->is_brief = is_brief;
-  runner->turn = (tr_run_call_t){.feeds = (tr_feed_t *)runner->feeds.data,
-                                 .feed_count = signature->feeds.count,
-                                 .fetch_count = signature->fetches.count,
-                                 .cancel = runner->cancel,
-                                 .deadline = runner->deadline,
-                                 .done = on_turn_done};
-  tr_step_run(step, &runner->turn);
+  TR_TRY(tr_master_create_step(chain->options.master, prepared, &step));
+  chain->next = next;
+  chain->is_inline = is_inline;
+  chain->run_call = (tr_run_call_t){.feeds = (tr_feed_t *)chain->feeds.data,
+                                    .feed_count = signature->feeds.count,
+                                    .fetch_count = signature->fetches.count,
+                                    .cancel = chain->options.cancel,
+                                    .deadline = chain->options.deadline,
+                                    .done = on_step_done};
+  tr_step_run(step, &chain->run_call);
   return TR_OK;
 }
 
-tr_status_t tr_chain_run(tr_chain_t *runner, tr_prepared_graph_t *program, const tr_tensor_t *feeds,
-                         tr_stage_fn *stage) {
-  return run(runner, program, feeds, stage, false);
+tr_status_t tr_chain_run(tr_chain_t *chain, tr_prepared_graph_t *prepared, const tr_tensor_t *feeds,
+                         tr_continuation_t next) {
+  return run(chain, prepared, feeds, next, false);
 }
 
-tr_status_t tr_chain_run_briefly(tr_chain_t *runner, tr_prepared_graph_t *program, const tr_tensor_t *feeds,
-                                 tr_stage_fn *stage) {
-  return run(runner, program, feeds, stage, true);
+tr_status_t tr_chain_run_inline(tr_chain_t *chain, tr_prepared_graph_t *prepared, const tr_tensor_t *feeds,
+                                tr_continuation_t next) {
+  return run(chain, prepared, feeds, next, true);
 }

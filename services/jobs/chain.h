@@ -1,56 +1,67 @@
-// Takes one job through a chain of stages, with runs of programs between them. No thread waits for a run.
+// A chain of continuations, with steps on the cluster between them. It lets a job run without a thread of its own: the
+// end of each step starts the next continuation. Only one link of a chain is active at a time, so it needs no lock.
 #pragma once
 
 #include "device/device.h"
 #include "master/master.h"
 #include "master/step.h"
 
-typedef struct tr_runner tr_chain_t;
+// `run` either fails, or arranges what comes next by calling one of the chain's functions. After that call it must not
+// touch the chain or its owner, since the next continuation may already be running.
+typedef struct {
+  tr_status_t (*run)(void *context);
+  void *context;
+} tr_continuation_t;
 
-// A stage either fails, or arranges what comes next and then leaves the runner alone.
-typedef tr_status_t tr_stage_fn(tr_chain_t *runner);
+typedef struct tr_chain tr_chain_t;
 
-// Start from a zeroed one with the first four fields set.
-struct tr_runner {
+typedef struct {
   tr_master_t *master;
-  tr_device_t *device;
-  tr_cancel_t *cancel;
-  int64_t deadline;
-  void (*fail)(tr_chain_t *runner, tr_status_t status);  // Ends the chain, on a blocking stream. Consumes `status`.
+  tr_device_t *device;  // It supplies the streams and the timers.
+  tr_cancel_t *cancel;  // Once it has fired, the chain fails instead of calling another continuation.
+  int64_t deadline;     // For each step.
+  // Called on a blocking stream when a step or a continuation has failed, which ends the chain. Consumes `status`.
+  void (*fail)(tr_chain_t *chain, tr_status_t status);
+} tr_chain_options_t;
 
-  tr_buf_t fetched;  // The rest is private.
-  tr_buf_t feeds;
-  tr_stage_fn *stage;
+// Start from a zeroed one with `options` set. The other fields are private to chain.c.
+struct tr_chain {
+  tr_chain_options_t options;
+  tr_buf_t fetched;  // Holds tr_tensor_t.
+  tr_buf_t feeds;    // Holds tr_feed_t.
+  tr_continuation_t next;
   tr_status_t status;
-  bool is_brief;
+  bool is_inline;  // `next` does not need a blocking stream.
   int64_t slice_end;
   tr_work_t work;
-  tr_run_call_t turn;
+  tr_run_call_t run_call;
   tr_timer_t timer;
   tr_watch_t watch;
   atomic_int pause_events;
 };
 
-void tr_chain_deinit(tr_chain_t *runner);
+void tr_chain_deinit(tr_chain_t *chain);
 
-// Goes on with `stage`, on a blocking stream.
-void tr_chain_continue(tr_chain_t *runner, tr_stage_fn *stage);
+// Calls `next` on a blocking stream.
+void tr_chain_continue(tr_chain_t *chain, tr_continuation_t next);
 
-// The same after a pause, which a cancel cuts short.
-void tr_chain_pause(tr_chain_t *runner, int64_t duration, tr_stage_fn *stage);
+// Calls `next` on a blocking stream after `duration`. A cancellation cuts the pause short.
+void tr_chain_pause(tr_chain_t *chain, int64_t duration, tr_continuation_t next);
 
-// Runs the program with a value for each of its feeds, and goes on with `stage`. After the first, that is on a
-// blocking stream. After the second it is on any thread, so the stage must be brief.
-tr_status_t tr_chain_run(tr_chain_t *runner, tr_prepared_graph_t *program, const tr_tensor_t *feeds,
-                         tr_stage_fn *stage);
-tr_status_t tr_chain_run_briefly(tr_chain_t *runner, tr_prepared_graph_t *program, const tr_tensor_t *feeds,
-                                 tr_stage_fn *stage);
+// Runs one step of the prepared graph, with a value for each of its feeds, and then calls `next` on a blocking stream.
+tr_status_t tr_chain_run(tr_chain_t *chain, tr_prepared_graph_t *prepared, const tr_tensor_t *feeds,
+                         tr_continuation_t next);
 
-// Hands the tensors that the last run has fetched to the caller, who gives them to tr_fetched_deinit.
-void tr_chain_take_fetched(tr_chain_t *runner, tr_buf_t *out_fetched);
-void tr_fetched_deinit(tr_buf_t *fetched);
+// Like tr_chain_run, but usually calls `next` on the thread that ended the step, which saves a hand-over. That may be
+// the network thread, so `next` must not block or take long.
+tr_status_t tr_chain_run_inline(tr_chain_t *chain, tr_prepared_graph_t *prepared, const tr_tensor_t *feeds,
+                                tr_continuation_t next);
 
-// What the last run has fetched. It is kept until the next run.
-static inline const tr_tensor_t *tr_chain_fetched(const tr_chain_t *runner) {
-  return (const tr_tensor_t *)runner->fetched.data;
+// Returns what the last step has fetched. The chain keeps the tensors until the next step starts.
+static inline const tr_tensor_t *tr_chain_fetched(const tr_chain_t *chain) {
+  return (const tr_tensor_t *)chain->fetched.data;
 }
+
+// Hands the tensors that the last step has fetched to the caller, who frees them with tr_fetched_deinit.
+void tr_chain_take_fetched(tr_chain_t *chain, tr_buf_t *out_fetched);
+void tr_fetched_deinit(tr_buf_t *fetched);

@@ -22,7 +22,7 @@ static tr_status_t make_path(const tr_checkpoint_folder_t *folder, const char *n
   return tr_path_make(tr_str(folder->path), suffix, out_path);
 }
 
-// With a negative `part`, that of the whole checkpoint.
+// Gives the prefix of one part, or of the whole checkpoint if `part` is negative.
 static tr_status_t make_prefix(const tr_checkpoint_folder_t *folder, int64_t step, int32_t part,
                                tr_path_t *out_prefix) {
   char name[64];
@@ -51,8 +51,8 @@ tr_status_t tr_checkpoint_folder_prepare(const tr_checkpoint_folder_t *folder, t
   tr_path_t state;
   TR_TRY(make_path(folder, STATE_FILE, &state));
   TR_REQUIRE(folder->path[0] == '/', "'%s' is not an absolute path", folder->path);
-  TR_AUTO_TEMP_FILE trial = {0};
-  TR_TRY(tr_temp_file_create(&folder->files, &state, &trial));
+  TR_AUTO_TEMP_FILE probe = {0};
+  TR_TRY(tr_temp_file_create(&folder->files, &state, &probe));
   TR_TRY(refuse_foreign_state(folder, &state));
   return realpath(folder->path, out_real_path->text) ? TR_OK : tr_system_error(errno, "'%s'", folder->path);
 }
@@ -122,10 +122,10 @@ static tr_status_t compare_variables(const tr_checkpoint_folder_t *folder, tr_bu
 
 bool tr_checkpoint_has_provenance(tr_bundle_reader_t *reader) { return tr_bundle_has(reader, tr_str(PROVENANCE_KEY)); }
 
-// Without a record, the variables alone decide.
+// A checkpoint without provenance needs only matching variables.
 static tr_status_t compare_provenance(const tr_checkpoint_folder_t *folder, tr_bundle_reader_t *reader,
                                       const tr_path_t *prefix) {
-  if (folder->takes_foreign || !tr_checkpoint_has_provenance(reader)) return TR_OK;
+  if (folder->accepts_other_jobs || !tr_checkpoint_has_provenance(reader)) return TR_OK;
   TR_AUTO_TENSOR record = {0};
   TR_TRY(tr_bundle_read(reader, tr_str(PROVENANCE_KEY), tr_str(""), TR_STRING, &record));
   return tr_status_annotate(tr_provenance_compare(folder->provenance, &record),
@@ -177,7 +177,8 @@ tr_status_t tr_checkpoint_folder_write(const tr_checkpoint_folder_t *folder, int
   return is_last && !is_whole ? merge_parts(folder, step, part + 1) : TR_OK;
 }
 
-// `steps` descend. The paths are relative, so that the folder can be moved.
+// Writes the file `checkpoint`. `steps` is in descending order. The paths are relative, so that the folder can be
+// moved.
 static tr_status_t write_state(const tr_checkpoint_folder_t *folder, const int64_t *steps, size_t count) {
   TR_AUTO_BUF text = {0};
   tr_buf_printf(&text, STATE_START "%" PRId64 "\"\n", steps[0]);
@@ -185,11 +186,11 @@ static tr_status_t write_state(const tr_checkpoint_folder_t *folder, const int64
   TR_TRY(tr_buf_status(&text));
   tr_path_t path;
   TR_TRY(make_path(folder, STATE_FILE, &path));
-  TR_AUTO_TEMP_FILE draft = {0};
-  TR_TRY(tr_temp_file_create(&folder->files, &path, &draft));
-  TR_TRY(tr_temp_file_append(&folder->files, &draft, tr_buf_str(&text)));
-  TR_TRY(tr_temp_file_finish(&folder->files, &draft));
-  return tr_temp_file_publish(&folder->files, &draft);
+  TR_AUTO_TEMP_FILE temp_file = {0};
+  TR_TRY(tr_temp_file_create(&folder->files, &path, &temp_file));
+  TR_TRY(tr_temp_file_append(&folder->files, &temp_file, tr_buf_str(&text)));
+  TR_TRY(tr_temp_file_finish(&folder->files, &temp_file));
+  return tr_temp_file_publish(&folder->files, &temp_file);
 }
 
 static int compare_descending(const void *a, const void *b) {
@@ -217,7 +218,7 @@ tr_status_t tr_checkpoint_folder_prune(const tr_checkpoint_folder_t *folder, int
   if (steps) qsort(steps, count, sizeof *steps, compare_descending);
   count = TR_MIN(count, (size_t)keep);
   if (steps) TR_TRY(write_state(folder, steps, count));
-  for (int i = listing.count - 1; i >= 0; i--) {  // So that an index goes before its data.
+  for (int i = listing.count - 1; i >= 0; i--) {  // In reverse, so that an index is removed before its data.
     tr_path_t path;
     TR_TRY(make_path(folder, listing.entries[i]->d_name, &path));
     if (!is_needed(listing.entries[i], steps, count)) tr_files_remove(&folder->files, &path);

@@ -2,7 +2,7 @@
 
 #include <fnmatch.h>
 
-// Each pattern is for the names of ops. The first row that matches counts.
+// The patterns are extended globs over op names. The first row that matches gives the op's effect.
 static const struct {
   const char *pattern;
   tr_effect_t effect;

@@ -1,12 +1,14 @@
-// What a job's spec becomes on the cluster: a session of its own, its feeds, and the programs that it runs.
+// A job's spec as it is set up on the cluster: a session of its own, the values of its feeds, and its prepared graphs.
+// Each attempt makes one, and so does the check of a submission.
 #pragma once
 
+#include "device/device.h"
+#include "master/master.h"
 #include "master/prepared_graph.h"
 #include "services/jobs/checkpoint_folder.h"
-#include "services/jobs/spec.h"
 #include "services/jobs/state_usage.h"
 
-// Start from a zeroed one.
+// Start from a zeroed one. tr_job_session_init fills it in, and its users then read the fields.
 typedef struct {
   tr_arena_t arena;
   const Tryst__V1__JobSpec *spec;
@@ -14,33 +16,37 @@ typedef struct {
   tr_session_t *session;
   tr_names_t feed_names;
   tr_tensor_t *feeds;
-  TR_VECTOR(tr_prepared_graph_t *) programs;  // One for each init node, and then those of the following that exist.
-  tr_prepared_graph_t *step;
-  tr_prepared_graph_t *fetch;
-  tr_prepared_graph_t *open;  // Only if the job uses the global rendezvous: what it runs at the homes, first and last.
+  // Owns a prepared graph for each of the loop's subgraphs, by its number, and after those `open` and `commit`.
+  TR_VECTOR(tr_prepared_graph_t *) prepared;
+
+  // Both are NULL unless the job uses the global rendezvous. `open` opens the job's transaction at each home task
+  // before the loop, and `commit` commits the transactions after it.
+  tr_prepared_graph_t *open;
   tr_prepared_graph_t *commit;
-  tr_state_usage_t usage;          // Only then, or with checkpoints.
-  tr_saved_variables_t variables;  // The rest only with checkpoints.
-  tr_provenance_t provenance;
-  tr_checkpoint_folder_t folder;
+
+  tr_state_usage_t usage;          // Set only if the job has checkpoints or may use the global rendezvous.
+  tr_saved_variables_t variables;  // Set only if the job has checkpoints.
+  tr_provenance_t provenance;      // Set only if the job has checkpoints.
+  tr_checkpoint_folder_t folder;   // Set only if the job has checkpoints. An attempt adds its cancel token.
 } tr_job_session_t;
 
 enum { TR_ONLY_A_CHECK = -1 };
 
 typedef struct {
-  const char *job;
-  int32_t number;            // It counts from 0, or is TR_ONLY_A_CHECK.
-  bool has_used_rendezvous;  // In an earlier attempt.
+  const char *job_id;
+  int32_t number;            // Attempts count from 0. The check of a submission has TR_ONLY_A_CHECK.
+  bool has_used_rendezvous;  // Whether an earlier attempt has used the global rendezvous.
 } tr_attempt_info_t;
 
-// The spec is complete, and outlives the plan. The programs may not be
-// ready yet. This may take long. Call tr_job_session_deinit whatever the result.
-tr_status_t tr_job_session_init(tr_job_session_t *plan, tr_master_t *master, tr_device_t *device,
+// The spec has passed tr_job_spec_complete, and outlives the session. This may take long, and the graphs may still not
+// be ready when it returns. Call tr_job_session_deinit whatever the result.
+tr_status_t tr_job_session_init(tr_job_session_t *job_session, tr_master_t *master, tr_device_t *device,
                                 tr_attempt_info_t attempt, const Tryst__V1__JobSpec *spec);
 
 // Closes the session, which drops the job's variables.
-void tr_job_session_deinit(tr_job_session_t *plan);
+void tr_job_session_deinit(tr_job_session_t *job_session);
 
-// The step of the checkpoint from which the job would start, or TR_NO_CHECKPOINT. Opens that one, if any. Fails if the
-// job cannot go on from it.
-tr_status_t tr_job_session_find_start(const tr_job_session_t *plan, int64_t *out_step, tr_bundle_reader_t **out_reader);
+// Opens the latest checkpoint in the job's folder, and gives its step. If there is none, this gives TR_NO_CHECKPOINT
+// and no reader. Fails if the job cannot resume from that checkpoint.
+tr_status_t tr_job_session_open_checkpoint(const tr_job_session_t *job_session, int64_t *out_step,
+                                           tr_bundle_reader_t **out_reader);

@@ -1,121 +1,116 @@
-#include <stdlib.h>
+#include "services/jobs/jobs.h"
 
 #include "base/alloc.h"
+#include "rpc/grpc/service.h"
 #include "services/jobs/queue.h"
-#include "services/jobs/service.h"
+#include "services/jobs/submit.h"
+#include "services/jobs/watch.h"
 
-enum {
-  DEFAULT_MAX_RUNNING = 4,
-  STORE_CACHES_PER_BUDGET = 32,
-  DEFAULT_PAGE_SIZE = 100,
-  MAX_PAGE_SIZE = 1000,
-  FULL_PAGE_BYTES = 3 << 20,  // gRPC's clients take 4 MiB unless they are told otherwise.
+enum { DEFAULT_MAX_RUNNING = 4 };
+
+// No field changes after tr_jobs_create.
+struct tr_jobs {
+  tr_master_t *master;
+  tr_device_t *device;
+  tr_job_queue_t *queue;
+  tr_service_t service;
 };
 
-const char *tr_job_state_name(tr_job_state_t state) {
-  static const char *const names[TR_JOB_STATE_COUNT] = {"unknown",   "queued", "running",
-                                                        "succeeded", "failed", "cancelled"};
-  return names[(unsigned)state < TR_JOB_STATE_COUNT ? state : 0];
+static tr_status_t serve_submit(void *owner, tr_request_t *request) {
+  tr_jobs_t *jobs = owner;
+  return tr_job_serve_submit(jobs->queue, jobs->master, jobs->device, request);
 }
 
-tr_status_t tr_jobs_enter_locked(tr_jobs_t *jobs) {
-  if (jobs->is_stopping) return tr_error(TR_UNAVAILABLE, "the master is stopping");
-  if (jobs->store) return TR_OK;
-  size_t cache_size = tr_memory_limit(tr_jobs_device(jobs)->memory) / STORE_CACHES_PER_BUDGET;
-  return tr_job_store_open(jobs->options.state_folder, cache_size, &jobs->store);
+static void serve_watch(void *owner, tr_server_stream_t *server_stream) {
+  tr_jobs_t *jobs = owner;
+  tr_job_serve_watch(jobs->queue, jobs->service.blocking_streams, server_stream);
+}
+
+static tr_status_t reply_with_job(tr_request_t *request, Tryst__V1__Job *job, bool with_history) {
+  if (!with_history) tr_job_drop_history(job);
+  return tr_request_succeed(request, job);
+}
+
+static tr_status_t serve_get(void *owner, tr_request_t *request) {
+  TR_AUTO_ARENA arena = {0};
+  Tryst__V1__GetJobRequest *message;
+  Tryst__V1__Job *job = NULL;
+  TR_TRY(tr_request_unpack(request, &tryst__v1__get_job_request__descriptor, &arena, &message));
+  TR_TRY(tr_job_queue_get(((tr_jobs_t *)owner)->queue, message->id, message->with_tensors, &arena, &job));
+  return reply_with_job(request, job, message->with_history);
+}
+
+static tr_status_t serve_cancel(void *owner, tr_request_t *request) {
+  TR_AUTO_ARENA arena = {0};
+  Tryst__V1__CancelJobRequest *message;
+  Tryst__V1__Job *job = NULL;
+  TR_TRY(tr_request_unpack(request, &tryst__v1__cancel_job_request__descriptor, &arena, &message));
+  TR_TRY(tr_job_queue_cancel(((tr_jobs_t *)owner)->queue, message->id, &arena, &job));
+  return reply_with_job(request, job, false);
+}
+
+static tr_status_t serve_delete(void *owner, tr_request_t *request) {
+  TR_AUTO_ARENA arena = {0};
+  Tryst__V1__DeleteJobRequest *message;
+  Tryst__V1__Job *job = NULL;
+  TR_TRY(tr_request_unpack(request, &tryst__v1__delete_job_request__descriptor, &arena, &message));
+  TR_TRY(tr_job_queue_delete(((tr_jobs_t *)owner)->queue, message->id, &arena, &job));
+  return reply_with_job(request, job, false);
+}
+
+static tr_status_t serve_list(void *owner, tr_request_t *request) {
+  TR_AUTO_ARENA arena = {0};
+  Tryst__V1__ListJobsRequest *message;
+  Tryst__V1__ListJobsResponse *response = NULL;
+  TR_TRY(tr_request_unpack(request, &tryst__v1__list_jobs_request__descriptor, &arena, &message));
+  TR_TRY(tr_jobs_list(owner, message, &arena, &response));
+  return tr_request_succeed(request, response);
+}
+
+static tr_status_t add_methods(tr_jobs_t *jobs, tr_listener_t *listener) {
+  // Every method may wait for the disk, so all of them run on the blocking streams.
+  static const tr_method_t methods[] = {
+      {TR_JOBS_METHOD("Submit"), serve_submit, .may_take_long = true},
+      {TR_JOBS_METHOD("Get"), serve_get, .may_take_long = true},
+      {TR_JOBS_METHOD("List"), serve_list, .may_take_long = true},
+      {TR_JOBS_METHOD("Cancel"), serve_cancel, .may_take_long = true},
+      {TR_JOBS_METHOD("Delete"), serve_delete, .may_take_long = true},
+      {0},
+  };
+  jobs->service = (tr_service_t){.owner = jobs,
+                                 .blocking_streams = jobs->device->env->blocking_streams,
+                                 .max_request_size = tr_master_limits(jobs->master).max_request_size};
+  TR_TRY(tr_service_add_methods(&jobs->service, listener, methods));
+  return tr_listener_add_server_stream(listener, TR_JOBS_METHOD("Watch"), serve_watch, jobs);
 }
 
 tr_status_t tr_jobs_create(tr_jobs_options_t options, tr_master_t *master, tr_listener_t *listener,
                            tr_jobs_t **out_jobs) {
   tr_jobs_t *jobs = *out_jobs = TR_NEW(tr_jobs_t);
   if (!jobs) return tr_out_of_memory();
-  jobs->options = options;
-  if (!options.max_running) jobs->options.max_running = DEFAULT_MAX_RUNNING;
   jobs->master = master;
-  tr_list_init(&jobs->queue);
-  TR_TRY(tr_jobs_add_service(jobs, listener));
-  if (!options.state_folder) return TR_OK;
-  tr_lock(&jobs->mutex);
-  tr_status_t status = tr_jobs_enter_locked(jobs);
-  if (!status) status = tr_queue_recover_locked(jobs);
-  tr_unlock(&jobs->mutex);
-  return tr_status_annotate(status, "--state-dir");
-}
-
-void tr_jobs_stop(tr_jobs_t *jobs) {
-  if (!jobs) return;
-  tr_status_t reason = tr_error(TR_UNAVAILABLE, "the master is stopping");
-  tr_lock(&jobs->mutex);
-  jobs->is_stopping = true;
-  for (tr_entry_t *entry = NULL; (entry = tr_table_next(&jobs->tickets, entry));) {
-    tr_live_job_t *ticket = TR_CONTAINER_OF(entry, tr_live_job_t, entry);
-    tr_timer_stop(tr_jobs_device(jobs)->env->timers, &ticket->deadline_timer);
-    tr_live_job_dismiss_watchers(ticket, reason);
-    tr_cancel_fire(&ticket->cancel, tr_status_clone(reason));
-  }
-  while (jobs->attempt_count) tr_wait(&jobs->attempt_ended, &jobs->mutex);
-  tr_unlock(&jobs->mutex);
-  tr_status_free(reason);
-}
-
-void tr_jobs_destroy(tr_jobs_t *jobs) {
-  if (!jobs) return;
-  for (tr_entry_t *entry = tr_table_next(&jobs->tickets, NULL), *next; entry; entry = next) {
-    next = tr_table_next(&jobs->tickets, entry);
-    tr_release(&TR_CONTAINER_OF(entry, tr_live_job_t, entry)->object);
-  }
-  tr_table_deinit(&jobs->tickets);
-  tr_job_store_close(jobs->store);
-  tr_free(jobs);
-}
-
-void tr_jobs_count(tr_jobs_t *jobs, int64_t out_counts[TR_JOB_STATE_COUNT]) {
-  for (int state = 0; state < TR_JOB_STATE_COUNT; state++) out_counts[state] = jobs->counts[state];
-}
-
-tr_live_job_t *tr_jobs_find_ticket_locked(tr_jobs_t *jobs, const char *id) {
-  tr_entry_t *entry = tr_table_find(&jobs->tickets, tr_str_hash(tr_str(id)));
-  while (entry && strcmp(TR_CONTAINER_OF(entry, tr_live_job_t, entry)->id.text, id) != 0)
-    entry = tr_table_find_next(entry);
-  return entry ? TR_CONTAINER_OF(entry, tr_live_job_t, entry) : NULL;
-}
-
-tr_status_t tr_jobs_read_locked(tr_jobs_t *jobs, const char *id, tr_arena_t *arena, Tryst__V1__Job **out_job) {
-  tr_live_job_t *ticket = tr_jobs_find_ticket_locked(jobs, id);
-  return ticket ? tr_live_job_read(ticket, arena, out_job) : tr_job_store_read(jobs->store, id, arena, out_job);
-}
-
-static tr_status_t list_locked(tr_jobs_t *jobs, const Tryst__V1__ListJobsRequest *request, int64_t number,
-                               tr_arena_t *arena, Tryst__V1__ListJobsResponse *response) {
-  TR_TRY(tr_jobs_enter_locked(jobs));
-  size_t page_size = request->page_size ? (size_t)TR_MIN(request->page_size, MAX_PAGE_SIZE) : DEFAULT_PAGE_SIZE;
-  if (!(response->job = TR_ARENA_NEW(arena, Tryst__V1__Job *, page_size))) return tr_out_of_memory();
-  for (size_t bytes = 0;;) {
-    int64_t last_listed = number;
-    Tryst__V1__Job *job;
-    TR_TRY(tr_job_store_read_earlier(jobs->store, request->state, &number, arena, &job));
-    if (!job) return TR_OK;
-    if (response->n_job == page_size || bytes > FULL_PAGE_BYTES) {
-      response->next_page_token = tr_arena_printf(arena, "%lld", (long long)last_listed);
-      return response->next_page_token ? TR_OK : tr_out_of_memory();
-    }
-    tr_live_job_t *ticket = tr_jobs_find_ticket_locked(jobs, job->id);
-    if (ticket) TR_TRY(tr_live_job_read(ticket, arena, &job));
-    if (!request->with_history) tr_job_drop_history(job);
-    bytes += protobuf_c_message_get_packed_size(&job->base);
-    response->job[response->n_job++] = job;
-  }
+  jobs->device = options.device;
+  int64_t max_running = options.max_running ? options.max_running : DEFAULT_MAX_RUNNING;
+  TR_TRY(tr_job_queue_create(&(tr_job_queue_options_t){master, options.device, options.state_folder, max_running},
+                             &jobs->queue));
+  TR_TRY(add_methods(jobs, listener));
+  return options.state_folder ? tr_status_annotate(tr_job_queue_recover(jobs->queue), "--state-dir") : TR_OK;
 }
 
 tr_status_t tr_jobs_list(tr_jobs_t *jobs, const Tryst__V1__ListJobsRequest *request, tr_arena_t *arena,
                          Tryst__V1__ListJobsResponse **out_response) {
-  TR_REQUIRE(request->page_size >= 0, "page_size is negative");
-  char *end = "";
-  int64_t number = *request->page_token ? strtoll(request->page_token, &end, 10) : INT64_MAX;
-  TR_REQUIRE(!*end && number > 0, "'%.100s' is not a page_token of this service", request->page_token);
-  if (!(*out_response = tr_message_new(&tryst__v1__list_jobs_response__descriptor, arena))) return tr_out_of_memory();
-  tr_lock(&jobs->mutex);
-  tr_status_t status = list_locked(jobs, request, number, arena, *out_response);
-  tr_unlock(&jobs->mutex);
-  return status;
+  return tr_job_queue_list(jobs->queue, request, arena, out_response);
+}
+
+void tr_jobs_count(tr_jobs_t *jobs, int64_t out_counts[TR_JOB_STATE_COUNT]) {
+  tr_job_queue_count(jobs->queue, out_counts);
+}
+
+void tr_jobs_stop(tr_jobs_t *jobs) {
+  if (jobs) tr_job_queue_stop(jobs->queue);
+}
+
+void tr_jobs_destroy(tr_jobs_t *jobs) {
+  if (jobs) tr_job_queue_destroy(jobs->queue);
+  tr_free(jobs);
 }

@@ -1,90 +1,111 @@
-// A ticket stands for an unfinished job in memory: it holds the job's progress, and tells those who watch it.
-// Counted and thread-safe.
+// A job in memory, from its submission until its end is in the store. It holds the job's latest progress, writes that
+// to the store on request, and sends it to the job's watchers. Reference-counted and thread-safe.
+//
+// Only the queue changes a job's state, and it makes one change at a time. The running attempt records the progress.
 #pragma once
 
-#include "base/table.h"
-#include "master/session.h"
+#include "base/cancel.h"
 #include "rpc/grpc/server_stream.h"
-#include "services/jobs/jobs.h"
+#include "services/jobs/store.h"
 
-typedef struct {
-  char text[13];
-} tr_job_id_t;
+typedef struct tr_live_job tr_live_job_t;
 
-typedef struct {
-  tr_object_t object;
-  tr_jobs_t *jobs;
-  tr_job_id_t id;
-  tr_cancel_t cancel;  // Fires when the job ends, or the master stops.
-  int64_t deadline;    // Monotonic, or TR_NEVER.
+// Copies `job`. `store` and `log_task`, the task name for the job's log lines, are borrowed for as long as the job is
+// stored, read or logged.
+tr_status_t tr_live_job_create(const Tryst__V1__Job *job, tr_job_store_t *store, const char *log_task,
+                               tr_live_job_t **out_live);
 
-  // The queue's.
-  tr_entry_t entry;
-  tr_list_t place_in_queue;
-  tr_timer_t deadline_timer;
-  tr_work_t expiry;
-  int64_t pause;  // Before the latest retry.
-
-  // Guards the rest. What the submission set never changes. `job` and its state change only under the service's mutex
-  // too.
-  tr_mutex_t mutex;
-  tr_arena_t arena;
-  Tryst__V1__Job *job;
-  tr_buf_t error;  // These two hold the job's strings of the same name, once they have changed.
-  tr_buf_t checkpoint;
-  tr_list_t watchers;
-  int64_t first_step;  // These two are of the present attempt.
-  int64_t first_step_time;
-  int64_t next_news_time;
-} tr_live_job_t;
-
-// Copies the job.
-tr_status_t tr_live_job_create(tr_jobs_t *jobs, const Tryst__V1__Job *job, tr_live_job_t **out_ticket);
-
-static inline tr_live_job_t *tr_live_job_retain(tr_live_job_t *ticket) {
-  return (tr_live_job_t *)tr_retain((tr_object_t *)ticket);
+static inline tr_live_job_t *tr_live_job_retain(tr_live_job_t *live) {
+  return (tr_live_job_t *)tr_retain((tr_object_t *)live);
 }
-static inline void tr_live_job_release(tr_live_job_t **ticket) { tr_release((tr_object_t *)*ticket); }
+static inline void tr_live_job_release(tr_live_job_t **live) { tr_release((tr_object_t *)*live); }
 #define TR_AUTO_LIVE_JOB TR_CLEANUP(tr_live_job_release) tr_live_job_t
 
-// A copy of the job in `arena`.
-tr_status_t tr_live_job_read(tr_live_job_t *ticket, tr_arena_t *arena, Tryst__V1__Job **out_job);
+// The facts about a job that never change.
+typedef struct {
+  const char *id;
+  const char *name;
+  const char *checkpoint_folder;  // Empty if the job has none.
+  double timeout_seconds;         // Meaningful only if there is a deadline.
+  int64_t deadline;               // Monotonic, or TR_NEVER.
+} tr_live_job_info_t;
 
-// Borrows `error`, which may be OK.
-void tr_live_job_set_error(tr_live_job_t *ticket, tr_status_t error);
+const tr_live_job_info_t *tr_live_job_info(const tr_live_job_t *live);
 
-// Afterwards the job has at least `retries` left.
-void tr_live_job_set_checkpoint(tr_live_job_t *ticket, const char *prefix, int32_t retries);
+// The queue fires this token when the job ends or the master stops. Its hooks run under the queue's mutex.
+tr_cancel_t *tr_live_job_cancel_token(tr_live_job_t *live);
 
-// An attempt is about to take its first step, after `done` earlier ones. Forgets what was reported beyond those.
-tr_status_t tr_live_job_begin_steps(tr_live_job_t *ticket, int64_t done);
+tr_job_state_t tr_live_job_state(tr_live_job_t *live);
+bool tr_live_job_has_ended(tr_live_job_t *live);
 
-// `reports` has a value for each of the job's. Watchers hear of it at most ten times a second.
-void tr_live_job_note_step(tr_live_job_t *ticket, int64_t done, const double *reports, int64_t now);
+// Copies the job as it is now, with its history, into `arena`.
+tr_status_t tr_live_job_read(tr_live_job_t *live, tr_arena_t *arena, Tryst__V1__Job **out_job);
 
-// The job becomes `final`, which lives in `arena`. Takes the arena's memory over.
-void tr_live_job_end(tr_live_job_t *ticket, Tryst__V1__Job *final, tr_arena_t *arena);
+// Reads the job's spec from the store into `arena`. Waits for the disk.
+tr_status_t tr_live_job_read_spec(tr_live_job_t *live, tr_arena_t *arena, Tryst__V1__JobSpec **out_spec);
 
-// One Watch call. The caller keeps it alive until tr_live_job_unwatch.
+// Writes the job as it is now to the store, unless it has ended. Waits for the disk.
+tr_status_t tr_live_job_store(tr_live_job_t *live);
+
+// Like tr_live_job_store, but only logs a failure. The worst that can follow is that the job does some work twice.
+void tr_live_job_store_or_warn(tr_live_job_t *live);
+
+// Consumes `status`. Unless it is OK, logs the warning "job ID EVENT: MESSAGE".
+void tr_live_job_warn(const tr_live_job_t *live, const char *event, tr_status_t status);
+
+// Sets the state to queued or running, stores the job, and then tells the watchers. Every start after the first counts
+// as a restart. Waits for the disk.
+void tr_live_job_set_state(tr_live_job_t *live, tr_job_state_t state);
+
+// Uses up one retry. Returns false if none was left.
+bool tr_live_job_use_retry(tr_live_job_t *live);
+
+// Whether the present attempt has finished a step.
+bool tr_live_job_has_stepped(tr_live_job_t *live);
+
+// Records why the job was interrupted. Borrows `error`. OK clears the error.
+void tr_live_job_set_error(tr_live_job_t *live, tr_status_t error);
+
+// Records the latest checkpoint. Afterwards the job has at least `retries` retries left.
+void tr_live_job_set_checkpoint(tr_live_job_t *live, const char *prefix, int32_t retries);
+
+// Records that the job has begun to use the global rendezvous.
+void tr_live_job_note_rendezvous_use(tr_live_job_t *live);
+
+// Records that an attempt is about to take its first step, after `done` earlier ones. This clears the error, and
+// forgets what an earlier attempt reported for later steps.
+tr_status_t tr_live_job_begin_steps(tr_live_job_t *live, int64_t done);
+
+// Records that `done` steps are finished. `reports` has a value for each of the job's reports. The watchers get such
+// progress at most ten times a second. Never blocks.
+void tr_live_job_note_step(tr_live_job_t *live, int64_t done, const double *reports, int64_t now);
+
+// Builds in `arena` the job as it would be if it ended now in `state`, so that the caller can store it first. Borrows
+// `error`. `results` is optional, and gives the texts of the results.
+tr_status_t tr_live_job_describe_end(tr_live_job_t *live, tr_job_state_t state, tr_status_t error,
+                                     const Tryst__V1__Job *results, tr_arena_t *arena, Tryst__V1__Job **out_job);
+
+// Replaces the job with `final`, from tr_live_job_describe_end, and sends that to the watchers as their last message.
+// Takes over the memory of `arena`, in which `final` lives.
+void tr_live_job_end(tr_live_job_t *live, Tryst__V1__Job *final, tr_arena_t *arena);
+
+// The receiving end of one Watch call. Start from a zeroed one with `server_stream` set, and keep it alive until
+// tr_job_watcher_deinit. The other fields are private to live_job.c.
 typedef struct {
   tr_server_stream_t *server_stream;
-  tr_list_t link;  // These two are private.
+  _Atomic(tr_live_job_t *) live;  // Set once, before the first write to the stream.
+  tr_list_t link;
   bool is_behind;
-} tr_watcher_t;
+} tr_job_watcher_t;
 
-// Writes the job to the server stream now and whenever there is news, and finishes the server stream when the job ends.
-void tr_live_job_watch(tr_live_job_t *ticket, tr_watcher_t *watcher);
-void tr_live_job_unwatch(tr_live_job_t *ticket, tr_watcher_t *watcher);
+// Writes the job to the watcher's stream now and after each change, and finishes the stream when the job ends.
+void tr_live_job_watch(tr_live_job_t *live, tr_job_watcher_t *watcher);
 
-// For when the server stream has drained: a watcher gets no news while an earlier message is waiting to leave.
-void tr_live_job_catch_up(tr_live_job_t *ticket, tr_watcher_t *watcher);
+// Call this when the watcher's stream has drained. A watcher gets no update while an earlier message is still waiting
+// to be sent, so this sends the latest one if any was skipped.
+void tr_job_watcher_catch_up(tr_job_watcher_t *watcher);
 
-void tr_live_job_tell_watchers(tr_live_job_t *ticket);
+void tr_job_watcher_deinit(tr_job_watcher_t *watcher);
 
-// Borrows `reason`.
-void tr_live_job_dismiss_watchers(tr_live_job_t *ticket, tr_status_t reason);
-
-void tr_job_drop_history(Tryst__V1__Job *job);
-
-// Seconds since 1970.
-static inline double tr_job_clock(void) { return (double)tr_wall_time() / TR_SECOND; }
+// Finishes the stream of every watcher with `reason`, which is borrowed.
+void tr_live_job_abort_watchers(tr_live_job_t *live, tr_status_t reason);

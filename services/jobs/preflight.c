@@ -7,7 +7,7 @@ typedef struct {
   const tr_signature_t *signature;
   bool starts_empty;
   tr_arena_t arena;
-} trial_t;
+} check_t;
 
 static bool needs_value(const tr_node_t *node) {
   static const char *const starts[] = {"ReadVariable", "AssignAdd",     "AssignSub",
@@ -19,7 +19,7 @@ static bool needs_value(const tr_node_t *node) {
 }
 
 // Whether the node might give a variable its first value, or keep a reader from running.
-static bool leaves_doubt(const tr_node_t *node) {
+static bool may_prevent_unset_read(const tr_node_t *node) {
   return tr_node_is(node, "Assign") || tr_node_is(node, "AssignVariableOp") || tr_node_role(node) == TR_ROLE_SWITCH ||
          tr_node_calls_function(node);
 }
@@ -28,7 +28,7 @@ static tr_status_t refuse_unset_variables(const tr_graph_t *graph) {
   const char *unset = NULL;
   for (int32_t id = 0; id < graph->nodes.count; id++) {
     const tr_node_t *node = tr_graph_node(graph, id);
-    if (leaves_doubt(node)) return TR_OK;
+    if (may_prevent_unset_read(node)) return TR_OK;
     if (unset || !node->inputs.count || !needs_value(node)) continue;
     const tr_node_t *source = tr_graph_input_node(graph, node, 0);
     if (tr_op_declares_variable(source->op_name)) unset = source->name;
@@ -38,20 +38,20 @@ static tr_status_t refuse_unset_variables(const tr_graph_t *graph) {
                   "variable '%s' would have no value: a job has variables of its own, so it needs an init node", unset);
 }
 
-static tr_status_t try_out(void *context) {
-  trial_t *trial = context;
+static tr_status_t check_subgraph(void *context) {
+  check_t *check = context;
   tr_graph_t needed;
-  TR_TRY(tr_session_extract(trial->session, trial->signature, &trial->arena, &needed));
+  TR_TRY(tr_session_extract(check->session, check->signature, &check->arena, &needed));
   for (int32_t id = 0; id < needed.nodes.count; id++) {
     const tr_node_t *node = tr_graph_node(&needed, id);
     TR_REQUIRE(tr_node_role(node) != TR_ROLE_PLACEHOLDER, "the placeholder '%s' needs a feed", node->name);
   }
-  return trial->starts_empty ? refuse_unset_variables(&needed) : TR_OK;
+  return check->starts_empty ? refuse_unset_variables(&needed) : TR_OK;
 }
 
 tr_status_t tr_preflight_check(const tr_session_t *session, const tr_signature_t *signature, bool starts_empty) {
-  trial_t trial = {session, signature, .starts_empty = starts_empty};
-  tr_status_t status = tr_arena_guard(&trial.arena, try_out, &trial);
-  tr_arena_deinit(&trial.arena);
+  check_t check = {session, signature, .starts_empty = starts_empty};
+  tr_status_t status = tr_arena_guard(&check.arena, check_subgraph, &check);
+  tr_arena_deinit(&check.arena);
   return status;
 }

@@ -1,6 +1,8 @@
-// Faults that a session would report only when a step runs, but that the graph already shows.
+// The preflight check of a job. It finds two mistakes that the graph already shows, but that a session would report
+// only when a step runs: a placeholder without a feed, and a read of a variable that nothing has initialized.
 #pragma once
 
+#include "graph/passes/prune.h"
 #include "master/session.h"
 
 // `starts_empty` says that no variable has a value when the step starts. The session's graph must not be growing.

@@ -135,7 +135,8 @@ static const char *node_of_target(tr_arena_t *arena, const char *target) {
   return tr_arena_strdup(arena, tr_tensor_name_split(target + (*target == '^'), &(int32_t){0}));
 }
 
-// A report that only looks at the state has no part in making a checkpoint.
+// Adds the state-changing nodes that run only because of a report. A report that only reads does not affect a
+// checkpoint.
 static tr_status_t add_effects_of_reports(tr_provenance_t *provenance, const tr_session_t *session,
                                           const tr_signature_t *step) {
   tr_graph_t without_reports;
@@ -183,7 +184,7 @@ tr_status_t tr_provenance_to_tensor(const tr_provenance_t *provenance, tr_tensor
   return TR_OK;
 }
 
-// As strcmp, for a stored subject and a fact's.
+// Compares a stored subject with a fact's, as strcmp does.
 static int compare_subjects(tr_str_t stored, const char *subject) {
   int order = strncmp(stored.data, subject, stored.size);
   return order ? order : -(strlen(subject) > stored.size);

@@ -7,20 +7,18 @@ enum { MAX_BATCH_BYTES = 256 << 20, BATCHES_PER_BUDGET = 4 };
 typedef const tr_saved_variable_t *variable_t;
 
 void tr_saver_deinit(tr_saver_t *saver) {
-  tr_chain_deinit(&saver->runner);
   tr_bundle_close(saver->reader);
   tr_buf_deinit(&saver->pending);
 }
 
-static tr_saver_t *saver_of(tr_chain_t *runner) { return TR_CONTAINER_OF(runner, tr_saver_t, runner); }
 static size_t pending_count(const tr_saver_t *saver) { return saver->pending.size / sizeof(variable_t); }
 static const variable_t *batch_of(const tr_saver_t *saver) {
   return (variable_t *)saver->pending.data + saver->batch_start;
 }
 
-// `is_set` is NULL for all the variables.
+// Chooses the variables for which `is_set` is true, or all of them if it is NULL.
 static tr_status_t choose_variables(tr_saver_t *saver, const tr_tensor_t *is_set) {
-  const tr_saved_variables_t *variables = &saver->plan->variables;
+  const tr_saved_variables_t *variables = &saver->job_session->variables;
   saver->pending.size = saver->batch_start = saver->batch_end = 0;
   saver->part = 0;
   for (int32_t i = 0; i < variables->count; i++) {
@@ -31,9 +29,10 @@ static tr_status_t choose_variables(tr_saver_t *saver, const tr_tensor_t *is_set
   return tr_buf_status(&saver->pending);
 }
 
-// Returns its size, which is zero only if no variable is left.
+// Moves on to the next batch. Returns its number of variables, which is zero only if none is left.
 static int32_t take_batch(tr_saver_t *saver) {
-  double room = (double)TR_MIN(tr_memory_limit(saver->plan->folder.files.memory) / BATCHES_PER_BUDGET, MAX_BATCH_BYTES);
+  double room =
+      (double)TR_MIN(tr_memory_limit(saver->job_session->folder.files.memory) / BATCHES_PER_BUDGET, MAX_BATCH_BYTES);
   saver->batch_start = saver->batch_end;
   int32_t count = 0;
   for (; saver->batch_end < pending_count(saver); saver->batch_end++, count++) {
@@ -43,33 +42,35 @@ static int32_t take_batch(tr_saver_t *saver) {
   return count;
 }
 
-// The session keeps the program for the next save.
-static tr_status_t run(tr_saver_t *saver, tr_signature_t signature, const tr_tensor_t *feeds, tr_stage_fn *next) {
+// The session caches the prepared graph, so the next save finds it ready.
+static tr_status_t run(tr_saver_t *saver, tr_signature_t signature, const tr_tensor_t *feeds,
+                       tr_status_t (*next)(void *saver)) {
   if (!signature.fetches.count && !signature.targets.count) {
-    tr_chain_continue(&saver->runner, next);
+    tr_chain_continue(saver->chain, (tr_continuation_t){next, saver});
     return TR_OK;
   }
-  TR_AUTO_PREPARED_GRAPH *program = NULL;
-  TR_TRY(tr_master_prepare_graph(saver->plan->master, saver->plan->session,
-                                 &(tr_prepared_graph_spec_t){.signature = signature}, &program));
-  return tr_chain_run(&saver->runner, program, feeds, next);
+  TR_AUTO_PREPARED_GRAPH *prepared = NULL;
+  TR_TRY(tr_master_prepare_graph(saver->job_session->master, saver->job_session->session,
+                                 &(tr_prepared_graph_spec_t){.signature = signature}, &prepared));
+  return tr_chain_run(saver->chain, prepared, feeds, (tr_continuation_t){next, saver});
 }
 
 static tr_status_t fetch_batch(tr_saver_t *saver);
 
-static tr_status_t write_batch(tr_chain_t *runner) {
-  tr_saver_t *saver = saver_of(runner);
-  const tr_job_session_t *plan = saver->plan;
+static tr_status_t write_batch(void *context) {
+  tr_saver_t *saver = context;
+  const tr_job_session_t *job_session = saver->job_session;
   int count = (int)(saver->batch_end - saver->batch_start);
   TR_AUTO_FREE tr_bundle_item_t *items = tr_alloc_array((size_t)count + TR_CHECKPOINT_METADATA_COUNT, sizeof *items);
   if (!items) return tr_out_of_memory();
   for (int i = 0; i < count; i++)
-    items[i] = (tr_bundle_item_t){.name = tr_str(batch_of(saver)[i]->name), .tensor = &tr_chain_fetched(runner)[i]};
+    items[i] =
+        (tr_bundle_item_t){.name = tr_str(batch_of(saver)[i]->name), .tensor = &tr_chain_fetched(saver->chain)[i]};
   bool is_last = saver->batch_end == pending_count(saver);
-  TR_TRY(tr_checkpoint_folder_write(&plan->folder, saver->step, saver->part++, is_last, items, count));
+  TR_TRY(tr_checkpoint_folder_write(&job_session->folder, saver->step, saver->part++, is_last, items, count));
   if (!is_last) return fetch_batch(saver);
-  TR_TRY(tr_checkpoint_folder_prune(&plan->folder, plan->spec->checkpoint->keep));
-  return saver->then(runner);
+  TR_TRY(tr_checkpoint_folder_prune(&job_session->folder, job_session->spec->checkpoint->keep));
+  return saver->then.run(saver->then.context);
 }
 
 static tr_status_t fetch_batch(tr_saver_t *saver) {
@@ -80,13 +81,14 @@ static tr_status_t fetch_batch(tr_saver_t *saver) {
   return run(saver, (tr_signature_t){.fetches = {names, count}}, NULL, write_batch);
 }
 
-static tr_status_t fetch_first_batch(tr_chain_t *runner) {
-  TR_TRY(choose_variables(saver_of(runner), tr_chain_fetched(runner)));
-  return fetch_batch(saver_of(runner));
+static tr_status_t fetch_first_batch(void *context) {
+  tr_saver_t *saver = context;
+  TR_TRY(choose_variables(saver, tr_chain_fetched(saver->chain)));
+  return fetch_batch(saver);
 }
 
-tr_status_t tr_saver_save(tr_saver_t *saver, int64_t step, tr_stage_fn *then) {
-  const tr_saved_variables_t *variables = &saver->plan->variables;
+tr_status_t tr_saver_save(tr_saver_t *saver, int64_t step, tr_continuation_t then) {
+  const tr_saved_variables_t *variables = &saver->job_session->variables;
   saver->step = step;
   saver->then = then;
   TR_AUTO_FREE const char **names = tr_alloc_array((size_t)variables->count + 1, sizeof *names);
@@ -118,13 +120,13 @@ static tr_status_t load(tr_bundle_reader_t *reader, variable_t variable, loaded_
   return TR_OK;
 }
 
-static tr_status_t assign_batch(tr_chain_t *runner) {
-  tr_saver_t *saver = saver_of(runner);
+static tr_status_t assign_batch(void *context) {
+  tr_saver_t *saver = context;
   int32_t count = take_batch(saver);
   if (!count) {
     tr_bundle_close(saver->reader);
     saver->reader = NULL;
-    return saver->then(runner);
+    return saver->then.run(saver->then.context);
   }
   TR_CLEANUP(deinit_loaded) loaded_t loaded = {0};
   loaded.values = TR_ARENA_NEW(&loaded.arena, tr_tensor_t, count);
@@ -136,9 +138,9 @@ static tr_status_t assign_batch(tr_chain_t *runner) {
   return run(saver, signature, loaded.values, assign_batch);
 }
 
-tr_status_t tr_saver_restore(tr_saver_t *saver, tr_bundle_reader_t *reader, tr_stage_fn *then) {
+tr_status_t tr_saver_restore(tr_saver_t *saver, tr_bundle_reader_t *reader, tr_continuation_t then) {
   saver->reader = reader;
   saver->then = then;
   TR_TRY(choose_variables(saver, NULL));
-  return assign_batch(&saver->runner);
+  return assign_batch(saver);
 }

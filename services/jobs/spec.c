@@ -3,6 +3,8 @@
 #include <math.h>
 #include <utf8proc.h>
 
+#include "services/jobs/loop.h"
+
 enum {
   MAX_NAME_SIZE = 1024,
   MAX_INITS = 1000,
@@ -36,15 +38,14 @@ static tr_status_t complete_checkpointing(Tryst__V1__Checkpointing *checkpoint) 
 
 tr_status_t tr_job_spec_complete(Tryst__V1__JobSpec *spec) {
   TR_REQUIRE(spec && spec->graph_form_case, "the job has no graph: give graph, graph_text or graph_bytes in its spec");
-  TR_REQUIRE(spec->n_init || spec->n_step || spec->n_fetch, "nothing to run: give init, step or fetch");
+  TR_REQUIRE(tr_job_subgraph_count(spec), "nothing to run: give init, step or fetch");
   TR_TRY(tr_job_check_text("name", spec->name));
   TR_TRY(check_names("init", spec->init, spec->n_init, MAX_INITS));
   TR_TRY(check_names("report", spec->report, spec->n_report, TR_MAX_REPORTS));
   TR_TRY(check_names("fetch", spec->fetch, spec->n_fetch, MAX_FETCHES));
   TR_REQUIRE(spec->steps >= 0, "steps is negative");
-  TR_REQUIRE(spec->n_step || !(spec->steps || spec->n_report || spec->checkpoint),
-             "steps, report and checkpoint need a step to run");
-  if (spec->n_step && !spec->steps) spec->steps = 1;
+  TR_TRY(tr_job_spec_complete_steps(spec, spec->steps != 0, TR_NAME_FIELDS));
+  TR_REQUIRE(spec->n_step || !spec->checkpoint, "checkpoint needs a step to run");
   TR_REQUIRE(isfinite(spec->timeout_seconds) && spec->timeout_seconds >= 0, "timeout_seconds cannot be %g",
              spec->timeout_seconds);
   if (!spec->retry_limit_case) spec->retries = DEFAULT_RETRIES;

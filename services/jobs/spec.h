@@ -1,12 +1,14 @@
-// What can be said of a job's spec without looking at its graph.
+// The checks of a submitted job's spec that do not need its graph, and the spec's defaults.
 #pragma once
 
-#include "services/jobs/jobs.h"
+#include "base/status.h"
+#include "proto/jobs.pb-c.h"
 
 enum { TR_MAX_REPORTS = 16 };
 
-// Refuses what is wrong with the spec, which may be NULL, and fills in the defaults.
+// Refuses a spec that is NULL, inconsistent or beyond the limits, and fills in the defaults.
 tr_status_t tr_job_spec_complete(Tryst__V1__JobSpec *spec);
 
-// For what comes back in answers: clients refuse a whole message for one string that is not UTF-8.
+// Refuses a text that is too long or not UTF-8. Use it for whatever comes back in a response, because a client refuses
+// a whole message if one of its strings is not UTF-8. The error names `field`.
 tr_status_t tr_job_check_text(const char *field, const char *text);

@@ -3,6 +3,7 @@
 #include <sqlite3.h>
 
 #include "base/alloc.h"
+#include "base/sync.h"
 #include "services/jobs/folder_lock.h"
 
 enum {
@@ -20,10 +21,20 @@ static const char *const upgrades[] = {
 };
 
 struct tr_job_store {
+  tr_mutex_t mutex;  // Held for each whole query or transaction on `database`, once the store is open.
   sqlite3 *database;
   tr_path_t path;  // Empty for a temporary database.
   tr_file_t lock;
 };
+
+static tr_mutex_t *lock_store(tr_job_store_t *store) {
+  tr_lock(&store->mutex);
+  return &store->mutex;
+}
+static void unlock_store(tr_mutex_t **mutex) { tr_unlock(*mutex); }
+
+// Holds the store's mutex until the end of the block.
+#define LOCK_STORE(store) TR_CLEANUP(unlock_store) TR_UNUSED tr_mutex_t *held = lock_store(store)
 
 static tr_status_t check(const tr_job_store_t *store, int result) {
   tr_code_t code = TR_INTERNAL;
@@ -84,6 +95,7 @@ static int bind_parameter(const query_t *query, int index, const parameters_t *p
   if (tr_str_is(name, ":request_id"))
     return sqlite3_bind_text(statement, index, parameters->request_id, -1, SQLITE_STATIC);
   if (tr_str_is(name, ":state")) return sqlite3_bind_int(statement, index, (int)parameters->state);
+  if (tr_str_is(name, ":first_end_state")) return sqlite3_bind_int(statement, index, TR_JOB_STATE(SUCCEEDED));
   if (tr_str_is(name, ":number")) return sqlite3_bind_int64(statement, index, parameters->number);
   if (query->message.size > (size_t)sqlite3_limit(sqlite3_db_handle(statement), SQLITE_LIMIT_LENGTH, -1))
     return SQLITE_TOOBIG;
@@ -123,13 +135,14 @@ static tr_status_t unpack_first_column(const tr_job_store_t *store, const query_
 
 static tr_status_t read_message(tr_job_store_t *store, const char *sql, const char *id,
                                 const ProtobufCMessageDescriptor *type, tr_arena_t *arena, void *out_message) {
+  LOCK_STORE(store);
   AUTO_QUERY query = {0};
   TR_TRY(run_query(store, sql, (parameters_t){.id = id}, &query));
   if (!query.has_row) return tr_error(TR_NOT_FOUND, "there is no job '%.100s'", id);
   return unpack_first_column(store, &query, type, arena, out_message);
 }
 
-// Nothing is written to a file that is not ours to change.
+// Refuses the database of another program or a newer release. This runs before anything is written to the file.
 static tr_status_t read_version(tr_job_store_t *store, int64_t *out_version) {
   int64_t application = 0;
   int64_t table_count = 0;
@@ -190,6 +203,7 @@ void tr_job_store_close(tr_job_store_t *store) {
 
 tr_status_t tr_job_store_add(tr_job_store_t *store, const Tryst__V1__Job *job, const char *request_id,
                              const Tryst__V1__JobSpec *spec) {
+  LOCK_STORE(store);
   TR_TRY(execute(store, "BEGIN IMMEDIATE"));
   tr_status_t status = change(
       store, "INSERT INTO jobs (id, request_id, state, job) VALUES (:id, nullif(:request_id, ''), :state, :message)",
@@ -200,9 +214,11 @@ tr_status_t tr_job_store_add(tr_job_store_t *store, const Tryst__V1__Job *job, c
 }
 
 tr_status_t tr_job_store_update(tr_job_store_t *store, const Tryst__V1__Job *job, const Tryst__V1__Job *results) {
+  LOCK_STORE(store);
   TR_TRY(execute(store, "BEGIN IMMEDIATE"));
-  tr_status_t status = change(store, "UPDATE jobs SET state = :state, job = :message WHERE id = :id",
-                              (parameters_t){job->id, .state = job->state, .message = job});
+  tr_status_t status =
+      change(store, "UPDATE jobs SET state = :state, job = :message WHERE id = :id AND state < :first_end_state",
+             (parameters_t){job->id, .state = job->state, .message = job});
   if (!status && tr_job_has_ended(job))
     status = change(store, "DELETE FROM specs WHERE id = :id", (parameters_t){.id = job->id});
   if (!status && results)
@@ -211,6 +227,7 @@ tr_status_t tr_job_store_update(tr_job_store_t *store, const Tryst__V1__Job *job
 }
 
 tr_status_t tr_job_store_remove(tr_job_store_t *store, const char *id) {
+  LOCK_STORE(store);
   return change(store, "DELETE FROM jobs WHERE id = :id", (parameters_t){.id = id});
 }
 
@@ -238,6 +255,7 @@ tr_status_t tr_job_store_read_by_request(tr_job_store_t *store, const char *requ
 
 static tr_status_t read_next(tr_job_store_t *store, const char *sql, tr_job_state_t state, int64_t *number,
                              tr_arena_t *arena, Tryst__V1__Job **out_job) {
+  LOCK_STORE(store);
   *out_job = NULL;
   AUTO_QUERY query = {0};
   TR_TRY(run_query(store, sql, (parameters_t){.state = state, .number = *number}, &query));
@@ -257,12 +275,13 @@ tr_status_t tr_job_store_read_earlier(tr_job_store_t *store, tr_job_state_t stat
 tr_status_t tr_job_store_read_later_unfinished(tr_job_store_t *store, int64_t *number, tr_arena_t *arena,
                                                Tryst__V1__Job **out_job) {
   return read_next(store,
-                   "SELECT job, number FROM jobs NOT INDEXED WHERE state < :state AND number > :number"
+                   "SELECT job, number FROM jobs NOT INDEXED WHERE state < :first_end_state AND number > :number"
                    " ORDER BY number LIMIT 1",
-                   TR_JOB_STATE(SUCCEEDED), number, arena, out_job);
+                   0, number, arena, out_job);
 }
 
 tr_status_t tr_job_store_count(tr_job_store_t *store, tr_job_state_t state, int64_t *out_count) {
+  LOCK_STORE(store);
   return read_integer(store, "SELECT count(*) FROM jobs WHERE state = :state", (parameters_t){.state = state},
                       out_count);
 }

@@ -1,12 +1,17 @@
-// Jobs in SQLite. A change is on the disk when its function returns. Not thread-safe.
+// Keeps jobs, their specs and their results in SQLite. A change is on the disk when its function returns. Thread-safe.
+//
+// The messages that the read functions give live in `arena`. Reading by an id that the store does not have fails with
+// NOT_FOUND.
 #pragma once
 
-#include "services/jobs/jobs.h"
+#include "base/arena.h"
+#include "proto/message.h"
+#include "services/jobs/job.h"
 
 typedef struct tr_job_store tr_job_store_t;
 
 // Refuses a folder that another process has open, or that a newer release has written. If `folder` is NULL, the store
-// keeps up to `cache_size` bytes in memory and the rest in a temporary file, which has no name and ends with it.
+// keeps up to `cache_size` bytes in memory and the rest in a temporary file, which has no name and ends with the store.
 tr_status_t tr_job_store_open(const char *folder, size_t cache_size, tr_job_store_t **out_store);
 void tr_job_store_close(tr_job_store_t *store);
 
@@ -14,12 +19,13 @@ void tr_job_store_close(tr_job_store_t *store);
 tr_status_t tr_job_store_add(tr_job_store_t *store, const Tryst__V1__Job *job, const char *request_id,
                              const Tryst__V1__JobSpec *spec);
 
-// A job that has ended loses its spec. `results` is NULL, or a job that has nothing but results with their tensors.
+// Replaces the stored job, unless that has ended: a late report of progress must not undo a cancellation. If `job` has
+// ended, its spec is deleted. `results` is NULL, or a job that holds only the results and their tensors.
 tr_status_t tr_job_store_update(tr_job_store_t *store, const Tryst__V1__Job *job, const Tryst__V1__Job *results);
 
+// Deletes the job with its spec, results and request id.
 tr_status_t tr_job_store_remove(tr_job_store_t *store, const char *id);
 
-// What these read lives in `arena`. NOT_FOUND if there is none.
 tr_status_t tr_job_store_read(tr_job_store_t *store, const char *id, tr_arena_t *arena, Tryst__V1__Job **out_job);
 tr_status_t tr_job_store_read_spec(tr_job_store_t *store, const char *id, tr_arena_t *arena,
                                    Tryst__V1__JobSpec **out_spec);
@@ -28,10 +34,12 @@ tr_status_t tr_job_store_read_results(tr_job_store_t *store, const char *id, tr_
 tr_status_t tr_job_store_read_by_request(tr_job_store_t *store, const char *request_id, tr_arena_t *arena,
                                          Tryst__V1__Job **out_job);
 
-// Jobs are numbered in the order of their submission. These walk over them: each gives the job next to `*number`, or
-// NULL, and moves `*number` there. A `state` of zero stands for any.
+// Jobs are numbered in the order of their submission. This gives the last job in `state` before `*number`, and sets
+// `*number` to that job's. It gives NULL if there is none. A `state` of zero stands for any.
 tr_status_t tr_job_store_read_earlier(tr_job_store_t *store, tr_job_state_t state, int64_t *number, tr_arena_t *arena,
                                       Tryst__V1__Job **out_job);
+
+// Gives the first unfinished job after `*number`, and sets `*number` to that job's. It gives NULL if there is none.
 tr_status_t tr_job_store_read_later_unfinished(tr_job_store_t *store, int64_t *number, tr_arena_t *arena,
                                                Tryst__V1__Job **out_job);
 

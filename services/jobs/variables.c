@@ -69,7 +69,7 @@ static tr_status_t describe(const Tensorflow__NodeDef *def, tr_arena_t *arena, t
   return TR_OK;
 }
 
-// What such a variable is called, and where it lies, depends on the call.
+// The name and the task of a variable inside a function depend on the call, so a checkpoint has no key for it.
 static tr_status_t refuse_variables_in_functions(const Tensorflow__FunctionDefLibrary *library) {
   for (size_t i = 0; library && i < library->n_function; i++) {
     const Tensorflow__FunctionDef *function = library->function[i];

@@ -18,6 +18,7 @@ cmocka_tests(
     data = ["version_1.sql"],
     deps = [
         ":rig",
+        "//services/jobs:internals",
         "//third_party:jansson",
         "//third_party:sqlite",
     ],

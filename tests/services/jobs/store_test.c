@@ -1,4 +1,6 @@
 // The database in a master's state folder.
+#include "services/jobs/store.h"
+
 #include <sqlite3.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -97,6 +99,25 @@ static void without_a_folder_no_ended_job_is_forgotten(TR_UNUSED void **state) {
   assert_int_equal(list->n_job, 1000);
 }
 
+// An attempt stores its progress without the queue's mutex, so that can arrive after a cancellation.
+static void late_progress_does_not_undo_the_end_of_a_job(TR_UNUSED void **state) {
+  tr_job_store_t *store;
+  assert_ok(tr_job_store_open(NULL, 1 << 20, &store));
+  Tryst__V1__Job job = TRYST__V1__JOB__INIT;
+  job.id = "a";
+  job.state = TR_JOB_STATE(RUNNING);
+  assert_ok(tr_job_store_add(store, &job, "", &(Tryst__V1__JobSpec)TRYST__V1__JOB_SPEC__INIT));
+  job.state = TR_JOB_STATE(CANCELLED);
+  assert_ok(tr_job_store_update(store, &job, NULL));
+  job.state = TR_JOB_STATE(RUNNING);
+  assert_ok(tr_job_store_update(store, &job, NULL));
+  TR_AUTO_ARENA arena = {0};
+  Tryst__V1__Job *stored = NULL;
+  assert_ok(tr_job_store_read(store, "a", &arena, &stored));
+  assert_int_equal(stored->state, TR_JOB_STATE(CANCELLED));
+  tr_job_store_close(store);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       job_test(a_database_of_version_1_is_taken_up),
@@ -104,6 +125,7 @@ int main(void) {
       job_test(a_folder_serves_one_master_at_a_time),
       job_test(a_master_goes_on_while_its_disk_takes_no_more),
       job_test(without_a_folder_no_ended_job_is_forgotten),
+      job_test(late_progress_does_not_undo_the_end_of_a_job),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
