@@ -17,6 +17,7 @@ cc_library(
         "//kernels",
         "//kernels/plugin",
         "//server",
+        "//services/jobs",
         "//third_party:jansson",
     ],
 )

@@ -9,7 +9,7 @@ typedef struct {
   const char *operand_name;  // NULL if it takes none.
   const char *description;
   const char *example;
-  const tr_flag_t *flag_tables[6];
+  const tr_flag_t *flag_tables[7];
   tr_status_t (*run)(const tr_arguments_t *arguments);
 } tr_command_t;
 

@@ -1,4 +1,5 @@
-// `tryst run`. The job runs on a thread of its own, so that the main one can close the session on a signal.
+// `tryst run`. It drives the loop of services/jobs/loop.h through a client's session, so it works with any master. The
+// loop runs on a thread of its own, so that the main thread can close the session on a signal.
 #include <signal.h>
 
 #include "api/array.h"
@@ -12,62 +13,94 @@
 #include "cli/signals.h"
 #include "io/files/user_files.h"
 #include "server/security.h"
+#include "services/jobs/job.h"
+#include "services/jobs/loop.h"
 
 typedef struct {
   const tr_arguments_t *arguments;
-  const tr_job_inputs_t *job;
+  const tr_job_inputs_t *inputs;
   const char *trace_path;  // Optional.
   tryst_client_t *client;
   int64_t deadline;
   tr_status_t status;
 
-  tr_mutex_t mutex;          // Guards the next two against the main thread.
+  tr_mutex_t mutex;          // Guards `session` and `is_done` against the main thread.
   tryst_session_t *session;  // NULL until it is open.
   bool is_done;
 } run_t;
 
-// A step, with room for what it fetches. There is no step if it would have nothing to do.
+// One of the loop's subgraphs as the session has prepared it, with room for what it fetches.
 typedef struct {
   tryst_step_t *step;
   tryst_array_t **values;
   size_t value_count;
   bool is_traced;
-} stage_t;
+} prepared_t;
 
 typedef struct {
-  stage_t *items;
+  tr_arena_t arena;
+  prepared_t *subgraphs;  // By the loop's numbers.
   size_t count;
-} stages_t;
+  prepared_t traced_step;  // Zeroed unless --trace applies to a step.
+} prepared_loop_t;
 
-enum { STEP_STAGE, TRACED_STEP_STAGE, FETCH_STAGE, FIRST_INIT_STAGE };
-
-// The trace is that of the last step. The one before takes the same way, so that its first-time costs do not show.
+// --trace saves the last step. The step before it is traced too, so that first-time costs do not show in the trace.
 enum { TRACED_STEP_COUNT = 2 };
 
-static void destroy_stages(stages_t *stages) {
-  for (size_t i = 0; stages->items && i < stages->count; i++) {
-    tr_arrays_clear(stages->items[i].values, stages->items[i].value_count);
-    tr_free(stages->items[i].values);
-    tryst_step_destroy(stages->items[i].step);
+static void deinit_prepared(prepared_t *prepared) {
+  tr_arrays_clear(prepared->values, prepared->value_count);
+  tryst_step_destroy(prepared->step);
+}
+
+static void deinit_prepared_loop(prepared_loop_t *prepared) {
+  for (size_t i = 0; i < prepared->count; i++) deinit_prepared(&prepared->subgraphs[i]);
+  deinit_prepared(&prepared->traced_step);
+  tr_arena_deinit(&prepared->arena);
+}
+
+// Returns NULL if there is no memory.
+static tryst_list_t list_of(tr_names_t names, tr_arena_t *arena) {
+  const char **list = TR_ARENA_NEW(arena, const char *, names.count + 1);
+  for (int32_t i = 0; list && i < names.count; i++) list[i] = names.items[i];
+  return list;
+}
+
+static tr_status_t prepare(const run_t *run, const tr_job_subgraph_t *subgraph, bool is_traced, tr_arena_t *arena,
+                           prepared_t *out_prepared) {
+  tryst_list_t fetches = list_of(subgraph->fetches, arena);
+  tryst_list_t targets = list_of(subgraph->targets, arena);
+  tryst_array_t **values = TR_ARENA_NEW(arena, tryst_array_t *, subgraph->fetches.count + 1);
+  if (!fetches || !targets || !values) return tr_out_of_memory();
+  *out_prepared =
+      (prepared_t){.values = values, .value_count = (size_t)subgraph->fetches.count, .is_traced = is_traced};
+  return tryst_step_prepare(run->session, run->inputs->feeds, fetches, targets, is_traced ? TRYST_LIST("trace") : NULL,
+                            tr_timeout_until(run->deadline), &out_prepared->step);
+}
+
+// Everything is prepared before anything runs, so that a mistake in a name costs no time and changes no variable.
+static tr_status_t prepare_loop(const run_t *run, prepared_loop_t *prepared) {
+  const Tryst__V1__JobSpec *spec = &run->inputs->spec;
+  TR_REQUIRE(!run->trace_path || spec->steps || spec->n_fetch, "--trace needs a step or a fetch to trace");
+  tr_arena_t *arena = &prepared->arena;
+  if (!(prepared->subgraphs = TR_ARENA_NEW(arena, prepared_t, tr_job_subgraph_count(spec)))) return tr_out_of_memory();
+  prepared->count = tr_job_subgraph_count(spec);
+  for (size_t number = 0; number < prepared->count; number++) {
+    tr_job_subgraph_t subgraph = tr_job_subgraph(spec, number);
+    bool is_step = subgraph.phase == TR_PHASE_STEP;
+    bool is_traced_fetch = run->trace_path && !spec->steps && subgraph.phase == TR_PHASE_FETCH;
+    TR_TRY(tr_status_annotate(prepare(run, &subgraph, is_traced_fetch, arena, &prepared->subgraphs[number]), "--%s%s",
+                              subgraph.field, is_step && spec->n_report ? " or --report" : ""));
+    if (run->trace_path && spec->steps && is_step)
+      TR_TRY(tr_status_annotate(prepare(run, &subgraph, true, arena, &prepared->traced_step), "--trace"));
   }
-  tr_free(stages->items);
+  return TR_OK;
 }
 
-static tr_status_t prepare(const run_t *run, const char *flag, tryst_list_t fetches, tryst_list_t targets,
-                           stage_t *out_stage) {
-  out_stage->value_count = tr_list_length(fetches);
-  if (!out_stage->value_count && !tr_list_length(targets)) return TR_OK;
-  if (!(out_stage->values = tr_alloc_array(out_stage->value_count, sizeof(tryst_array_t *)))) return tr_out_of_memory();
-  tr_status_t status = tryst_step_prepare(run->session, run->job->feeds, fetches, targets,
-                                          out_stage->is_traced ? TRYST_LIST("trace") : NULL,
-                                          tr_timeout_until(run->deadline), &out_stage->step);
-  return tr_status_annotate(status, "--%s", flag);
-}
-
-static tr_status_t call_and_trace(const run_t *run, const stage_t *stage) {
+static tr_status_t call_and_trace(const run_t *run, const prepared_t *prepared) {
   TR_AUTO(run) *traced = NULL;
-  TR_TRY(tryst_step_start(stage->step, run->job->feed_values, tr_timeout_until(run->deadline), NULL, NULL, &traced));
-  TR_TRY(tryst_run_wait(traced, stage->values));
+  TR_TRY(
+      tryst_step_start(prepared->step, run->inputs->feed_values, tr_timeout_until(run->deadline), NULL, NULL, &traced));
+  TR_TRY(tryst_run_wait(traced, prepared->values));
   char *json;
   tr_status_t status = tryst_run_trace(traced, &json);
   if (!status) status = tr_write_whole_file(run->trace_path, tr_str(json));
@@ -75,60 +108,43 @@ static tr_status_t call_and_trace(const run_t *run, const stage_t *stage) {
   return tr_status_annotate(status, "--trace");
 }
 
-static tr_status_t call(const run_t *run, const stage_t *stage) {
-  tr_arrays_clear(stage->values, stage->value_count);
-  if (stage->is_traced) return call_and_trace(run, stage);
-  return tryst_step_run(stage->step, run->job->feed_values, tr_timeout_until(run->deadline), stage->values);
+static tr_status_t call(const run_t *run, const prepared_t *prepared) {
+  tr_arrays_clear(prepared->values, prepared->value_count);
+  if (prepared->is_traced) return call_and_trace(run, prepared);
+  return tryst_step_run(prepared->step, run->inputs->feed_values, tr_timeout_until(run->deadline), prepared->values);
 }
 
-static tr_status_t run_step(const run_t *run, const stage_t *stage, int64_t number, tr_progress_t *progress) {
-  TR_TRY(call(run, stage));
+static tr_status_t run_step(const run_t *run, const prepared_loop_t *prepared, const tr_job_loop_t *loop,
+                            tr_progress_t *progress) {
+  bool is_traced = run->trace_path && loop->spec->steps - loop->steps_done <= TRACED_STEP_COUNT;
+  const prepared_t *step = is_traced ? &prepared->traced_step : &prepared->subgraphs[tr_job_loop_subgraph(loop)];
+  if (!loop->steps_done) *progress = tr_progress_start(stderr, loop->spec->steps, tr_now());
+  TR_TRY(call(run, step));
   int64_t now = tr_now();
-  bool is_due = tr_progress_is_due(progress, number, now);
+  bool is_due = tr_progress_is_due(progress, loop->steps_done + 1, now);
   TR_AUTO_BUF note = {0};
-  for (size_t i = 0; i < stage->value_count; i++) {
-    const char *name = run->job->reports[i];
-    const tr_tensor_t *value = &stage->values[i]->tensor;
-    TR_REQUIRE(value->count == 1 && tr_dtype_in(value->dtype, TR_REALS), "--report %s: %s%s is not one real number",
-               name, tr_dtype_name(value->dtype), TR_TENSOR_SHAPE_TEXT(value));
-    if (is_due) tr_progress_add_report(&note, name, tr_tensor_real(value, 0));
+  for (size_t i = 0; i < step->value_count; i++) {
+    double value;
+    TR_TRY(tr_job_loop_read_report(loop, i, &step->values[i]->tensor, &value));
+    if (is_due) tr_progress_add_report(&note, loop->spec->report[i], value);
   }
   TR_TRY(tr_buf_status(&note));
-  if (is_due) tr_progress_show(progress, number, now, tr_buf_str(&note).data);
+  if (is_due) tr_progress_show(progress, loop->steps_done + 1, now, tr_buf_str(&note).data);
   return TR_OK;
 }
 
-static tr_status_t run_steps(const run_t *run, const stage_t *stages) {
-  TR_CLEANUP(tr_progress_finish) tr_progress_t progress = tr_progress_start(stderr, run->job->step_count, tr_now());
-  for (int64_t done = 0; done < run->job->step_count; done++) {
-    bool is_traced = run->trace_path && run->job->step_count - done <= TRACED_STEP_COUNT;
-    const stage_t *stage = &stages[is_traced ? TRACED_STEP_STAGE : STEP_STAGE];
-    TR_TRY(tr_status_annotate(run_step(run, stage, done + 1, &progress), "step %lld", (long long)done + 1));
+// The spec has no checkpoints, so the loop asks only for init nodes, steps and the fetch.
+static tr_status_t run_loop(const run_t *run, const prepared_loop_t *prepared) {
+  TR_CLEANUP(tr_progress_finish) tr_progress_t progress = {0};
+  tr_job_loop_t loop = tr_job_loop_start(&run->inputs->spec, TR_NAME_FLAGS);
+  for (; loop.phase != TR_PHASE_DONE; tr_job_loop_advance(&loop)) {
+    if (loop.phase == TR_PHASE_FETCH) tr_progress_finish(&progress);
+    tr_status_t status = loop.phase == TR_PHASE_STEP ? run_step(run, prepared, &loop, &progress)
+                                                     : call(run, &prepared->subgraphs[tr_job_loop_subgraph(&loop)]);
+    TR_TRY(tr_job_loop_annotate(&loop, status));
   }
-  return TR_OK;
-}
-
-// Everything is planned before anything runs, so that a mistake in a name costs no time and changes no variable.
-static tr_status_t run_stages(const run_t *run, stage_t *stages) {
-  const tr_job_inputs_t *job = run->job;
-  stage_t *inits = &stages[FIRST_INIT_STAGE];
-  for (size_t i = 0; job->init_nodes[i]; i++)
-    TR_TRY(prepare(run, "init", NULL, TRYST_LIST(job->init_nodes[i]), &inits[i]));
-  TR_TRY(prepare(run, *job->reports ? "step or --report" : "step", job->reports, job->step_nodes, &stages[STEP_STAGE]));
-  if (run->trace_path) {
-    bool has_steps = *job->step_nodes && job->step_count;
-    TR_REQUIRE(has_steps || *job->fetches.names, "--trace needs a step or a fetch to trace");
-    stages[has_steps ? TRACED_STEP_STAGE : FETCH_STAGE].is_traced = true;
-    if (has_steps) TR_TRY(prepare(run, "trace", job->reports, job->step_nodes, &stages[TRACED_STEP_STAGE]));
-  }
-  TR_TRY(prepare(run, "fetch", job->fetches.names, NULL, &stages[FETCH_STAGE]));
-
-  for (size_t i = 0; job->init_nodes[i]; i++)
-    TR_TRY(tr_status_annotate(call(run, &inits[i]), "--init %s", job->init_nodes[i]));
-  if (stages[STEP_STAGE].step) TR_TRY(run_steps(run, stages));
-  if (!stages[FETCH_STAGE].step) return TR_OK;
-  TR_TRY(tr_status_annotate(call(run, &stages[FETCH_STAGE]), "--fetch"));
-  return tr_results_deliver(job->fetches, stages[FETCH_STAGE].values);
+  if (!loop.spec->n_fetch) return TR_OK;
+  return tr_results_deliver(run->inputs->results, prepared->subgraphs[prepared->count - 1].values);
 }
 
 static tr_status_t run_in_session(run_t *run) {
@@ -137,19 +153,19 @@ static tr_status_t run_in_session(run_t *run) {
   tr_buf_printf(&name, "name=%s", *file ? file : run->arguments->operand);
   TR_TRY(tr_buf_status(&name));
   tryst_session_t *session;
-  TR_TRY(tryst_session_open(run->client, run->job->graph, TRYST_LIST(name.data), tr_timeout_until(run->deadline),
+  TR_TRY(tryst_session_open(run->client, run->inputs->graph, TRYST_LIST(name.data), tr_timeout_until(run->deadline),
                             &session));
   tr_lock(&run->mutex);
   run->session = session;
   tr_unlock(&run->mutex);
-  TR_CLEANUP(destroy_stages) stages_t stages = {.count = FIRST_INIT_STAGE + tr_list_length(run->job->init_nodes)};
-  stages.items = tr_alloc_array(stages.count, sizeof(stage_t));
-  tr_status_t status = stages.items ? run_stages(run, stages.items) : tr_out_of_memory();
-  tryst_session_close(session);  // First, so that the steps need not be released one by one.
+  TR_CLEANUP(deinit_prepared_loop) prepared_loop_t prepared = {0};
+  tr_status_t status = prepare_loop(run, &prepared);
+  if (!status) status = run_loop(run, &prepared);
+  tryst_session_close(session);  // Closing first saves releasing the prepared steps one by one.
   return status;
 }
 
-static void *run_job(void *context) {
+static void *run_thread(void *context) {
   run_t *run = context;
   run->status = run_in_session(run);
   tr_lock(&run->mutex);
@@ -161,7 +177,7 @@ static void *run_job(void *context) {
 
 static tr_status_t supervise(run_t *run) {
   pthread_t thread;
-  int error_number = pthread_create(&thread, NULL, run_job, run);
+  int error_number = pthread_create(&thread, NULL, run_thread, run);
   if (error_number) return tr_system_error(error_number, "starting a thread");
   for (bool is_done = false; !is_done;) {
     int signal_number = tr_signals_wait(TR_NEVER);
@@ -203,17 +219,20 @@ static tr_status_t run_graph(const tr_arguments_t *arguments) {
   TR_TRY(check_flags_apply(arguments, target));
   const char *trace_path = tr_flag(arguments, "trace");
   if (trace_path) TR_TRY(tr_status_annotate(tr_check_writable(trace_path), "--trace"));
-  TR_CLEANUP(tr_job_inputs_deinit) tr_job_inputs_t job = {0};
-  TR_TRY(tr_job_inputs_from_flags(arguments, !target, &job));
+  TR_CLEANUP(tr_job_inputs_deinit) tr_job_inputs_t inputs = {0};
+  TR_TRY(tr_job_inputs_from_flags(arguments, !target, &inputs));
   const char **options;
-  TR_TRY(tr_arguments_to_options(arguments, TR_FLAG_TABLES(tr_tls_flags, tr_server_flags), &job.arena, &options));
-  run_t run = {
-      .arguments = arguments, .job = &job, .trace_path = trace_path, .deadline = tr_deadline_after(job.timeout, 1)};
+  TR_TRY(tr_arguments_to_options(arguments, TR_FLAG_TABLES(tr_tls_flags, tr_server_flags), &inputs.arena, &options));
+  double timeout = inputs.spec.timeout_seconds;
+  run_t run = {.arguments = arguments,
+               .inputs = &inputs,
+               .trace_path = trace_path,
+               .deadline = timeout > 0 ? tr_job_deadline_after(timeout) : TR_NEVER};
 
   tr_signals_hold();
   TR_AUTO(client) *client = NULL;
   TR_TRY(target ? tryst_connect(target, options, &client)
-                : explain(&run, NULL, tryst_embed(job.graph, options, &client)));
+                : explain(&run, NULL, tryst_embed(inputs.graph, options, &client)));
   run.client = client;
   return explain(&run, target, supervise(&run));
 }
@@ -234,6 +253,6 @@ const tr_command_t tr_run_command = {
         "those, it prints the outputs of the model's signature. Without --target it supplies\n"
         "the tasks that the graph names, and the flags from --streams on apply to those.",
     .example = "tryst run model.pbtxt --feed x=images.npy --init init --step train --steps 1000 --fetch loss",
-    .flag_tables = {run_flags, tr_job_flags, tr_model_flags, tr_tls_flags, tr_server_flags},
+    .flag_tables = {run_flags, tr_feed_flags, tr_job_flags, tr_model_flags, tr_tls_flags, tr_server_flags},
     .run = run_graph,
 };
