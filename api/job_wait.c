@@ -3,8 +3,8 @@
 
 #include "api/job.h"
 
-// A master that has fallen silent looks like a job without news. So a watch is renewed this often, and each one that
-// gets through brings at least one message.
+// A master that has stopped responding looks the same as a job that makes no progress. The Watch call is therefore
+// renewed this often, since each call that reaches the master brings at least one message.
 #define WATCH_LENGTH (10 * TR_SECOND)
 #define RECONNECT_PAUSE (200 * TR_MILLISECOND)
 #define DEFAULT_RECONNECT_TIMEOUT (300 * TR_SECOND)
@@ -16,20 +16,20 @@ const tr_flag_t tr_wait_flags[] = {
 
 typedef struct {
   const char *id;
-  tryst_job_fn *on_news;
+  tryst_job_fn *on_update;
   void *context;
   int64_t deadline;
   int64_t reconnect_timeout;
-  int64_t lost_time;  // Since when the master has been out of reach, or TR_NEVER.
-  bool has_heard;     // Ever.
-  bool has_heard_in_this_call;
+  int64_t lost_time;  // When the master became unreachable, or TR_NEVER.
+  bool has_received;  // Whether any call has brought a message.
+  bool has_received_in_this_call;
 } waiter_t;
 
-static tr_status_t hear(void *context, void *message) {
+static tr_status_t on_message(void *context, void *message) {
   waiter_t *waiter = context;
-  waiter->has_heard = waiter->has_heard_in_this_call = true;
+  waiter->has_received = waiter->has_received_in_this_call = true;
   waiter->lost_time = TR_NEVER;
-  if (!waiter->on_news || waiter->on_news(waiter->context, &(tryst_job_t){.message = message})) return TR_OK;
+  if (!waiter->on_update || waiter->on_update(waiter->context, &(tryst_job_t){.message = message})) return TR_OK;
   return tr_error(TR_CANCELLED, "the wait for job %s was given up", waiter->id);
 }
 
@@ -44,21 +44,21 @@ static tr_status_t try_once(tryst_client_t *client, waiter_t *waiter, tryst_job_
   tr_status_t status = TR_OK;
   do {
     tr_status_free(status);
-    waiter->has_heard_in_this_call = false;
+    waiter->has_received_in_this_call = false;
     status =
         tr_channel_stream(channel, TR_JOBS_METHOD("Watch"), &watch, TR_MIN(waiter->deadline, tr_now() + WATCH_LENGTH),
-                          &tryst__v1__job__descriptor, hear, waiter);
-  } while (tr_status_code(status) == TR_DEADLINE_EXCEEDED && waiter->has_heard_in_this_call);
+                          &tryst__v1__job__descriptor, on_message, waiter);
+  } while (tr_status_code(status) == TR_DEADLINE_EXCEEDED && waiter->has_received_in_this_call);
   if (!status) status = tr_job_call(channel, TR_JOBS_METHOD("Get"), &get, waiter->deadline, out_job);
   tr_channel_destroy(channel);
   return status;
 }
 
-tryst_status_t tryst_job_wait(tryst_client_t *client, const char *id, tryst_list_t options, tryst_job_fn *on_news,
+tryst_status_t tryst_job_wait(tryst_client_t *client, const char *id, tryst_list_t options, tryst_job_fn *on_update,
                               void *context, int64_t timeout_ms, tryst_job_t **out_job) {
   *out_job = NULL;
   waiter_t waiter = {
-      id, on_news, context, tr_deadline_of_timeout(timeout_ms), DEFAULT_RECONNECT_TIMEOUT, .lost_time = TR_NEVER};
+      id, on_update, context, tr_deadline_of_timeout(timeout_ms), DEFAULT_RECONNECT_TIMEOUT, .lost_time = TR_NEVER};
   TR_AUTO_ARGUMENTS arguments = {0};
   TR_TRY(tr_arguments_from_options(TR_FLAG_TABLES(tr_wait_flags), options, &arguments));
   TR_TRY(tr_flag_duration(&arguments, "reconnect-timeout", &waiter.reconnect_timeout));
@@ -74,9 +74,9 @@ tryst_status_t tryst_job_wait(tryst_client_t *client, const char *id, tryst_list
       return tr_error(TR_DEADLINE_EXCEEDED, "time ran out while waiting for job %s", id);
     }
     waiter.lost_time = TR_MIN(waiter.lost_time, now);
-    if (!waiter.has_heard || now - waiter.lost_time >= waiter.reconnect_timeout) {
+    if (!waiter.has_received || now - waiter.lost_time >= waiter.reconnect_timeout) {
       tr_status_t lost =
-          tr_error(TR_UNAVAILABLE, "%s: %s", waiter.has_heard ? "the master has not come back" : "no answer",
+          tr_error(TR_UNAVAILABLE, "%s: %s", waiter.has_received ? "the master has not come back" : "no answer",
                    tr_status_message(status));
       tr_status_free(status);
       return lost;

@@ -20,7 +20,7 @@ typedef struct {
 
 static void issuer_deinit(issuer_t *issuer) { tr_authority_destroy(issuer->authority); }
 
-// The first certificate is the CA's own.
+// Writes a certificate and its key. The first call creates the CA, and writes the CA's own.
 static tr_status_t issue(issuer_t *issuer, const char *name, const char *const *hosts) {
   TR_AUTO_BUF stem = {0};
   TR_AUTO_BUF title = {0};

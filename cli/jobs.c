@@ -7,7 +7,7 @@
 #include "cli/progress.h"
 #include "cli/table.h"
 
-enum { PATIENCE_MILLISECONDS = 60000, DEFAULT_LIMIT = 100 };
+enum { CALL_TIMEOUT_MS = 60000, DEFAULT_LIMIT = 100 };
 
 tr_status_t tr_print_job_json(const tryst_job_t *job) {
   char *json;
@@ -79,8 +79,8 @@ static tr_status_t list_jobs(const tr_arguments_t *arguments) {
   const char *id = tr_flag(arguments, "id");
   TR_REQUIRE(!id || !*options, "--id and --state exclude each other");
   TR_AUTO(job) *job = NULL;
-  TR_TRY(tr_blame_target(client, id ? tryst_job_get(client, id, NULL, PATIENCE_MILLISECONDS, &job)
-                                    : tryst_job_list(client, options, list_job, &listing, PATIENCE_MILLISECONDS)));
+  TR_TRY(tr_blame_target(client, id ? tryst_job_get(client, id, NULL, CALL_TIMEOUT_MS, &job)
+                                    : tryst_job_list(client, options, list_job, &listing, CALL_TIMEOUT_MS)));
   if (job) list_job(&listing, job);
   TR_TRY(listing.status);
   TR_TRY(tr_table_print(&listing.table, ""));
@@ -109,7 +109,7 @@ static tr_status_t change_job(const tr_arguments_t *arguments, __typeof__(tryst_
                               tryst_job_t **out_job) {
   TR_AUTO(client) *client = NULL;
   TR_TRY(tr_connect_from_flags(arguments, &client));
-  TR_TRY(tr_blame_target(client, change(client, arguments->operand, PATIENCE_MILLISECONDS, out_job)));
+  TR_TRY(tr_blame_target(client, change(client, arguments->operand, CALL_TIMEOUT_MS, out_job)));
   return tr_flag(arguments, "json") ? tr_print_job_json(*out_job) : TR_OK;
 }
 

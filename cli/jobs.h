@@ -1,4 +1,4 @@
-// What the commands for jobs share.
+// Output that the commands for jobs have in common.
 #pragma once
 
 #include "api/job.h"

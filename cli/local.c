@@ -18,7 +18,7 @@
 #include "server/security.h"
 
 enum { MAX_TASKS_PER_JOB = 64 };
-#define STOP_PATIENCE (5 * TR_SECOND)
+#define STOP_TIMEOUT (5 * TR_SECOND)
 
 typedef struct {
   char name[24];
@@ -31,7 +31,7 @@ typedef struct {
   child_t children[2 * MAX_TASKS_PER_JOB];
   int count;
   tr_buf_t spec;
-} family_t;
+} local_tasks_t;
 
 // Binding without listening lets the child take the port, while the kernel hands it to nobody else.
 static tr_status_t reserve_port(int *out_socket, int *out_port) {
@@ -47,17 +47,17 @@ static tr_status_t reserve_port(int *out_socket, int *out_port) {
   return TR_OK;
 }
 
-static tr_status_t add_job(family_t *family, const char *job, int64_t task_count) {
-  if (task_count) tr_buf_printf(&family->spec, "%s%s=", family->count ? ";" : "", job);
+static tr_status_t add_job(local_tasks_t *tasks, const char *job, int64_t task_count) {
+  if (task_count) tr_buf_printf(&tasks->spec, "%s%s=", tasks->count ? ";" : "", job);
   for (int i = 0; i < task_count; i++) {
-    child_t *child = &family->children[family->count++];
+    child_t *child = &tasks->children[tasks->count++];
     *child = (child_t){.output = -1};
     snprintf(child->name, sizeof child->name, "%s:%d", job, i);
     int port = 0;
     TR_TRY(reserve_port(&child->reservation, &port));
-    tr_buf_printf(&family->spec, "%s127.0.0.1:%d", i ? "," : "", port);
+    tr_buf_printf(&tasks->spec, "%s127.0.0.1:%d", i ? "," : "", port);
   }
-  return tr_buf_status(&family->spec);
+  return tr_buf_status(&tasks->spec);
 }
 
 static tr_status_t spawn(child_t *child, const char *const *words) {
@@ -84,13 +84,13 @@ static bool is_among(const tr_flag_t *flag, const tr_flag_t *table) {
   return table == flag;
 }
 
-static tr_status_t start_children(family_t *family, const tr_arguments_t *arguments) {
+static tr_status_t start_children(local_tasks_t *tasks, const tr_arguments_t *arguments) {
   char program[PATH_MAX];
   if (!realpath("/proc/self/exe", program)) return tr_system_error(errno, "finding this program");
-  const char *start[] = {program, "worker", "--cluster", family->spec.data};
+  const char *start[] = {program, "worker", "--cluster", tasks->spec.data};
   TR_AUTO_ARENA arena = {0};
   int count = TR_COUNT_OF(start);
-  const char **words = TR_ARENA_NEW(&arena, const char *, count + arguments->given_count + 3);  // "--task", it, NULL.
+  const char **words = TR_ARENA_NEW(&arena, const char *, count + arguments->given_count + 3);  // "--task", NAME, NULL.
   if (!words) return tr_out_of_memory();
   memcpy(words, start, sizeof start);
   for (int i = 0; i < arguments->given_count; i++) {
@@ -103,23 +103,23 @@ static tr_status_t start_children(family_t *family, const tr_arguments_t *argume
     if (!words[count++]) return tr_out_of_memory();
   }
   words[count] = "--task";
-  for (int i = 0; i < family->count; i++) {
-    words[count + 1] = family->children[i].name;
-    TR_TRY(spawn(&family->children[i], words));
+  for (int i = 0; i < tasks->count; i++) {
+    words[count + 1] = tasks->children[i].name;
+    TR_TRY(spawn(&tasks->children[i], words));
   }
   // A task prints its target once it serves.
-  for (int i = 0; i < family->count; i++) {
+  for (int i = 0; i < tasks->count; i++) {
     char byte;
-    if (read(family->children[i].output, &byte, 1) != 1) {
-      return tr_error(TR_UNAVAILABLE, "task %s did not start", family->children[i].name);
+    if (read(tasks->children[i].output, &byte, 1) != 1) {
+      return tr_error(TR_UNAVAILABLE, "task %s did not start", tasks->children[i].name);
     }
   }
   return TR_OK;
 }
 
-static tr_status_t check_children(family_t *family) {
-  for (int i = 0; i < family->count; i++) {
-    child_t *child = &family->children[i];
+static tr_status_t check_children(local_tasks_t *tasks) {
+  for (int i = 0; i < tasks->count; i++) {
+    child_t *child = &tasks->children[i];
     int how;
     if (waitpid(child->pid, &how, WNOHANG) <= 0) continue;
     child->pid = 0;
@@ -129,13 +129,13 @@ static tr_status_t check_children(family_t *family) {
   return TR_OK;
 }
 
-static void stop_children(family_t *family) {
-  for (int i = 0; i < family->count; i++) {
-    if (family->children[i].pid) kill(family->children[i].pid, SIGTERM);
+static void stop_children(local_tasks_t *tasks) {
+  for (int i = 0; i < tasks->count; i++) {
+    if (tasks->children[i].pid) kill(tasks->children[i].pid, SIGTERM);
   }
-  int64_t deadline = tr_now() + STOP_PATIENCE;
-  for (int i = 0; i < family->count; i++) {
-    const child_t *child = &family->children[i];
+  int64_t deadline = tr_now() + STOP_TIMEOUT;
+  for (int i = 0; i < tasks->count; i++) {
+    const child_t *child = &tasks->children[i];
     while (child->pid && waitpid(child->pid, NULL, WNOHANG) == 0) {
       if (tr_signals_wait(deadline)) continue;
       kill(child->pid, SIGKILL);
@@ -145,7 +145,7 @@ static void stop_children(family_t *family) {
     if (child->reservation >= 0) close(child->reservation);
     if (child->output >= 0) close(child->output);
   }
-  tr_buf_deinit(&family->spec);
+  tr_buf_deinit(&tasks->spec);
 }
 
 static tr_status_t run_local(const tr_arguments_t *arguments) {
@@ -163,17 +163,17 @@ static tr_status_t run_local(const tr_arguments_t *arguments) {
   TR_TRY(tr_security_from_flags(arguments, &security, &options));
   TR_TRY(tr_security_check_address(&security, "127.0.0.1:0"));  // The tasks share the certificate.
 
-  TR_CLEANUP(stop_children) family_t family = {0};
+  TR_CLEANUP(stop_children) local_tasks_t tasks = {0};
   TR_AUTO_SERVER *master = NULL;
   options.owns_process = true;
-  options.has_all_metrics = true;  // The tasks have no port for theirs.
+  options.has_all_metrics = true;  // The tasks have no HTTP port for their own metrics.
   TR_TRY(tr_server_create(&options, &master));
-  TR_TRY(add_job(&family, "ps", ps_count));
-  TR_TRY(add_job(&family, "worker", worker_count));
-  TR_TRY(start_children(&family, arguments));
-  TR_TRY(tr_server_start(master, family.spec.data, NULL));
+  TR_TRY(add_job(&tasks, "ps", ps_count));
+  TR_TRY(add_job(&tasks, "worker", worker_count));
+  TR_TRY(start_children(&tasks, arguments));
+  TR_TRY(tr_server_start(master, tasks.spec.data, NULL));
   tr_print_target(master);
-  while (tr_signals_wait(TR_NEVER) == SIGCHLD) TR_TRY(check_children(&family));
+  while (tr_signals_wait(TR_NEVER) == SIGCHLD) TR_TRY(check_children(&tasks));
   return TR_OK;
 }
 

@@ -65,6 +65,6 @@ tr_status_t tr_membership_from_flags(const tr_arguments_t *arguments, bool is_ta
                             task ? "--task" : source));
   membership->own = &membership->cluster.tasks.items[position];
   membership->listen = membership->own->address;
-  membership->address = assignment->is_apart ? NULL : membership->listen;
+  membership->address = assignment->is_standalone ? NULL : membership->listen;
   return spec ? TR_OK : widen_listen(membership);
 }

@@ -1,18 +1,18 @@
-// Which cluster a process belongs to, and as which task: from its flags, or else from its scheduler.
+// Finds the cluster that a process belongs to, and which task it is. The flags say so, or else the scheduler does.
 #pragma once
 
 #include "cli/schedulers.h"
 
 extern const tr_flag_t tr_cluster_flags[];
 
-// Borrows from the arguments.
+// It borrows from the arguments. In a process that is not a task, `task`, `own`, `address` and `listen` are NULL.
 typedef struct {
   const char *spec;
   tr_cluster_t cluster;
-  const char *task;  // "ps:1". NULL in a process that is not a task, as are the next three.
+  const char *task;  // Such as "ps:1".
   const tr_task_t *own;
-  const char *address;  // Where other tasks dial it. NULL if none does.
-  const char *listen;   // What it binds unless it is told otherwise.
+  const char *address;  // The address at which other tasks dial this one. NULL if no task does.
+  const char *listen;   // The address to bind unless --listen gives another.
   tr_assignment_t assignment;
 } tr_membership_t;
 

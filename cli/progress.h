@@ -16,16 +16,17 @@ typedef struct {
   bool is_shown;
 } tr_progress_t;
 
-// Times are monotonic.
+// `total` is the number of steps. Here and in the other functions, `now` is a monotonic time.
 tr_progress_t tr_progress_start(FILE *stream, int64_t total, int64_t now);
 
-// Whether it is time to show again. The last step is shown if any other was; off a terminal, short runs show nothing.
+// Whether it is time to show the progress again. The last step is shown if any earlier one was. If the stream is not a
+// terminal, a short run shows nothing.
 bool tr_progress_is_due(const tr_progress_t *progress, int64_t done, int64_t now);
 
-// `note` ends the line.
+// Shows that `done` steps are finished, with their rate since the start. `note` ends the line.
 void tr_progress_show(tr_progress_t *progress, int64_t done, int64_t now, const char *note);
 
-// The same for steps that others have timed.
+// Like tr_progress_show, but with a rate that was measured elsewhere, such as by a job's master.
 void tr_progress_show_at_rate(tr_progress_t *progress, int64_t done, double per_second, int64_t now, const char *note);
 
 // Adds a reported scalar to a note.

@@ -41,7 +41,7 @@ static tr_status_t serve(const tr_arguments_t *arguments, bool is_task, int *out
   tr_print_target(server);
   int signal_number;
   while ((signal_number = tr_signals_wait(TR_NEVER)) == SIGCHLD) continue;
-  *out_signal = membership.assignment.is_replica ? signal_number : 0;  // Or an eviction would count as success.
+  *out_signal = membership.assignment.is_replica ? signal_number : 0;  // Otherwise an eviction would count as success.
   // The server waits for its kernels, and a kernel cannot be interrupted.
   tr_signals_exit_after(stop_timeout, *out_signal ? 128 + *out_signal : 0);
   return TR_OK;

@@ -1,4 +1,4 @@
-// What the commands that start servers share.
+// Helpers for the commands that start a server.
 #pragma once
 
 #include "cli/command.h"

@@ -1,4 +1,5 @@
-// Slurm's tasks are numbered node by node, and dealt out to the jobs in that order.
+// Builds a cluster from Slurm's variables. Slurm's tasks are numbered node by node, and assigned to the cluster's jobs
+// in that order.
 #include <stdlib.h>
 
 #include "base/index.h"
@@ -129,7 +130,7 @@ static tr_status_t find_own_position(const reader_t *reader, int32_t *out_positi
 }
 
 // `shares` is "ps=2,worker", in which the last job may leave out its count and take the rest.
-static tr_status_t deal_out(reader_t *reader, const char *shares, int32_t own_position) {
+static tr_status_t assign_to_jobs(reader_t *reader, const char *shares, int32_t own_position) {
   int32_t total = reader->addresses.count;
   int32_t position = 0;
   for (tr_str_t rest = tr_str(shares); rest.size;) {
@@ -150,8 +151,10 @@ static tr_status_t deal_out(reader_t *reader, const char *shares, int32_t own_po
   return tr_buf_status(&reader->assignment->task);
 }
 
-// srun gives both variables for the task counts the same value, unless it has --preserve-env. With that, every task of
-// a step must still choose alike. A batch script has rank 0, and can itself be a task only if its job has just one.
+// Whether the step's task counts were inherited from another job. srun gives the step's and the job's variable the same
+// value, unless it has --preserve-env. Different values alone therefore prove nothing, and all tasks of such a step
+// must make the same choice. The counts are taken as inherited only in what may be a batch script: that has rank 0, and
+// can itself be a task only if its job has just one.
 static bool counts_are_of_another_job(const reader_t *reader) {
   const char *step_counts = getenv(of_step.task_counts);
   const char *job_counts = getenv(of_job.task_counts);
@@ -186,7 +189,7 @@ static tr_status_t read_environment(void *context) {
   int32_t own_position = -1;
   if (reader->wants_task) TR_TRY(find_own_position(reader, &own_position));
   const char *shares = tr_flag(reader->arguments, "slurm-jobs");
-  return deal_out(reader, shares ? shares : "worker", own_position);
+  return assign_to_jobs(reader, shares ? shares : "worker", own_position);
 }
 
 tr_status_t tr_slurm_read(const tr_arguments_t *arguments, bool wants_task, tr_assignment_t *assignment) {

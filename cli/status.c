@@ -7,7 +7,7 @@
 #include "cli/target.h"
 #include "monitor/json.h"
 
-enum { PATIENCE_SECONDS = 10 };
+enum { CALL_TIMEOUT_SECONDS = 10 };
 
 static tr_status_t show_status(const tr_arguments_t *arguments) {
   TR_AUTO(client) *client = NULL;
@@ -16,7 +16,7 @@ static tr_status_t show_status(const tr_arguments_t *arguments) {
   Tryst__V1__GetStatusRequest request = TRYST__V1__GET_STATUS_REQUEST__INIT;
   Tryst__V1__ClusterStatus *cluster;
   TR_TRY(tr_blame_target(client, tr_channel_call(client->channel, "/tryst.v1.Monitor/GetStatus", &request,
-                                                 tr_deadline_after(PATIENCE_SECONDS, TR_SECOND),
+                                                 tr_deadline_after(CALL_TIMEOUT_SECONDS, TR_SECOND),
                                                  &tryst__v1__cluster_status__descriptor, &arena, &cluster)));
   if (!tr_flag(arguments, "json")) return tr_status_text_print(cluster);
   TR_AUTO_BUF json = {0};

@@ -153,12 +153,12 @@ typedef struct {
   const Tryst__V1__LiveStep *live;
   const Tryst__V1__Wait *wait;
   const char *task;
-} fact_t;
+} step_entry_t;
 
-// Within a step: the master's word, the kernels, the receives; the longest wait first.
-static int compare_facts(const void *a, const void *b) {
-  const fact_t *first = a;
-  const fact_t *second = b;
+// Within a step, the master's entry comes first, then the kernels, then the receives. Longer waits come earlier.
+static int compare_entries(const void *a, const void *b) {
+  const step_entry_t *first = a;
+  const step_entry_t *second = b;
   if (first->step != second->step) return first->step < second->step ? -1 : 1;
   if (first->live || second->live) return !first->live - !second->live;
   if (!*first->wait->tensor != !*second->wait->tensor) return *first->wait->tensor ? 1 : -1;
@@ -187,15 +187,15 @@ static void add_wait(tr_table_text_t *table, const char *task, const Tryst__V1__
   tr_end_row(table);
 }
 
-static tr_status_t print_step(const fact_t *facts, size_t count) {
-  const Tryst__V1__LiveStep *live = facts->live;
+static tr_status_t print_step(const step_entry_t *entries, size_t count) {
+  const Tryst__V1__LiveStep *live = entries->live;
   TR_AUTO_BUF note = {0};
   if (live) tr_buf_printf(&note, " for %s, and awaits %s", SECONDS(live->seconds), live->awaits);
-  TR_TRY(print_step_title(facts->step, live ? live->session : "", live ? live->runs : "", tr_buf_str(&note).data));
+  TR_TRY(print_step_title(entries->step, live ? live->session : "", live ? live->runs : "", tr_buf_str(&note).data));
   tr_table_text_t table = {0};
-  if (facts[count - 1].wait) tr_heading_row(&table, "TASK,NODE,FOR,WAITS FOR");
+  if (entries[count - 1].wait) tr_heading_row(&table, "TASK,NODE,FOR,WAITS FOR");
   for (size_t i = 0; i < count; i++) {
-    if (facts[i].wait) add_wait(&table, facts[i].task, facts[i].wait);
+    if (entries[i].wait) add_wait(&table, entries[i].task, entries[i].wait);
   }
   return tr_table_print(&table, "    ");
 }
@@ -206,21 +206,23 @@ static tr_status_t print_steps(cluster_t cluster) {
   for (size_t i = 0; i < cluster->n_task; i++) {
     const Tryst__V1__TaskStatus *task = cluster->task[i];
     for (size_t j = 0; j < task->n_live_step; j++)
-      tr_buf_append(&list, &(fact_t){task->live_step[j]->step, task->live_step[j], NULL, task->name}, sizeof(fact_t));
+      tr_buf_append(&list, &(step_entry_t){task->live_step[j]->step, task->live_step[j], NULL, task->name},
+                    sizeof(step_entry_t));
     for (size_t j = 0; j < task->n_wait; j++) {
       if (task->wait[j]->seconds >= SHORTEST_WAIT_SECONDS)
-        tr_buf_append(&list, &(fact_t){task->wait[j]->step, NULL, task->wait[j], task->name}, sizeof(fact_t));
+        tr_buf_append(&list, &(step_entry_t){task->wait[j]->step, NULL, task->wait[j], task->name},
+                      sizeof(step_entry_t));
     }
     unlisted += task->unlisted;
   }
   TR_TRY(tr_buf_status(&list));
-  fact_t *facts = (fact_t *)list.data;
-  size_t count = list.size / sizeof(fact_t);
+  step_entry_t *entries = (step_entry_t *)list.data;
+  size_t count = list.size / sizeof(step_entry_t);
   puts(count ? "\nLive steps" : "\nNo step is running.");
-  if (count) qsort(facts, count, sizeof(fact_t), compare_facts);
+  if (count) qsort(entries, count, sizeof(step_entry_t), compare_entries);
   for (size_t first = 0, end = 0; first < count; first = end) {
-    while (end < count && facts[end].step == facts[first].step) end++;
-    TR_TRY(print_step(facts + first, end - first));
+    while (end < count && entries[end].step == entries[first].step) end++;
+    TR_TRY(print_step(entries + first, end - first));
   }
   if (unlisted) printf("  %" PRIu64 " more entries are not listed.\n", unlisted);
   return TR_OK;

@@ -1,4 +1,4 @@
-// The sections of the status page, for a terminal.
+// Formats the sections of the status page as text for a terminal.
 #pragma once
 
 #include "base/status.h"

@@ -32,7 +32,7 @@ void tr_heading_row(tr_table_text_t *table, const char *names) {
   tr_end_row(table);
 }
 
-// On a terminal. The text is valid UTF-8.
+// Returns how many columns of a terminal the text takes. The text is valid UTF-8.
 static int width_of(tr_str_t text) {
   int width = 0;
   utf8proc_int32_t character;

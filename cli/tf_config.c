@@ -3,7 +3,7 @@
 
 #include "cli/schedulers.h"
 
-// Kubeflow's port. The evaluator's client runs beside it.
+// An evaluator that is not in the cluster listens on Kubeflow's port. Its client runs on the same machine.
 #define LONE_EVALUATOR_ADDRESS "localhost:2222"
 
 typedef struct {
@@ -65,8 +65,8 @@ tr_status_t tr_tf_config_read(const char *json, bool wants_task, tr_assignment_t
   const char *environment = json_string_value(json_object_get(config, "environment"));
   assignment->is_replica =
       own.job && ((environment && strcmp(environment, "cloud") == 0) || getenv("KUBERNETES_SERVICE_HOST"));
-  assignment->is_apart = own.job && strcmp(own.job, "evaluator") == 0 && is_absent(json_object_get(jobs, own.job));
-  if (assignment->is_apart) {
+  assignment->is_standalone = own.job && strcmp(own.job, "evaluator") == 0 && is_absent(json_object_get(jobs, own.job));
+  if (assignment->is_standalone) {
     return tr_cluster_writer_add(&assignment->cluster, own.job, own.index, LONE_EVALUATOR_ADDRESS);
   }
 

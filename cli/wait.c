@@ -11,13 +11,15 @@ typedef struct {
   tr_arena_t arena;
   tr_results_t asked;
   bool is_json;
-  tr_status_t mistake;
+  tr_status_t error;
 
   tr_progress_t progress;
-  int64_t step;  // The rest is what has been shown.
-  bool was_queued;
-  int32_t restarts;
-  int64_t resumed_step;
+  struct {
+    int64_t step;
+    bool is_queued;
+    int32_t restarts;
+    int64_t resumed_step;
+  } shown;  // The job as the user has last seen it.
 } waiter_t;
 
 static void deinit_wait(waiter_t *wait) { tr_arena_deinit(&wait->arena); }
@@ -36,40 +38,40 @@ static tr_status_t check_asked(const waiter_t *wait, const tryst_job_t *job) {
 
 static void show_events(waiter_t *wait, const Tryst__V1__Job *job) {
   TR_AUTO_BUF text = {0};
-  if (job->state == TR_JOB_STATE(QUEUED) && !wait->was_queued) tr_buf_printf(&text, "queued\n");
-  if (job->state == TR_JOB_STATE(RUNNING) && job->error_code && job->restarts != wait->restarts) {
+  if (job->state == TR_JOB_STATE(QUEUED) && !wait->shown.is_queued) tr_buf_printf(&text, "queued\n");
+  if (job->state == TR_JOB_STATE(RUNNING) && job->error_code && job->restarts != wait->shown.restarts) {
     tr_buf_printf(&text, "starting again after: ");
     tr_buf_append_escaped(&text, (tr_str_t){job->error, strcspn(job->error, "\n")});
     tr_buf_printf(&text, "\n");
-    wait->restarts = job->restarts;
+    wait->shown.restarts = job->restarts;
   }
-  if (job->resumed_step && job->resumed_step != wait->resumed_step)
+  if (job->resumed_step && job->resumed_step != wait->shown.resumed_step)
     tr_buf_printf(&text, "resumed from the checkpoint of step %lld\n", (long long)job->resumed_step);
-  wait->was_queued = job->state == TR_JOB_STATE(QUEUED);
-  wait->resumed_step = job->resumed_step;
+  wait->shown.is_queued = job->state == TR_JOB_STATE(QUEUED);
+  wait->shown.resumed_step = job->resumed_step;
   if (!text.size) return;
   tr_progress_finish(&wait->progress);
   fprintf(stderr, "%.*s", TR_STR_ARGS(tr_buf_str(&text)));
 }
 
 static void show_progress(waiter_t *wait, const Tryst__V1__Job *job) {
-  if (job->error_code || !(job->steps_per_second > 0) || job->step <= 0 || job->step == wait->step) return;
+  if (job->error_code || !(job->steps_per_second > 0) || job->step <= 0 || job->step == wait->shown.step) return;
   int64_t now = tr_now();
-  if (!wait->step) {
+  if (!wait->shown.step) {
     wait->progress = tr_progress_start(stderr, job->steps, now);
     wait->progress.next_time = now;  // Whoever asks about a job wants to know at once.
   }
   if (!tr_progress_is_due(&wait->progress, job->step, now)) return;
-  wait->step = job->step;
+  wait->shown.step = job->step;
   TR_AUTO_BUF note = {0};
   tr_describe_reports(job, &note);
   tr_progress_show_at_rate(&wait->progress, job->step, job->steps_per_second, now,
                            note.failed ? "" : tr_buf_str(&note).data);
 }
 
-static bool hear(void *context, const tryst_job_t *job) {
+static bool on_message(void *context, const tryst_job_t *job) {
   waiter_t *wait = context;
-  if ((wait->mistake = check_asked(wait, job))) return false;
+  if ((wait->error = check_asked(wait, job))) return false;
   if (wait->is_json) return true;
   show_events(wait, job->message);
   show_progress(wait, job->message);
@@ -81,7 +83,7 @@ static bool is_among(tryst_list_t names, const char *name) {
   return *names;
 }
 
-// Those that --fetch names and, unless it names one to print, all the others.
+// Chooses the results that --fetch names. Unless it names one to print, all the other results are printed too.
 static tr_status_t choose_results(waiter_t *wait, const Tryst__V1__Job *job, tr_results_t *out_results) {
   size_t count = tr_list_length(wait->asked.names);
   const char **names = TR_ARENA_NEW(&wait->arena, const char *, count + job->n_result + 1);
@@ -123,7 +125,7 @@ static tr_status_t deliver_all(waiter_t *wait, tryst_job_t *job) {
   return status;
 }
 
-static tr_status_t conclude(waiter_t *wait, tryst_job_t *job) {
+static tr_status_t report_outcome(waiter_t *wait, tryst_job_t *job) {
   tr_status_t status;
   switch (tryst_job_state(job)) {
     case TRYST_JOB_SUCCEEDED: status = deliver_all(wait, job); break;
@@ -145,13 +147,13 @@ static tr_status_t wait_for_job(const tr_arguments_t *arguments) {
   TR_AUTO(client) *client = NULL;
   TR_TRY(tr_connect_from_flags(arguments, &client));
   TR_AUTO(job) *job = NULL;
-  tr_status_t status = tryst_job_wait(client, arguments->operand, options, hear, &wait,
+  tr_status_t status = tryst_job_wait(client, arguments->operand, options, on_message, &wait,
                                       tr_timeout_until(tr_deadline_after(timeout, 1)), &job);
   tr_progress_finish(&wait.progress);
-  tr_status_keep_first(&wait.mistake, status);
-  if (tr_status_code(wait.mistake) == TR_DEADLINE_EXCEEDED)
-    return tr_status_annotate(wait.mistake, "--timeout %s has passed", tr_flag(arguments, "timeout"));
-  return wait.mistake ? tr_blame_target(client, wait.mistake) : conclude(&wait, job);
+  tr_status_keep_first(&wait.error, status);
+  if (tr_status_code(wait.error) == TR_DEADLINE_EXCEEDED)
+    return tr_status_annotate(wait.error, "--timeout %s has passed", tr_flag(arguments, "timeout"));
+  return wait.error ? tr_blame_target(client, wait.error) : report_outcome(&wait, job);
 }
 
 static const tr_flag_t flags[] = {

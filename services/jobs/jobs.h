@@ -1,6 +1,6 @@
 // Serves tryst.v1.Jobs: keeps the jobs of one master, and runs them in sessions of that master. Thread-safe.
 //
-// Each module of this folder uses only those in its own row that stand before it, and those in the rows above:
+// These are the modules of this folder, from the lowest up. Each uses only those that are listed before it.
 //   job, loop, spec                   the messages, and the init-step-fetch loop
 //   effects, variables, preflight,    what a graph tells of a job before it runs
 //     state_usage, provenance

@@ -1,4 +1,4 @@
-// Apart from the other tests, since it has to wait out a client's patience.
+// This test is in a file of its own, since it has to wait for a client's heartbeat timeout.
 #include <signal.h>
 
 #include "base/clock.h"

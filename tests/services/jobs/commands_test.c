@@ -120,20 +120,20 @@ static void wait_outlasts_a_death_of_the_master(TR_UNUSED void **state) {
   const char *gate = fresh_path("gate");
   const char *id =
       id_of(test_run("submit", HANG(gate), "--checkpoint", fresh_path("checkpoints"), "--checkpoint-every=4"));
-  test_process_t *patient = start_waiting(&rig, id, NULL);
-  test_process_t *hasty = start_waiting(&rig, id, "--reconnect-timeout=0.1");
+  test_process_t *waiting = start_waiting(&rig, id, NULL);
+  test_process_t *giving_up = start_waiting(&rig, id, "--reconnect-timeout=0.1");
   end_process(rig.master, SIGKILL);
-  assert_contains(test_process_wait(hasty).errors, "has not come back");
+  assert_contains(test_process_wait(giving_up).errors, "has not come back");
   touch(gate);
   start_master_of(&rig, flags);
-  test_outcome_t outcome = test_process_wait(patient);
+  test_outcome_t outcome = test_process_wait(waiting);
   assert_prints(outcome, "total = 27\n");
   assert_contains(outcome.errors, "resumed from the checkpoint of step 4\n");
 
-  patient = start_waiting(&rig, id_of(test_run("submit", HANG(fresh_path("gate")))), NULL);
+  waiting = start_waiting(&rig, id_of(test_run("submit", HANG(fresh_path("gate")))), NULL);
   end_process(rig.master, SIGTERM);
   start_master_of(&rig, NULL);
-  assert_contains(test_process_wait(patient).errors, "only with --state-dir");
+  assert_contains(test_process_wait(waiting).errors, "only with --state-dir");
 }
 
 static void mistakes_name_the_flag_or_the_target(TR_UNUSED void **state) {

@@ -53,7 +53,7 @@ static void endless_steps_on_the_masters_own_task_leave_it_responsive(TR_UNUSED 
   end_process(cluster.tasks[TEST_WORKER_0], SIGTERM);
 }
 
-static void jobs_wait_their_turn_and_can_be_cancelled_and_deleted(TR_UNUSED void **state) {
+static void jobs_queue_in_order_and_can_be_cancelled_and_deleted(TR_UNUSED void **state) {
   rig_t rig = start_rig(FLAGS("--max-jobs", "1"));
   const char *running = submit_hanging(rig.target, "");
   const char *dropped = submit(rig.target, counting(1));
@@ -189,7 +189,7 @@ int main(void) {
       job_test(a_job_gives_its_results_and_a_bounded_history),
       job_test(jobs_have_variables_of_their_own_on_any_master),
       job_test(endless_steps_on_the_masters_own_task_leave_it_responsive),
-      job_test(jobs_wait_their_turn_and_can_be_cancelled_and_deleted),
+      job_test(jobs_queue_in_order_and_can_be_cancelled_and_deleted),
       job_test(a_list_comes_in_pages_newest_first),
       job_test(a_request_id_makes_one_job_until_that_is_deleted),
       job_test(a_job_that_cannot_run_is_refused_with_the_reason),
