@@ -80,9 +80,9 @@ static int64_t parse_name(const char *name, tr_str_t *out_rest) {
 
 static int is_from_save(const struct dirent *entry) {
   tr_str_t rest;
-  if (parse_name(entry->d_name, &rest) == TR_NO_CHECKPOINT) return tr_str_consume(&rest, STATE_FILE ".draft-");
-  return tr_str_is(rest, ".index") || tr_str_consume(&rest, ".index.draft-") || tr_str_consume(&rest, ".data-") ||
-         tr_str_consume(&rest, ".part-");
+  if (parse_name(entry->d_name, &rest) == TR_NO_CHECKPOINT) return tr_str_consume(&rest, STATE_FILE TR_TEMP_FILE_MARK);
+  return tr_str_is(rest, ".index") || tr_str_consume(&rest, ".index" TR_TEMP_FILE_MARK) ||
+         tr_str_consume(&rest, ".data-") || tr_str_consume(&rest, ".part-");
 }
 
 static tr_status_t list_files(const tr_checkpoint_folder_t *folder, listing_t *out_listing) {
@@ -200,7 +200,7 @@ static int compare_descending(const void *a, const void *b) {
 static bool is_needed(const struct dirent *entry, const int64_t *steps, size_t count) {
   tr_str_t rest;
   int64_t step = parse_name(entry->d_name, &rest);
-  bool is_leftover = strstr(rest.data, ".draft-") || tr_str_consume(&rest, ".part-");
+  bool is_leftover = strstr(rest.data, TR_TEMP_FILE_MARK) || tr_str_consume(&rest, ".part-");
   return !is_leftover && steps && bsearch(&step, steps, count, sizeof step, compare_descending);
 }
 
