@@ -7,8 +7,8 @@
 static const char *dashes(tr_job_naming_t naming) { return naming == TR_NAME_FLAGS ? "--" : ""; }
 
 tr_status_t tr_job_spec_complete_steps(Tryst__V1__JobSpec *spec, bool is_count_given, tr_job_naming_t naming) {
-  TR_REQUIRE(spec->n_step || !(is_count_given || spec->n_report), "%s%s needs a %s to run", dashes(naming),
-             is_count_given ? "steps" : "report", naming == TR_NAME_FLAGS ? "--step NODE" : "step");
+  TR_REQUIRE(spec->n_step || !(spec->steps || spec->n_report), "%s%s needs a %s to run", dashes(naming),
+             spec->steps ? "steps" : "report", naming == TR_NAME_FLAGS ? "--step NODE" : "step");
   if (!is_count_given) spec->steps = spec->n_step ? 1 : 0;
   return TR_OK;
 }

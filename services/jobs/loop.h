@@ -24,7 +24,7 @@ typedef enum {
 // Whether an error names the spec's fields ("report") or the flags that set them ("--report").
 typedef enum { TR_NAME_FIELDS, TR_NAME_FLAGS } tr_job_naming_t;
 
-// Refuses a number of steps or a report in a spec that has no step nodes. If the user has not given a number of steps,
+// Refuses a report or a nonzero number of steps in a spec that has no step nodes. If the user has not given a number,
 // this sets the default. The loop takes `steps` literally, so with zero it runs no step.
 tr_status_t tr_job_spec_complete_steps(Tryst__V1__JobSpec *spec, bool is_count_given, tr_job_naming_t naming);
 

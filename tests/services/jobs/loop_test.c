@@ -132,6 +132,7 @@ static void steps_default_to_one_and_need_step_nodes(TR_UNUSED void **state) {
   assert_int_equal(completed_steps("step: 's'", true), 0);
   assert_int_equal(completed_steps("step: 's' steps: 7", true), 7);
   assert_int_equal(completed_steps("fetch: 'x'", false), 0);
+  assert_ok(tr_job_spec_complete_steps(spec_of("steps: 0"), true, TR_NAME_FLAGS));
   assert_fails(tr_job_spec_complete_steps(spec_of("steps: 3"), true, TR_NAME_FLAGS), TR_INVALID_ARGUMENT,
                "--steps needs a --step NODE to run");
   assert_fails(tr_job_spec_complete_steps(spec_of("report: 'loss'"), false, TR_NAME_FIELDS), TR_INVALID_ARGUMENT,
