@@ -1,6 +1,6 @@
 load("//tools:layers.bzl", "visible_from")
 
-# The modules, lowest first. Each keeps its state in its own .c files, and only //master is visible to other folders.
+# The modules, lowest first. Each keeps its state in its own .c files, and other folders see only //master's hdrs.
 package(default_visibility = ["//tests/master:__pkg__"])
 
 cc_library(
@@ -44,6 +44,7 @@ cc_library(
     hdrs = [
         "handle.h",
         "session.h",
+        "session_internal.h",
         "session_tasks.h",
     ],
     deps = [":fan_out"],
@@ -59,6 +60,7 @@ cc_library(
     hdrs = [
         "partitioned_graph.h",
         "prepared_graph.h",
+        "prepared_graph_internal.h",
     ],
     deps = [":session"],
 )
@@ -82,6 +84,7 @@ cc_library(
     hdrs = [
         "run_call.h",
         "step.h",
+        "step_internal.h",
         "step_monitor.h",
         "step_tasks.h",
     ],
@@ -126,7 +129,16 @@ cc_library(
 cc_library(
     name = "master",
     srcs = ["master.c"],
-    hdrs = ["master.h"],
+    hdrs = [
+        "cluster_view.h",
+        "master.h",
+        "options.h",
+        "partitioned_graph.h",
+        "prepared_graph.h",
+        "run_call.h",
+        "session.h",
+        "step.h",
+    ],
     visibility = visible_from("master"),
     deps = [
         ":expiry",

@@ -1,6 +1,7 @@
 // The methods of MasterService that make and release a callable. RunCallable is in master/run_methods.c.
 #include "base/alloc.h"
 #include "master/early_reply.h"
+#include "master/prepared_graph_internal.h"
 #include "master/service.h"
 
 // A MakeCallable that waits for its graph's preparation.

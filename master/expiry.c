@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "master/session_internal.h"
 #include "master/session_tasks.h"
 #include "master/task_link.h"
 

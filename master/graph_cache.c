@@ -5,6 +5,8 @@
 #include "base/alloc.h"
 #include "base/random.h"
 #include "base/table.h"
+#include "master/prepared_graph_internal.h"
+#include "master/session_internal.h"
 
 struct tr_graph_cache {
   tr_fan_outs_t *fan_outs;

@@ -4,6 +4,8 @@
 #include "base/clock.h"
 #include "master/expiry.h"
 #include "master/service.h"
+#include "master/session_internal.h"
+#include "master/step_internal.h"
 #include "master/step_monitor.h"
 
 enum { DEFAULT_SESSION_SECONDS = 24 * 60 * 60, DEFAULT_MAX_SESSIONS = 10000, DEFAULT_MAX_STEPS = 10000 };

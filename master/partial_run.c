@@ -1,5 +1,7 @@
 #include "master/partial_run.h"
 
+#include "master/prepared_graph_internal.h"
+
 static void mark(tr_partial_run_t *run, const tr_run_call_t *call, bool is_used) {
   for (int32_t i = 0; i < call->feed_count; i++) run->is_fed[call->feeds[i].index] = is_used;
   for (int32_t i = 0; i < call->fetch_count; i++) run->is_fetched[call->fetches[i]] = is_used;

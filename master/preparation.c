@@ -1,6 +1,7 @@
 #include "master/preparation.h"
 
 #include "base/alloc.h"
+#include "master/session_internal.h"
 #include "master/session_tasks.h"
 #include "master/task_link.h"
 #include "tensor/wire.h"

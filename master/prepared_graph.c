@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "master/preparation.h"
+#include "master/prepared_graph_internal.h"
 
 struct tr_prepared_graph {
   tr_object_t object;

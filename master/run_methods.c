@@ -3,7 +3,9 @@
 
 #include "base/alloc.h"
 #include "master/handle.h"
+#include "master/prepared_graph_internal.h"
 #include "master/service.h"
+#include "master/step_internal.h"
 #include "rpc/grpc/tensors.h"
 
 // The fields that are read or written here without protobuf-c, because they hold tensors.

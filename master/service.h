@@ -4,6 +4,7 @@
 
 #include "master/request_ids.h"
 #include "master/session_manager.h"
+#include "master/step_internal.h"
 #include "rpc/grpc/service.h"
 
 #define TR_MASTER_SERVICE_PATH(method) "/tensorflow.MasterService/" method

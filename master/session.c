@@ -8,6 +8,7 @@
 #include "graph/passes/lower.h"
 #include "graph/passes/optimize.h"
 #include "graph/validate.h"
+#include "master/session_internal.h"
 #include "master/session_tasks.h"
 
 struct tr_session {

@@ -5,6 +5,8 @@
 #include "base/alloc.h"
 #include "base/table.h"
 #include "master/handle.h"
+#include "master/session_internal.h"
+#include "master/step_internal.h"
 
 struct tr_session_manager {
   const tr_master_options_t *options;

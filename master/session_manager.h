@@ -6,7 +6,7 @@
 #pragma once
 
 #include "master/graph_cache.h"
-#include "master/step.h"
+#include "master/step_internal.h"
 
 typedef struct tr_session_manager tr_session_manager_t;
 

@@ -1,6 +1,7 @@
 // The methods of MasterService that create, extend and close a session.
 #include "master/handle.h"
 #include "master/service.h"
+#include "master/session_internal.h"
 
 static void explain_deadline(void *owner, tr_request_t *request) {
   const tr_master_modules_t *master = owner;

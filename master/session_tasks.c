@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "master/handle.h"
+#include "master/session_internal.h"
 #include "master/task_link.h"
 #include "worker/packets.h"
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "master/cluster_view.h"
+#include "master/session_internal.h"
 #include "master/tf_compat/session.h"
 
 typedef struct tr_session_tasks tr_session_tasks_t;

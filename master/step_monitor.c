@@ -3,6 +3,8 @@
 #include <stdio.h>
 
 #include "base/alloc.h"
+#include "master/prepared_graph_internal.h"
+#include "master/session_internal.h"
 #include "monitor/timeline.h"
 #include "tensor/wire.h"
 

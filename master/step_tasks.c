@@ -1,6 +1,8 @@
 #include "master/step_tasks.h"
 
 #include "base/alloc.h"
+#include "master/prepared_graph_internal.h"
+#include "master/session_internal.h"
 #include "master/task_link.h"
 #include "master/tf_compat/step_peer.h"
 #include "worker/packets.h"

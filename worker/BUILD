@@ -4,6 +4,7 @@ PUBLIC_HEADERS = [
     "direct_run.h",
     "options.h",
     "packets.h",
+    "partition.h",
     "session.h",
     "worker.h",
 ]
@@ -36,10 +37,10 @@ cc_library(
         "activity.h",
         "env.h",
         "modules.h",
-        "partition.h",
+        "partition_internal.h",
         "partition_table.h",
         "run.h",
-        "session_table.h",
+        "session_internal.h",
     ],
     visibility = [
         "//tests/worker:__subpackages__",

@@ -1,4 +1,4 @@
-// Compiles and runs partitions for a caller in this process, such as the eager service. Thread-safe.
+// Runs partitions for a caller in this process, such as the eager service. Thread-safe.
 //
 // Their edges are pulled, as TensorFlow's are. A _Send parks its tensor under a key of text in its step's pull table on
 // its own task, and a _Recv on another task pulls it from there. The table lasts until tr_worker_clean_up_step, or
@@ -6,16 +6,7 @@
 #pragma once
 
 #include "rendezvous/key.h"
-#include "worker/session.h"
-
-// A compiled partition. Counted, as a tr_object_t.
-typedef struct tr_worker_partition tr_worker_partition_t;
-
-// The graph must be this task's alone, lowered and pruned, and its roots must include its sends. This optimizes it,
-// and sets up the guard of its arena for that. The partition has its own stateful kernels. It retains `functions`, or
-// the session's if that is NULL. May take long.
-tr_status_t tr_partition_compile(tr_worker_session_t *session, tr_graph_t *graph, tr_functions_t *functions,
-                                 tr_worker_partition_t **out_partition);
+#include "worker/partition.h"
 
 // The caller owns this, and keeps it and all that it points to alive until `done` starts.
 typedef struct tr_partition_call {

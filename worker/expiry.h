@@ -2,7 +2,7 @@
 // pulls that wait for a step which does not come.
 #pragma once
 
-#include "worker/session_table.h"
+#include "worker/session_internal.h"
 
 typedef struct tr_expiry tr_expiry_t;
 

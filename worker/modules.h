@@ -2,7 +2,8 @@
 #pragma once
 
 #include "worker/partition_table.h"
-#include "worker/worker.h"
+
+struct tr_worker;
 
 // They live as long as the worker.
 typedef struct {
@@ -11,4 +12,4 @@ typedef struct {
   tr_partition_table_t *partitions;
 } tr_worker_modules_t;
 
-tr_worker_modules_t tr_worker_modules(tr_worker_t *worker);
+tr_worker_modules_t tr_worker_modules(struct tr_worker *worker);

@@ -1,5 +1,3 @@
-#include "worker/partition.h"
-
 #include "base/alloc.h"
 #include "graph/exchanges.h"
 #include "graph/graph_def.h"
@@ -8,8 +6,8 @@
 #include "graph/passes/roots.h"
 #include "graph/validate.h"
 #include "worker/collective/collectives.h"
-#include "worker/direct_run.h"
 #include "worker/packets.h"
+#include "worker/partition_internal.h"
 
 static void destroy(tr_object_t *object) {
   tr_worker_partition_t *partition = (tr_worker_partition_t *)object;

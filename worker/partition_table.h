@@ -2,7 +2,7 @@
 // session is closed. Thread-safe.
 #pragma once
 
-#include "worker/partition.h"
+#include "worker/partition_internal.h"
 
 typedef struct tr_partition_table tr_partition_table_t;
 

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "rendezvous/step_transport.h"
-#include "worker/partition.h"
+#include "worker/partition_internal.h"
 
 typedef struct tr_worker_run tr_worker_run_t;
 

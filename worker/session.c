@@ -6,7 +6,7 @@
 #include "rendezvous/global/global_rendezvous.h"
 #include "worker/collective/collectives.h"
 #include "worker/packets.h"
-#include "worker/session_table.h"
+#include "worker/session_internal.h"
 
 struct tr_session_table {
   const tr_worker_env_t *env;

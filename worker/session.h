@@ -1,5 +1,5 @@
 // A task's part in a master's session or in an eager context: a cluster, resources, functions and settings.
-// Counted, and thread-safe. worker/session_table.h has what only the worker's own modules do with a session.
+// Counted, and thread-safe. worker/session_internal.h has what only the worker's own modules do with a session.
 #pragma once
 
 #include "executor/functions.h"

@@ -4,6 +4,7 @@ HEADERS = [
     "load.h",
     "model.h",
     "node_defs.h",
+    "options.h",
     "unfed_inputs.h",
 ]
 

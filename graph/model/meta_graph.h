@@ -2,7 +2,8 @@
 // model's arena, which must be guarded.
 #pragma once
 
-#include "graph/model/load.h"
+#include "graph/model/model.h"
+#include "graph/model/options.h"
 #include "proto/model.pb-c.h"
 
 // `folder` is the SavedModel's absolute path, or NULL if the message comes from no file.

@@ -2,7 +2,8 @@
 // The saver itself stays as it is, so users can still save and restore where they like.
 #pragma once
 
-#include "graph/model/load.h"
+#include "graph/model/model.h"
+#include "graph/model/options.h"
 #include "proto/model.pb-c.h"
 
 // Adds a setup node that restores the checkpoint `prefix`. Unless the options say that the files are shared, this reads

@@ -1,7 +1,8 @@
 // Reads a MetaGraph's signatures, which name the tensors that the model takes and gives.
 #pragma once
 
-#include "graph/model/load.h"
+#include "graph/model/model.h"
+#include "graph/model/options.h"
 #include "proto/model.pb-c.h"
 
 // Lists the signatures in the model, and chooses the one that the options ask for. A placeholder whose input has a

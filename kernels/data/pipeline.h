@@ -7,6 +7,8 @@
 // Background work belongs to the pipeline and not to a step, so a step that is cancelled while it waits loses no
 // element. If no other step is waiting, the pipeline then pauses until one does. A pause interrupts pure functions,
 // which start again later. Other functions run to their end, so that no side effect is repeated.
+//
+// pipeline.c and iterator.c call each other: a poll drives the iterators, and they start background work.
 #pragma once
 
 #include "kernels/common/waitable.h"

@@ -1,6 +1,8 @@
 #include "master/expiry.h"
 
 #include "master/handle.h"
+#include "master/session_internal.h"
+#include "master/step_internal.h"
 #include "master/step_monitor.h"
 #include "tests/master/rig.h"
 
