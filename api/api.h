@@ -8,7 +8,7 @@
 #include "tryst/tryst.h"
 
 // The timeout of calls that only clean up, so that a server that does not answer cannot keep a program from ending.
-#define TR_TIDYING_PATIENCE (2 * TR_SECOND)
+#define TR_CLEANUP_TIMEOUT (2 * TR_SECOND)
 
 static inline size_t tr_list_length(tryst_list_t list) {
   size_t length = 0;

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "api/api.h"
+#include "rpc/grpc/async_client.h"
 #include "rpc/grpc/channel.h"
-#include "rpc/grpc/unary.h"
 #include "server/embedded.h"
 #include "server/security.h"
 

@@ -41,12 +41,12 @@ static void write_text(const char *text, tr_buf_t *dot) {
 
 static void write_node(const tr_node_t *node, tr_buf_t *dot) {
   tr_buf_printf(dot, "    n%d [label=\"", node->id);
-  if (!tr_node_is_partitioners(node)) {
+  if (!tr_node_is_partition_transfer(node)) {
     write_text(node->name, dot);
     tr_buf_printf(dot, "\\n");
   }
   write_text(node->op_name, dot);
-  tr_buf_printf(dot, "\"%s];\n", tr_node_is_partitioners(node) ? ", shape=ellipse, color=red" : "");
+  tr_buf_printf(dot, "\"%s];\n", tr_node_is_partition_transfer(node) ? ", shape=ellipse, color=red" : "");
 }
 
 static void write_edges(const tr_graph_t *graph, tr_buf_t *dot) {
@@ -56,12 +56,12 @@ static void write_edges(const tr_graph_t *graph, tr_buf_t *dot) {
     for (int i = 0; i < tr_node_source_count(node); i++)
       tr_buf_printf(dot, "  n%d -> n%d%s;\n", *tr_node_source(node, i), id,
                     i < node->inputs.count ? "" : " [style=dotted]");
-    if (tr_node_is_partitioners(node) && node->inputs.count)
+    if (tr_node_is_partition_transfer(node) && node->inputs.count)
       tr_index_add(&sends, graph->arena, TR_KEY_OF(tr_node_attr(node, "_edge")->i), id);
   }
   for (int32_t id = 0; id < graph->nodes.count; id++) {
     const tr_node_t *node = tr_graph_node(graph, id);
-    if (!tr_node_is_partitioners(node) || node->inputs.count) continue;
+    if (!tr_node_is_partition_transfer(node) || node->inputs.count) continue;
     int32_t send = tr_index_get(&sends, TR_KEY_OF(tr_node_attr(node, "_edge")->i));
     if (send < 0) continue;
     tr_buf_printf(dot, "  n%d -> n%d [color=red, style=dashed, label=\"", send, id);

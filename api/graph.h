@@ -3,7 +3,7 @@
 
 #include "api/api.h"
 #include "graph/model/model.h"
-#include "server/flags.h"
+#include "server/arguments.h"
 
 struct tryst_graph {
   tr_ops_t ops;

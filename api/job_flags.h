@@ -4,7 +4,7 @@
 
 #include "api/api.h"
 #include "proto/jobs.pb-c.h"
-#include "server/flags.h"
+#include "server/arguments.h"
 
 extern const tr_flag_t tr_job_flags[];
 

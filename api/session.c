@@ -54,8 +54,8 @@ void tryst_session_close(tryst_session_t *session) {
   TR_AUTO_ARENA arena = {0};
   Tensorflow__CloseSessionResponse *response = NULL;
   tr_status_free(tr_channel_call(session->client->channel, TR_MASTER_METHOD("CloseSession"), &request,
-                                 tr_now() + TR_TIDYING_PATIENCE, &tensorflow__close_session_response__descriptor,
-                                 &arena, &response));
+                                 tr_now() + TR_CLEANUP_TIMEOUT, &tensorflow__close_session_response__descriptor, &arena,
+                                 &response));
 }
 
 void tryst_session_destroy(tryst_session_t *session) {

@@ -110,7 +110,7 @@ void tryst_step_destroy(tryst_step_t *step) {
     TR_AUTO_ARENA arena = {0};
     Tensorflow__ReleaseCallableResponse *response = NULL;
     tr_status_free(tr_channel_call(step->session->client->channel, TR_MASTER_METHOD("ReleaseCallable"), &request,
-                                   tr_now() + TR_TIDYING_PATIENCE, &tensorflow__release_callable_response__descriptor,
+                                   tr_now() + TR_CLEANUP_TIMEOUT, &tensorflow__release_callable_response__descriptor,
                                    &arena, &response));
   }
   free_step(step);
@@ -165,8 +165,8 @@ tryst_status_t tryst_step_run(tryst_step_t *step, tryst_array_t *const *feeds, i
   for (size_t i = 0; i < step->fetch_count; i++) out_fetches[i] = NULL;
   TR_CLEANUP(tr_rope_deinit) tr_rope_t request = {0};
   TR_TRY(tr_step_write_request(step, feeds, &request));
-  tr_status_t status = tr_channel_exchange(step->session->client->channel, TR_MASTER_METHOD("RunCallable"), &request,
-                                           tr_deadline_of_timeout(timeout_ms), read_fetches,
-                                           &(fetching_t){.step = step, .fetches = out_fetches});
+  tr_status_t status = tr_channel_call_encoded(step->session->client->channel, TR_MASTER_METHOD("RunCallable"),
+                                               &request, tr_deadline_of_timeout(timeout_ms), read_fetches,
+                                               &(fetching_t){.step = step, .fetches = out_fetches});
   return tr_step_explain(step, status);
 }

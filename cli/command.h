@@ -1,7 +1,7 @@
 // A command of `tryst`, and how its command line is read.
 #pragma once
 
-#include "server/flags.h"
+#include "server/arguments.h"
 
 typedef struct {
   const char *name;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "graph/cluster.h"
-#include "server/flags.h"
+#include "server/arguments.h"
 
 // Start from a zeroed one.
 typedef struct {

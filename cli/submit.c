@@ -14,7 +14,7 @@ static tr_status_t set_default_name(const char *path, tr_job_inputs_t *inputs) {
   char *copy = tr_arena_strdup(&inputs->arena, tr_str(path));
   char *name = copy ? tr_arena_strdup(&inputs->arena, tr_str(basename(copy))) : NULL;
   if (!name) return tr_out_of_memory();
-  tr_utf8_mend(name, strlen(name));
+  tr_utf8_sanitize(name, strlen(name));
   inputs->spec.name = name;
   return TR_OK;
 }

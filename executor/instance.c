@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/alloc.h"
-#include "graph/exchanges.h"
+#include "graph/communication.h"
 
 typedef struct tr_cached_kernel {
   const tr_kernel_def_t *def;  // NULL until it is made.

@@ -1,7 +1,7 @@
 #include "graph/graph_def.h"
 
 #include "base/heap.h"
-#include "graph/exchanges.h"
+#include "graph/communication.h"
 #include "graph/validate.h"
 
 tr_str_t tr_tensor_name_split(const char *name, int32_t *out_port) {
@@ -32,7 +32,7 @@ static tr_status_t add_node(importer_t *importer, const Tensorflow__NodeDef *def
   node->requested_device = def->device;
   node->attrs.items = def->attr;
   node->attrs.count = (int32_t)def->n_attr;
-  TR_TRY(tr_node_fault(node, tr_node_choose_form(graph, node)));
+  TR_TRY(tr_node_fault(node, tr_node_resolve_global_transfer(graph, node)));
   return tr_node_fault(node, tr_node_infer_types(graph->arena, node, out_input_count));
 }
 

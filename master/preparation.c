@@ -12,8 +12,8 @@ enum { PARTITION_GRAPHS_FIELD = 3 };  // Of RunMetadata.
 typedef struct tr_preparation_scratch {
   tr_arena_t arena;
   tr_graph_t graph;
-  tr_partitions_t partitions;  // In the same order as the result's.
-  tr_identity_t *identities;   // By position in the cluster view.
+  tr_partitions_t partitions;      // In the same order as the result's.
+  tr_task_identity_t *identities;  // By position in the cluster view.
 } scratch_t;
 
 static const tr_master_options_t *options_of(const tr_preparation_t *preparation) {
@@ -26,8 +26,8 @@ static const char *address_of(const tr_preparation_t *preparation, const tr_remo
 
 static tr_status_t keep_reach(void *context) {
   tr_preparation_t *preparation = context;
-  tr_reach_init(&preparation->result.reach, preparation->arena, &preparation->scratch->graph,
-                preparation->spec.signature.fetches.count);
+  tr_feed_dependencies_init(&preparation->result.reach, preparation->arena, &preparation->scratch->graph,
+                            preparation->spec.signature.fetches.count);
   return TR_OK;
 }
 
@@ -61,7 +61,7 @@ static tr_status_t build_partitions(tr_preparation_t *preparation) {
   scratch_t *scratch = preparation->scratch = TR_NEW(scratch_t);
   if (!scratch) return tr_out_of_memory();
   scratch->identities =
-      TR_ARENA_NEW(&scratch->arena, tr_identity_t, tr_cluster_view_count(tr_session_view(preparation->session)));
+      TR_ARENA_NEW(&scratch->arena, tr_task_identity_t, tr_cluster_view_count(tr_session_view(preparation->session)));
   preparation->result.feed_dtypes = TR_ARENA_NEW(preparation->arena, tr_dtype_t, spec->signature.feeds.count);
   if (!scratch->identities || !preparation->result.feed_dtypes) return tr_out_of_memory();
   if (spec->partitions) {
@@ -192,7 +192,7 @@ static void on_identified(void *context, tr_status_t status, const tr_task_reply
   tr_preparation_t *preparation = context;
   bool has_stock = false;
   for (const tr_task_reply_t *reply = replies; reply < replies + count; reply++) {
-    preparation->scratch->identities[reply->task] = (tr_identity_t){reply->is_stock, reply->incarnation};
+    preparation->scratch->identities[reply->task] = (tr_task_identity_t){reply->is_stock, reply->incarnation};
     has_stock |= reply->is_stock;
   }
   continue_with(preparation, status, has_stock ? set_up_stock_tasks : register_partitions);

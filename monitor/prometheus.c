@@ -26,7 +26,7 @@ static char *escape(tr_arena_t *arena, const char *text) {
     *end++ = (char)(*text == '\n' ? 'n' : *text);
   }
   *end = '\0';
-  tr_utf8_mend(escaped, (size_t)(end - escaped));
+  tr_utf8_sanitize(escaped, (size_t)(end - escaped));
   return escaped;
 }
 

@@ -6,7 +6,7 @@
 // `(Tryst__V1__Peer){.address = name}`, in which strings may be NULL.
 #pragma once
 
-#include "monitor/tally.h"
+#include "monitor/metrics.h"
 #include "proto/message.h"
 #include "proto/status.pb-c.h"
 

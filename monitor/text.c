@@ -12,7 +12,7 @@ static size_t read_character(const char *text, size_t size, utf8proc_int32_t *ou
   return (size_t)TR_MAX(length, 1);
 }
 
-void tr_utf8_mend(char *text, size_t size) {
+void tr_utf8_sanitize(char *text, size_t size) {
   for (size_t offset = 0, length; offset < size; offset += length) {
     utf8proc_int32_t character;
     length = read_character(text + offset, size - offset, &character);
@@ -36,7 +36,7 @@ void tr_buf_append_escaped(tr_buf_t *buf, tr_str_t text) {
 
 json_t *tr_json_string(const char *text) {
   TR_AUTO_FREE char *copy = tr_strdup(text ? text : "");
-  if (copy) tr_utf8_mend(copy, strlen(copy));
+  if (copy) tr_utf8_sanitize(copy, strlen(copy));
   return json_string(copy);
 }
 
@@ -51,7 +51,7 @@ void tr_buf_append_json(tr_buf_t *buf, json_t *value) {
   json_decref(value);
 }
 
-void tr_message_mend(void *message) {
+void tr_message_sanitize(void *message) {
   const ProtobufCMessageDescriptor *type = ((ProtobufCMessage *)message)->descriptor;
   for (const ProtobufCFieldDescriptor *field = type->fields; field < type->fields + type->n_fields; field++) {
     bool is_string = field->type == PROTOBUF_C_TYPE_STRING;
@@ -62,8 +62,8 @@ void tr_message_mend(void *message) {
     bool is_repeated = field->label == PROTOBUF_C_LABEL_REPEATED;
     void **items = is_repeated ? *place : place;
     for (size_t i = 0; i < (is_repeated ? *(const size_t *)quantifier : 1); i++) {
-      if (items[i] && is_string) tr_utf8_mend(items[i], strlen(items[i]));
-      if (items[i] && !is_string) tr_message_mend(items[i]);
+      if (items[i] && is_string) tr_utf8_sanitize(items[i], strlen(items[i]));
+      if (items[i] && !is_string) tr_message_sanitize(items[i]);
     }
   }
 }

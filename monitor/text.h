@@ -6,7 +6,7 @@
 #include "base/buf.h"
 
 // Replaces each byte that is not part of valid UTF-8 with '?'.
-void tr_utf8_mend(char *text, size_t size);
+void tr_utf8_sanitize(char *text, size_t size);
 
 // Appends `text` with its control characters escaped as "\n", "\x1b" and so on. The result can neither break a line nor
 // send commands to a terminal.
@@ -21,4 +21,4 @@ void tr_buf_append_json(tr_buf_t *buf, json_t *value);
 
 // Replaces invalid UTF-8 in all strings of a protobuf-c message, in place. A client's protobuf library would refuse the
 // whole message because of a single invalid string.
-void tr_message_mend(void *message);
+void tr_message_sanitize(void *message);

@@ -39,7 +39,7 @@ tr_status_t tr_wire_keep_field(void *context, tr_reader_t field) {
   return TR_OK;
 }
 
-void tr_buf_append_varint(tr_buf_t *buf, uint64_t value) {
+void tr_wire_write_varint(tr_buf_t *buf, uint64_t value) {
   uint8_t *next = tr_buf_extend(buf, tr_varint_size(value));
   if (!next) return;
   for (; value >= 0x80; value >>= 7) *next++ = (uint8_t)(value | 0x80);
@@ -47,12 +47,12 @@ void tr_buf_append_varint(tr_buf_t *buf, uint64_t value) {
 }
 
 void tr_wire_write_tag(tr_buf_t *buf, uint32_t number, int type) {
-  tr_buf_append_varint(buf, TR_WIRE_TAG((uint64_t)number, (uint64_t)type));
+  tr_wire_write_varint(buf, TR_WIRE_TAG((uint64_t)number, (uint64_t)type));
 }
 
 void tr_wire_write_header(tr_buf_t *buf, uint32_t number, size_t size) {
   tr_wire_write_tag(buf, number, TR_WIRE_BYTES);
-  tr_buf_append_varint(buf, size);
+  tr_wire_write_varint(buf, size);
 }
 
 void tr_wire_write_bytes(tr_buf_t *buf, uint32_t number, tr_str_t value) {

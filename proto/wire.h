@@ -116,7 +116,7 @@ static inline size_t tr_wire_field_size(uint32_t number, size_t value_size) {
   return tr_varint_size(TR_WIRE_TAG((uint64_t)number, TR_WIRE_BYTES)) + tr_varint_size(value_size) + value_size;
 }
 
-void tr_buf_append_varint(tr_buf_t *buf, uint64_t value);
+void tr_wire_write_varint(tr_buf_t *buf, uint64_t value);
 void tr_wire_write_tag(tr_buf_t *buf, uint32_t number, int type);
 
 // Appends the tag and the length of a length-delimited field. The caller then appends `size` bytes.

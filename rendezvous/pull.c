@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/sweep.h"
 #include "proto/worker.pb-c.h"
+#include "proto/worker_service.h"
 #include "rendezvous/key.h"
 #include "rendezvous/packets.h"
 #include "tensor/wire.h"

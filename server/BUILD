@@ -11,7 +11,7 @@ genrule(
 HEADERS = [
     "address.h",
     "embedded.h",
-    "flags.h",
+    "arguments.h",
     "security.h",
     "server.h",
     "server_flags.h",

@@ -4,8 +4,8 @@
 
 #include "base/alloc.h"
 #include "proto/health.pb-c.h"
+#include "rpc/grpc/async_client.h"
 #include "rpc/grpc/server_stream.h"
-#include "rpc/grpc/unary.h"
 
 #define STATE(name) GRPC__HEALTH__V1__HEALTH_CHECK_RESPONSE__SERVING_STATUS__##name
 

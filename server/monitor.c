@@ -179,7 +179,7 @@ static void *answer_status(void *context) {
   Tryst__V1__ClusterStatus *response = NULL;
   tr_status_t status = tr_request_unpack(request, &tryst__v1__get_status_request__descriptor, &arena, &message);
   if (!status) status = collect_status(monitor, TR_MONITOR_EVERYTHING, message->with_metrics, &arena, &response);
-  if (!status) tr_message_mend(response);
+  if (!status) tr_message_sanitize(response);
   tr_request_reply(request, status, response);
   tr_arena_deinit(&arena);
   end_request(monitor);
@@ -210,7 +210,7 @@ static void get_task_status(tr_request_t *request) {
   Tryst__V1__TaskStatus *response = NULL;
   tr_status_t status = tr_request_unpack(request, &tryst__v1__get_task_status_request__descriptor, &arena, &message);
   if (!status) status = describe_own_task(request->service, message->with_metrics, &arena, &response);
-  if (!status) tr_message_mend(response);
+  if (!status) tr_message_sanitize(response);
   tr_request_reply(request, status, response);
 }
 

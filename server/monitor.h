@@ -3,7 +3,7 @@
 
 #include "master/master.h"
 #include "monitor/report.h"
-#include "rpc/grpc/unary.h"
+#include "rpc/grpc/async_client.h"
 #include "services/jobs/jobs.h"
 
 typedef struct tr_monitor tr_monitor_t;

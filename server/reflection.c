@@ -5,8 +5,8 @@
 #include "base/index.h"
 #include "proto/descriptor_names.pb-c.h"
 #include "proto/reflection.pb-c.h"
+#include "rpc/grpc/async_client.h"
 #include "rpc/grpc/server_stream.h"
-#include "rpc/grpc/unary.h"
 #include "server/assets.h"
 
 #define REQUEST_CASE(name) GRPC__REFLECTION__V1__SERVER_REFLECTION_REQUEST__MESSAGE_REQUEST_##name

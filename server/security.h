@@ -5,7 +5,7 @@
 #include "base/arena.h"
 #include "graph/cluster.h"
 #include "server/address.h"
-#include "server/flags.h"
+#include "server/arguments.h"
 #include "server/server.h"
 
 extern const tr_flag_t tr_tls_flags[];

@@ -2,7 +2,7 @@
 // tr_server_options_t. The flags for TLS and access are in server/security.h.
 #pragma once
 
-#include "server/flags.h"
+#include "server/arguments.h"
 #include "server/server.h"
 
 extern const tr_flag_t tr_server_flags[];

@@ -20,12 +20,12 @@ tr_str_t tr_tensor_list_encode_metadata(const tr_variant_t *list, tr_arena_t *ar
   const Tensorflow__TensorShapeProto *shape = tr_shape_to_proto(tr_tensor_list_shape(list), arena);
   size_t size = (unset_count + 3) * TR_MAX_VARINT_SIZE + protobuf_c_message_get_packed_size(&shape->base);
   tr_buf_t bytes = {.data = tr_arena_alloc(arena, size), .capacity = size};  // Enough, so it never grows.
-  tr_buf_append_varint(&bytes, unset_count);
+  tr_wire_write_varint(&bytes, unset_count);
   for (int64_t i = 0; i < list->count; i++) {
-    if (!tr_tensor_is_set(&list->items[i])) tr_buf_append_varint(&bytes, (uint64_t)i);
+    if (!tr_tensor_is_set(&list->items[i])) tr_wire_write_varint(&bytes, (uint64_t)i);
   }
-  tr_buf_append_varint(&bytes, tr_tensor_list_header(list)->dtype);
-  tr_buf_append_varint(&bytes, (uint64_t)tr_tensor_list_header(list)->max_count);
+  tr_wire_write_varint(&bytes, tr_tensor_list_header(list)->dtype);
+  tr_wire_write_varint(&bytes, (uint64_t)tr_tensor_list_header(list)->max_count);
   tr_message_pack(shape, &bytes);
   return tr_buf_str(&bytes);
 }

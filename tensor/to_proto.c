@@ -61,7 +61,7 @@ static tr_status_t encode_objects(void *context) {
     size += tr_varint_size(bodies[i].size) + bodies[i].size;
   }
   tr_buf_t content = {.data = tr_arena_alloc(job->arena, size), .capacity = size};  // Exact, so it never grows.
-  for (int64_t i = 0; i < tensor->count; i++) tr_buf_append_varint(&content, bodies[i].size);
+  for (int64_t i = 0; i < tensor->count; i++) tr_wire_write_varint(&content, bodies[i].size);
   for (int64_t i = 0; i < tensor->count; i++) tr_buf_append(&content, bodies[i].data, bodies[i].size);
   job->content = tr_buf_str(&content);
   return TR_OK;

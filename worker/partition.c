@@ -1,5 +1,5 @@
 #include "base/alloc.h"
-#include "graph/exchanges.h"
+#include "graph/communication.h"
 #include "graph/graph_def.h"
 #include "graph/passes/lower.h"
 #include "graph/passes/prune.h"
@@ -72,7 +72,8 @@ static tr_status_t find_open_groups(tr_worker_partition_t *partition, const tr_g
 
 void tr_partition_abort_collectives(const tr_worker_partition_t *partition, const tr_context_t *context) {
   for (size_t i = 0; i < partition->open_groups.size / sizeof(int32_t); i++)
-    tr_collectives_let_down(&partition->session->services, context, ((const int32_t *)partition->open_groups.data)[i]);
+    tr_collectives_abort_group(&partition->session->services, context,
+                               ((const int32_t *)partition->open_groups.data)[i]);
 }
 
 static tr_status_t compile(void *context) {

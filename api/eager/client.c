@@ -5,6 +5,7 @@
 #include "base/work.h"
 #include "graph/cluster_def.h"
 #include "graph/device_attributes.h"
+#include "proto/worker_service.h"
 #include "rpc/grpc/channel.h"
 #include "rpc/link/links.h"
 #include "services/eager/paths.h"
@@ -188,7 +189,7 @@ static void close_contexts(tr_eager_client_t *client) {
   for (int32_t task = 0; task < client->created_count; task++) {
     calls[task].unary = (tr_unary_t){.address = task_at(client, task)->address,
                                      .method = TR_EAGER_PATH("CloseContext"),
-                                     .deadline = tr_now() + TR_TIDYING_PATIENCE,
+                                     .deadline = tr_now() + TR_CLEANUP_TIMEOUT,
                                      .done = end_call};
     tr_unary_start_message(client->rpc_client, &calls[task].unary, &request);
   }

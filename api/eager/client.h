@@ -5,7 +5,7 @@
 
 #include "api/eager/options.h"
 #include "graph/cluster.h"
-#include "rpc/grpc/unary.h"
+#include "rpc/grpc/async_client.h"
 #include "services/eager/enqueue_request.h"
 
 // Start from a zeroed struct.

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/api.h"
-#include "server/flags.h"
+#include "server/arguments.h"
 
 // What happens to an input that is on another device than its op. The order is that of the option 'placement'.
 typedef enum { TR_COPY_NEVER, TR_COPY_AND_WARN, TR_COPY_SILENTLY, TR_COPY_ONLY_INT32 } tr_copying_t;

@@ -1,6 +1,6 @@
 #include "graph/passes/call_nodes.h"
 
-#include "graph/exchanges.h"
+#include "graph/communication.h"
 #include "graph/validate.h"
 
 tr_status_t tr_graph_add_call(tr_graph_t *graph, const tr_node_t *origin, const Tensorflow__NameAttrList *function,
@@ -11,7 +11,7 @@ tr_status_t tr_graph_add_call(tr_graph_t *graph, const tr_node_t *origin, const 
   node->task = origin->task;
   for (size_t i = 0; i < function->n_attr; i++)
     tr_node_set_attr(graph, node, function->attr[i]->key, function->attr[i]->value);
-  TR_TRY(tr_node_choose_form(graph, node));
+  TR_TRY(tr_node_resolve_global_transfer(graph, node));
   return tr_status_annotate(tr_node_infer_types(graph->arena, node, out_input_count), "function '%s'", function->name);
 }
 

@@ -1,6 +1,6 @@
 #include "graph/passes/inline.h"
 
-#include "graph/exchanges.h"
+#include "graph/communication.h"
 #include "graph/passes/effects.h"
 #include "graph/validate.h"
 
@@ -197,7 +197,7 @@ static tr_status_t add_body_node(inliner_t *inliner, const Tensorflow__NodeDef *
       tr_node_set_attr(graph, node, key, value);
     }
   }
-  TR_TRY(tr_node_fault(node, tr_node_choose_form(graph, node)));
+  TR_TRY(tr_node_fault(node, tr_node_resolve_global_transfer(graph, node)));
   return tr_node_fault(node, tr_node_infer_types(graph->arena, node, out_input_count));
 }
 

@@ -1,7 +1,7 @@
 #include "graph/passes/lower.h"
 
 #include "graph/passes/call_nodes.h"
-#include "graph/passes/calling.h"
+#include "graph/passes/call_semantics.h"
 #include "graph/passes/composites.h"
 #include "graph/passes/gradient.h"
 #include "graph/passes/prune.h"

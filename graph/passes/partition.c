@@ -1,6 +1,6 @@
 #include "graph/passes/partition.h"
 
-#include "graph/exchanges.h"
+#include "graph/communication.h"
 #include "graph/graph_def.h"
 #include "graph/passes/frames.h"
 #include "graph/passes/function.h"

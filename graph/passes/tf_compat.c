@@ -4,14 +4,14 @@
 #include <inttypes.h>
 
 #include "graph/cluster_def.h"
-#include "graph/exchanges.h"
+#include "graph/communication.h"
 #include "graph/graph_def.h"
 #include "graph/validate.h"
 
 typedef struct {
   tr_graph_t *graph;
   const tr_cluster_t *cluster;
-  const tr_identity_t *identities;
+  const tr_task_identity_t *identities;
   uint64_t id;
 } adaptation_t;
 
@@ -19,21 +19,21 @@ static bool is_transfer(const tr_node_t *node) {
   return tr_node_role(node) == TR_ROLE_SEND || tr_node_role(node) == TR_ROLE_RECV;
 }
 
-bool tr_node_is_partitioners(const tr_node_t *node) {
+bool tr_node_is_partition_transfer(const tr_node_t *node) {
   return is_transfer(node) && tr_node_optional_attr(node, "_edge", TR_ATTR_KIND(I));
 }
 
-static const tr_identity_t *end_of(const adaptation_t *job, const tr_node_t *node, const char *attr) {
+static const tr_task_identity_t *end_of(const adaptation_t *job, const tr_node_t *node, const char *attr) {
   int32_t task = tr_cluster_find_name(job->cluster, tr_attr_string(node, attr));
   return &job->identities[task < 0 ? node->task : task];
 }
 
 static void adapt_transfer(const adaptation_t *job, tr_node_t *node) {
   tr_graph_t *graph = job->graph;
-  const tr_identity_t *sender = end_of(job, node, "send_device");
+  const tr_task_identity_t *sender = end_of(job, node, "send_device");
   if (!sender->is_stock && !end_of(job, node, "recv_device")->is_stock) return;
   tr_node_set_bool(graph, node, "_pulled", true);
-  if (!tr_node_is_partitioners(node)) return;
+  if (!tr_node_is_partition_transfer(node)) return;
   tr_node_set_int(graph, node, "send_device_incarnation", (int64_t)sender->incarnation);
   if (!tr_attr_bool(node, "client_terminated")) return;
   tr_node_set_string(graph, node, "tensor_name",
@@ -45,8 +45,8 @@ static void adapt_transfer(const adaptation_t *job, tr_node_t *node) {
 // and receives that partitioning adds differ between prepared graphs, so their names must differ too.
 static void adapt_name(const adaptation_t *job, tr_node_t *node) {
   tr_arena_t *arena = job->graph->arena;
-  char *name = tr_node_is_partitioners(node) ? tr_arena_printf(arena, "%s_%" PRIx64, node->name, job->id)
-                                             : tr_arena_strdup(arena, tr_str(node->name));
+  char *name = tr_node_is_partition_transfer(node) ? tr_arena_printf(arena, "%s_%" PRIx64, node->name, job->id)
+                                                   : tr_arena_strdup(arena, tr_str(node->name));
   for (char *letter = name; *letter; letter++) {
     if (!isalnum((unsigned char)*letter) && !strchr(letter == name ? "." : "._-/", *letter)) *letter = '_';
   }
@@ -57,7 +57,7 @@ static void adapt_name(const adaptation_t *job, tr_node_t *node) {
 static void wait_through_identities(const adaptation_t *job, tr_node_t *node, int32_t *identity_of_recv) {
   for (int32_t *source = node->controls.items; source < node->controls.items + node->controls.count; source++) {
     const tr_node_t *recv = tr_graph_node(job->graph, *source);
-    if (tr_node_role(recv) != TR_ROLE_RECV || !tr_node_is_partitioners(recv)) continue;
+    if (tr_node_role(recv) != TR_ROLE_RECV || !tr_node_is_partition_transfer(recv)) continue;
     if (!identity_of_recv[*source]) {
       identity_of_recv[*source] = tr_graph_add_typed(job->graph, recv, "relay", "Identity",
                                                      tr_type_dtype(recv->output_types[0]), tr_output(recv, 0))
@@ -129,7 +129,8 @@ static tr_status_t refuse_exchange(const adaptation_t *job, const tr_node_t *nod
 }
 
 tr_status_t tr_partitions_adapt_to_stock(tr_graph_t *graph, const tr_cluster_t *cluster,
-                                         const tr_identity_t *identities, uint64_t id, tr_partitions_t *partitions) {
+                                         const tr_task_identity_t *identities, uint64_t id,
+                                         tr_partitions_t *partitions) {
   const adaptation_t *job = &(adaptation_t){graph, cluster, identities, id};
   int32_t *identity_of_recv = TR_ARENA_NEW(graph->arena, int32_t, graph->nodes.count);
   for (int32_t i = 0; i < graph->nodes.count; i++) {

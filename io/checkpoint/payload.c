@@ -27,7 +27,7 @@ static tr_status_t put_bytes(sink_t *sink, const void *bytes, size_t size) {
 static tr_status_t put_length(sink_t *sink, tr_dtype_t dtype, uint64_t length) {
   char space[16];
   tr_buf_t varint = {.data = space, .capacity = sizeof space};
-  tr_buf_append_varint(&varint, length);
+  tr_wire_write_varint(&varint, length);
   sink->crc = extend_with_length(sink->crc, dtype, length);
   sink->size += varint.size;
   return tr_temp_file_append(sink->files, sink->temp, tr_buf_str(&varint));

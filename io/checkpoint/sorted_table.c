@@ -114,9 +114,9 @@ static void append_uint32(tr_buf_t *buf, size_t value) { tr_buf_append(buf, &(ui
 
 static void add_row(block_t *block, tr_sorted_row_t row) {
   append_uint32(&block->offsets, block->rows.size);
-  tr_buf_append_varint(&block->rows, 0);
-  tr_buf_append_varint(&block->rows, row.key.size);
-  tr_buf_append_varint(&block->rows, row.value.size);
+  tr_wire_write_varint(&block->rows, 0);
+  tr_wire_write_varint(&block->rows, row.key.size);
+  tr_wire_write_varint(&block->rows, row.value.size);
   tr_buf_append(&block->rows, row.key.data, row.key.size);
   tr_buf_append(&block->rows, row.value.data, row.value.size);
 }
@@ -128,8 +128,8 @@ static void flush_block(block_t *block, tr_buf_t *file, tr_buf_t *handle) {
   tr_buf_append(file, block->rows.data, block->rows.size);
   tr_buf_append(file, block->offsets.data, block->offsets.size);
   append_uint32(file, block->offsets.size / 4);
-  tr_buf_append_varint(handle, start);
-  tr_buf_append_varint(handle, file->size - start);
+  tr_wire_write_varint(handle, start);
+  tr_wire_write_varint(handle, file->size - start);
   tr_buf_append(file, &(char){STORED_PLAIN}, 1);
   append_uint32(file, tr_crc_mask(tr_crc_extend(0, tr_buf_str(file).data + start, file->size - start)));
   file->failed |= block->rows.failed || block->offsets.failed || handle->failed;

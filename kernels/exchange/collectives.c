@@ -1,6 +1,6 @@
 // The collective ops. Their V1 forms have attrs where the V2 forms have inputs.
 #include "base/clock.h"
-#include "graph/exchanges.h"
+#include "graph/communication.h"
 #include "kernels/common/arguments.h"
 #include "kernels/common/convert.h"
 #include "kernels/exchange/family.h"

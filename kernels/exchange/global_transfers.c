@@ -1,4 +1,4 @@
-// The kernels that Send and Recv nodes become when they use the global rendezvous (see graph/exchanges.h), and the
+// The kernels that Send and Recv nodes become when they use the global rendezvous (see graph/communication.h), and the
 // kernels with which a job opens and commits its transaction at a home.
 #include "kernels/exchange/family.h"
 #include "rendezvous/global/global_rendezvous.h"

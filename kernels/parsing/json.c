@@ -69,7 +69,7 @@ static tr_status_t encode_int64(json_t *json, tr_buf_t *out) {
   TR_REQUIRE(is_whole || json_is_integer(json) || tr_parse_number(text_of(json), &number, 0),
              "a value is not an int64");
   tr_wire_write_tag(out, 1, TR_WIRE_VARINT);
-  tr_buf_append_varint(out, (uint64_t)tr_tensor_int(&number, 0));
+  tr_wire_write_varint(out, (uint64_t)tr_tensor_int(&number, 0));
   return TR_OK;
 }
 

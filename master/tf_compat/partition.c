@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "proto/worker.pb-c.h"
+#include "proto/worker_service.h"
 #include "rendezvous/key.h"
 
 typedef struct {
@@ -35,7 +36,7 @@ static tr_status_t collect_keys(void *context) {
   }
   for (int32_t id = 0; id < input->graph->nodes.count; id++) {
     const tr_node_t *node = tr_graph_node(input->graph, id);
-    if (!tr_node_is_partitioners(node) || !tr_attr_bool(node, "client_terminated")) continue;
+    if (!tr_node_is_partition_transfer(node) || !tr_attr_bool(node, "client_terminated")) continue;
     tr_stock_partition_t *partition = adapter->by_task[node->task];
     if (!partition) continue;
     tr_named_edge_t edge = tr_named_edge_of(node);

@@ -18,8 +18,8 @@ typedef struct {
   const tr_stock_session_t *session;  // It must outlive the results.
   tr_graph_t *graph;                  // The graph that was partitioned.
   tr_partitions_t *partitions;
-  const tr_identity_t *identities;  // By position in the session's cluster.
-  uint64_t id;                      // Tells these partitions from all others that the tasks have.
+  const tr_task_identity_t *identities;  // By position in the session's cluster.
+  uint64_t id;                           // Tells these partitions from all others that the tasks have.
   int32_t feed_count;
 } tr_stock_adaptation_t;
 

@@ -1,6 +1,7 @@
 #include "master/tf_compat/request.h"
 
 #include "proto/worker.pb-c.h"
+#include "proto/worker_service.h"
 
 tr_stock_request_t tr_stock_request(const char *method, const void *message) {
   tr_stock_request_t request = {.method = method};

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "graph/cluster.h"
-#include "rpc/grpc/unary.h"
+#include "rpc/grpc/async_client.h"
 
 // A zeroed one stands for no request. It may be copied to another place until it is started.
 typedef struct tr_stock_request {

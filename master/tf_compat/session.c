@@ -1,6 +1,7 @@
 #include "master/tf_compat/session.h"
 
 #include "proto/worker.pb-c.h"
+#include "proto/worker_service.h"
 
 // A stock task drops the sessions of an earlier master of the same name. In a propagated cluster that name may not be
 // unique, so the master then gives none.

@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "executor/trace.h"
 #include "proto/worker.pb-c.h"
+#include "proto/worker_service.h"
 #include "rpc/grpc/tensors.h"
 #include "worker/packets.h"
 

@@ -1,3 +1,5 @@
+#include "rpc/grpc/async_client.h"
+
 #include <stdio.h>
 
 #include "base/alloc.h"
@@ -5,7 +7,6 @@
 #include "rpc/grpc/call_ops.h"
 #include "rpc/grpc/channel.h"
 #include "rpc/grpc/linger.h"
-#include "rpc/grpc/unary.h"
 
 enum { CLOSE_GRACE_MILLISECONDS = 200 };
 

@@ -3,9 +3,9 @@
 #include <stdio.h>
 
 #include "base/alloc.h"
+#include "rpc/grpc/async_client.h"
 #include "rpc/grpc/call_ops.h"
 #include "rpc/grpc/dial.h"
-#include "rpc/grpc/unary.h"
 
 struct tr_channel {
   tr_dial_t dial;
@@ -160,8 +160,8 @@ tr_status_t tr_channel_call(tr_channel_t *channel, const char *method, const voi
   return unpack(call.ops.response, response_type, arena, out_response);
 }
 
-tr_status_t tr_channel_exchange(tr_channel_t *channel, const char *method, tr_rope_t *request, int64_t deadline,
-                                tr_status_t (*read)(void *context, tr_reader_t response), void *context) {
+tr_status_t tr_channel_call_encoded(tr_channel_t *channel, const char *method, tr_rope_t *request, int64_t deadline,
+                                    tr_status_t (*read)(void *context, tr_reader_t response), void *context) {
   TR_CLEANUP(deinit_call) call_t call = {0};
   TR_TRY(complete(&call, channel, method, request, deadline));
   TR_AUTO_BUF pieces = {0};

@@ -33,8 +33,8 @@ tr_status_t tr_channel_stream(tr_channel_t *channel, const char *method, const v
 
 // Makes a unary call with an encoded request, so that the elements of tensors need not be copied. Consumes the rope. If
 // the call succeeds, `read` gets the encoded response and its status is returned.
-tr_status_t tr_channel_exchange(tr_channel_t *channel, const char *method, tr_rope_t *request, int64_t deadline,
-                                tr_status_t (*read)(void *context, tr_reader_t response), void *context);
+tr_status_t tr_channel_call_encoded(tr_channel_t *channel, const char *method, tr_rope_t *request, int64_t deadline,
+                                    tr_status_t (*read)(void *context, tr_reader_t response), void *context);
 
 // Fails with RESOURCE_EXHAUSTED if protobuf could not read a request of this size.
 tr_status_t tr_check_request_size(size_t size);

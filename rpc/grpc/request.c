@@ -91,7 +91,7 @@ tr_status_t tr_request_unpack(const tr_request_t *request, const ProtobufCMessag
 }
 
 tr_status_t tr_status_make_printable(tr_status_t status) {
-  if (status) tr_utf8_mend((char *)tr_status_message(status), strlen(tr_status_message(status)));
+  if (status) tr_utf8_sanitize((char *)tr_status_message(status), strlen(tr_status_message(status)));
   return status;
 }
 
@@ -102,7 +102,7 @@ grpc_slice tr_grpc_status_details(tr_status_t status) {
     encoded += message[size] >= ' ' && message[size] <= '~' && message[size] != '%' ? 1 : 3;
   }
   grpc_slice details = grpc_slice_from_copied_buffer(message, size);
-  tr_utf8_mend((char *)GRPC_SLICE_START_PTR(details), size);
+  tr_utf8_sanitize((char *)GRPC_SLICE_START_PTR(details), size);
   return details;
 }
 

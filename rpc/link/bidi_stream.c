@@ -2,8 +2,8 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "rpc/grpc/async_client.h"
 #include "rpc/grpc/linger.h"
-#include "rpc/grpc/unary.h"
 
 #define VERSION_KEY "tryst-link-version"
 #define ADDRESS_KEY "tryst-address"

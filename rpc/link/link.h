@@ -4,7 +4,7 @@
 
 #include "base/table.h"
 #include "base/timer.h"
-#include "monitor/tally.h"
+#include "monitor/metrics.h"
 #include "rpc/link/bidi_stream.h"
 #include "rpc/link/framing.h"
 

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "base/timer.h"
+#include "rpc/grpc/async_client.h"
 #include "rpc/grpc/listener.h"
-#include "rpc/grpc/unary.h"
 #include "rpc/link/dispatch.h"
 
 typedef struct tr_links tr_links_t;

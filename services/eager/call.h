@@ -1,7 +1,7 @@
 // Resolves an Operation message against its context: finds the op or function that it calls, and its inputs.
 #pragma once
 
-#include "rpc/grpc/unary.h"
+#include "rpc/grpc/async_client.h"
 #include "services/eager/context.h"
 #include "services/eager/paths.h"
 

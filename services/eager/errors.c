@@ -1,7 +1,7 @@
 #include "services/eager/errors.h"
 
 #include "graph/cluster_def.h"
-#include "rpc/grpc/unary.h"
+#include "rpc/grpc/async_client.h"
 
 // Returns the position in the view of the task that caused the failure, or -1.
 static int32_t find_origin(const tr_context_view_t *view, tr_status_t status) {

@@ -1,6 +1,6 @@
 #include "services/eager/function_graph.h"
 
-#include "graph/passes/calling.h"
+#include "graph/passes/call_semantics.h"
 #include "graph/passes/function.h"
 #include "graph/passes/lower.h"
 #include "graph/passes/place.h"

@@ -30,8 +30,8 @@ struct builder {
 
   // For a multi-device function:
   tr_ints_t other_tasks;
-  tr_identity_t *identities;  // One for each task of the cluster.
-  rpc_t *rpcs;                // One for each task of the cluster.
+  tr_task_identity_t *identities;  // One for each task of the cluster.
+  rpc_t *rpcs;                     // One for each task of the cluster.
   tr_function_parts_t parts;
   tr_prepared_graph_waiter_t waiter;
   tr_mutex_t mutex;  // Guards `awaited_count` and `failure` while replies are awaited.
@@ -182,7 +182,7 @@ static void find_other_tasks(builder_t *builder) {
   }
   if (!builder->other_tasks.count) return;
   builder->rpcs = TR_ARENA_NEW(&builder->arena, rpc_t, task_count);
-  builder->identities = TR_ARENA_NEW(&builder->arena, tr_identity_t, task_count);
+  builder->identities = TR_ARENA_NEW(&builder->arena, tr_task_identity_t, task_count);
   for (int32_t task = 0; task < task_count; task++) builder->identities[task].incarnation = view->incarnations[task];
 }
 

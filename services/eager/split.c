@@ -5,7 +5,7 @@
 typedef struct {
   tr_function_graph_t *body;
   tr_graph_t *graph;
-  const tr_identity_t *identities;
+  const tr_task_identity_t *identities;
   tr_function_parts_t *parts;
   tr_node_t *op_id;
 } splitter_t;
@@ -108,7 +108,7 @@ static void add_component(const splitter_t *splitter, const tr_partition_t *part
   TR_PUSH(graph->arena, &parts->components, component);
 }
 
-tr_status_t tr_function_graph_split(tr_function_graph_t *body, const tr_identity_t *identities,
+tr_status_t tr_function_graph_split(tr_function_graph_t *body, const tr_task_identity_t *identities,
                                     tr_function_parts_t *out_parts) {
   const tr_eager_call_t *call = body->call;
   const tr_context_view_t *view = call->view;

@@ -19,5 +19,5 @@ typedef struct {
 
 // `identities` has one entry for each task of the cluster, and `out_parts` starts zeroed. The graph's arena must be
 // guarded.
-tr_status_t tr_function_graph_split(tr_function_graph_t *body, const tr_identity_t *identities,
+tr_status_t tr_function_graph_split(tr_function_graph_t *body, const tr_task_identity_t *identities,
                                     tr_function_parts_t *out_parts);

@@ -1,6 +1,6 @@
 #include "services/jobs/state_usage.h"
 
-#include "graph/exchanges.h"
+#include "graph/communication.h"
 #include "graph/graph_def.h"
 #include "graph/passes/function.h"
 #include "graph/passes/lower.h"
@@ -167,7 +167,7 @@ static tr_status_t analyze_body(analysis_t *analysis, const Tensorflow__Function
                       .op_name = def->op,
                       .op = tr_ops_find(analysis->graph.ops, def->op),
                       .attrs = {def->attr, (int32_t)def->n_attr}};
-    TR_TRY(tr_node_choose_form(&analysis->graph, &node));
+    TR_TRY(tr_node_resolve_global_transfer(&analysis->graph, &node));
     if (tr_node_calls_function(&node)) continue;  // The functions that it calls are analyzed too.
     tr_effect_t effect = tr_node_effect(&node);
     if (is_of_dataset && effect.kind == TR_STATE_SEEDED_STREAM) continue;  // The stream is part of an iterator.

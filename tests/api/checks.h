@@ -5,7 +5,7 @@
 #include "base/alloc.h"
 #include "tests/support/process.h"
 
-enum { PATIENCE_MS = 60000 };
+enum { TIMEOUT_MS = 60000 };
 
 static inline tryst_array_t *array_of(tryst_dtype_t dtype, const char *literal) {
   tryst_array_t *array;

@@ -36,7 +36,7 @@ static inline void open_context(tryst_list_t options) {
   if (!eager.cluster.spec) eager.cluster = test_cluster_start(NULL);
   const char *all[MAX_OPTIONS] = {test_format("cluster=%s", eager.cluster.spec)};
   for (size_t i = 0; i < tr_list_length(options); i++) all[i + 1] = options[i];
-  assert_ok(tryst_context_create(all, PATIENCE_MS, &eager.context));
+  assert_ok(tryst_context_create(all, TIMEOUT_MS, &eager.context));
 }
 
 static inline tryst_handle_t **new_handle(void) {
@@ -48,7 +48,7 @@ static inline tryst_handle_t **new_handle(void) {
 static inline tryst_handle_t *put(tryst_dtype_t dtype, const char *literal, const char *device) {
   TR_AUTO(array) *value = array_of(dtype, literal);
   tryst_handle_t **handle = new_handle();
-  assert_ok(tryst_handle_create(eager.context, value, device, PATIENCE_MS, handle));
+  assert_ok(tryst_handle_create(eager.context, value, device, TIMEOUT_MS, handle));
   return *handle;
 }
 
@@ -63,7 +63,7 @@ typedef struct {
 static inline tr_status_t try_op(op_t op, tryst_handle_t **out_output) {
   size_t input_count = 0;
   while (op.inputs[input_count]) input_count++;
-  return tryst_context_execute(eager.context, op.op, op.inputs, input_count, op.attrs, op.device, PATIENCE_MS,
+  return tryst_context_execute(eager.context, op.op, op.inputs, input_count, op.attrs, op.device, TIMEOUT_MS,
                                out_output, !op.has_no_output);
 }
 
@@ -78,7 +78,7 @@ static inline tryst_handle_t *run_op(op_t op) {
 
 static inline void assert_holds(const tryst_handle_t *handle, const char *literal, const char *device) {
   tryst_array_t *value;
-  assert_ok(tryst_handle_read(handle, PATIENCE_MS, &value));
+  assert_ok(tryst_handle_read(handle, TIMEOUT_MS, &value));
   assert_array(value, literal);
   assert_string_equal(tryst_handle_device(handle), device);
 }

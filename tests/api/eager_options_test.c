@@ -31,7 +31,7 @@ static void placement_decides_whether_an_input_is_copied(TR_UNUSED void **state)
   open_context(L("placement=explicit"));
   assert_fails(negate_elsewhere(TRYST_DTYPE_INT32), TR_INVALID_ARGUMENT, refusal);
   tryst_handle_t **copy = new_handle();
-  assert_ok(tryst_handle_copy(put(TRYST_DTYPE_INT32, "1", PS), WORKER, PATIENCE_MS, copy));
+  assert_ok(tryst_handle_copy(put(TRYST_DTYPE_INT32, "1", PS), WORKER, TIMEOUT_MS, copy));
   assert_holds(OP("Neg", {*copy}, .device = WORKER), "-1", WORKER);
 
   open_context(L("placement=silent-for-int32"));
@@ -80,7 +80,7 @@ static size_t count_crossings(test_relay_t *relay, const char *home) {
   TR_AUTO(array) *bytes = NULL;
   tryst_handle_t **large = new_handle();
   assert_ok(tryst_array_create(TRYST_DTYPE_UINT8, 1, (int64_t[]){SIZE}, NULL, &bytes));
-  assert_ok(tryst_handle_create(eager.context, bytes, home, PATIENCE_MS, large));
+  assert_ok(tryst_handle_create(eager.context, bytes, home, TIMEOUT_MS, large));
   size_t before = test_relay_traffic(relay);
   for (int i = 0; i < 3; i++) assert_holds(OP("Size", {*large}, .device = WORKER), "262144", WORKER);
   return (test_relay_traffic(relay) - before) / SIZE;
@@ -129,7 +129,7 @@ static void an_asynchronous_handle_becomes_ready_later(TR_UNUSED void **state) {
   tryst_handle_t *first = OP("Neg", {put(TRYST_DTYPE_INT32, "[1, 2]", PS)}, .device = PS);
   TR_AUTO(array) *array = array_of(TRYST_DTYPE_INT32, "[[1, 1], [2, 2], [3, 3]]");
   tryst_handle_t **second = new_handle();
-  assert_ok(tryst_handle_create(eager.context, array, NULL, PATIENCE_MS, second));
+  assert_ok(tryst_handle_create(eager.context, array, NULL, TIMEOUT_MS, second));
   *(int32_t *)tryst_array_elements(array) = 99;
   tryst_handle_t *sum = OP("AddV2", {first, *second});
   assert_fails(tryst_handle_wait(sum, 20), TR_DEADLINE_EXCEEDED, "");
@@ -142,7 +142,7 @@ static void an_asynchronous_handle_becomes_ready_later(TR_UNUSED void **state) {
   assert_true(tryst_handle_is_ready(first));
 
   tryst_handle_t *queue = OP("FIFOQueueV2", .attrs = {"component_types=[int32]"}, .device = PS);
-  assert_ok(tryst_context_wait(eager.context, PATIENCE_MS));
+  assert_ok(tryst_context_wait(eager.context, TIMEOUT_MS));
   tryst_handle_t *never = OP("QueueDequeueV2", {queue}, {"component_types=[int32]"});
   OP("Neg", {never});
   assert_fails(tryst_handle_wait(never, 20), TR_DEADLINE_EXCEEDED, "");
@@ -154,20 +154,20 @@ static void an_error_comes_from_the_call_or_is_carried_by_handles(TR_UNUSED void
   tryst_handle_t *zero = put(TRYST_DTYPE_INT32, "0", PS);
   assert_true(tryst_handle_is_ready(zero));
   assert_fails(TRY_OP("FloorDiv", {zero, zero}, .device = PS), TR_INVALID_ARGUMENT, "division by zero");
-  assert_ok(tryst_context_wait(eager.context, PATIENCE_MS));
+  assert_ok(tryst_context_wait(eager.context, TIMEOUT_MS));
 
   open_context(L("execution=async"));
   zero = put(TRYST_DTYPE_INT32, "0", PS);
   tryst_handle_t *dependent = OP("Neg", {OP("FloorDiv", {zero, zero}, .device = PS)});
-  assert_fails(tryst_handle_wait(dependent, PATIENCE_MS), TR_INVALID_ARGUMENT, "division by zero");
+  assert_fails(tryst_handle_wait(dependent, TIMEOUT_MS), TR_INVALID_ARGUMENT, "division by zero");
   assert_null(tryst_handle_device(dependent));
   assert_holds(OP("Neg", {zero}), "0", LOCAL);
-  assert_fails(tryst_context_wait(eager.context, PATIENCE_MS), TR_INVALID_ARGUMENT, "FloorDiv");
-  assert_ok(tryst_context_wait(eager.context, PATIENCE_MS));
+  assert_fails(tryst_context_wait(eager.context, TIMEOUT_MS), TR_INVALID_ARGUMENT, "FloorDiv");
+  assert_ok(tryst_context_wait(eager.context, TIMEOUT_MS));
 
   OP("Assert", {put(TRYST_DTYPE_BOOL, "false", NULL), zero}, .has_no_output = true);
-  assert_fails(tryst_handle_wait(OP("Neg", {zero}), PATIENCE_MS), TR_INVALID_ARGUMENT, "Assert");
-  assert_fails(tryst_context_wait(eager.context, PATIENCE_MS), TR_INVALID_ARGUMENT, "Assert");
+  assert_fails(tryst_handle_wait(OP("Neg", {zero}), TIMEOUT_MS), TR_INVALID_ARGUMENT, "Assert");
+  assert_fails(tryst_context_wait(eager.context, TIMEOUT_MS), TR_INVALID_ARGUMENT, "Assert");
   assert_holds(OP("Neg", {zero}), "0", LOCAL);
 }
 

@@ -7,7 +7,7 @@
 #include "tests/api/eager_checks.h"
 
 static void a_context_needs_no_cluster(TR_UNUSED void **state) {
-  assert_ok(tryst_context_create(NULL, PATIENCE_MS, &eager.context));
+  assert_ok(tryst_context_create(NULL, TIMEOUT_MS, &eager.context));
   assert_string_equal(tryst_context_devices(eager.context)[0], LOCAL);
   assert_null(tryst_context_devices(eager.context)[1]);
   tryst_handle_t *x = put(TRYST_DTYPE_FLOAT, "[[1, 2, 3]]", NULL);
@@ -18,9 +18,9 @@ static void a_context_needs_no_cluster(TR_UNUSED void **state) {
   assert_holds(product, "[[1, 2, 3], [2, 4, 6], [3, 6, 9]]", LOCAL);
 
   tryst_handle_t *parts[3];
-  assert_fails(tryst_context_execute(eager.context, "Unpack", &x, 1, L("num=3", "axis=1"), NULL, PATIENCE_MS, parts, 2),
+  assert_fails(tryst_context_execute(eager.context, "Unpack", &x, 1, L("num=3", "axis=1"), NULL, TIMEOUT_MS, parts, 2),
                TR_INVALID_ARGUMENT, "Unpack: it has 3 outputs, not 2");
-  assert_ok(tryst_context_execute(eager.context, "Unpack", &x, 1, L("num=3", "axis=1"), NULL, PATIENCE_MS, parts, 3));
+  assert_ok(tryst_context_execute(eager.context, "Unpack", &x, 1, L("num=3", "axis=1"), NULL, TIMEOUT_MS, parts, 3));
   for (int i = 0; i < 3; i++) assert_holds(*new_handle() = parts[i], test_format("[%d]", i + 1), LOCAL);
 
   assert_fails(TRY_OP("MatMul", {x, x}), TR_INVALID_ARGUMENT, "MatMul: /job:localhost");
@@ -37,7 +37,7 @@ static void tensors_cross_between_any_two_devices(TR_UNUSED void **state) {
       {"/job:ps", PS}, {"/job:worker/task:1", WORKER}, {WORKER, WORKER}, {NULL, LOCAL}};
   for (size_t i = 0; i < TR_COUNT_OF(route); i++) {
     tryst_handle_t **copy = new_handle();
-    assert_ok(tryst_handle_copy(text, route[i][0], PATIENCE_MS, copy));
+    assert_ok(tryst_handle_copy(text, route[i][0], TIMEOUT_MS, copy));
     assert_holds(text = *copy, "[\"a\", \"b\"]", route[i][1]);
   }
   assert_holds(OP("AddV2", {put(TRYST_DTYPE_INT64, "1", PS), put(TRYST_DTYPE_INT64, "2", NULL)}, .device = WORKER), "3",
@@ -56,7 +56,7 @@ static void each_variable_is_new_and_draws_its_ops_to_its_device(TR_UNUSED void 
   tryst_handle_t *second = new_variable("2", PS);
   assert_holds(OP("ReadVariableOp", {first}, {"dtype=int32"}, WORKER), "1", PS);
   assert_holds(OP("ReadVariableOp", {second}, {"dtype=int32"}), "2", PS);
-  assert_fails(tryst_handle_copy(first, WORKER, PATIENCE_MS, new_handle()), TR_INVALID_ARGUMENT, "resource");
+  assert_fails(tryst_handle_copy(first, WORKER, TIMEOUT_MS, new_handle()), TR_INVALID_ARGUMENT, "resource");
 }
 
 static void a_function_spans_tasks(TR_UNUSED void **state) {
@@ -69,8 +69,8 @@ static void a_function_spans_tasks(TR_UNUSED void **state) {
   assert_ok(tryst_graph_add(body, "negative", "Neg", L("square"), NULL, "/job:localhost"));
   assert_ok(tryst_graph_add_function(library, "accumulate", body, L("total", "x"), L("negative")));
   open_context(NULL);
-  assert_ok(tryst_context_add_functions(eager.context, library, PATIENCE_MS));
-  assert_ok(tryst_context_add_functions(eager.context, library, PATIENCE_MS));
+  assert_ok(tryst_context_add_functions(eager.context, library, TIMEOUT_MS));
+  assert_ok(tryst_context_add_functions(eager.context, library, TIMEOUT_MS));
 
   tryst_handle_t *total = new_variable("100", PS);
   tryst_handle_t *x = put(TRYST_DTYPE_INT32, "3", NULL);
@@ -125,7 +125,7 @@ static void a_lost_or_frozen_task_is_named_and_the_others_go_on(TR_UNUSED void *
   test_process_wait(eager.cluster.tasks[TEST_PS_0]);
   assert_fails(TRY_OP("Neg", {x}, .device = PS), TR_UNAVAILABLE, "/job:ps/replica:0/task:0");
   tryst_context_t *other;
-  assert_fails(tryst_context_create(L(test_format("cluster=%s", eager.cluster.spec)), PATIENCE_MS, &other),
+  assert_fails(tryst_context_create(L(test_format("cluster=%s", eager.cluster.spec)), TIMEOUT_MS, &other),
                TR_UNAVAILABLE, "/job:ps/replica:0/task:0");
   freeze(eager.cluster.tasks[TEST_WORKER_1]);
   assert_fails(TRY_OP("Neg", {x}, .device = WORKER), TR_UNAVAILABLE, "silent");

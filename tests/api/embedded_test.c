@@ -25,21 +25,21 @@ static scene_t embed(const char *nodes) {
   scene_t scene;
   assert_ok(tryst_graph_load(test_write_file("graph.pb", bytes.data, bytes.size), NULL, &scene.graph));
   assert_ok(tryst_embed(scene.graph, NULL, &scene.client));
-  assert_ok(tryst_session_open(scene.client, scene.graph, NULL, PATIENCE_MS, &scene.session));
+  assert_ok(tryst_session_open(scene.client, scene.graph, NULL, TIMEOUT_MS, &scene.session));
   return scene;
 }
 
 static void run(const scene_t *scene, const char *target) {
   TR_AUTO(step) *step = NULL;
-  assert_ok(tryst_step_prepare(scene->session, NULL, NULL, L(target), NULL, PATIENCE_MS, &step));
-  assert_ok(tryst_step_run(step, NULL, PATIENCE_MS, NULL));
+  assert_ok(tryst_step_prepare(scene->session, NULL, NULL, L(target), NULL, TIMEOUT_MS, &step));
+  assert_ok(tryst_step_run(step, NULL, TIMEOUT_MS, NULL));
 }
 
 static tryst_array_t *fetch(const scene_t *scene, const char *name) {
   TR_AUTO(step) *step = NULL;
   tryst_array_t *value;
-  assert_ok(tryst_step_prepare(scene->session, NULL, L(name), NULL, NULL, PATIENCE_MS, &step));
-  assert_ok(tryst_step_run(step, NULL, PATIENCE_MS, &value));
+  assert_ok(tryst_step_prepare(scene->session, NULL, L(name), NULL, NULL, TIMEOUT_MS, &step));
+  assert_ok(tryst_step_run(step, NULL, TIMEOUT_MS, &value));
   return value;
 }
 
@@ -62,7 +62,7 @@ static void embedded_tasks_have_no_socket(TR_UNUSED void **state) {
 
 static void a_context_without_a_cluster_has_no_socket(TR_UNUSED void **state) {
   int before = count_sockets();
-  assert_ok(tryst_context_create(L("listen=127.0.0.1:0"), PATIENCE_MS, &eager.context));
+  assert_ok(tryst_context_create(L("listen=127.0.0.1:0"), TIMEOUT_MS, &eager.context));
   assert_holds(OP("Neg", {put(TRYST_DTYPE_INT32, "3", NULL)}), "-3", LOCAL);
   assert_int_equal(count_sockets(), before);
 }
@@ -127,7 +127,7 @@ static void timeouts_and_cancels_reach_embedded_tasks(TR_UNUSED void **state) {
       "stuck = Neg(take) @/job:worker\n");
   TR_AUTO(step) *step = NULL;
   tryst_array_t *value;
-  assert_ok(tryst_step_prepare(scene.session, NULL, L("stuck"), NULL, NULL, PATIENCE_MS, &step));
+  assert_ok(tryst_step_prepare(scene.session, NULL, L("stuck"), NULL, NULL, TIMEOUT_MS, &step));
   assert_fails(tryst_step_run(step, NULL, 100, &value), TR_DEADLINE_EXCEEDED, "");
   TR_AUTO(run) *waiting = NULL;
   assert_ok(tryst_step_start(step, NULL, TRYST_FOREVER, NULL, NULL, &waiting));
@@ -148,9 +148,9 @@ static void tasks_stop_while_jobs_run_and_wait(TR_UNUSED void **state) {
         "busy = Neg(size) @/job:ps/task:0\n");
     tryst_job_t *stuck;
     tryst_job_t *busy;
-    assert_ok(tryst_job_submit(scene.client, scene.graph, NULL, NULL, L("step=stuck"), PATIENCE_MS, &stuck));
-    assert_ok(tryst_job_submit(scene.client, scene.graph, NULL, NULL, L("step=busy", "steps=1000000000"), PATIENCE_MS,
-                               &busy));
+    assert_ok(tryst_job_submit(scene.client, scene.graph, NULL, NULL, L("step=stuck"), TIMEOUT_MS, &stuck));
+    assert_ok(
+        tryst_job_submit(scene.client, scene.graph, NULL, NULL, L("step=busy", "steps=1000000000"), TIMEOUT_MS, &busy));
     tryst_job_destroy(stuck);
     tryst_job_destroy(busy);
     assert_array(fetch(&scene, "busy"), "0");

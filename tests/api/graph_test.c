@@ -7,9 +7,9 @@ static tryst_array_t *evaluate(const tryst_graph_t *graph, const char *tensor) {
   TR_AUTO(step) *step = NULL;
   tryst_array_t *value;
   assert_ok(tryst_embed(graph, L("streams=1"), &client));
-  assert_ok(tryst_session_open(client, graph, NULL, PATIENCE_MS, &session));
-  assert_ok(tryst_step_prepare(session, NULL, L(tensor), NULL, NULL, PATIENCE_MS, &step));
-  assert_ok(tryst_step_run(step, NULL, PATIENCE_MS, &value));
+  assert_ok(tryst_session_open(client, graph, NULL, TIMEOUT_MS, &session));
+  assert_ok(tryst_step_prepare(session, NULL, L(tensor), NULL, NULL, TIMEOUT_MS, &step));
+  assert_ok(tryst_step_run(step, NULL, TIMEOUT_MS, &value));
   return value;
 }
 

@@ -27,9 +27,9 @@ static int set_up(void **state) {
   ADD(f->graph, "next", "QueueDequeueV2", L("queue"), L("component_types=[int32]"));
   assert_ok(tryst_graph_add(f->graph, "take", "AddV2", L("next", "next"), NULL, "/job:worker/task:1"));
   assert_ok(tryst_connect(f->cluster.addresses[TEST_WORKER_0], NULL, &f->client));
-  assert_ok(tryst_session_open(f->client, f->graph, NULL, PATIENCE_MS, &f->session));
-  assert_ok(tryst_step_prepare(f->session, L("x"), NULL, L("put"), NULL, PATIENCE_MS, &f->put));
-  assert_ok(tryst_step_prepare(f->session, NULL, L("take"), NULL, L("trace"), PATIENCE_MS, &f->take));
+  assert_ok(tryst_session_open(f->client, f->graph, NULL, TIMEOUT_MS, &f->session));
+  assert_ok(tryst_step_prepare(f->session, L("x"), NULL, L("put"), NULL, TIMEOUT_MS, &f->put));
+  assert_ok(tryst_step_prepare(f->session, NULL, L("take"), NULL, L("trace"), TIMEOUT_MS, &f->take));
   return 0;
 }
 
@@ -45,7 +45,7 @@ static int tear_down(void **state) {
 
 static void put(const fixture_t *f, const char *literal) {
   TR_AUTO(array) *value = array_of(TRYST_DTYPE_INT32, literal);
-  assert_ok(tryst_step_run(f->put, &value, PATIENCE_MS, NULL));
+  assert_ok(tryst_step_run(f->put, &value, TIMEOUT_MS, NULL));
 }
 
 static tryst_run_t *start_taking(const fixture_t *f, int64_t timeout_ms) {
@@ -84,7 +84,7 @@ static void timeouts_and_cancels_end_a_blocked_step(void **state) {
   assert_false(tryst_run_is_done(blocked));
   tryst_session_close(f->session);
   assert_fails(tryst_run_wait(blocked, &value), TR_CANCELLED, "closed");
-  assert_fails(tryst_step_run(f->take, NULL, PATIENCE_MS, &value), TR_CANCELLED, "closed");
+  assert_fails(tryst_step_run(f->take, NULL, TIMEOUT_MS, &value), TR_CANCELLED, "closed");
 }
 
 typedef struct {
@@ -107,13 +107,12 @@ static void each_callback_comes_once_unless_its_run_is_destroyed(void **state) {
   tally_t tally = {0};
   sem_init(&tally.ended, 0, 0);
   tryst_run_t *run;
-  for (int i = 0; i < COUNT; i++)
-    assert_ok(tryst_step_start(f->take, NULL, PATIENCE_MS, add_and_destroy, &tally, &run));
+  for (int i = 0; i < COUNT; i++) assert_ok(tryst_step_start(f->take, NULL, TIMEOUT_MS, add_and_destroy, &tally, &run));
   for (int i = 0; i < COUNT; i++) put(f, "3");
   for (int i = 0; i < COUNT; i++) sem_wait(&tally.ended);
   assert_int_equal(tally.sum, COUNT * 6);
 
-  assert_ok(tryst_step_start(f->take, NULL, PATIENCE_MS, add_and_destroy, &tally, &run));
+  assert_ok(tryst_step_start(f->take, NULL, TIMEOUT_MS, add_and_destroy, &tally, &run));
   tryst_run_destroy(run);
   TR_AUTO(run) *later = start_taking(f, 50);
   assert_fails(tryst_run_wait(later, NULL), TR_DEADLINE_EXCEEDED, "");
@@ -124,9 +123,9 @@ static tryst_array_t *size_in_new_session(const fixture_t *f, tryst_list_t optio
   TR_AUTO(session) *session = NULL;
   TR_AUTO(step) *step = NULL;
   tryst_array_t *size;
-  assert_ok(tryst_session_open(f->client, f->graph, options, PATIENCE_MS, &session));
-  assert_ok(tryst_step_prepare(session, NULL, L("size"), NULL, NULL, PATIENCE_MS, &step));
-  assert_ok(tryst_step_run(step, NULL, PATIENCE_MS, &size));
+  assert_ok(tryst_session_open(f->client, f->graph, options, TIMEOUT_MS, &session));
+  assert_ok(tryst_step_prepare(session, NULL, L("size"), NULL, NULL, TIMEOUT_MS, &step));
+  assert_ok(tryst_step_run(step, NULL, TIMEOUT_MS, &size));
   return size;
 }
 
@@ -137,9 +136,9 @@ static void options_isolate_a_session_or_make_its_placement_strict(void **state)
   assert_array(size_in_new_session(f, NULL), "1");
   assert_array(size_in_new_session(f, L("isolate")), "0");
   tryst_session_t *session;
-  assert_fails(tryst_session_open(f->client, f->graph, L("strict-placement"), PATIENCE_MS, &session),
+  assert_fails(tryst_session_open(f->client, f->graph, L("strict-placement"), TIMEOUT_MS, &session),
                TR_INVALID_ARGUMENT, "elsewhere");
-  assert_fails(tryst_session_open(f->client, f->graph, L("isolated"), PATIENCE_MS, &session), TR_INVALID_ARGUMENT,
+  assert_fails(tryst_session_open(f->client, f->graph, L("isolated"), TIMEOUT_MS, &session), TR_INVALID_ARGUMENT,
                "unknown option 'isolated'");
   assert_null(session);
 }
@@ -147,8 +146,8 @@ static void options_isolate_a_session_or_make_its_placement_strict(void **state)
 static void wrong_feeds_and_a_dead_master_are_errors(void **state) {
   fixture_t *f = *state;
   TR_AUTO(array) *real = array_of(TRYST_DTYPE_FLOAT, "1");
-  assert_fails(tryst_step_run(f->put, &real, PATIENCE_MS, NULL), TR_INVALID_ARGUMENT, "float");
-  assert_fails(tryst_step_run(f->put, NULL, PATIENCE_MS, NULL), TR_INVALID_ARGUMENT, "feed 0");
+  assert_fails(tryst_step_run(f->put, &real, TIMEOUT_MS, NULL), TR_INVALID_ARGUMENT, "float");
+  assert_fails(tryst_step_run(f->put, NULL, TIMEOUT_MS, NULL), TR_INVALID_ARGUMENT, "feed 0");
   TR_AUTO(run) *run = start_taking(f, TRYST_FOREVER);
   test_process_signal(f->cluster.tasks[TEST_WORKER_0], SIGKILL);
   assert_fails(tryst_run_wait(run, NULL), TR_UNAVAILABLE, "");
@@ -158,9 +157,9 @@ static tr_status_t run_without_feeds(tryst_session_t *session, const char *fetch
   TR_AUTO(step) *step = NULL;
   TR_AUTO(run) *run = NULL;
   TR_AUTO(array) *value = NULL;
-  assert_ok(tryst_step_prepare(session, NULL, L(fetch), NULL, NULL, PATIENCE_MS, &step));
-  if (!is_asynchronous) return tryst_step_run(step, NULL, PATIENCE_MS, &value);
-  assert_ok(tryst_step_start(step, NULL, PATIENCE_MS, NULL, NULL, &run));
+  assert_ok(tryst_step_prepare(session, NULL, L(fetch), NULL, NULL, TIMEOUT_MS, &step));
+  if (!is_asynchronous) return tryst_step_run(step, NULL, TIMEOUT_MS, &value);
+  assert_ok(tryst_step_start(step, NULL, TIMEOUT_MS, NULL, NULL, &run));
   return tryst_run_wait(run, &value);
 }
 
@@ -178,7 +177,7 @@ static void an_unfed_input_is_called_by_its_name_in_the_signature(TR_UNUSED void
   TR_AUTO(client) *client = NULL;
   TR_AUTO(session) *session = NULL;
   assert_ok(tryst_embed(graph, L("streams=1"), &client));
-  assert_ok(tryst_session_open(client, graph, NULL, PATIENCE_MS, &session));
+  assert_ok(tryst_session_open(client, graph, NULL, TIMEOUT_MS, &session));
 
   assert_fails(run_without_feeds(session, "negated", false), TR_INVALID_ARGUMENT,
                "signature's input 'right' is not fed: ");

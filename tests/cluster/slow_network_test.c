@@ -3,8 +3,8 @@
 #include <grpc/grpc_security.h>
 #include <semaphore.h>
 
+#include "rpc/grpc/async_client.h"
 #include "rpc/grpc/listener.h"
-#include "rpc/grpc/unary.h"
 #include "tests/cluster/faults.h"
 
 #define TIMEOUT TR_SECOND
@@ -75,7 +75,7 @@ static tr_status_t call_and_block(const char *address, size_t size, size_t *out_
   tr_channel_t *channel;
   assert_ok(tr_channel_dial(&(tr_dialer_t){0}, address, TIMEOUT, &channel));
   tr_rope_t request = message_of(size);
-  tr_status_t status = tr_channel_exchange(channel, METHOD, &request, tr_now() + PATIENCE, note_size, out_size);
+  tr_status_t status = tr_channel_call_encoded(channel, METHOD, &request, tr_now() + PATIENCE, note_size, out_size);
   tr_channel_destroy(channel);
   return status;
 }

@@ -1,5 +1,5 @@
 // A task of another version of the link must look like a stock server, to each of the two ways of finding out.
-#include "rpc/grpc/unary.h"
+#include "rpc/grpc/async_client.h"
 #include "tests/cluster/faults.h"
 
 static tr_status_t call_empty(const client_t *client, const char *path) {

@@ -1,11 +1,13 @@
 // WorkerService, called as a stock master and its peers call it. tests/mixed has the real ones.
+#include "proto/worker_service.h"
+
 #include <inttypes.h>
 #include <semaphore.h>
 
 #include "proto/eager.pb-c.h"
 #include "proto/text_format.h"
 #include "proto/worker.pb-c.h"
-#include "rpc/grpc/unary.h"
+#include "rpc/grpc/async_client.h"
 #include "services/eager/paths.h"
 #include "tests/cluster/faults.h"
 #include "tests/support/graphs.h"

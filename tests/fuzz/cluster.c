@@ -40,7 +40,7 @@ tr_status_t fuzz_call(const char *path, tr_str_t request, int64_t timeout,
                       const ProtobufCMessageDescriptor *response_type, tr_arena_t *arena, void *out_response) {
   enum { UNUSED_NUMBER = 2000 };
   TR_AUTO_BUF value = {0};
-  tr_buf_append_varint(&value, 0);
+  tr_wire_write_varint(&value, 0);
   tr_buf_append(&value, request.data, request.size);
   Tensorflow__ResetResponse carrier = TENSORFLOW__RESET_RESPONSE__INIT;
   carrier.base.n_unknown_fields = 1;

@@ -4,8 +4,8 @@
 #include "base/clock.h"
 #include "rpc/grpc/channel.h"
 
-#define FUZZ_PATIENCE (60 * TR_SECOND)        // For a call that must finish.
-#define FUZZ_CALL_TIME (30 * TR_MILLISECOND)  // For a call that may block for ever.
+#define FUZZ_LONG_TIMEOUT (60 * TR_SECOND)        // For a call that must finish.
+#define FUZZ_SHORT_TIMEOUT (30 * TR_MILLISECOND)  // For a call that may block for ever.
 
 // The sandbox maps these fixed addresses to the servers' ports, so inputs that contain them stay valid across runs.
 #define FUZZ_PS "ps:1"

@@ -139,7 +139,7 @@ static tr_status_t register_and_run(tr_str_t input) {
     TR_FIELDS(tensor, &packet)->wants_ack = false;
     test_mock_master_send(master, &packet);
   }
-  tr_packet_t start = {TR_PACKET_START, first_id, .fields = TR_MAKE_FIELDS(start, first_id, FUZZ_CALL_TIME)};
+  tr_packet_t start = {TR_PACKET_START, first_id, .fields = TR_MAKE_FIELDS(start, first_id, FUZZ_SHORT_TIMEOUT)};
   tr_status_keep_first(&status, test_mock_master_exchange(master, &start));
   end();
   return status;

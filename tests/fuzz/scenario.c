@@ -53,7 +53,7 @@ static void override_number(const fuzz_call_t *call, const char *name, uint64_t 
   if (is_fixed) {
     tr_buf_append(request, &value, sizeof value);
   } else {
-    tr_buf_append_varint(request, value);
+    tr_wire_write_varint(request, value);
   }
 }
 
@@ -82,7 +82,7 @@ tr_status_t fuzz_scenario_run(const fuzz_call_t *calls, tr_str_t input) {
     Tensorflow__PartialRunSetupResponse *response;  // It has nothing but a handle.
     bool may_wait = call->may_fail || (i >= chosen && i + 1 < count);
     tr_status_t status =
-        fuzz_call(call->path, tr_buf_str(&request), may_wait ? FUZZ_CALL_TIME : FUZZ_PATIENCE,
+        fuzz_call(call->path, tr_buf_str(&request), may_wait ? FUZZ_SHORT_TIMEOUT : FUZZ_LONG_TIMEOUT,
                   &tensorflow__partial_run_setup_response__descriptor, &arena, call->gives ? (void *)&response : NULL);
     if (!status && call->gives) handles[i] = response->partial_run_handle;
     if (call->may_fail) tr_status_free(status);

@@ -70,13 +70,13 @@ static void json_keeps_ids_whole_and_survives_any_value(TR_UNUSED void **state) 
   assert_holds(&text, "{\"step\":\"18446744073709551615\",\"session\":\"\\\"\\n?\",\"runs\":\"\",\"seconds\":\"NaN\",");
 }
 
-static void mending_reaches_nested_strings(TR_UNUSED void **state) {
+static void sanitizing_reaches_nested_strings(TR_UNUSED void **state) {
   TR_AUTO_ARENA arena = {0};
   Tryst__V1__TaskStatus *task;
   tr_report_t report = {0};
   tr_report_parked(&report, (Tryst__V1__Parked){.key = "\xcf\x80\xcf"});
   assert_ok(tr_report_finish(&report, &arena, &task));
-  tr_message_mend(task);
+  tr_message_sanitize(task);
   assert_string_equal(task->parked[0]->key, "\xcf\x80?");
 }
 
@@ -126,7 +126,7 @@ int main(void) {
       leak_checked_test(equal_samples_add_up_and_labels_are_escaped),
       leak_checked_test(many_receives_are_counted_and_hide_no_kernel),
       leak_checked_test(json_keeps_ids_whole_and_survives_any_value),
-      leak_checked_test(mending_reaches_nested_strings),
+      leak_checked_test(sanitizing_reaches_nested_strings),
       leak_checked_test(waits_that_overlap_get_lanes_of_their_own),
       leak_checked_test(an_arrow_never_goes_back_in_time),
   };

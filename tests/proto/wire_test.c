@@ -45,7 +45,7 @@ static void varints_of_every_length_are_read_back_alone_and_packed(TR_UNUSED voi
   uint64_t values[COUNT] = {[COUNT - 1] = UINT64_MAX};
   for (int i = 0; i < COUNT - 1; i++) values[i] = (UINT64_C(1) << i / 2) - i % 2;
   TR_AUTO_BUF buf = {0};
-  for (int i = 0; i < COUNT; i++) tr_buf_append_varint(&buf, values[i]);
+  for (int i = 0; i < COUNT; i++) tr_wire_write_varint(&buf, values[i]);
 
   tr_str_t rest = tr_buf_str(&buf);
   for (int i = 0; i < COUNT; i++) {
@@ -153,7 +153,7 @@ static void written_fields_have_protobufs_bytes(TR_UNUSED void **state) {
   tr_wire_write_bytes(&buf, 300, tr_str("hymns"));
   assert_int_equal(buf.size, tr_wire_field_size(300, 5));
   tr_wire_write_tag(&buf, 1, TR_WIRE_VARINT);
-  tr_buf_append_varint(&buf, 150);
+  tr_wire_write_varint(&buf, 150);
   assert_true(tr_str_is(tr_buf_str(&buf), "\xe2\x12\x05hymns\x08\x96\x01"));
 }
 

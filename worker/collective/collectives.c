@@ -125,7 +125,7 @@ void tr_collectives_destroy(tr_collectives_t *collectives) {
   tr_free(manager);
 }
 
-void tr_collectives_let_down(const tr_services_t *services, const tr_context_t *step, int32_t group_key) {
+void tr_collectives_abort_group(const tr_services_t *services, const tr_context_t *step, int32_t group_key) {
   manager_t *manager = manager_of(services->collectives);
   tr_send_queue_lock(&manager->queue);
   tr_collective_groups_announce_failure(manager->groups, services, step, group_key);

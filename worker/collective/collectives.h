@@ -23,7 +23,7 @@ void tr_collectives_destroy(tr_collectives_t *collectives);
 
 // Tells a group's other members that `step`, which had a collective in that group, has failed. Without this they would
 // go on waiting for a collective that the step never reached.
-void tr_collectives_let_down(const tr_services_t *services, const tr_context_t *step, int32_t group_key);
+void tr_collectives_abort_group(const tr_services_t *services, const tr_context_t *step, int32_t group_key);
 
 // Call this when a session ends. If it is a job's or is isolated, its places in groups are freed, and its collectives
 // with other steps fail with `reason`, which is borrowed.

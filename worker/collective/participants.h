@@ -5,8 +5,8 @@
 // Hold the send queue's lock for every call but init, deinit, run and report.
 #pragma once
 
+#include "monitor/metrics.h"
 #include "monitor/report.h"
-#include "monitor/tally.h"
 #include "worker/collective/groups.h"
 
 // All pointers are borrowed.

@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/random.h"
 #include "graph/cluster_def.h"
+#include "proto/worker_service.h"
 
 // What a session knows of the stock master that made it. It is one block of memory.
 typedef struct {

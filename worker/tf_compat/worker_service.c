@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "graph/device_attributes.h"
+#include "proto/worker_service.h"
 #include "rendezvous/global/global_rendezvous.h"
 #include "rendezvous/recv_tensor.h"
 #include "rpc/grpc/service.h"

@@ -23,7 +23,7 @@ static tr_status_t ignore(TR_UNUSED void *context, TR_UNUSED tr_reader_t respons
 static void *keep_calling(void *context) {
   crowd_t *crowd = context;
   for (;; crowd->answers++) {
-    tr_status_t status = tr_channel_exchange(crowd->channel, METHOD, &(tr_rope_t){0}, TR_NEVER, ignore, NULL);
+    tr_status_t status = tr_channel_call_encoded(crowd->channel, METHOD, &(tr_rope_t){0}, TR_NEVER, ignore, NULL);
     if (status) return status;
   }
 }

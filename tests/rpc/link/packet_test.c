@@ -1,4 +1,4 @@
-#include "rpc/grpc/unary.h"
+#include "rpc/grpc/async_client.h"
 #include "rpc/link/dispatch.h"
 #include "tests/support/support.h"
 

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "proto/worker.pb-c.h"
+#include "proto/worker_service.h"
 #include "tests/support/fake_clock.h"
 #include "tests/support/gate.h"
 #include "tests/worker/fixture.h"

@@ -1,4 +1,4 @@
-#include "server/flags.h"
+#include "server/arguments.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -8,7 +8,6 @@
 #include "base/timer.h"
 #include "monitor/report.h"
 #include "proto/message.h"
-#include "proto/worker_service.h"
 #include "rpc/grpc/event_loop.h"
 
 typedef struct tr_async_client tr_async_client_t;

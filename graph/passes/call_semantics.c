@@ -1,4 +1,4 @@
-#include "graph/passes/calling.h"
+#include "graph/passes/call_semantics.h"
 
 #include "graph/passes/call_nodes.h"
 #include "graph/passes/effects.h"

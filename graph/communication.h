@@ -7,7 +7,7 @@
 // If the node is a Send or a Recv with the attr _rendezvous="global", points its `op` at _GlobalSend or _GlobalRecv.
 // Passes and the executor then treat it like any other stateful node. Its `op_name` does not change. Call this for
 // every new node, once it has its attrs.
-tr_status_t tr_node_choose_form(const tr_graph_t *graph, tr_node_t *node);
+tr_status_t tr_node_resolve_global_transfer(const tr_graph_t *graph, tr_node_t *node);
 
 // Whether the node is a collective or a global transfer. Those work only on Tryst tasks, and not on stock servers.
 bool tr_node_needs_tryst(const tr_node_t *node);

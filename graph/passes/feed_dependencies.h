@@ -11,12 +11,14 @@ typedef struct {
   int32_t *sources;
   int32_t *feeds;        // For each node, the number of the feed that it stands for, or -1.
   int32_t *fetch_nodes;  // For each fetch, the id of its node.
-} tr_reach_t;
+} tr_feed_dependencies_t;
 
 // Copies the edges of a graph from tr_graph_extract into `arena`, which must be guarded.
-void tr_reach_init(tr_reach_t *reach, tr_arena_t *arena, const tr_graph_t *graph, int32_t fetch_count);
+void tr_feed_dependencies_init(tr_feed_dependencies_t *reach, tr_arena_t *arena, const tr_graph_t *graph,
+                               int32_t fetch_count);
 
 // Looks for one of `fetches` that depends on a feed that has not been fed, and gives the numbers of both. Gives -1 for
 // both if there is none.
-tr_status_t tr_reach_find_unfed(const tr_reach_t *reach, const int32_t *fetches, int32_t fetch_count,
-                                const bool *is_fed, int32_t *out_fetch, int32_t *out_feed);
+tr_status_t tr_feed_dependencies_find_unfed(const tr_feed_dependencies_t *reach, const int32_t *fetches,
+                                            int32_t fetch_count, const bool *is_fed, int32_t *out_fetch,
+                                            int32_t *out_feed);

@@ -1,13 +1,14 @@
-#include "graph/passes/reach.h"
+#include "graph/passes/feed_dependencies.h"
 
 #include "base/alloc.h"
 
-void tr_reach_init(tr_reach_t *reach, tr_arena_t *arena, const tr_graph_t *graph, int32_t fetch_count) {
+void tr_feed_dependencies_init(tr_feed_dependencies_t *reach, tr_arena_t *arena, const tr_graph_t *graph,
+                               int32_t fetch_count) {
   int32_t count = graph->nodes.count;
-  *reach = (tr_reach_t){.node_count = count,
-                        .first_source = TR_ARENA_NEW(arena, int32_t, count + 1),
-                        .feeds = TR_ARENA_NEW(arena, int32_t, count),
-                        .fetch_nodes = TR_ARENA_NEW(arena, int32_t, fetch_count)};
+  *reach = (tr_feed_dependencies_t){.node_count = count,
+                                    .first_source = TR_ARENA_NEW(arena, int32_t, count + 1),
+                                    .feeds = TR_ARENA_NEW(arena, int32_t, count),
+                                    .fetch_nodes = TR_ARENA_NEW(arena, int32_t, fetch_count)};
   tr_ints_t sources = {0};
   for (int32_t id = 0; id < count; id++) {
     const tr_node_t *node = tr_graph_node(graph, id);
@@ -19,8 +20,9 @@ void tr_reach_init(tr_reach_t *reach, tr_arena_t *arena, const tr_graph_t *graph
   for (int32_t i = 0; i < fetch_count; i++) reach->fetch_nodes[i] = graph->roots.items[i];  // They are the first roots.
 }
 
-tr_status_t tr_reach_find_unfed(const tr_reach_t *reach, const int32_t *fetches, int32_t fetch_count,
-                                const bool *is_fed, int32_t *out_fetch, int32_t *out_feed) {
+tr_status_t tr_feed_dependencies_find_unfed(const tr_feed_dependencies_t *reach, const int32_t *fetches,
+                                            int32_t fetch_count, const bool *is_fed, int32_t *out_fetch,
+                                            int32_t *out_feed) {
   *out_fetch = *out_feed = -1;
   TR_AUTO_FREE bool *is_seen = tr_alloc_array((size_t)reach->node_count, sizeof(bool));
   TR_AUTO_FREE int32_t *stack = tr_alloc_array((size_t)reach->node_count + 1, sizeof(int32_t));

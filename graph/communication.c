@@ -1,4 +1,4 @@
-#include "graph/exchanges.h"
+#include "graph/communication.h"
 
 #include "tensor/proto.h"
 
@@ -6,7 +6,7 @@
 #define OPEN_GROUP_ATTR "_open_group"
 #define WHOLE_GROUP_ATTR "_whole_group"
 
-tr_status_t tr_node_choose_form(const tr_graph_t *graph, tr_node_t *node) {
+tr_status_t tr_node_resolve_global_transfer(const tr_graph_t *graph, tr_node_t *node) {
   tr_role_t role = tr_node_role(node);
   if ((role != TR_ROLE_SEND && role != TR_ROLE_RECV) || !tr_node_attr(node, "_rendezvous")) return TR_OK;
   const tr_attr_t *choice = tr_node_optional_attr(node, "_rendezvous", TR_ATTR_KIND(S));
