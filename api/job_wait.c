@@ -16,7 +16,7 @@ const tr_flag_t tr_wait_flags[] = {
 
 typedef struct {
   const char *id;
-  tryst_job_fn *on_news;
+  tryst_job_fn *on_update;
   void *context;
   int64_t deadline;
   int64_t reconnect_timeout;
@@ -29,7 +29,7 @@ static tr_status_t on_message(void *context, void *message) {
   waiter_t *waiter = context;
   waiter->has_received = waiter->has_received_in_this_call = true;
   waiter->lost_time = TR_NEVER;
-  if (!waiter->on_news || waiter->on_news(waiter->context, &(tryst_job_t){.message = message})) return TR_OK;
+  if (!waiter->on_update || waiter->on_update(waiter->context, &(tryst_job_t){.message = message})) return TR_OK;
   return tr_error(TR_CANCELLED, "the wait for job %s was given up", waiter->id);
 }
 
@@ -54,11 +54,11 @@ static tr_status_t try_once(tryst_client_t *client, waiter_t *waiter, tryst_job_
   return status;
 }
 
-tryst_status_t tryst_job_wait(tryst_client_t *client, const char *id, tryst_list_t options, tryst_job_fn *on_news,
+tryst_status_t tryst_job_wait(tryst_client_t *client, const char *id, tryst_list_t options, tryst_job_fn *on_update,
                               void *context, int64_t timeout_ms, tryst_job_t **out_job) {
   *out_job = NULL;
   waiter_t waiter = {
-      id, on_news, context, tr_deadline_of_timeout(timeout_ms), DEFAULT_RECONNECT_TIMEOUT, .lost_time = TR_NEVER};
+      id, on_update, context, tr_deadline_of_timeout(timeout_ms), DEFAULT_RECONNECT_TIMEOUT, .lost_time = TR_NEVER};
   TR_AUTO_ARGUMENTS arguments = {0};
   TR_TRY(tr_arguments_from_options(TR_FLAG_TABLES(tr_wait_flags), options, &arguments));
   TR_TRY(tr_flag_duration(&arguments, "reconnect-timeout", &waiter.reconnect_timeout));

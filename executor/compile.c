@@ -13,14 +13,14 @@ typedef struct {
   int32_t control_edge_count;  // The control edges that are filled in so far.
   int32_t data_edge_count;     // The data edges that are filled in so far.
   const tr_tensor_t *constants;
-} draft_t;
+} node_build_t;
 
 typedef struct {
   const tr_graph_t *graph;
   tr_plan_t *plan;
   tr_frames_t frames;
   const bool *must_run;
-  draft_t *drafts;
+  node_build_t *node_builds;
   const char **names;
   const tr_node_t *current;
 } compiler_t;
@@ -56,7 +56,7 @@ static tr_status_t evaluate_constant(compiler_t *compiler, const tr_node_t *node
   tr_plan_t *plan = compiler->plan;
   tr_tensor_t *values = TR_ARENA_NEW(&plan->arena, tr_tensor_t, node->output_count);
   for (int32_t i = 0; i < node->output_count; i++) TR_PUSH(&plan->arena, &plan->constants, &values[i]);
-  compiler->drafts[node->id].constants = values;
+  compiler->node_builds[node->id].constants = values;
   if (tr_node_role(node) == TR_ROLE_CONST) {
     TR_TRY(tr_tensor_from_proto(plan->options.device->memory, tr_node_attr(node, "value")->tensor, values));
     TR_REQUIRE(values->dtype == node->output_types[0], "its value is %s, but its dtype is %s",
@@ -80,7 +80,7 @@ static void lay_out_frames(compiler_t *compiler) {
   for (int32_t id = 0; id < graph->nodes.count; id++) {
     if (!compiler->must_run[id]) continue;
     tr_plan_frame_t *frame = &plan->frames[compiler->frames.of_node.items[id]];
-    compiler->drafts[id].activation = frame->node_count++;
+    compiler->node_builds[id].activation = frame->node_count++;
     frame->slot_count += tr_graph_node(graph, id)->inputs.count;
     node_count++;
   }
@@ -161,35 +161,36 @@ static void describe_inputs(compiler_t *compiler, const tr_node_t *node, tr_plan
     const char *source = compiler->names[input.node];
     details->input_names[i] = input.port ? tr_arena_printf(arena, "%s:%d", source, input.port) : source;
     compiled->handles_references |=
-        tr_type_is_ref(tr_graph_type(compiler->graph, input)) || compiler->drafts[input.node].outputs_references;
+        tr_type_is_ref(tr_graph_type(compiler->graph, input)) || compiler->node_builds[input.node].outputs_references;
   }
   details->passes_references = compiled->handles_references && tr_node_is(node, "Identity");
-  compiler->drafts[node->id].outputs_references = details->passes_references;
+  compiler->node_builds[node->id].outputs_references = details->passes_references;
 }
 
 static tr_status_t compile_node(compiler_t *compiler, const tr_node_t *node) {
   if (tr_node_is_constant(node)) TR_TRY(evaluate_constant(compiler, node));
-  draft_t *draft = &compiler->drafts[node->id];
+  node_build_t *node_build = &compiler->node_builds[node->id];
   if (!compiler->must_run[node->id]) return TR_OK;
   tr_plan_t *plan = compiler->plan;
   tr_plan_frame_t *frame = &plan->frames[compiler->frames.of_node.items[node->id]];
-  tr_plan_node_t *compiled = draft->compiled = &frame->nodes[draft->activation];
+  tr_plan_node_t *compiled = node_build->compiled = &frame->nodes[node_build->activation];
   tr_node_details_t *details = TR_ARENA_NEW(&plan->arena, tr_node_details_t, 1);
   *details = (tr_node_details_t){.name = compiler->names[node->id],
                                  .op_name = node->op->name,
                                  .index = (int32_t)(compiled - plan->nodes),
                                  .frame = compiler->frames.of_node.items[node->id],
                                  .output_frame = compiler->frames.of_outputs.items[node->id],
-                                 .constants = draft->constants,
+                                 .constants = node_build->constants,
                                  .credit = -1};
   *compiled = (tr_plan_node_t){.details = details,
                                .first_slot = frame->slot_count,
                                .input_count = node->inputs.count,
                                .output_count = node->output_count,
                                .held = -1,
-                               .role = draft->constants ? TR_ROLE_CONST : tr_node_role(node)};
+                               .role = node_build->constants ? TR_ROLE_CONST : tr_node_role(node)};
   frame->slot_count += node->inputs.count;
-  frame->initial_activations[draft->activation] = (tr_node_activation_t){.index = draft->activation, .node = compiled};
+  frame->initial_activations[node_build->activation] =
+      (tr_node_activation_t){.index = node_build->activation, .node = compiled};
   plan->max_output_count = TR_MAX(plan->max_output_count, node->output_count);
   describe_inputs(compiler, node, compiled);
   switch (compiled->role) {
@@ -208,7 +209,7 @@ static void hold_all(compiler_t *compiler, tr_role_t role) {
   for (int32_t id = 0; id < compiler->graph->nodes.count; id++) {
     const tr_node_t *node = tr_graph_node(compiler->graph, id);
     if (tr_node_role(node) != role || (role == TR_ROLE_ENTER && !tr_attr_bool(node, "is_constant"))) continue;
-    tr_plan_node_t *compiled = compiler->drafts[id].compiled;
+    tr_plan_node_t *compiled = compiler->node_builds[id].compiled;
     tr_plan_frame_t *loop =
         &compiler->plan->frames[role == TR_ROLE_ENTER ? compiled->details->output_frame : compiled->details->frame];
     compiled->held = loop->held.count;
@@ -221,8 +222,8 @@ static void hold_all(compiler_t *compiler, tr_role_t role) {
 // The edges are walked twice. The first pass counts them, and the second fills them in, once each node has room for its
 // own.
 static void add_edge(compiler_t *compiler, int32_t source, bool is_data, tr_edge_t edge) {
-  draft_t *draft = &compiler->drafts[source];
-  tr_plan_node_t *from = draft->compiled;
+  node_build_t *node_build = &compiler->node_builds[source];
+  tr_plan_node_t *from = node_build->compiled;
   if (!from) {  // The source is a loop's Merge, which does not run.
     const tr_node_t *merge = tr_graph_node(compiler->graph, source);
     for (int i = 0; i < merge->inputs.count; i++) add_edge(compiler, merge->inputs.items[i].node, is_data, edge);
@@ -230,20 +231,20 @@ static void add_edge(compiler_t *compiler, int32_t source, bool is_data, tr_edge
     from->edge_count++;
     from->data_edge_count += is_data;
   } else if (is_data) {
-    ((tr_edge_t *)from->edges)[draft->data_edge_count++] = edge;
+    ((tr_edge_t *)from->edges)[node_build->data_edge_count++] = edge;
   } else {
-    ((tr_edge_t *)from->edges)[from->data_edge_count + draft->control_edge_count++] = edge;
+    ((tr_edge_t *)from->edges)[from->data_edge_count + node_build->control_edge_count++] = edge;
   }
 }
 
 // Returns how many control edges it made. A constant that does not run needs none, since there is nothing to wait for.
 static uint32_t add_controls(compiler_t *compiler, const tr_ints_t *controls, const tr_node_t *consumer) {
   tr_role_t role = tr_node_role(consumer);
-  tr_edge_t edge = {.activation = compiler->drafts[consumer->id].activation,
+  tr_edge_t edge = {.activation = compiler->node_builds[consumer->id].activation,
                     .flags = role == TR_ROLE_MERGE || role == TR_ROLE_TRIGGER ? TR_EDGE_IGNORES_DEATH : 0};
   uint32_t count = 0;
   for (int i = 0; i < controls->count; i++) {
-    const draft_t *source = &compiler->drafts[controls->items[i]];
+    const node_build_t *source = &compiler->node_builds[controls->items[i]];
     if ((source->constants && !source->compiled) ||
         tr_control_is_implied(compiler->graph, consumer, controls->items[i]))
       continue;
@@ -254,9 +255,9 @@ static uint32_t add_controls(compiler_t *compiler, const tr_ints_t *controls, co
 }
 
 static void connect_inputs(compiler_t *compiler, const tr_node_t *node) {
-  const draft_t *draft = &compiler->drafts[node->id];
-  tr_plan_frame_t *frame = &compiler->plan->frames[draft->compiled->details->frame];
-  tr_node_activation_t *activation = &frame->initial_activations[draft->activation];
+  const node_build_t *node_build = &compiler->node_builds[node->id];
+  tr_plan_frame_t *frame = &compiler->plan->frames[node_build->compiled->details->frame];
+  tr_node_activation_t *activation = &frame->initial_activations[node_build->activation];
   bool is_merge = tr_node_role(node) == TR_ROLE_MERGE;
   activation->pending = add_controls(compiler, &node->controls, node) + is_merge;
   activation->undecided_inputs = 0;
@@ -265,15 +266,16 @@ static void connect_inputs(compiler_t *compiler, const tr_node_t *node) {
   for (int i = 0; i < node->inputs.count; i++) {
     tr_endpoint_t input = node->inputs.items[i];
     const tr_node_t *source = tr_graph_node(compiler->graph, input.node);
-    int32_t slot = draft->compiled->first_slot + i;
-    if (compiler->drafts[source->id].constants && !compiler->drafts[source->id].compiled) {
-      frame->initial_slots[slot] = compiler->drafts[source->id].constants[input.port];
+    int32_t slot = node_build->compiled->first_slot + i;
+    if (compiler->node_builds[source->id].constants && !compiler->node_builds[source->id].compiled) {
+      frame->initial_slots[slot] = compiler->node_builds[source->id].constants[input.port];
       frame->initial_slots[slot].flags |= TR_TENSOR_CONSTANT;
       activation->pending += add_controls(compiler, &source->controls, node);
       continue;
     }
-    add_edge(compiler, source->id, true,
-             (tr_edge_t){draft->activation, slot, (uint16_t)input.port, tr_type_dtype(node->input_types[i]), flags});
+    add_edge(
+        compiler, source->id, true,
+        (tr_edge_t){node_build->activation, slot, (uint16_t)input.port, tr_type_dtype(node->input_types[i]), flags});
     activation->pending += !is_merge;
     activation->undecided_inputs += is_merge && !tr_is_back_edge(source, node);
   }
@@ -281,7 +283,7 @@ static void connect_inputs(compiler_t *compiler, const tr_node_t *node) {
 
 static void connect_all(compiler_t *compiler) {
   for (int32_t id = 0; id < compiler->graph->nodes.count; id++) {
-    if (compiler->drafts[id].compiled) connect_inputs(compiler, tr_graph_node(compiler->graph, id));
+    if (compiler->node_builds[id].compiled) connect_inputs(compiler, tr_graph_node(compiler->graph, id));
   }
 }
 
@@ -348,7 +350,7 @@ tr_status_t tr_plan_compile(const tr_graph_t *graph, const tr_plan_options_t *op
   if (!plan->options.max_parallel_nodes) plan->options.max_parallel_nodes = INT32_MAX;
   compiler_t compiler = {.graph = graph,
                          .plan = plan,
-                         .drafts = TR_ARENA_NEW(graph->arena, draft_t, graph->nodes.count),
+                         .node_builds = TR_ARENA_NEW(graph->arena, node_build_t, graph->nodes.count),
                          .names = TR_ARENA_NEW(graph->arena, const char *, graph->nodes.count)};
   TR_TRY(tr_frames_analyze(graph, &compiler.frames));
   return tr_arena_guard(&plan->arena, compile, &compiler);

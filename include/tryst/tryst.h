@@ -303,10 +303,10 @@ tryst_status_t tryst_job_list(tryst_client_t *client, tryst_list_t options, trys
                               int64_t timeout_ms);
 
 // Waits until the job has succeeded, failed or been cancelled, and gives a snapshot with the values of its results.
-// `on_news` may be NULL. Otherwise it is called at once, and again as the job changes. If it returns false, this call
+// `on_update` may be NULL. Otherwise it is called at once, and again as the job changes. If it returns false, this call
 // fails with CANCELLED, but the job keeps running. Option: reconnect-timeout, which is how long to try to reach a
 // master that has been lost. Its default is 5m.
-tryst_status_t tryst_job_wait(tryst_client_t *client, const char *id, tryst_list_t options, tryst_job_fn *on_news,
+tryst_status_t tryst_job_wait(tryst_client_t *client, const char *id, tryst_list_t options, tryst_job_fn *on_update,
                               void *context, int64_t timeout_ms, tryst_job_t **out_job);
 
 // Cancels a job. A job that has ended already stays as it is. `out_job` may be NULL.

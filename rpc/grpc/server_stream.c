@@ -200,7 +200,7 @@ void tr_server_stream_begin(tr_server_stream_t *server_stream, const tr_server_s
 }
 
 tr_server_stream_t *tr_server_stream_accept(const tr_incoming_t *incoming) {
-  static const tr_class_t type = {"dialog", destroy};
+  static const tr_class_t type = {"server stream", destroy};
   tr_server_stream_t *server_stream = TR_NEW(tr_server_stream_t);
   if (!server_stream) {
     tr_incoming_refuse(incoming, tr_out_of_memory());

@@ -84,7 +84,7 @@ static double read_metric(const client_t *client, const char *name) {
   request.with_metrics = true;
   TR_AUTO_ARENA arena = {0};
   Tryst__V1__TaskStatus *status;
-  assert_ok(tr_channel_call(client->channel, "/tryst.v1.Monitor/GetTaskStatus", &request, tr_now() + PATIENCE,
+  assert_ok(tr_channel_call(client->channel, "/tryst.v1.Monitor/GetTaskStatus", &request, tr_now() + TEST_TIMEOUT,
                             &tryst__v1__task_status__descriptor, &arena, &status));
   double sum = 0;
   for (size_t i = 0; i < status->n_metric; i++)
@@ -93,7 +93,7 @@ static double read_metric(const client_t *client, const char *name) {
 }
 
 static void await_metric(const client_t *client, const char *name, double value) {
-  for (int64_t deadline = tr_now() + PATIENCE; read_metric(client, name) != value; usleep(1000)) {
+  for (int64_t deadline = tr_now() + TEST_TIMEOUT; read_metric(client, name) != value; usleep(1000)) {
     if (tr_now() > deadline) fail_msg("%s stays at %g, not %g", name, read_metric(client, name), value);
   }
 }

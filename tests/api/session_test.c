@@ -90,33 +90,34 @@ static void timeouts_and_cancels_end_a_blocked_step(void **state) {
 typedef struct {
   int sum;
   sem_t ended;
-} tally_t;
+} results_t;
 
 static void add_and_destroy(tryst_run_t *run, void *context) {
-  tally_t *tally = context;
+  results_t *results = context;
   TR_AUTO(array) *value = NULL;
   tryst_status_free(tryst_run_wait(run, &value));
-  if (value) tally->sum += *(int32_t *)tryst_array_elements(value);
+  if (value) results->sum += *(int32_t *)tryst_array_elements(value);
   tryst_run_destroy(run);
-  sem_post(&tally->ended);
+  sem_post(&results->ended);
 }
 
 static void each_callback_comes_once_unless_its_run_is_destroyed(void **state) {
   enum { COUNT = 50 };
   fixture_t *f = *state;
-  tally_t tally = {0};
-  sem_init(&tally.ended, 0, 0);
+  results_t results = {0};
+  sem_init(&results.ended, 0, 0);
   tryst_run_t *run;
-  for (int i = 0; i < COUNT; i++) assert_ok(tryst_step_start(f->take, NULL, TIMEOUT_MS, add_and_destroy, &tally, &run));
+  for (int i = 0; i < COUNT; i++)
+    assert_ok(tryst_step_start(f->take, NULL, TIMEOUT_MS, add_and_destroy, &results, &run));
   for (int i = 0; i < COUNT; i++) put(f, "3");
-  for (int i = 0; i < COUNT; i++) sem_wait(&tally.ended);
-  assert_int_equal(tally.sum, COUNT * 6);
+  for (int i = 0; i < COUNT; i++) sem_wait(&results.ended);
+  assert_int_equal(results.sum, COUNT * 6);
 
-  assert_ok(tryst_step_start(f->take, NULL, TIMEOUT_MS, add_and_destroy, &tally, &run));
+  assert_ok(tryst_step_start(f->take, NULL, TIMEOUT_MS, add_and_destroy, &results, &run));
   tryst_run_destroy(run);
   TR_AUTO(run) *later = start_taking(f, 50);
   assert_fails(tryst_run_wait(later, NULL), TR_DEADLINE_EXCEEDED, "");
-  assert_int_equal(sem_trywait(&tally.ended), -1);
+  assert_int_equal(sem_trywait(&results.ended), -1);
 }
 
 static tryst_array_t *size_in_new_session(const fixture_t *f, tryst_list_t options) {

@@ -17,7 +17,7 @@ STEPS = 60
 CHECKPOINT_EVERY = 10
 # A deadline is not among them: no fault lasts that long, so reaching it means a hang.
 FAULT_ERRORS = (tf.errors.UnavailableError, tf.errors.AbortedError)
-CONFIG = tf1.ConfigProto(isolate_session_state=True, operation_timeout_in_ms=hosts.PATIENCE_SECONDS * 1000 // 2)
+CONFIG = tf1.ConfigProto(isolate_session_state=True, operation_timeout_in_ms=hosts.TIMEOUT_SECONDS * 1000 // 2)
 
 
 @contextmanager
@@ -124,7 +124,7 @@ class Submitter(Client):
         """`if_repeated` is the refusal that is right if an earlier try took effect."""
         for tries in itertools.count():
             command = [hosts.TRYST, *arguments, "--target", self.target]
-            done = subprocess.run(command, capture_output=True, text=True, check=False, timeout=hosts.PATIENCE_SECONDS)
+            done = subprocess.run(command, capture_output=True, text=True, check=False, timeout=hosts.TIMEOUT_SECONDS)
             if done.returncode == 0 or (tries and if_repeated and if_repeated in done.stderr):
                 return done.stdout
             assert "tryst: the master at " in done.stderr, f"{command}: {done.stderr}"

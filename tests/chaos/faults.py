@@ -85,7 +85,7 @@ class Cluster:
     def _ended(self, name, how, status):
         server = self._servers[name]
         server.send_signal(how)
-        assert server.wait(hosts.PATIENCE_SECONDS) == status, f"{name}: {server.returncode}\n{self._processes.log()}"
+        assert server.wait(hosts.TIMEOUT_SECONDS) == status, f"{name}: {server.returncode}\n{self._processes.log()}"
         yield
         self._start(name)
 

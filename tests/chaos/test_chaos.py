@@ -105,7 +105,7 @@ def test_training_is_exact_and_memory_flat_whatever_fails(cluster, tmp_path, pyt
         for client in clients:
             client.is_wanted = False
     for client in clients:
-        client.join(hosts.PATIENCE_SECONDS)
+        client.join(hosts.TIMEOUT_SECONDS)
         print(f"{client.name}: {client.rounds} rounds, {client.recoveries} recoveries")
     trial.check()
     print("Faults:", ", ".join(f"{count} {kind}" for kind, count in trial.tally.most_common()))

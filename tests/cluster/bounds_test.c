@@ -122,7 +122,7 @@ static void rank_calls_and_nodes_are_limited(TR_UNUSED void **state) {
   assert_int_equal(run_step(client, "deep"), 0);
   assert_fails(try_step(client, "too_tall"), TR_INVALID_ARGUMENT, "254");
   assert_int_equal(run_step(client, "rank"), 254);
-  assert_fails(open_empty_nodes(client, TR_MAX_NODES + 1, PATIENCE), TR_INVALID_ARGUMENT, "limit of 8388608 nodes");
+  assert_fails(open_empty_nodes(client, TR_MAX_NODES + 1, TEST_TIMEOUT), TR_INVALID_ARGUMENT, "limit of 8388608 nodes");
 }
 
 static bool has_match(const char *pattern) {

@@ -47,11 +47,11 @@ static void a_deadline_names_the_task_that_holds_up_any_call(TR_UNUSED void **st
 
   // The step that timed out never starts, and the callable is not kept.
   test_cluster_start_task(&cluster, TEST_PS_0, NULL);
-  assert_ok(call_master(client, "ListDevices", &list, PATIENCE));
+  assert_ok(call_master(client, "ListDevices", &list, TEST_TIMEOUT));
   assert_fails(try_step(client, "bump"), TR_FAILED_PRECONDITION, "uninitialized");
   Tensorflow__RunCallableRequest run = TENSORFLOW__RUN_CALLABLE_REQUEST__INIT;
   run.session_handle = client->handle;
-  EVENTUALLY(code_of(call_master(client, "RunCallable", &run, PATIENCE)) == TR_INVALID_ARGUMENT);
+  EVENTUALLY(code_of(call_master(client, "RunCallable", &run, TEST_TIMEOUT)) == TR_INVALID_ARGUMENT);
 
   freeze(cluster.tasks[TEST_PS_0]);
   EVENTUALLY(times_out_saying(call_master(client, "Reset", &reset, SHORT), absent));
@@ -59,7 +59,7 @@ static void a_deadline_names_the_task_that_holds_up_any_call(TR_UNUSED void **st
 
 static void *list_devices(void *client) {
   Tensorflow__ListDevicesRequest request = TENSORFLOW__LIST_DEVICES_REQUEST__INIT;
-  return call_master(client, "ListDevices", &request, PATIENCE);
+  return call_master(client, "ListDevices", &request, TEST_TIMEOUT);
 }
 
 static void a_call_whose_client_has_gone_leaves_the_master_sound(TR_UNUSED void **state) {
@@ -178,7 +178,7 @@ static tr_status_t reset(const client_t *client, char *container, char *filter) 
   request.n_container = container != NULL;
   request.device_filters = &filter;
   request.n_device_filters = filter != NULL;
-  return call_master(client, "Reset", &request, PATIENCE);
+  return call_master(client, "Reset", &request, TEST_TIMEOUT);
 }
 
 static void reset_ends_sessions_and_clears_only_what_it_names(TR_UNUSED void **state) {

@@ -111,7 +111,7 @@ tr_status_t try_open_graph(client_t *client, Tensorflow__GraphDef *graph) {
   Tensorflow__CreateSessionRequest request = TENSORFLOW__CREATE_SESSION_REQUEST__INIT;
   request.graph_def = graph;
   Tensorflow__CreateSessionResponse *response;
-  TR_TRY(call(client, "CreateSession", &request, PATIENCE, &tensorflow__create_session_response__descriptor, &arena,
+  TR_TRY(call(client, "CreateSession", &request, TEST_TIMEOUT, &tensorflow__create_session_response__descriptor, &arena,
               &response));
   snprintf(client->handle, sizeof client->handle, "%s", response->session_handle);
   return TR_OK;
@@ -131,7 +131,7 @@ client_t *open_client(const char *address, const char *more_nodes) {
 tr_status_t close_session(const client_t *client) {
   Tensorflow__CloseSessionRequest request = TENSORFLOW__CLOSE_SESSION_REQUEST__INIT;
   request.session_handle = (char *)client->handle;
-  return call_master(client, "CloseSession", &request, PATIENCE);
+  return call_master(client, "CloseSession", &request, TEST_TIMEOUT);
 }
 
 tr_status_t try_step_with(const client_t *client, step_t step) {
@@ -144,7 +144,7 @@ tr_status_t try_step_with(const client_t *client, step_t step) {
   request.fetch = request.target = &name;
   *(is_target ? &request.n_target : &request.n_fetch) = 1;
   Tensorflow__RunStepResponse *response;
-  TR_TRY(call(client, "RunStep", &request, step.timeout ? step.timeout : PATIENCE,
+  TR_TRY(call(client, "RunStep", &request, step.timeout ? step.timeout : TEST_TIMEOUT,
               &tensorflow__run_step_response__descriptor, &arena, &response));
   if (!step.out_value || !response->n_tensor) return TR_OK;
   TR_AUTO_TENSOR value = {0};
@@ -162,7 +162,7 @@ int32_t run_step(const client_t *client, const char *node) {
 // It outlasts every other wait, so that its deadline cannot be what ends the step.
 static void *run_in_background(void *context) {
   const client_t *client = context;
-  return try_step(client, client->background_node, 2 * PATIENCE);
+  return try_step(client, client->background_node, 2 * TEST_TIMEOUT);
 }
 
 void start_step(client_t *client, const char *node) {

@@ -11,7 +11,7 @@
 #include "tests/cluster/relay.h"
 #include "tests/support/process.h"
 
-#define PATIENCE (30 * TR_SECOND)
+#define TEST_TIMEOUT (30 * TR_SECOND)
 #define PS_0 "/job:ps/replica:0/task:0"
 #define PS_1 "/job:ps/replica:0/task:1"
 #define WORKER_1 "/job:worker/replica:0/task:1"
@@ -21,9 +21,9 @@
 #define fault_test(test) cmocka_unit_test_teardown(test, clean_up_faults)
 int clean_up_faults(void **state);
 
-#define EVENTUALLY(condition)                                                  \
-  for (int64_t limit_ = tr_now() + PATIENCE; !(condition); poll(NULL, 0, 5)) { \
-    if (tr_now() > limit_) fail_msg("never true: %s", #condition);             \
+#define EVENTUALLY(condition)                                                      \
+  for (int64_t limit_ = tr_now() + TEST_TIMEOUT; !(condition); poll(NULL, 0, 5)) { \
+    if (tr_now() > limit_) fail_msg("never true: %s", #condition);                 \
   }
 
 // Consumes `status`.
@@ -61,7 +61,7 @@ tr_status_t close_session(const client_t *client);
 // `node` is an int32 scalar to fetch, or "^name" for a target.
 typedef struct {
   const char *node;
-  int64_t timeout;  // Zero for PATIENCE.
+  int64_t timeout;  // Zero for TEST_TIMEOUT.
   int64_t request_id;
   int32_t *out_value;
 } step_t;

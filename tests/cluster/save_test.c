@@ -22,7 +22,7 @@ static const char *saving_graph(const char *folder, bool merges) {
 
 static void await_changes(int watcher, int count) {
   while (count > 0) {
-    assert_int_equal(poll(&(struct pollfd){watcher, POLLIN, 0}, 1, PATIENCE / TR_MILLISECOND), 1);
+    assert_int_equal(poll(&(struct pollfd){watcher, POLLIN, 0}, 1, TEST_TIMEOUT / TR_MILLISECOND), 1);
     _Alignas(struct inotify_event) char events[4096];
     ssize_t size = read(watcher, events, sizeof events);
     for (ssize_t at = 0; at < size; count--)

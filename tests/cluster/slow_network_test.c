@@ -75,7 +75,7 @@ static tr_status_t call_and_block(const char *address, size_t size, size_t *out_
   tr_channel_t *channel;
   assert_ok(tr_channel_dial(&(tr_dialer_t){0}, address, TIMEOUT, &channel));
   tr_rope_t request = message_of(size);
-  tr_status_t status = tr_channel_call_encoded(channel, METHOD, &request, tr_now() + PATIENCE, note_size, out_size);
+  tr_status_t status = tr_channel_call_encoded(channel, METHOD, &request, tr_now() + TEST_TIMEOUT, note_size, out_size);
   tr_channel_destroy(channel);
   return status;
 }
@@ -101,7 +101,7 @@ static tr_status_t call_as_a_task(const char *address, size_t size, size_t *out_
   assert_ok(tr_event_loop_create(NULL, &loop));
   assert_ok(tr_timers_create(&timers));
   assert_ok(tr_async_client_create(loop, timers, TIMEOUT, &caller));
-  unary_call_t call = {.unary = {address, .method = METHOD, .deadline = tr_now() + PATIENCE, .done = end_call}};
+  unary_call_t call = {.unary = {address, .method = METHOD, .deadline = tr_now() + TEST_TIMEOUT, .done = end_call}};
   sem_init(&call.ended, false, 0);
   tr_rope_t request = message_of(size);
   tr_unary_start(caller, &call.unary, &request);

@@ -5,7 +5,7 @@
 static tr_status_t call_empty(const client_t *client, const char *path) {
   TR_AUTO_ARENA arena = {0};
   Tensorflow__ResetResponse empty = TENSORFLOW__RESET_RESPONSE__INIT;
-  return tr_channel_call(client->channel, path, &empty, tr_now() + PATIENCE, empty.base.descriptor, &arena,
+  return tr_channel_call(client->channel, path, &empty, tr_now() + TEST_TIMEOUT, empty.base.descriptor, &arena,
                          &(void *){0});
 }
 

@@ -59,12 +59,12 @@ static tr_status_t finish(call_t *call, const ProtobufCMessageDescriptor *type, 
 }
 
 static tr_status_t call_ps_0(const char *method, const void *request) {
-  return finish(start(TEST_PS_0, method, request, PATIENCE), NULL, NULL);
+  return finish(start(TEST_PS_0, method, request, TEST_TIMEOUT), NULL, NULL);
 }
 
 static uint64_t incarnation_of(int task) {
   Tensorflow__GetStatusResponse *status;
-  assert_ok(finish(start(task, TR_WORKER_PATH("GetStatus"), NULL, PATIENCE),
+  assert_ok(finish(start(task, TR_WORKER_PATH("GetStatus"), NULL, TEST_TIMEOUT),
                    &tensorflow__get_status_response__descriptor, &status));
   assert_int_equal(status->n_device_attributes, 1);
   return status->device_attributes[0]->incarnation;
@@ -75,7 +75,7 @@ static void open_session(int task, const char *handle, uint64_t master_incarnati
   request.session_handle = (char *)handle;
   request.master_task = MASTER;
   request.master_incarnation = (int64_t)master_incarnation;
-  assert_ok(finish(start(task, TR_WORKER_PATH("CreateWorkerSession"), &request, PATIENCE), NULL, NULL));
+  assert_ok(finish(start(task, TR_WORKER_PATH("CreateWorkerSession"), &request, TEST_TIMEOUT), NULL, NULL));
 }
 
 static void begin(const char *const *flags) {
@@ -116,7 +116,7 @@ static Tensorflow__RunGraphRequest register_graph(int task, const char *text) {
   request.session_handle = run.session_handle = "session";
   request.create_worker_session_called = run.create_worker_session_called = !scene.is_sessionless;
   request.graph_def = test_graph_def(&scene.arena, text);
-  assert_ok(finish(start(task, TR_WORKER_PATH("RegisterGraph"), &request, PATIENCE),
+  assert_ok(finish(start(task, TR_WORKER_PATH("RegisterGraph"), &request, TEST_TIMEOUT),
                    &tensorflow__register_graph_response__descriptor, &response));
   run.graph_handle = response->graph_handle;
   return run;
@@ -169,13 +169,13 @@ static void clean_up_step(int64_t step_id) {
 static void a_tensor_is_pulled_once_before_or_after_its_run_until_the_clean_up(TR_UNUSED void **state) {
   begin(NULL);
   Tensorflow__RunGraphRequest sender = register_sender();
-  call_t *early = start_pull(1, PATIENCE);
+  call_t *early = start_pull(1, TEST_TIMEOUT);
   assert_nothing_to_pull(1);
   assert_ok(run(sender, 1));
   assert_int_equal(pulled(early), 7);
 
   assert_ok(run(sender, -2));
-  assert_int_equal(pulled(start_pull(-2, PATIENCE)), 7);
+  assert_int_equal(pulled(start_pull(-2, TEST_TIMEOUT)), 7);
   assert_nothing_to_pull(-2);
 
   assert_ok(run(sender, 3));
@@ -205,10 +205,10 @@ static void a_failed_step_gives_its_error_to_earlier_and_later_pulls(TR_UNUSED v
   begin(NULL);
   Tensorflow__RunGraphRequest sender = register_graph(
       TEST_PS_0, test_format("unfed = Placeholder() dtype=int32\nout = _Send(unfed) %s\n", edge("out", THERE)));
-  call_t *early = start_pull(1, PATIENCE);
+  call_t *early = start_pull(1, TEST_TIMEOUT);
   assert_fails(run(sender, 1), TR_INVALID_ARGUMENT, "'unfed'");
   assert_fails(finish(early, NULL, NULL), TR_INVALID_ARGUMENT, "'unfed'");
-  assert_fails(finish(start_pull(1, PATIENCE), NULL, NULL), TR_INVALID_ARGUMENT, "'unfed'");
+  assert_fails(finish(start_pull(1, TEST_TIMEOUT), NULL, NULL), TR_INVALID_ARGUMENT, "'unfed'");
 }
 
 static void errors_are_held_back_for_a_stock_master_even_when_the_task_stops(TR_UNUSED void **state) {
@@ -218,15 +218,15 @@ static void errors_are_held_back_for_a_stock_master_even_when_the_task_stops(TR_
   unknown.store_errors_in_response_body = true;
   Tensorflow__RunGraphResponse *response;
   int64_t earliest = tr_now() + 70 * TR_MILLISECOND;
-  assert_ok(finish(start(TEST_PS_0, TR_WORKER_PATH("RunGraph"), &unknown, PATIENCE),
+  assert_ok(finish(start(TEST_PS_0, TR_WORKER_PATH("RunGraph"), &unknown, TEST_TIMEOUT),
                    &tensorflow__run_graph_response__descriptor, &response));
   assert_true(tr_now() >= earliest);
   assert_int_equal(response->status_code, TR_ABORTED);
 
-  call_t *waiting = start_pull(1, PATIENCE);
+  call_t *waiting = start_pull(1, TEST_TIMEOUT);
   scene.incarnations[0]++;
   earliest = tr_now() + 20 * TR_MILLISECOND;
-  assert_fails(finish(start_pull(1, PATIENCE), NULL, NULL), TR_ABORTED, "has restarted");
+  assert_fails(finish(start_pull(1, TEST_TIMEOUT), NULL, NULL), TR_ABORTED, "has restarted");
   assert_true(tr_now() >= earliest);
 
   test_process_signal(scene.cluster.tasks[TEST_PS_0], SIGTERM);
@@ -240,8 +240,8 @@ static void feeds_and_fetches_go_by_key_and_a_clean_up_ends_a_run_that_waits(TR_
       register_graph(TEST_PS_0, test_format("x = _Recv() tensor_type=int32 %s\ny = AddV2(x, x)\nfetch = _Send(y) %s\n"
                                             "seven = Const() value=7\nout = _Send(seven) %s\n",
                                             edge("x", HERE), edge("y", HERE), edge("out", THERE)));
-  call_t *unfed = start(TEST_PS_0, TR_WORKER_PATH("RunGraph"), &request, PATIENCE);
-  assert_int_equal(pulled(start_pull(0, PATIENCE)), 7);
+  call_t *unfed = start(TEST_PS_0, TR_WORKER_PATH("RunGraph"), &request, TEST_TIMEOUT);
+  assert_int_equal(pulled(start_pull(0, TEST_TIMEOUT)), 7);
   clean_up_step(0);
   assert_fails(finish(unfed, NULL, NULL), TR_ABORTED, "cleaned up");
 
@@ -254,7 +254,7 @@ static void feeds_and_fetches_go_by_key_and_a_clean_up_ends_a_run_that_waits(TR_
   request.recv_key = (char *[]){key("y", HERE), key("z", HERE)};
   request.n_send = request.n_recv_key = 1;
   Tensorflow__RunGraphResponse *response;
-  assert_ok(finish(start(TEST_PS_0, TR_WORKER_PATH("RunGraph"), &request, PATIENCE),
+  assert_ok(finish(start(TEST_PS_0, TR_WORKER_PATH("RunGraph"), &request, TEST_TIMEOUT),
                    &tensorflow__run_graph_response__descriptor, &response));
   assert_int_equal(scalar_of(response->recv[0]->tensor), 42);
   request.n_recv_key = 2;
@@ -269,7 +269,7 @@ static void a_receiver_gets_the_senders_tensors_errors_and_death(TR_UNUSED void 
   Tensorflow__RunGraphRequest receiver =
       register_graph(TEST_PS_1, test_format("in = _Recv() tensor_type=int32 %s\n", edge("out", THERE)));
   for (receiver.step_id = 1; receiver.step_id <= 6; receiver.step_id++) {
-    call_t *call = start(TEST_PS_1, TR_WORKER_PATH("RunGraph"), &receiver, PATIENCE);
+    call_t *call = start(TEST_PS_1, TR_WORKER_PATH("RunGraph"), &receiver, TEST_TIMEOUT);
     bool fails = receiver.step_id % 3 == 0;
     assert_int_equal(code_of(run(fails ? failing : sender, receiver.step_id)),
                      fails ? TR_INVALID_ARGUMENT : TR_CODE_OK);
@@ -278,7 +278,7 @@ static void a_receiver_gets_the_senders_tensors_errors_and_death(TR_UNUSED void 
   call_t *given_up = start(TEST_PS_1, TR_WORKER_PATH("RunGraph"), &receiver, 100 * TR_MILLISECOND);
   assert_int_equal(code_of(finish(given_up, NULL, NULL)), TR_DEADLINE_EXCEEDED);
   receiver.step_id++;
-  call_t *call = start(TEST_PS_1, TR_WORKER_PATH("RunGraph"), &receiver, PATIENCE);
+  call_t *call = start(TEST_PS_1, TR_WORKER_PATH("RunGraph"), &receiver, TEST_TIMEOUT);
   test_process_signal(scene.cluster.tasks[TEST_PS_0], SIGKILL);
   assert_fails(finish(call, NULL, NULL), TR_UNAVAILABLE, "GRPC error information from remote target " PS_0);
 }
@@ -299,8 +299,8 @@ static void a_session_expires_when_its_master_does_not_answer(TR_UNUSED void **s
   open_session(TEST_PS_0, "session", 1);
   Tensorflow__RunGraphRequest sender = register_sender();
   assert_ok(run(sender, 1));
-  assert_int_equal(pulled(start_pull(1, PATIENCE)), 7);
-  assert_fails(finish(start_pull(1, PATIENCE), NULL, NULL), TR_ABORTED, "session has been closed");
+  assert_int_equal(pulled(start_pull(1, TEST_TIMEOUT)), 7);
+  assert_fails(finish(start_pull(1, TEST_TIMEOUT), NULL, NULL), TR_ABORTED, "session has been closed");
   assert_fails(run(sender, 2), TR_ABORTED, "has no session");
 }
 
@@ -310,16 +310,16 @@ static void only_pulls_for_a_step_that_does_not_start_expire(TR_UNUSED void **st
   Tensorflow__RunGraphRequest sender = register_sender();
   Tensorflow__RunGraphRequest receiver =
       register_graph(TEST_PS_1, test_format("in = _Recv() tensor_type=int32 %s\n", edge("out", THERE)));
-  call_t *early = start_pull(1, PATIENCE);
+  call_t *early = start_pull(1, TEST_TIMEOUT);
   assert_nothing_to_pull(2);
   assert_ok(run(sender, 1));
   assert_int_equal(pulled(early), 7);
-  call_t *started = start_pull(1, PATIENCE);
+  call_t *started = start_pull(1, TEST_TIMEOUT);
 
   // The receiver pulls with a call, and the second time over the link.
   for (int64_t step_id = 3; step_id <= 4; step_id++) {
     receiver.step_id = step_id;
-    assert_fails(finish(start(TEST_PS_1, TR_WORKER_PATH("RunGraph"), &receiver, PATIENCE), NULL, NULL), TR_ABORTED,
+    assert_fails(finish(start(TEST_PS_1, TR_WORKER_PATH("RunGraph"), &receiver, TEST_TIMEOUT), NULL, NULL), TR_ABORTED,
                  test_format("step %d has not started on " PS_0, (int)step_id));
   }
   assert_ok(run(sender, 1));
@@ -339,7 +339,7 @@ static void a_pull_waits_for_as_long_as_an_eager_client_may_start_its_step(TR_UN
   Tensorflow__Eager__CloseContextRequest close_context = TENSORFLOW__EAGER__CLOSE_CONTEXT_REQUEST__INIT;
   close_context.context_id = 7;
   assert_ok(call_ps_0(TR_EAGER_PATH("CloseContext"), &close_context));
-  assert_fails(finish(start_pull(1, PATIENCE), NULL, NULL), TR_ABORTED, "has not started");
+  assert_fails(finish(start_pull(1, TEST_TIMEOUT), NULL, NULL), TR_ABORTED, "has not started");
 }
 
 int main(void) {

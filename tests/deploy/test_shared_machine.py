@@ -14,7 +14,7 @@ from pathlib import Path
 import grpc
 import pytest
 from clusters import COUNTED, COUNTER, COUNTING, assert_counts, tls
-from hosts import PATIENCE_SECONDS, TRYST, run, wait_for
+from hosts import TIMEOUT_SECONDS, TRYST, run, wait_for
 
 ALICE, BOB = 4321, 4322
 SERVING, NOT_SERVING = b"\x08\x01", b"\x08\x02"
@@ -26,7 +26,7 @@ def as_user(user):
 
 
 def attempt(*command):
-    done = subprocess.run(command, capture_output=True, text=True, check=False, timeout=PATIENCE_SECONDS)
+    done = subprocess.run(command, capture_output=True, text=True, check=False, timeout=TIMEOUT_SECONDS)
     return done.stdout + done.stderr
 
 
@@ -92,7 +92,7 @@ def test_every_service_gives_permission_denied(processes, shared):
             "grpc.reflection.v1.ServerReflection/ServerReflectionInfo",
         ):
             with pytest.raises(grpc.RpcError) as caught:
-                channel.unary_unary(f"/{path}")(b"", timeout=PATIENCE_SECONDS)
+                channel.unary_unary(f"/{path}")(b"", timeout=TIMEOUT_SECONDS)
             assert caught.value.code() == grpc.StatusCode.PERMISSION_DENIED
     assert "outside this user namespace" in processes.log()
 
@@ -140,7 +140,7 @@ def get(port, path, user=None):
     finally:
         os.seteuid(own)
     with client, client.makefile() as answer:
-        client.settimeout(PATIENCE_SECONDS)
+        client.settimeout(TIMEOUT_SECONDS)
         client.connect(("127.0.0.1", port))
         client.sendall(f"GET {path} HTTP/1.0\r\n\r\n".encode())
         return answer.read()
@@ -164,7 +164,7 @@ def test_a_server_says_when_it_lacks_descriptors_and_recovers(processes):
     target = processes.serve("prlimit", "--nofile=100", TRYST, "local", "--ps=2", f"--http=127.0.0.1:{port}").target
     address = target.removeprefix("grpc://")
     with grpc.insecure_channel(address) as channel:
-        health = channel.unary_stream("/grpc.health.v1.Health/Watch")(b"", timeout=PATIENCE_SECONDS)
+        health = channel.unary_stream("/grpc.health.v1.Health/Watch")(b"", timeout=TIMEOUT_SECONDS)
         assert next(health) == SERVING
         with ExitStack() as burst:
             for _ in range(150):

@@ -52,7 +52,7 @@ class MixedCluster(hosts.Processes):
         try:
             for task in self._tryst.values():
                 task.terminate()
-            statuses = {name: task.wait(hosts.PATIENCE_SECONDS) for name, task in self._tryst.items()}
+            statuses = {name: task.wait(hosts.TIMEOUT_SECONDS) for name, task in self._tryst.items()}
             assert failure[0] or not any(statuses.values()), f"{statuses}\n{self.log()}"
         finally:
             for name in list(self._stock):
@@ -62,7 +62,7 @@ class MixedCluster(hosts.Processes):
     @contextmanager
     def session(self, **config):
         """For a new default graph. It has its own variables and a deadline, unless `config` says otherwise."""
-        config = {"isolate_session_state": True, "operation_timeout_in_ms": hosts.PATIENCE_SECONDS * 1000} | config
+        config = {"isolate_session_state": True, "operation_timeout_in_ms": hosts.TIMEOUT_SECONDS * 1000} | config
         with tf.Graph().as_default(), tf1.Session(self.target, config=tf1.ConfigProto(**config)) as session:
             yield session
 

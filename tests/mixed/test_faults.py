@@ -193,7 +193,7 @@ def test_a_cluster_moves_over_one_task_at_a_time_while_it_trains(tmp_path):
             checkpoint_dir=str(tmp_path),
             save_checkpoint_steps=1,
             save_summaries_steps=None,
-            config=tf1.ConfigProto(operation_timeout_in_ms=hosts.PATIENCE_SECONDS * 1000),
+            config=tf1.ConfigProto(operation_timeout_in_ms=hosts.TIMEOUT_SECONDS * 1000),
         ) as session:
             for name in names:
                 before = session.run(train)

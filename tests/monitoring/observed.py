@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from hosts import PATIENCE_SECONDS, ROOT, TRYST, run, wait_for
+from hosts import ROOT, TIMEOUT_SECONDS, TRYST, run, wait_for
 
 GRAPH = str(ROOT / "tests/monitoring/decay.pbtxt")
 TRAINING = (GRAPH, "--init=init", "--step=train", "--report=loss")
@@ -18,7 +18,7 @@ HOSTILE = '<img src=x onerror="document.title=1">\\ \x1b[31m\nπ'
 
 def failure_of(*words):
     """What a command of Tryst that must fail says."""
-    done = subprocess.run([TRYST, *words], capture_output=True, text=True, timeout=PATIENCE_SECONDS, check=False)
+    done = subprocess.run([TRYST, *words], capture_output=True, text=True, timeout=TIMEOUT_SECONDS, check=False)
     assert done.returncode == 1, done
     return done.stderr
 
@@ -51,7 +51,7 @@ class Server:
 
     def request(self, path, method="GET", host="127.0.0.1", tls=None, **options):
         kind, extra = (http.client.HTTPSConnection, {"context": tls}) if tls else (http.client.HTTPConnection, {})
-        connection = kind(host, int(self.http_port), timeout=PATIENCE_SECONDS, **extra)
+        connection = kind(host, int(self.http_port), timeout=TIMEOUT_SECONDS, **extra)
         connection.request(method, path, **options)
         response = connection.getresponse()
         response.text = response.read().decode()

@@ -9,7 +9,7 @@ import grpc
 import pytest
 from google.protobuf import descriptor_pb2, empty_pb2
 from google.protobuf.unknown_fields import UnknownFieldSet
-from hosts import PATIENCE_SECONDS, ROOT
+from hosts import ROOT, TIMEOUT_SECONDS
 from observed import GRAPH, Server
 
 SERVING, NOT_SERVING, SERVICE_UNKNOWN = b"\x08\x01", b"\x08\x02", b"\x08\x03"
@@ -43,7 +43,7 @@ def test_check_knows_the_server_and_its_services(channel):
 
 def test_watchers_hear_of_a_sigterm(cluster, channel):
     watch = channel.unary_stream("/grpc.health.v1.Health/Watch")
-    whole, unknown, gone = (watch(request, timeout=PATIENCE_SECONDS) for request in (b"", field(1, "none"), b""))
+    whole, unknown, gone = (watch(request, timeout=TIMEOUT_SECONDS) for request in (b"", field(1, "none"), b""))
     assert [next(whole), next(unknown), next(gone)] == [SERVING, SERVICE_UNKNOWN, SERVING]
     gone.cancel()
     cluster.process.terminate()
@@ -51,14 +51,14 @@ def test_watchers_hear_of_a_sigterm(cluster, channel):
     with pytest.raises(grpc.RpcError) as caught:
         next(whole)
     assert caught.value.code() == grpc.StatusCode.UNAVAILABLE
-    assert cluster.process.wait(PATIENCE_SECONDS) == 0
+    assert cluster.process.wait(TIMEOUT_SECONDS) == 0
 
 
 @pytest.mark.parametrize("version", ["v1", "v1alpha"])
 def test_reflection_has_every_proto_file_with_its_imports(channel, version):
     requests = queue.SimpleQueue()
     method = channel.stream_stream(f"/grpc.reflection.{version}.ServerReflection/ServerReflectionInfo")
-    responses = method(iter(requests.get, None), timeout=PATIENCE_SECONDS)
+    responses = method(iter(requests.get, None), timeout=TIMEOUT_SECONDS)
 
     def ask(number, text):
         requests.put(field(number, text))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import hosts
 import pytest
-from hosts import PATIENCE_SECONDS, TRYST, run
+from hosts import TIMEOUT_SECONDS, TRYST, run
 from observed import GRAPH, PS, TRAINING, WORKER, Server, by_name, failure_of
 
 needs_own_network = pytest.mark.skipif(not hosts.is_isolated, reason="listens beyond loopback")
@@ -68,7 +68,7 @@ def test_a_silent_client_holds_up_neither_others_nor_the_stop(cluster):
         silent.sendall(b"GET /metr")
         assert cluster.request("/healthz").status == 200
         cluster.process.terminate()
-        assert cluster.process.wait(PATIENCE_SECONDS) == 0
+        assert cluster.process.wait(TIMEOUT_SECONDS) == 0
 
 
 def test_mistakes_in_the_address_are_named(cluster):

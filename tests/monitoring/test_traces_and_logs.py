@@ -6,7 +6,7 @@ import subprocess
 
 import grpc
 import pytest
-from hosts import PATIENCE_SECONDS, TRYST, run, wait_for
+from hosts import TIMEOUT_SECONDS, TRYST, run, wait_for
 from observed import GRAPH, HOSTILE, PS, TRAINING, WORKER, Server, failure_of
 
 
@@ -83,9 +83,9 @@ def test_a_log_that_nobody_reads_stalls_no_server(processes):
     with grpc.insecure_channel(server.target.removeprefix("grpc://")) as channel:
         create = channel.unary_unary("/tensorflow.MasterService/CreateSession")
         for _ in range(1500):  # More than a pipe holds.
-            create(b"", timeout=PATIENCE_SECONDS)
+            create(b"", timeout=TIMEOUT_SECONDS)
         for _ in range(500):
             server.stderr.readline()
-        create(b"", timeout=PATIENCE_SECONDS)
+        create(b"", timeout=TIMEOUT_SECONDS)
     server.terminate()
     assert re.search(r"\d+ lines were dropped", server.stderr.read())

@@ -15,7 +15,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 TRYST = os.environ.get("TRYST", str(ROOT / "bazel-bin" / "tryst"))
-PATIENCE_SECONDS = 120
+TIMEOUT_SECONDS = 120
 
 _MORTAL = ("setpriv", "--pdeathsig", "KILL")
 _NEW_MOUNTS, _NEW_USERS, _NEW_NETWORK = 0x20000, 0x10000000, 0x40000000
@@ -43,7 +43,7 @@ def isolate():
 
 def run(*command, **options):
     """Returns what the command prints, and fails with its errors unless it succeeds."""
-    options.setdefault("timeout", PATIENCE_SECONDS)
+    options.setdefault("timeout", TIMEOUT_SECONDS)
     done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
     assert done.returncode == 0, f"{command} ended with status {done.returncode}:\n{done.stdout}{done.stderr}"
     return done.stdout
@@ -51,7 +51,7 @@ def run(*command, **options):
 
 def wait_for(condition, describe):
     """Returns the first true value of `condition()`. `describe()` says what is wrong if none comes."""
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     while not (value := condition()):
         assert time.monotonic() < deadline, describe()
         time.sleep(0.02)

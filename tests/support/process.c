@@ -16,7 +16,7 @@
 #include "base/clock.h"
 
 #define PROGRAM "./tryst"  // Among the test's runfiles.
-#define PATIENCE (60 * TR_SECOND)
+#define TEST_TIMEOUT (60 * TR_SECOND)
 enum { MAX_ARGUMENTS = 64 };
 
 struct test_process {
@@ -189,7 +189,7 @@ static const char *read_output(const test_process_t *process, bool is_one_line) 
   bool is_ready;
   ssize_t count = 0;
   for (char chunk[4096];; fwrite(chunk, 1, (size_t)count, stream)) {
-    is_ready = poll(&(struct pollfd){process->output, POLLIN, 0}, 1, PATIENCE / TR_MILLISECOND) == 1;
+    is_ready = poll(&(struct pollfd){process->output, POLLIN, 0}, 1, TEST_TIMEOUT / TR_MILLISECOND) == 1;
     count = is_ready ? read(process->output, chunk, is_one_line ? 1 : sizeof chunk) : 0;
     if (count <= 0 || (is_one_line && chunk[0] == '\n')) break;
   }
@@ -205,7 +205,7 @@ const char *test_process_read_line(test_process_t *process) { return read_output
 int test_wait_for_orphan(pid_t id) {
   int how = 0;
   pid_t reaped;
-  for (int64_t deadline = tr_now() + PATIENCE; !(reaped = waitpid(id, &how, WNOHANG)) && tr_now() < deadline;) {
+  for (int64_t deadline = tr_now() + TEST_TIMEOUT; !(reaped = waitpid(id, &how, WNOHANG)) && tr_now() < deadline;) {
     poll(NULL, 0, 1);
   }
   if (!reaped) kill(id, SIGKILL);

@@ -9,7 +9,7 @@ from functools import cache
 import grpc
 import tensorflow as tf
 from google.protobuf import descriptor_pb2, message_factory
-from harness import PATIENCE_SECONDS, ROOT, session_config, tf1
+from harness import ROOT, TIMEOUT_SECONDS, session_config, tf1
 
 TASKS = ["ps:0", "ps:1", "worker:0", "worker:1"]  # In the order of their ranks.
 
@@ -38,7 +38,7 @@ class Client:
         with self.session.graph.as_default(), tf.device(device_of(self.task)):
             return function(*args, **kwargs)
 
-    def run(self, fetches, feeds=None, seconds=PATIENCE_SECONDS):
+    def run(self, fetches, feeds=None, seconds=TIMEOUT_SECONDS):
         return self.session.run(fetches, feeds, tf1.RunOptions(timeout_in_ms=int(seconds * 1000)))
 
     def start(self, *args, **kwargs):
@@ -63,7 +63,7 @@ class Outsider:
     def __init__(self, cluster, task):
         self.channel = grpc.insecure_channel(address_of(cluster, task), [("grpc.max_receive_message_length", -1)])
 
-    def start(self, method, response_type, seconds=PATIENCE_SECONDS, **fields):
+    def start(self, method, response_type, seconds=TIMEOUT_SECONDS, **fields):
         """`method` is such as "Monitor/GetTaskStatus". Gives a future."""
         request = _messages()[f"tryst.v1.{method.split('/')[1]}Request"](**fields)
         parse = _messages()[f"tryst.v1.{response_type}"].FromString
@@ -91,7 +91,7 @@ def metric(cluster, task, name):
 
 
 def await_metric(cluster, task, name, value):
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     while (seen := metric(cluster, task, name)) != value:
         assert time.monotonic() < deadline, f"{name} on {task} is {seen}, not {value}"
         time.sleep(0.01)

@@ -26,7 +26,7 @@ tf1 = tf.compat.v1
 
 ROOT = Path(__file__).resolve().parents[2]
 TRYST = str(Path(os.environ.get("TRYST", ROOT / "bazel-bin/tryst")).absolute())
-PATIENCE_SECONDS = 60
+TIMEOUT_SECONDS = 60
 CASES_PER_GRAPH = 200
 
 FLOATS = [tf.float16, tf.bfloat16, tf.float32, tf.float64]
@@ -97,7 +97,7 @@ class Cluster:
             stack.callback(self._kill)
             for task in self.tasks.values():
                 task.terminate()
-            statuses = [task.wait(PATIENCE_SECONDS) for task in self.tasks.values()]
+            statuses = [task.wait(TIMEOUT_SECONDS) for task in self.tasks.values()]
             assert not any(statuses), self.deaths()
 
     def _start(self):
@@ -108,7 +108,7 @@ class Cluster:
         self._await_tasks()
 
     def _await_tasks(self):
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        deadline = time.monotonic() + TIMEOUT_SECONDS
         while not all(_is_listening(reservation.getsockname()) for reservation in self._reservations):
             if (report := self.deaths()) or time.monotonic() > deadline:
                 self._kill()
@@ -137,7 +137,7 @@ def _is_listening(address):
 
 def session_config(optimize=False):
     """Gives a session its own variables and a deadline. Unless `optimize` is set, the graph runs as it was built."""
-    config = tf1.ConfigProto(isolate_session_state=True, operation_timeout_in_ms=PATIENCE_SECONDS * 1000)
+    config = tf1.ConfigProto(isolate_session_state=True, operation_timeout_in_ms=TIMEOUT_SECONDS * 1000)
     if not optimize:
         config.graph_options.rewrite_options.disable_meta_optimizer = True
         config.graph_options.optimizer_options.opt_level = tf1.OptimizerOptions.L0

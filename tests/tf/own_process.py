@@ -9,7 +9,7 @@ from unittest import mock
 
 import pytest
 
-PATIENCE_SECONDS = 600
+TIMEOUT_SECONDS = 600
 
 # Importing TensorFlow takes longer than most tests, so each process is a fork of one that has done only that.
 _context = multiprocessing.get_context("forkserver")
@@ -35,7 +35,7 @@ def in_own_process(function, context=_context):
             with writer:
                 process.start()
             try:
-                failure = reader.recv() if reader.poll(PATIENCE_SECONDS) else "it has not ended in time"
+                failure = reader.recv() if reader.poll(TIMEOUT_SECONDS) else "it has not ended in time"
             finally:
                 process.kill()
                 process.join()

@@ -6,14 +6,14 @@ import subprocess
 import time
 
 import tensorflow as tf
-from harness import PATIENCE_SECONDS, TRYST
+from harness import TIMEOUT_SECONDS, TRYST
 
 FOREVER = 1 << 60
 
 
 def attempt(*words):
     command = [TRYST, *map(str, words)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_SECONDS, check=False)
+    return subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT_SECONDS, check=False)
 
 
 def tryst(*words):
@@ -66,7 +66,7 @@ class Submitter:
         return ended["error"]
 
     def await_step(self, job, step, restarts=0):
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        deadline = time.monotonic() + TIMEOUT_SECONDS
         while True:
             (now,) = json.loads(tryst("jobs", "--id", job, "--target", self.target, "--json"))
             if int(now.get("step", 0)) >= step and now.get("restarts", 0) >= restarts:

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from clients import TASKS, Client, await_metric, device_of, metric
-from harness import FLOATS, PATIENCE_SECONDS, ROOT, TOLERANCES, Cluster, random_tensor, session_config, tf1
+from harness import FLOATS, ROOT, TIMEOUT_SECONDS, TOLERANCES, Cluster, random_tensor, session_config, tf1
 from tensorflow.python.ops import collective_ops
 
 SMALL = 5
@@ -309,7 +309,7 @@ def test_a_member_that_gives_up_ends_the_collective_for_all(cluster, clients, ke
         await_metric(cluster, task, IN_PROGRESS, 1)
     quitter = clients[2]
     x, total = summer(quitter, 4, key, timeout=0.3 if how == "timeout" else 0)
-    futures.append(quitter.start(total, {x: 1}, 1 if how == "deadline" else PATIENCE_SECONDS))
+    futures.append(quitter.start(total, {x: 1}, 1 if how == "deadline" else TIMEOUT_SECONDS))
     if how == "close":
         await_metric(cluster, TASKS[2], IN_PROGRESS, 1)
         quitter.session.close()
@@ -398,7 +398,7 @@ def test_the_example_trains(cluster):
     script = ROOT / "examples/data_parallel/train.py"
     spec = f"worker={','.join(cluster.jobs['worker'])}"
     output = subprocess.check_output(
-        [sys.executable, script, "--cluster", spec], text=True, timeout=4 * PATIENCE_SECONDS
+        [sys.executable, script, "--cluster", spec], text=True, timeout=4 * TIMEOUT_SECONDS
     )
     assert "the replicas are identical" in output
     assert float(output.split("accuracy ")[-1].split()[0]) > 0.9

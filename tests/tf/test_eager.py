@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tensorflow as tf
-from harness import PATIENCE_SECONDS, ROOT, TRYST, Cluster
+from harness import ROOT, TIMEOUT_SECONDS, TRYST, Cluster
 from own_process import in_own_process, in_own_process_with_onednn
 from tensorflow.python.eager import context
 from tensorflow.python.framework.ops import pack_eager_tensors
@@ -38,7 +38,7 @@ class WatchedCluster(Cluster):
         """The sum of a task's samples."""
         job, index = name.split(":")
         pages = re.findall(rf"/job:{job}/replica:0/task:{index}\b.*the status page is at (\S+)", self.log())
-        with urllib.request.urlopen(f"{pages[-1]}metrics", timeout=PATIENCE_SECONDS) as response:
+        with urllib.request.urlopen(f"{pages[-1]}metrics", timeout=TIMEOUT_SECONDS) as response:
             samples = re.findall(rf"^{metric}(?:{{.*}})? (\S+)$", response.read().decode(), re.MULTILINE)
         assert samples
         return sum(map(float, samples))
@@ -70,7 +70,7 @@ def strategy_for(cluster):
 
 
 def wait_for(condition):
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.02)
@@ -385,6 +385,6 @@ def test_model_fit_with_tf_keras(tmp_path):
 def test_the_example_trains_and_saves(tmp_path):
     command = [ROOT / "examples/tensorflow2/run.sh", "tryst", "--epochs", "2", "--checkpoint", tmp_path / "model"]
     environment = os.environ | {"PYTHON": sys.executable, "TRYST": TRYST}
-    output = subprocess.check_output(command, env=environment, text=True, timeout=5 * PATIENCE_SECONDS)
+    output = subprocess.check_output(command, env=environment, text=True, timeout=5 * TIMEOUT_SECONDS)
     assert float(re.search(r"on new points: (\S+)", output)[1]) > 0.9
     assert [64, 64] in [shape for _, shape in tf.train.list_variables(str(tmp_path / "model"))]

@@ -4,7 +4,7 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import tensorflow as tf
-from harness import PATIENCE_SECONDS, tf1
+from harness import TIMEOUT_SECONDS, tf1
 from own_process import in_own_process
 from tensorflow.python.ops import collective_ops
 
@@ -17,7 +17,7 @@ def on(device, function, *args, **kwargs):
 
 
 def total(value, **options):
-    return collective_ops.all_reduce_v2(value, 2, 1000, 1, timeout=PATIENCE_SECONDS, **options)
+    return collective_ops.all_reduce_v2(value, 2, 1000, 1, timeout=TIMEOUT_SECONDS, **options)
 
 
 def transfer(op, **args):

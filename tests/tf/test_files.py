@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 import tensorflow as tf
-from harness import ALL_DTYPES, PATIENCE_SECONDS, ROOT, TRYST, random_tensor, tf1
+from harness import ALL_DTYPES, ROOT, TIMEOUT_SECONDS, TRYST, random_tensor, tf1
 
 DEMO = ROOT / "examples/fashion_mnist"
 
@@ -16,7 +16,7 @@ DEMO = ROOT / "examples/fashion_mnist"
 def run(*command):
     environment = os.environ | {"TRYST": TRYST}
     return subprocess.run(
-        command, capture_output=True, text=True, timeout=5 * PATIENCE_SECONDS, env=environment, check=False
+        command, capture_output=True, text=True, timeout=5 * TIMEOUT_SECONDS, env=environment, check=False
     )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from clients import Client, Outsider, await_metric, device_of, metric, status_of
-from harness import ALL_DTYPES, PATIENCE_SECONDS, ROOT, Cluster, random_tensor, tf1
+from harness import ALL_DTYPES, ROOT, TIMEOUT_SECONDS, Cluster, random_tensor, tf1
 from tensorflow.core.framework import tensor_pb2
 
 HOME = "ps:0"
@@ -172,7 +172,7 @@ def test_a_receive_that_is_cancelled_takes_nothing(cluster, connect, name, task,
     nodes = [quitter.build(receive, tf.int32, name)]
     if how == "failure":
         nodes.append(quitter.build(lambda: tf.debugging.check_numerics(receive(tf.float32, name + "2", task), "bad")))
-    future = quitter.start(nodes, seconds=0.5 if how == "deadline" else PATIENCE_SECONDS)
+    future = quitter.start(nodes, seconds=0.5 if how == "deadline" else TIMEOUT_SECONDS)
     other = connect("worker:0")
     if how != "deadline":
         await_metric(cluster, HOME, WAITING, 2 if how == "failure" and task == HOME else 1)
@@ -323,6 +323,6 @@ def test_a_task_stops_cleanly_with_tensors_parked_and_receives_waiting(name):
 def test_the_example_passes_every_batch_through_both_stages(cluster):
     script = ROOT / "examples/two_stages/pipeline.py"
     command = [sys.executable, script, "--cluster", f"worker={','.join(cluster.jobs['worker'])}"]
-    output = subprocess.check_output(command, text=True, timeout=4 * PATIENCE_SECONDS)
+    output = subprocess.check_output(command, text=True, timeout=4 * TIMEOUT_SECONDS)
     assert "200 batches in order" in output
     assert float(output.split("error ")[-1].split()[0]) < 0.01

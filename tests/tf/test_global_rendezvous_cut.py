@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 import tensorflow as tf
 from clients import Outsider, await_metric, status_of
-from harness import PATIENCE_SECONDS, TRYST, tf1
+from harness import TIMEOUT_SECONDS, TRYST, tf1
 
 
 class Relay:
@@ -85,7 +85,7 @@ def test_a_tensor_whose_receipt_was_lost_is_not_received_again():
             ends = {"send_device": "/job:home/task:0", "send_device_incarnation": 0, "recv_device": ""}
             with graph._attr_scope({"_rendezvous": tf1.AttrValue(s=b"global")}):
                 taken = tf.raw_ops.Recv(tensor_type=tf.int32, tensor_name="x", **ends)
-        config = tf1.ConfigProto(device_filters=["/job:taker"], operation_timeout_in_ms=PATIENCE_SECONDS * 1000)
+        config = tf1.ConfigProto(device_filters=["/job:taker"], operation_timeout_in_ms=TIMEOUT_SECONDS * 1000)
         session = stack.enter_context(tf1.Session(f"grpc://{cluster.jobs['taker'][0]}", graph, config))
 
         first = stack.enter_context(ThreadPoolExecutor()).submit(session.run, taken)

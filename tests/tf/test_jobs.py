@@ -13,7 +13,7 @@ import grpc
 import numpy as np
 import pytest
 import tensorflow as tf
-from harness import PATIENCE_SECONDS, ROOT, TRYST, tf1
+from harness import ROOT, TIMEOUT_SECONDS, TRYST, tf1
 from submitting import tryst
 
 EXAMPLE = ROOT / "examples/python/submit_job.py"
@@ -188,7 +188,7 @@ def test_a_text_that_is_not_utf8_cannot_spoil_the_list(cluster, jobs):
 
 def test_the_example_trains_the_demos_model(cluster):
     output = subprocess.check_output(
-        [sys.executable, EXAMPLE, cluster.target, "--steps", "100"], text=True, timeout=PATIENCE_SECONDS
+        [sys.executable, EXAMPLE, cluster.target, "--steps", "100"], text=True, timeout=TIMEOUT_SECONDS
     )
     name, value = output.split(" = ")
     assert name == "accuracy"

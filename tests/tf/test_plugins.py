@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 import tensorflow as tf
-from harness import PATIENCE_SECONDS, ROOT, TRYST
+from harness import ROOT, TIMEOUT_SECONDS, TRYST
 
 tf1 = tf.compat.v1
 ops = SimpleNamespace(**runpy.run_path(str(ROOT / "examples/plugin/example_ops.py")))
@@ -54,7 +54,7 @@ def test_a_cluster_without_the_plugin_names_the_op(cluster):
 
 
 def tryst(*words):
-    return subprocess.run([TRYST, *words], capture_output=True, text=True, timeout=PATIENCE_SECONDS, check=False)
+    return subprocess.run([TRYST, *words], capture_output=True, text=True, timeout=TIMEOUT_SECONDS, check=False)
 
 
 def write_plugin(folder, kernel, version="TRYST_PLUGIN_VERSION", body="return 0;"):

@@ -12,13 +12,13 @@ import pytest
 import tensorflow as tf
 import tf_keras
 from google.protobuf import text_format
-from harness import PATIENCE_SECONDS, TRYST, tf1
+from harness import TIMEOUT_SECONDS, TRYST, tf1
 from tensorflow.core.protobuf import saved_model_pb2
 
 
 def run_tryst(*arguments, cwd=None):
     command = [TRYST, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_SECONDS, cwd=cwd, check=False)
+    return subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT_SECONDS, cwd=cwd, check=False)
 
 
 def tryst(*arguments, cwd=None):

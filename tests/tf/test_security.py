@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 import tensorflow as tf
-from harness import PATIENCE_SECONDS, TRYST, Cluster, session_config, tf1
+from harness import TIMEOUT_SECONDS, TRYST, Cluster, session_config, tf1
 
 ops = tf.raw_ops
 
@@ -138,7 +138,7 @@ def serving(*arguments):
             yield server.stdout.readline().strip()
         finally:
             server.terminate()
-            assert server.wait(PATIENCE_SECONDS) == 0
+            assert server.wait(TIMEOUT_SECONDS) == 0
 
 
 def test_a_gateway_is_the_only_way_into_a_cluster_with_tls(tmp_path):

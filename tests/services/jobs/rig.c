@@ -66,7 +66,7 @@ tr_status_t try_call(const char *target, const char *method, const char *request
   assert_ok(tr_channel_create(target, &channel));
   tr_status_t status =
       tr_channel_call(channel, test_format("/tryst.v1.Jobs/%s", method), parse_request(method, request),
-                      tr_now() + PATIENCE, find_method(method)->output, &arena, out_response);
+                      tr_now() + TEST_TIMEOUT, find_method(method)->output, &arena, out_response);
   tr_channel_destroy(channel);
   return status;
 }
@@ -104,7 +104,7 @@ Tryst__V1__Job *await_end(const char *target, const char *id) {
   bool has_ended = false;
   tr_status_t status =
       tr_channel_stream(channel, "/tryst.v1.Jobs/Watch", parse_request("Watch", test_format("id: '%s'", id)),
-                        tr_now() + 4 * PATIENCE, &tryst__v1__job__descriptor, note_state, &has_ended);
+                        tr_now() + 4 * TEST_TIMEOUT, &tryst__v1__job__descriptor, note_state, &has_ended);
   tr_channel_destroy(channel);
   assert_ok(status);
   assert_true(has_ended);

@@ -176,7 +176,7 @@ static void a_reset_leaves_jobs_alone(TR_UNUSED void **state) {
   const char *id = submit(rig.target, counting(INT32_MAX));
   EVENTUALLY(get(rig.target, id)->step > 0);
   assert_ok(call_master(connect_client(rig.target), "Reset", &(Tensorflow__ResetRequest)TENSORFLOW__RESET_REQUEST__INIT,
-                        PATIENCE));
+                        TEST_TIMEOUT));
   int64_t step = get(rig.target, id)->step;
   const Tryst__V1__Job *job;
   EVENTUALLY((job = get(rig.target, id))->step > step + 1);

@@ -13,7 +13,7 @@ from functools import cached_property
 
 import numpy as np
 import tensorflow as tf
-from harness import PATIENCE_SECONDS, TRYST, session_config, tf1
+from harness import TIMEOUT_SECONDS, TRYST, session_config, tf1
 from tensorflow.python.eager import context
 from tensorflow.python.framework import errors_impl
 
@@ -138,7 +138,7 @@ class JobRunner(SessionRunner):
     def on_tryst(self, cluster):
         def tryst(*words):
             command = [TRYST, *words, "--target", cluster.target]
-            return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_SECONDS, check=False)
+            return subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT_SECONDS, check=False)
 
         flags = ["--init=init", f"--steps={JOB_STEPS}", f"--feed=feed={self._feed}"]
         flags += [f"--step={name}" for name in self._step] + [f"--fetch={name}" for name in self._state]
