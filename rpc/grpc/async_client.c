@@ -200,7 +200,9 @@ static void note_end(call_t *call, tr_code_t code, size_t response_size) {
 
 tr_status_t tr_unary_blame(const tr_unary_t *call, tr_status_t status) {
   if (!call->task) return status;
-  status = tr_status_blame(status, (tr_origin_t){.task = call->task, .method = call->method});
+  const char *origin = tr_status_origin(status).task;
+  if (!origin || strcmp(origin, call->task) == 0)
+    status = tr_status_blame(status, (tr_origin_t){.task = call->task, .method = call->method});
   return tr_status_append(
       status, "\nAdditional GRPC error information from remote target %s while calling %s:\nits address is %s",
       call->task, call->method, call->address);

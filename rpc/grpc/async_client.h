@@ -45,11 +45,12 @@ void tr_unary_start_message(tr_async_client_t *client, tr_unary_t *call, const v
 // Makes a call whose outcome does not matter.
 void tr_unary_notify(tr_async_client_t *client, const char *address, const char *method, const void *request_message);
 
-// Consumes `status`, and lets OK through. Adds the line by which TensorFlow's clients tell which task has failed, and
-// gives the call's task and method to the status as its origin. Does nothing if the call has no `task`.
+// Consumes `status`, and lets OK through. Adds the line by which TensorFlow's clients tell which task has failed. The
+// call's task and method become the status's origin, unless the called task has only relayed another task's failure.
+// Does nothing if the call has no `task`.
 tr_status_t tr_unary_blame(const tr_unary_t *call, tr_status_t status);
 
-// Calls tr_unary_blame, unless the status's origin shows that it has that line already.
+// Calls tr_unary_blame, unless the status has that line for its origin already.
 tr_status_t tr_unary_blame_once(const tr_unary_t *call, tr_status_t status);
 
 // Tasks whose versions of the link differ treat each other as stock servers.

@@ -31,6 +31,16 @@ static void a_failed_call_gets_tensorflows_line_once_even_across_a_link(TR_UNUSE
   tr_status_free(sent);
 }
 
+static void a_relayed_failure_still_gets_the_line_for_its_origin(TR_UNUSED void **state) {
+  const tr_unary_t relay = {.address = "worker:1", .task = "/job:worker/replica:0/task:0", .method = "/Service/Pull"};
+  const tr_unary_t origin = {.address = "ps:1", .task = "/job:ps/replica:0/task:1", .method = "/Service/Method"};
+  tr_status_t status = tr_status_blame(tr_error(TR_UNAVAILABLE, "gone"), (tr_origin_t){.task = origin.task});
+  status = tr_unary_blame_once(&origin, tr_unary_blame(&relay, status));
+  assert_string_equal(tr_status_origin(status).task, origin.task);
+  assert_string_equal(tr_status_origin(status).method, origin.method);
+  assert_fails(status, TR_UNAVAILABLE, "GRPC error information from remote target /job:ps");
+}
+
 static void a_payload_that_is_only_a_message_gives_no_origin(TR_UNUSED void **state) {
   TR_CLEANUP(tr_packet_deinit) tr_packet_t packet = {.code = TR_ABORTED};
   tr_packet_set_text(&packet, tr_str("/job:ps/replica:0/task:1 is gone"));
@@ -79,6 +89,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       leak_checked_test(a_status_crosses_with_its_first_origin),
       leak_checked_test(a_failed_call_gets_tensorflows_line_once_even_across_a_link),
+      leak_checked_test(a_relayed_failure_still_gets_the_line_for_its_origin),
       leak_checked_test(a_payload_that_is_only_a_message_gives_no_origin),
       leak_checked_test(packets_go_to_their_module_and_losses_to_the_upper_one_first),
   };
