@@ -6,6 +6,9 @@
 
 // If the origin is another task of the view, adds the line that names it as the "remote target". ClusterCoordinator
 // tells a failure of a parameter server from a failure of this worker by that line.
+//
+// A task that reports that it cannot reach this one is not the origin, and is not named. It has just answered, so it
+// still has its variables, and the coordinator can run the step on another worker.
 tr_status_t tr_eager_name_failed_task(const tr_context_view_t *view, tr_status_t status);
 
 // If a node of the function has failed, puts "{{function_node NAME}}" before the message. The client then adds the
