@@ -9,16 +9,15 @@ enum {
   // Says that the sender has failed, or refuses the receiver as a member. `id` is the group's key. It carries a status.
   TR_PACKET_GROUP_FAILURE = 16,
   // To the leader: enters an instance. `id` is the sending participant's. The payload is a small input, or otherwise
-  // the
-  // input's dimensions.
+  // the input's dimensions.
   TR_PACKET_INSTANCE_JOIN = 17,
   // To the leader: fails the instance that a participant has joined. `id` is that participant's. It carries a status.
   TR_PACKET_INSTANCE_CANCEL = 18,
   // Ends a participant. `id` is that participant's. It carries a status, and if that is OK a small result. The leader
   // sends it, and so does a member that fails once the ring has started.
   TR_PACKET_INSTANCE_RESULT = 19,
-  // From the leader: starts the ring. `id` is the receiving participant's. The payload is all participants' ids by
-  // rank.
+  // From the leader: starts the ring. `id` is the receiving participant's. The payload is all participants' ids,
+  // by rank.
   TR_PACKET_RING_START = 20,
   // To the next rank. `id` is the receiving participant's, and the payload is the chunk's elements.
   TR_PACKET_RING_CHUNK = 21,
