@@ -75,8 +75,8 @@ static void packets_go_to_their_module_and_losses_to_the_upper_one_first(TR_UNUS
   tr_dispatcher_add(&dispatcher, (tr_receiver_t){&lower, lower_kinds, note_loss});
   tr_dispatcher_add(&dispatcher, (tr_receiver_t){&upper, upper_kinds, note_loss});
 
-  for (tr_packet_kind_t kind = 0; kind < TR_MAX_PACKET_KINDS; kind++)
-    tr_dispatch(&dispatcher, NULL, &(tr_packet_t){.kind = kind});
+  for (int kind = 0; kind < TR_MAX_PACKET_KINDS; kind++)
+    tr_dispatch(&dispatcher, NULL, &(tr_packet_t){.kind = (tr_packet_kind_t)kind});
   tr_dispatch_loss(&dispatcher, NULL, TR_OK);
 
   assert_int_equal(lower.received_count, 1);
