@@ -20,6 +20,9 @@ struct tr_step_manager {
   // find its step and update it in one go. It is never held while sending, answering, or destroying an object.
   tr_mutex_t mutex;
   tr_table_t steps;  // The steps in flight, by id. It has a reference to each.
+  // The oldest step in flight of each session, by the session's address. It leads to the session's other steps, so
+  // that closing a session does not have to search `steps`.
+  tr_table_t oldest_steps;
   uint64_t next_id;  // It starts at a random number, so that the ids of different masters do not meet.
 };
 
@@ -33,6 +36,9 @@ struct tr_step {
   // Guarded by the manager's mutex.
   tr_entry_t entry;
   bool is_in_table;
+  bool is_oldest;  // It is in the manager's `oldest_steps`, through `oldest_entry`.
+  tr_entry_t oldest_entry;
+  tr_list_t session_ring;  // Links the session's steps in flight, in the order of their creation. It has no head.
   tr_list_t calls;         // The run calls that have not ended. Each has a reference to the step.
   tr_step_tasks_t *tasks;  // NULL until the graph is ready. The pointer never changes after that.
   tr_status_t failure;     // It never changes once it is set.
@@ -69,6 +75,34 @@ static void destroy(tr_object_t *object) {
   tr_free(step);
 }
 
+static tr_step_t *find_oldest_locked(const tr_step_manager_t *manager, const tr_session_t *session) {
+  tr_entry_t *entry = tr_table_find(&manager->oldest_steps, (uintptr_t)session);
+  return entry ? TR_CONTAINER_OF(entry, tr_step_t, oldest_entry) : NULL;
+}
+
+static void make_oldest_locked(tr_step_t *step) {
+  step->is_oldest = true;
+  tr_table_insert(&step->manager->oldest_steps, &step->oldest_entry, (uintptr_t)step->session);
+}
+
+static void add_to_session_locked(tr_step_t *step) {
+  tr_step_t *oldest = find_oldest_locked(step->manager, step->session);
+  if (oldest) {
+    tr_list_append(&oldest->session_ring, &step->session_ring);
+  } else {
+    tr_list_init(&step->session_ring);
+    make_oldest_locked(step);
+  }
+}
+
+static void remove_from_session_locked(tr_step_t *step) {
+  tr_list_t *next = tr_list_first(&step->session_ring);
+  tr_list_unlink(&step->session_ring);
+  if (!step->is_oldest) return;
+  tr_table_remove(&step->manager->oldest_steps, &step->oldest_entry);
+  if (next) make_oldest_locked(TR_CONTAINER_OF(next, tr_step_t, session_ring));
+}
+
 static tr_status_t insert_locked(tr_step_t *step) {
   tr_step_manager_t *manager = step->manager;
   TR_TRY(tr_session_check_open(step->session));
@@ -80,6 +114,7 @@ static tr_status_t insert_locked(tr_step_t *step) {
   tr_step_monitor_begin(manager->monitor, &step->info);
   tr_table_insert(&manager->steps, &retain(step)->entry, step->info.id);
   step->is_in_table = true;
+  add_to_session_locked(step);
   return TR_OK;
 }
 
@@ -88,6 +123,7 @@ static void remove_locked(tr_step_t *step) {
   if (!step->is_in_table) return;
   step->is_in_table = false;
   tr_table_remove(&step->manager->steps, &step->entry);
+  remove_from_session_locked(step);
   tr_release(&step->object);
 }
 
@@ -437,26 +473,15 @@ static void receive_lost(void *context, TR_UNUSED tr_peer_t *from, tr_packet_t *
   tr_table_sweep(&manager->steps, &manager->mutex, retain_if_on_both_ends, fail_for_link_between_tasks, packet);
 }
 
-typedef struct {
-  const tr_session_t *session;
-  tr_status_t reason;
-} closed_session_t;
-
-static void *take_if_in_session(tr_entry_t *entry, void *context) {
-  tr_step_t *step = TR_CONTAINER_OF(entry, tr_step_t, entry);
-  if (step->session != ((const closed_session_t *)context)->session) return NULL;
-  remove_locked(retain(step));
-  return step;
-}
-
-static void fail_for_session(void *item, void *context) {
-  TR_AUTO_STEP *step = item;
-  fail(step, tr_status_clone(((const closed_session_t *)context)->reason));
-}
-
 void tr_step_manager_fail_session(tr_step_manager_t *manager, const tr_session_t *session, tr_status_t reason) {
-  tr_table_sweep(&manager->steps, &manager->mutex, take_if_in_session, fail_for_session,
-                 &(closed_session_t){session, reason});
+  for (;;) {
+    tr_lock(&manager->mutex);
+    TR_AUTO_STEP *step = retain(find_oldest_locked(manager, session));
+    if (step) remove_locked(step);
+    tr_unlock(&manager->mutex);
+    if (!step) return;
+    fail(step, tr_status_clone(reason));
+  }
 }
 
 // ---- The manager ----
@@ -482,6 +507,7 @@ tr_status_t tr_step_manager_create(const tr_master_options_t *options, tr_step_m
 void tr_step_manager_destroy(tr_step_manager_t *manager) {
   if (!manager) return;
   tr_table_deinit(&manager->steps);
+  tr_table_deinit(&manager->oldest_steps);
   tr_free(manager);
 }
 

@@ -21,7 +21,7 @@ tr_status_t tr_step_create(tr_step_manager_t *manager, tr_prepared_graph_t *prep
 tr_status_t tr_step_find_partial(tr_step_manager_t *manager, const tr_session_t *session, const char *handle,
                                  tr_step_t **out_step);
 
-// Fails all steps of a session that has been marked closed. Borrows `reason`.
+// Fails all steps of a session that has been marked closed, oldest first. Borrows `reason`.
 void tr_step_manager_fail_session(tr_step_manager_t *manager, const tr_session_t *session, tr_status_t reason);
 
 // Adds the steps in flight to the report.

@@ -129,6 +129,44 @@ static void a_close_fails_only_the_steps_of_its_session_even_before_they_run(TR_
   }
 }
 
+static uint64_t take_aborted_step(void) {
+  tr_packet_t packet = test_peer_take(rig.peers[A], TR_PACKET_ABORT);
+  uint64_t id = packet.id;
+  tr_packet_deinit(&packet);
+  return id;
+}
+
+// The order shows that a close follows its session's own steps, and does not search those of all sessions. Some steps
+// end beforehand, among them the oldest, so that the remaining ones must still be found.
+static void a_close_aborts_its_remaining_steps_oldest_first(TR_UNUSED void **state) {
+  enum { STEP_COUNT = 20, CANCEL_EVERY = 3 };
+  rig.options.limits.max_steps = STEP_COUNT;
+  assert_ok(tr_master_create(&rig.options, rig.network.listener, &rig.master));
+  tr_session_t *session = rig_open_session();
+  waiter_t waiter;
+  TR_AUTO_PREPARED_GRAPH *prepared = prepare(session, &waiter);
+  rig_accept_partitions();
+  rig_call_t calls[STEP_COUNT];
+  uint64_t ids[STEP_COUNT];
+  for (int i = 0; i < STEP_COUNT; i++) {
+    TR_AUTO_STEP *step = NULL;
+    assert_ok(tr_master_create_step(rig.master, prepared, &step));
+    ids[i] = tr_step_id(step);
+    rig_call_init(&calls[i]);
+    tr_step_run(step, &calls[i].call);
+  }
+  for (int i = 0; i < STEP_COUNT; i += CANCEL_EVERY) {
+    tr_cancel_fire(&calls[i].cancel, tr_error(TR_CANCELLED, "not wanted"));
+    assert_int_equal(take_aborted_step(), ids[i]);
+  }
+  rig_end_session(session);
+  for (int i = 0; i < STEP_COUNT; i++) {
+    if (i % CANCEL_EVERY) assert_int_equal(take_aborted_step(), ids[i]);
+    assert_answer(&calls[i], TR_CANCELLED, i % CANCEL_EVERY ? "the test has ended" : "not wanted", NULL);
+    rig_call_deinit(&calls[i]);
+  }
+}
+
 typedef struct {
   tr_session_t *session;
   test_gate_t has_begun;
@@ -195,6 +233,8 @@ int main(void) {
       rig_test(tasks_are_told_of_a_close_only_after_the_registration_has_ended),
       rig_test(a_closed_session_takes_no_graph_and_no_step),
       rig_test(a_close_fails_only_the_steps_of_its_session_even_before_they_run),
+      cmocka_unit_test_setup_teardown(a_close_aborts_its_remaining_steps_oldest_first, rig_set_up_without_master,
+                                      rig_tear_down),
       rig_test(a_close_that_races_with_new_steps_leaves_nothing_behind),
       rig_test(sessions_are_refused_past_the_limit_and_after_a_stop),
   };
