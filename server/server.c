@@ -258,10 +258,10 @@ tr_status_t tr_server_start(tr_server_t *server, const char *cluster_spec, const
   if (own) TR_TRY(add_worker(server, own));
   TR_TRY(add_master(server, position));
   if (own) TR_TRY(add_eager(server, own));
-  TR_TRY(add_jobs(server));
-  TR_TRY(add_monitoring(server, own));
   tr_dispatcher_add(tr_links_dispatcher(server->links),
                     (tr_receiver_t){server, own ? NULL : handlers_without_worker, log_loss});
+  TR_TRY(add_jobs(server));  // A recovered job opens links at once, so the dispatcher must be complete by now.
+  TR_TRY(add_monitoring(server, own));
   tr_listener_start(server->listener);
   if (server->options.http) TR_TRY(start_http(server));
   tr_log(TR_INFO, server->name, "serving on %s", server->address);
