@@ -12,7 +12,7 @@ tr_status_t tr_push_connect(tr_links_t *links, const tr_task_t *task, tr_peer_t 
 
 static tr_status_t push(tr_peer_t *peer, tr_packet_kind_t kind, uint64_t step_id, tr_tensor_message_t *message) {
   tr_packet_t packet = {.kind = kind,
-                        .may_be_overtaken = true,
+                        .may_be_overtaken = kind == TR_PACKET_TENSOR,
                         .id = step_id,
                         .fields = TR_MAKE_FIELDS(tensor, message->key, message->wants_ack)};
   tr_tensor_move(&message->value, &packet.payload);

@@ -222,6 +222,24 @@ static void a_pushed_tensor_keeps_its_key_and_its_wish_for_an_ack(TR_UNUSED void
   fixture_deinit(&f);
 }
 
+// A client waits for each fetch, so a small one must not queue behind the large tensors of other steps.
+static void a_small_tensor_yields_on_a_busy_link_but_a_small_fetch_does_not(TR_UNUSED void **state) {
+  fixture_t f;
+  tr_peer_t *peer;
+  fixture_init(&f);
+  assert_ok(tr_push_connect(f.network.links, &other_task, &peer));
+  assert_ok(tr_push_to_task(peer, &other_task, STEP, &(tr_tensor_message_t){key, make_tensor(), false}));
+  assert_ok(tr_push_to_master(peer, STEP, &(tr_tensor_message_t){key, make_tensor(), false}));
+  tr_packet_t tensor = test_peer_take(f.other, TR_PACKET_TENSOR);
+  tr_packet_t fetch = test_peer_take(f.other, TR_PACKET_FETCH);
+  assert_true(tensor.may_be_overtaken);
+  assert_false(fetch.may_be_overtaken);
+  tr_packet_deinit(&tensor);
+  tr_packet_deinit(&fetch);
+  tr_peer_release(peer);
+  fixture_deinit(&f);
+}
+
 static void a_push_over_a_broken_link_blames_the_other_task(TR_UNUSED void **state) {
   fixture_t f;
   tr_peer_t *peer;
@@ -242,6 +260,7 @@ int main(void) {
       cmocka_unit_test(a_request_for_another_incarnation_is_refused),
       cmocka_unit_test(only_a_table_whose_step_has_not_started_expires),
       cmocka_unit_test(a_pushed_tensor_keeps_its_key_and_its_wish_for_an_ack),
+      cmocka_unit_test(a_small_tensor_yields_on_a_busy_link_but_a_small_fetch_does_not),
       cmocka_unit_test(a_push_over_a_broken_link_blames_the_other_task),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
