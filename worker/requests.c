@@ -67,11 +67,10 @@ static tr_status_t register_partition(const request_t *request, const Tryst__V1_
       &(tr_partition_spec_t){.id = message->partition, .def = message->graph, .arena = arena});
 }
 
-// A link that has broken meanwhile must not replace a newer one.
 static void claim_sessions(const request_t *request, const Tryst__V1__ClaimSessions *message) {
   for (size_t i = 0; i < message->n_session; i++) {
     TR_AUTO_WORKER_SESSION *session = tr_session_table_find(request->requests->sessions, message->session[i]);
-    if (session && !request->master->is_lost) tr_worker_session_set_link(session, request->master);
+    if (session) tr_worker_session_set_link(session, request->master);
   }
 }
 

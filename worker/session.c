@@ -151,8 +151,11 @@ void tr_worker_session_set_link(tr_worker_session_t *session, tr_peer_t *master)
   session_t *whole = private_of(session);
   if (atomic_load_explicit(&whole->link, memory_order_relaxed) == master) return;
   tr_lock(&whole->table->mutex);
-  tr_peer_t *former = atomic_exchange(&whole->link, tr_peer_retain(master));
-  whole->orphan_sweeps = 0;
+  tr_peer_t *former = NULL;
+  if (!whole->link || !master->is_lost) {  // Checked under the lock, so that no newer link can be set in between.
+    former = atomic_exchange(&whole->link, tr_peer_retain(master));
+    whole->orphan_sweeps = 0;
+  }
   tr_unlock(&whole->table->mutex);
   tr_peer_release(former);
 }

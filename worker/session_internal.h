@@ -65,7 +65,8 @@ bool tr_session_table_has_eager_session(tr_session_table_t *table);
 // Sends TR_PACKET_LOST to the Tryst master of each session whose cluster has a task at `address`. Borrows `reason`.
 void tr_session_table_report_lost_link(tr_session_table_t *table, const char *address, tr_status_t reason);
 
-// Notes that the session's Tryst master uses this link. Takes no lock if the session has that link already.
+// Notes that the session's Tryst master uses this link. A link that has broken does not replace another, which may be
+// newer. Takes no lock if the session has that link already.
 void tr_worker_session_set_link(tr_worker_session_t *session, tr_peer_t *master);
 
 // Notes a sign of life from the session's master, so that the count of sweeps starts again.

@@ -50,6 +50,30 @@ static void a_claim_or_a_step_over_a_new_link_keeps_a_session(TR_UNUSED void **s
   }
 }
 
+// Requests are served on blocking streams, so one from a broken link may come after those from its successor.
+static void a_late_request_from_a_broken_link_does_not_take_the_session_back(TR_UNUSED void **state) {
+  fixture_t f;
+  fixture_init(&f);
+  assert_ok(register_graph(&f, RELAY("")));
+  test_peer_t *broken = f.master;
+  lose(&f, broken);
+  reconnect(&f);
+  assert_ok(run_step(&f, STEP));
+  Tryst__V1__RegisterPartition registration = TRYST__V1__REGISTER_PARTITION__INIT;
+  registration.session = SESSION;
+  registration.partition = PARTITION + 1;
+  Tryst__V1__TaskRequest request = TRYST__V1__TASK_REQUEST__INIT;
+  request.request_case = TRYST__V1__TASK_REQUEST__REQUEST_REGISTER_PARTITION;
+  request.register_partition = &registration;
+  tr_packet_t packet = {.kind = TR_PACKET_REQUEST};
+  assert_ok(tr_packet_set_message(&packet, NULL, &request));
+  send_from(&f, broken, packet);
+  assert_int_equal(test_peer_count_refused(broken, TR_PACKET_REPLY), 1);
+  advance(&f, 2 * ORPHAN_TIMEOUT);
+  assert_ok(run_step(&f, STEP + 1));
+  fixture_deinit(&f);
+}
+
 static void a_running_step_outlasts_the_release_of_its_partition_or_session(TR_UNUSED void **state) {
   for (int closes = 0; closes <= 1; closes++) {
     fixture_t f;
@@ -116,6 +140,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(a_session_outlasts_its_link_for_the_orphan_timeout),
       cmocka_unit_test(a_claim_or_a_step_over_a_new_link_keeps_a_session),
+      cmocka_unit_test(a_late_request_from_a_broken_link_does_not_take_the_session_back),
       cmocka_unit_test(a_running_step_outlasts_the_release_of_its_partition_or_session),
       cmocka_unit_test(a_pull_for_a_step_that_never_starts_expires_unless_an_eager_session_is_open),
       cmocka_unit_test(a_session_keeps_its_sent_tensors_until_it_is_closed),
