@@ -31,8 +31,3 @@ void tr_worker_env_reset(const tr_worker_env_t *env, char *const *containers, si
 void tr_worker_env_report(const tr_worker_env_t *env, tr_report_t *report);
 
 static inline tr_timers_t *tr_worker_env_timers(const tr_worker_env_t *env) { return env->options.device->env->timers; }
-
-// Consumes `status`, and lets OK through. Makes this task the origin of a failure that has no task yet.
-static inline tr_status_t tr_worker_env_blame(const tr_worker_env_t *env, tr_status_t status) {
-  return tr_status_blame(status, (tr_origin_t){.task = env->options.task->name});
-}

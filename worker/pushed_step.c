@@ -36,10 +36,9 @@ static void release(step_t **step) { tr_release((tr_object_t *)*step); }
 
 static const char *own_name(const tr_pushed_steps_t *steps) { return steps->env->options.task->name; }
 
-// Consumes `status`.
-static void report_failure(const tr_pushed_steps_t *steps, tr_peer_t *master, uint64_t id, tr_status_t status) {
+// Consumes `status`. If it has no origin, the master blames this task, by the name that the task has in the session.
+static void report_failure(tr_peer_t *master, uint64_t id, tr_status_t status) {
   tr_packet_t packet = {.kind = TR_PACKET_FINISH, .id = id};
-  status = tr_worker_env_blame(steps->env, status);
   tr_packet_set_status(&packet, status);
   tr_status_free(status);
   tr_peer_notify(master, &packet);
@@ -47,7 +46,7 @@ static void report_failure(const tr_pushed_steps_t *steps, tr_peer_t *master, ui
 
 static void report_failure_once(step_t *step, tr_peer_t *master) {
   if (atomic_exchange(&step->is_reported, true)) return;
-  report_failure(step->steps, master, step->run.context.step_id, tr_cancel_reason(&step->run.cancel));
+  report_failure(master, step->run.context.step_id, tr_cancel_reason(&step->run.cancel));
 }
 
 // The master hears of a failure at once, and need not wait for kernels that cannot be interrupted.
@@ -191,7 +190,7 @@ static void receive_start(void *context, tr_peer_t *master, tr_packet_t *packet)
   if (!status) step->master = tr_peer_retain(master);
   tr_unlock(&steps->mutex);
   if (status) {
-    report_failure(steps, master, packet->id, status);
+    report_failure(master, packet->id, status);
     return;
   }
   const tr_start_fields_t *start = TR_FIELDS(start, packet);

@@ -104,7 +104,6 @@ static void reply(const tr_worker_env_t *env, tr_peer_t *master, uint64_t id, tr
                         .id = id,
                         .fields = TR_MAKE_FIELDS(reply, .incarnation = env->incarnation,
                                                  .memory_limit = tr_memory_limit(env->options.device->memory))};
-  status = tr_worker_env_blame(env, status);
   tr_packet_set_status(&packet, status);
   tr_status_free(status);
   tr_peer_notify(master, &packet);

@@ -50,8 +50,8 @@ static void check_end(fixture_t *f, const expected_t *expected, const int *event
   if (expected->outcome == TR_CODE_OK) assert_int_equal(take_number(f->master, TR_PACKET_FETCH), 7);
   if (expected->finish == NONE) return;
   tr_status_t status = take_status(f->master, TR_PACKET_FINISH);
-  if (status)
-    assert_string_equal(tr_status_origin(status).task, expected->finish == TR_UNAVAILABLE ? OTHER_TASK : OWN_TASK);
+  const char *blamed = tr_status_origin(status).task;
+  assert_int_equal(blamed && strcmp(blamed, OTHER_TASK) == 0, expected->finish == TR_UNAVAILABLE);
   assert_fails(status, (tr_code_t)expected->finish, "");
 }
 

@@ -227,6 +227,20 @@ static void a_failure_of_another_task_names_it_whatever_the_message_says(TR_UNUS
   assert_fails(status, TR_INVALID_ARGUMENT, "GRPC error information from remote target /job:ps/replica:0/task:0");
 }
 
+// The context calls the server that was started as the worker "ps", and the other way round.
+static void a_task_is_blamed_under_its_name_in_the_context(TR_UNUSED void **state) {
+  for (int task = 0; task < TASK_COUNT; task++) {
+    assert_ok(call(task, &create_context,
+                   tr_arena_printf(&f.arena,
+                                   "server_def {job_name: '%s' cluster {job {name: 'ps' tasks {value: '%s'}}"
+                                   " job {name: 'worker' tasks {value: '%s'}}}}",
+                                   task == PS ? "worker" : "ps", f.addresses[WORKER], f.addresses[PS])));
+  }
+  assert_ok(call(WORKER, &close_context, ""));
+  assert_fails(call(PS, &enqueue, BINARY_FUNCTION("Sub", PS_DEVICE) CALL(3, "f", INLINE(2) INLINE(1))), TR_ABORTED,
+               "GRPC error information from remote target /job:ps");
+}
+
 static void only_the_failure_of_a_node_names_its_function(TR_UNUSED void **state) {
   assert_fails(fail_to_parse("/job:ps", "seven"), TR_INVALID_ARGUMENT, "{{function_node f}} ");
   tr_status_t status = call(WORKER, &enqueue, CALL(3, "f", " op_inputs {remote_handle {device: '{{node n}}'}}"));
@@ -341,6 +355,7 @@ int main(void) {
       with_tasks(a_function_reads_and_keeps_handles_on_another_task),
       with_tasks(a_failure_of_this_task_does_not_blame_a_task_that_it_mentions),
       with_tasks(a_failure_of_another_task_names_it_whatever_the_message_says),
+      with_tasks(a_task_is_blamed_under_its_name_in_the_context),
       with_tasks(only_the_failure_of_a_node_names_its_function),
       with_tasks(a_component_keeps_its_results_under_the_numbers_given),
       with_tasks(an_asynchronous_error_is_kept_until_it_is_waited_for),
