@@ -115,14 +115,10 @@ cc_library(
         "cluster_methods.c",
         "early_reply.c",
         "early_reply.h",
-        "request_ids.c",
         "run_methods.c",
         "session_methods.c",
     ],
-    hdrs = [
-        "request_ids.h",
-        "service.h",
-    ],
+    hdrs = ["service.h"],
     deps = [":session_manager"],
 )
 

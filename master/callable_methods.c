@@ -41,7 +41,7 @@ static tr_status_t make_callable(void *owner, tr_request_t *request) {
   TR_AUTO_SESSION *session = NULL;
   Tensorflow__MakeCallableRequest *message;
   TR_TRY(tr_request_unpack(request, &tensorflow__make_callable_request__descriptor, &arena, &message));
-  TR_TRY(tr_request_ids_add(master->request_ids, message->request_id));
+  TR_TRY(tr_request_ids_claim(master->request_ids, message->request_id));
   TR_TRY(tr_session_manager_find(master->sessions, message->session_handle, &session));
   const Tensorflow__CallableOptions *options = message->options;
   TR_REQUIRE(options, "a callable needs at least one fetch or target");

@@ -14,6 +14,7 @@ enum { DEFAULT_SESSION_SECONDS = 24 * 60 * 60, DEFAULT_MAX_SESSIONS = 10000, DEF
 struct tr_master {
   tr_master_options_t options;
   tr_master_modules_t modules;
+  tr_request_ids_t request_ids;
   tr_step_monitor_t *monitor;
   tr_master_expiry_t *expiry;
   tr_service_t service;
@@ -30,7 +31,8 @@ static tr_master_limits_t with_defaults(tr_master_limits_t limits) {
 static tr_status_t create_modules(tr_master_t *master) {
   tr_master_modules_t *modules = &master->modules;
   const tr_master_options_t *options = modules->options = &master->options;
-  TR_TRY(tr_request_ids_create(&modules->request_ids));
+  tr_request_ids_init(&master->request_ids, "the master");
+  modules->request_ids = &master->request_ids;
   TR_TRY(tr_fan_outs_create(options, &modules->fan_outs));
   TR_TRY(tr_graph_cache_create(modules->fan_outs, &modules->graphs));
   TR_TRY(tr_step_monitor_create(&master->monitor));
@@ -66,7 +68,7 @@ void tr_master_destroy(tr_master_t *master) {
   tr_step_monitor_destroy(master->monitor);
   tr_graph_cache_destroy(master->modules.graphs);
   tr_fan_outs_destroy(master->modules.fan_outs);
-  tr_request_ids_destroy(master->modules.request_ids);
+  tr_request_ids_deinit(&master->request_ids);
   tr_free(master);
 }
 

@@ -197,7 +197,7 @@ static void apply_options(run_t *run, const tr_session_t *session, tr_step_optio
 }
 
 static tr_status_t find_session(const run_t *run, int64_t request_id, const char *handle, tr_session_t **out_session) {
-  TR_TRY(tr_request_ids_add(run->master->request_ids, request_id));
+  TR_TRY(tr_request_ids_claim(run->master->request_ids, request_id));
   return tr_session_manager_find(run->master->sessions, handle, out_session);
 }
 

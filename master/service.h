@@ -2,9 +2,9 @@
 // state of their own, and come in groups that do not call each other.
 #pragma once
 
-#include "master/request_ids.h"
 #include "master/session_manager.h"
 #include "master/step_internal.h"
+#include "rpc/grpc/request_ids.h"
 #include "rpc/grpc/service.h"
 
 #define TR_MASTER_SERVICE_PATH(method) "/tensorflow.MasterService/" method

@@ -100,8 +100,8 @@ static void seed_frames(fuzz_seeds_t *seeds) {
   add_packet(&outbox, (tr_packet_t){TR_PACKET_START,
                                     .fields = TR_MAKE_FIELDS(start, .timeout_nanos = TR_SECOND, .is_traced = true)});
   add_packet(&outbox, tensor_packet(0, 0));
-  for (tr_packet_kind_t kind = TR_PACKET_HEARTBEAT; kind <= TR_PACKET_LEAVE; kind++) {
-    tr_packet_t packet = {kind, .id = 1};
+  for (int kind = TR_PACKET_HEARTBEAT; kind <= TR_PACKET_LEAVE; kind++) {
+    tr_packet_t packet = {(tr_packet_kind_t)kind, .id = 1};
     if (kind % 2) fuzz_require(tr_tensor_of_string(tr_str("text"), &packet.payload));
     add_packet(&outbox, packet);
     TR_CLEANUP(tr_rope_deinit) tr_rope_t message = tr_outbox_take(&outbox);

@@ -1,11 +1,11 @@
-#include "worker/tf_compat/request_ids.h"
+#include "rpc/grpc/request_ids.h"
 
 #include <inttypes.h>
 
 enum { REMEMBERED_REQUESTS = 10000 };
 
-void tr_request_ids_init(tr_request_ids_t *ids, const char *task_name) {
-  *ids = (tr_request_ids_t){.task_name = task_name, .recent.capacity = REMEMBERED_REQUESTS};
+void tr_request_ids_init(tr_request_ids_t *ids, const char *server_name) {
+  *ids = (tr_request_ids_t){.server_name = server_name, .recent.capacity = REMEMBERED_REQUESTS};
 }
 
 void tr_request_ids_deinit(tr_request_ids_t *ids) { tr_recent_deinit(&ids->recent); }
@@ -15,5 +15,5 @@ tr_status_t tr_request_ids_claim(tr_request_ids_t *ids, int64_t id) {
   tr_lock(&ids->mutex);
   bool is_new = tr_recent_add(&ids->recent, (uint64_t)id);
   tr_unlock(&ids->mutex);
-  return is_new ? TR_OK : tr_error(TR_ABORTED, "%s got request %" PRId64 " twice", ids->task_name, id);
+  return is_new ? TR_OK : tr_error(TR_ABORTED, "%s got request %" PRId64 " twice", ids->server_name, id);
 }

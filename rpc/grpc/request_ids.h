@@ -1,5 +1,4 @@
-// Remembers the ids of recent RunGraph and RecvTensor calls, so that a call that gRPC has sent twice acts only once.
-// Thread-safe.
+// Remembers the ids of the last 10,000 requests, so that one that arrives twice acts only once. Thread-safe.
 #pragma once
 
 #include "base/recent.h"
@@ -8,13 +7,13 @@
 
 // The fields are private.
 typedef struct {
-  const char *task_name;
+  const char *server_name;
   tr_mutex_t mutex;  // Guards `recent`.
   tr_recent_t recent;
 } tr_request_ids_t;
 
-// Borrows `task_name`.
-void tr_request_ids_init(tr_request_ids_t *ids, const char *task_name);
+// Borrows `server_name`, which is for messages.
+void tr_request_ids_init(tr_request_ids_t *ids, const char *server_name);
 void tr_request_ids_deinit(tr_request_ids_t *ids);
 
 // Fails with ABORTED if the id has been claimed before. Zero stands for a request without an id, and always succeeds.
