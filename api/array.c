@@ -1,7 +1,7 @@
 #include "api/array.h"
 
-#include "io/files/user_files.h"
 #include "base/alloc.h"
+#include "io/files/user_files.h"
 #include "tensor/coerce.h"
 #include "tensor/elements.h"
 #include "tensor/literal.h"

@@ -21,8 +21,8 @@ tr_status_t tr_partial_run_add_call(tr_partial_run_t *run, const tr_prepared_gra
   mark(run, call, true);
   int32_t fetch;
   int32_t feed;
-  tr_status_t status = tr_feed_dependencies_find_unfed(&tr_prepared_graph_result(prepared)->reach, call->fetches,
-                                                       call->fetch_count, run->is_fed, &fetch, &feed);
+  tr_status_t status = tr_feed_dependencies_find_unfed(&tr_prepared_graph_result(prepared)->feed_dependencies,
+                                                       call->fetches, call->fetch_count, run->is_fed, &fetch, &feed);
   if (!status && fetch >= 0) {
     status = tr_invalid("Fetch %s can't be computed from the feeds that have been fed so far: it needs %s",
                         names->fetches.items[fetch], names->feeds.items[feed]);

@@ -24,9 +24,9 @@ static const char *address_of(const tr_preparation_t *preparation, const tr_remo
   return tr_cluster_view_task(tr_session_view(preparation->session), partition->task)->address;
 }
 
-static tr_status_t keep_reach(void *context) {
+static tr_status_t keep_feed_dependencies(void *context) {
   tr_preparation_t *preparation = context;
-  tr_feed_dependencies_init(&preparation->result.reach, preparation->arena, &preparation->scratch->graph,
+  tr_feed_dependencies_init(&preparation->result.feed_dependencies, preparation->arena, &preparation->scratch->graph,
                             preparation->spec.signature.fetches.count);
   return TR_OK;
 }
@@ -69,7 +69,7 @@ static tr_status_t build_partitions(tr_preparation_t *preparation) {
   } else {
     TR_TRY(tr_session_build_step_graph(preparation->session, &spec->signature, &scratch->arena, &scratch->graph,
                                        preparation->result.feed_dtypes));
-    if (spec->is_partial) TR_TRY(tr_arena_guard(preparation->arena, keep_reach, preparation));
+    if (spec->is_partial) TR_TRY(tr_arena_guard(preparation->arena, keep_feed_dependencies, preparation));
     TR_TRY(tr_arena_guard(&scratch->arena, partition_graph, preparation));
   }
   return tr_arena_guard(preparation->arena, keep_partitions, preparation);

@@ -14,11 +14,11 @@ typedef struct {
 } tr_feed_dependencies_t;
 
 // Copies the edges of a graph from tr_graph_extract into `arena`, which must be guarded.
-void tr_feed_dependencies_init(tr_feed_dependencies_t *reach, tr_arena_t *arena, const tr_graph_t *graph,
+void tr_feed_dependencies_init(tr_feed_dependencies_t *dependencies, tr_arena_t *arena, const tr_graph_t *graph,
                                int32_t fetch_count);
 
 // Looks for one of `fetches` that depends on a feed that has not been fed, and gives the numbers of both. Gives -1 for
 // both if there is none.
-tr_status_t tr_feed_dependencies_find_unfed(const tr_feed_dependencies_t *reach, const int32_t *fetches,
+tr_status_t tr_feed_dependencies_find_unfed(const tr_feed_dependencies_t *dependencies, const int32_t *fetches,
                                             int32_t fetch_count, const bool *is_fed, int32_t *out_fetch,
                                             int32_t *out_feed);
