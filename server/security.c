@@ -1,9 +1,8 @@
 #include "server/security.h"
 
-#include <errno.h>
-#include <limits.h>
 #include <stdlib.h>
-#include <sys/stat.h>
+
+#include "io/files/files.h"
 
 const tr_flag_t tr_tls_flags[] = {
     {"tls-cert", "FILE", "this process's certificate; turns on mutual TLS", 0},
@@ -67,11 +66,11 @@ static tr_status_t load_tls(const tr_arguments_t *arguments, bool will_serve, tr
 }
 
 static tr_status_t resolve_folder(const char *path, tr_arena_t *arena, const char **out_folder) {
-  char real[PATH_MAX];
-  struct stat info;
-  if (!realpath(path, real) || stat(real, &info) != 0) return tr_system_error(errno, "--allow-path %s", path);
-  TR_REQUIRE(S_ISDIR(info.st_mode), "--allow-path: '%s' is not a folder", path);
-  *out_folder = tr_arena_strdup(arena, tr_str(real));
+  tr_path_t folder;
+  tr_status_t status = tr_path_make(tr_str(path), "", &folder);
+  if (!status) status = tr_files_real_folder(&(tr_files_t){0}, &folder, &folder);
+  TR_TRY(tr_status_annotate(status, "--allow-path"));
+  *out_folder = tr_arena_strdup(arena, tr_str(folder.text));
   return *out_folder ? TR_OK : tr_out_of_memory();
 }
 

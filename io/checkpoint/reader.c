@@ -1,5 +1,3 @@
-#include <sys/stat.h>
-
 #include "base/alloc.h"
 #include "io/checkpoint/bundle.h"
 #include "io/checkpoint/payload.h"
@@ -10,25 +8,24 @@ struct tr_bundle_reader {
   tr_files_t files;
   tr_path_t prefix;
   tr_catalog_t catalog;
-  struct stat index;  // As it was before it was read.
-  tr_file_t data;     // The shard that was read last. There may be more shards than a process can have open.
+  tr_file_info_t index;  // As it was before it was read.
+  tr_file_t data;        // The shard that was read last. There may be more shards than a process can have open.
   int32_t data_shard;
   tr_v1_checkpoint_t *v1;  // NULL unless the checkpoint has that format.
 };
 
-// Zeros if there is no index.
-static struct stat stat_index(const tr_bundle_reader_t *reader) {
+static tr_status_t stat_index(const tr_bundle_reader_t *reader, tr_file_info_t *out_info) {
   tr_path_t path;
-  struct stat info;
-  tr_status_t status = tr_bundle_index_path(tr_str(reader->prefix.text), &path);
-  bool is_there = !status && stat(path.text, &info) == 0;
-  tr_status_free(status);
-  return is_there ? info : (struct stat){0};
+  TR_TRY(tr_bundle_index_path(tr_str(reader->prefix.text), &path));
+  return tr_files_stat(&reader->files, &path, out_info);
 }
 
 bool tr_bundle_is_outdated(const tr_bundle_reader_t *reader) {
-  struct stat now = stat_index(reader);
-  return now.st_ino != reader->index.st_ino || memcmp(&now.st_mtim, &reader->index.st_mtim, sizeof now.st_mtim) != 0;
+  tr_file_info_t now;
+  tr_status_t status = stat_index(reader, &now);
+  bool is_outdated = !status && strcmp(now.version, reader->index.version) != 0;
+  tr_status_free(status);
+  return is_outdated;
 }
 
 // Consumes `absence`, the error about the index. A file of another format is often one of a newer checkpoint's files.
@@ -46,7 +43,7 @@ tr_status_t tr_bundle_open(const tr_files_t *files, tr_str_t prefix, tr_bundle_r
   if (!reader) return tr_out_of_memory();
   reader->files = *files;
   tr_status_t status = tr_path_make(prefix, "", &reader->prefix);
-  if (!status) reader->index = stat_index(reader);
+  if (!status) status = stat_index(reader, &reader->index);
   if (!status) status = tr_catalog_load(&reader->catalog, files, prefix);
   if (tr_status_code(status) == TR_NOT_FOUND) status = open_v1(reader, status);
   if (status) {

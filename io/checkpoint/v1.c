@@ -1,7 +1,5 @@
 #include "io/checkpoint/v1.h"
 
-#include <sys/stat.h>
-
 #include "base/alloc.h"
 #include "io/checkpoint/slice.h"
 #include "io/checkpoint/sorted_table.h"
@@ -136,10 +134,10 @@ static tr_status_t add_shards(void *context) {
 }
 
 static tr_status_t find_files(const tr_files_t *files, const tr_path_t *pattern, tr_buf_t *out_paths) {
-  struct stat info;
-  if (!tr_files_allow(files, pattern) || stat(pattern->text, &info) != 0)
-    return tr_files_match(files, pattern, out_paths);
-  if (!S_ISDIR(info.st_mode)) tr_buf_append(out_paths, pattern->text, strlen(pattern->text) + 1);
+  tr_file_info_t info = {0};
+  if (tr_files_allow(files, pattern)) TR_TRY(tr_files_stat(files, pattern, &info));
+  if (!info.exists) return tr_files_match_regular(files, pattern, out_paths);
+  tr_buf_append(out_paths, pattern->text, strlen(pattern->text) + 1);
   return tr_buf_status(out_paths);
 }
 

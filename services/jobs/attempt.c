@@ -1,7 +1,7 @@
 #include "services/jobs/attempt.h"
 
 #include "base/alloc.h"
-#include "services/jobs/folder_lock.h"
+#include "io/files/claim.h"
 #include "services/jobs/loop.h"
 #include "services/jobs/saver.h"
 #include "services/jobs/spec.h"
@@ -16,7 +16,7 @@ typedef struct {
   tr_chain_t chain;
   tr_job_session_t job_session;
   tr_saver_t saver;
-  tr_file_t folder_lock;
+  tr_claim_t claim;
   tr_watch_t end_of_job;
   tr_job_loop_t loop;  // Zeroed until the session is ready.
   bool has_begun_steps;
@@ -27,7 +27,7 @@ typedef struct {
 static void finish(attempt_t *attempt, tr_status_t status, const Tryst__V1__Job *results) {
   tr_cancel_unwatch(tr_live_job_cancel_token(attempt->options.job), &attempt->end_of_job);
   tr_job_session_deinit(&attempt->job_session);
-  tr_file_close(&attempt->folder_lock);
+  tr_claim_release(&attempt->claim);
   attempt->options.done(attempt->options.context, status, results);
   tr_fetched_deinit(&attempt->results);
   tr_chain_deinit(&attempt->chain);
@@ -190,7 +190,7 @@ static tr_status_t open_session(void *context) {
   if (!tr_cancel_watch(cancel, &attempt->end_of_job, leave_exchanges)) return tr_cancel_reason(cancel);
   tr_checkpoint_folder_t *folder = &job_session->folder;
   folder->files.cancel = cancel;
-  if (spec->checkpoint) TR_TRY(tr_folder_lock(&folder->files, folder->path, "job", &attempt->folder_lock));
+  if (spec->checkpoint) TR_TRY(tr_claim_acquire(&folder->files, folder->path, "job", job->id, &attempt->claim));
   if (!job_session->open) return start_loop(attempt);
   return tr_chain_run(&attempt->chain, job_session->open, NULL,
                       (tr_continuation_t){after_opening_transactions, attempt});

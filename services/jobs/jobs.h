@@ -4,8 +4,7 @@
 //   job, loop, spec                   the messages, and the init-step-fetch loop
 //   effects, variables, preflight,    what a graph tells of a job before it runs
 //     state_usage, provenance
-//   folder_lock, checkpoint_folder,   what is on the disk
-//     store
+//   checkpoint_folder, store          what is on the disk
 //   job_session, chain, saver         running a job on the cluster
 //   live_job, attempt, queue          a job's life
 //   submit, watch, jobs               the service's methods

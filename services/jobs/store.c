@@ -4,7 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/sync.h"
-#include "services/jobs/folder_lock.h"
+#include "io/files/claim.h"
 
 enum {
   APPLICATION_ID = 0x54727973,  // "Trys"
@@ -24,7 +24,7 @@ struct tr_job_store {
   tr_mutex_t mutex;  // Held for each whole query or transaction on `database`, once the store is open.
   sqlite3 *database;
   tr_path_t path;  // Empty for a temporary database.
-  tr_file_t lock;
+  tr_claim_t claim;
 };
 
 static tr_mutex_t *lock_store(tr_job_store_t *store) {
@@ -174,7 +174,8 @@ static tr_status_t set_cache_size(tr_job_store_t *store, size_t size) {
 
 static tr_status_t set_up(tr_job_store_t *store, const char *folder, size_t cache_size) {
   if (folder) TR_TRY(tr_path_make(tr_str(folder), "/jobs.db", &store->path));
-  if (folder) TR_TRY(tr_folder_lock(&(tr_files_t){0}, folder, "master", &store->lock));
+  TR_REQUIRE(!tr_path_is_in_store(store->path.text), "'%s' is not a local folder", folder);
+  if (folder) TR_TRY(tr_claim_acquire(&(tr_files_t){0}, folder, "master", "", &store->claim));
   TR_TRY(check(store, sqlite3_open(store->path.text, &store->database)));
   sqlite3_busy_timeout(store->database, BUSY_MILLISECONDS);
   int64_t version = 0;
@@ -197,7 +198,7 @@ tr_status_t tr_job_store_open(const char *folder, size_t cache_size, tr_job_stor
 void tr_job_store_close(tr_job_store_t *store) {
   if (!store) return;
   sqlite3_close(store->database);
-  tr_file_close(&store->lock);
+  tr_claim_release(&store->claim);
   tr_free(store);
 }
 

@@ -246,7 +246,7 @@ static void allow_path_confines_the_tasks_of_local(TR_UNUSED void **state) { che
 
 static void allow_path_must_name_a_folder(TR_UNUSED void **state) {
   const char *address = test_free_address();
-  assert_mistake(test_run(WORKER_AT(address), "--allow-path", test_scratch_path("absent")), "absent: No such file");
+  assert_mistake(test_run(WORKER_AT(address), "--allow-path", test_scratch_path("absent")), "absent': No such file");
   assert_mistake(test_run(WORKER_AT(address), "--allow-path", COUNTER), "is not a folder");
 }
 

@@ -15,7 +15,7 @@ static tr_status_t match_pattern(tr_source_reader_t *reader, bool *out_is_past_e
   TR_TRY(memchr(text.data, '/', text.size) ? tr_path_make(text, "", &pattern)
                                            : tr_path_make(tr_str("./"), text.data, &pattern));
   TR_AUTO_BUF paths = {0};
-  TR_TRY(tr_files_match(&reader->files, &pattern, &paths));
+  TR_TRY(tr_files_match_regular(&reader->files, &pattern, &paths));
   tr_variant_t *holder = tr_variant_create("names", tr_str(""), 1);
   if (!(reader->object = (tr_object_t *)holder)) return tr_out_of_memory();
   return tr_paths_sort(&reader->files, tr_buf_str(&paths), holder->items);
@@ -23,17 +23,7 @@ static tr_status_t match_pattern(tr_source_reader_t *reader, bool *out_is_past_e
 
 static tr_status_t read_name(tr_source_reader_t *reader, tr_str_t *out_name) {
   const tr_tensor_t *names = ((tr_variant_t *)reader->object)->items;
-  while (reader->cursor.record < names->count) {
-    tr_str_t name = tr_tensor_string(names, reader->cursor.record++);
-    tr_path_t path;
-    TR_TRY(tr_path_make(name, "", &path));
-    tr_status_t is_no_file = tr_files_check_regular(&path);
-    if (!is_no_file) {
-      *out_name = name;
-      break;
-    }
-    tr_status_free(is_no_file);
-  }
+  if (reader->cursor.record < names->count) *out_name = tr_tensor_string(names, reader->cursor.record++);
   return TR_OK;
 }
 

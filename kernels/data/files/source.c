@@ -201,11 +201,10 @@ void tr_source_deinit(tr_source_t *source) {
 }
 
 tr_status_t tr_files_exist(const tr_files_t *files, const tr_path_t *path, bool *out_exists) {
-  TR_AUTO_FILE file = {0};
-  tr_status_t status = tr_file_open(files, path, &file);
-  *out_exists = !status;
-  if (tr_status_code(status) != TR_NOT_FOUND) return status;
-  tr_status_free(status);
+  tr_file_info_t info;
+  *out_exists = false;
+  TR_TRY(tr_files_stat(files, path, &info));
+  *out_exists = info.exists;
   return TR_OK;
 }
 

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "io/files/claim.h"
 #include "io/files/match.h"
 #include "tests/io/files/scratch.h"
 
@@ -138,6 +139,68 @@ static void a_record_that_does_not_fit_leaves_no_trace(TR_UNUSED void **state) {
   assert_holds("events", "one,three");
 }
 
+static tr_status_t write_new(const char *path, const char *text) {
+  const tr_files_t files = {0};
+  tr_path_t own;
+  TR_TRY(tr_path_make(tr_str(path), "", &own));
+  TR_AUTO_TEMP_FILE temp = {0};
+  TR_TRY(tr_temp_file_create(&files, &own, &temp));
+  TR_TRY(tr_temp_file_append(&files, &temp, tr_str(text)));
+  TR_TRY(tr_temp_file_finish(&files, &temp));
+  return tr_temp_file_publish_new(&files, &temp);
+}
+
+static void a_new_file_replaces_nothing(TR_UNUSED void **state) {
+  assert_ok(write_new("file", "first"));
+  assert_fails(write_new("file", "second"), TR_ALREADY_EXISTS, "'file'");
+  assert_holds("file", "first");
+  assert_int_equal(test_count_files("*"), 1);
+}
+
+static void a_listing_is_sorted_and_has_only_the_wanted_names(TR_UNUSED void **state) {
+  const char *paths[] = {"in/ab", "in/b", "in/aa/inner", "in/a"};
+  for (size_t i = 0; i < TR_COUNT_OF(paths); i++) assert_ok(write_new(paths[i], ""));
+  TR_AUTO_BUF names = {0};
+  assert_ok(tr_files_list(&(tr_files_t){0}, &(tr_path_t){"in"}, "a", &names));
+  assert_ok(tr_files_list(&(tr_files_t){0}, &(tr_path_t){"absent"}, "", &names));
+  assert_int_equal(names.size, sizeof "a\0aa\0ab");
+  assert_memory_equal(names.data, "a\0aa\0ab", names.size);
+}
+
+static void a_replaced_file_has_another_version(TR_UNUSED void **state) {
+  tr_file_info_t infos[3];
+  for (int i = 0; i < 3; i++) {
+    assert_ok(tr_files_stat(&(tr_files_t){0}, &(tr_path_t){"file"}, &infos[i]));
+    assert_int_equal(infos[i].exists, i > 0);
+    assert_ok(try_write(&(tr_files_t){0}, "file", true));
+  }
+  assert_int_equal(infos[1].size, strlen("new"));
+  assert_string_not_equal(infos[1].version, infos[2].version);
+}
+
+static void a_folder_has_one_claim_at_a_time(TR_UNUSED void **state) {
+  tr_claim_t claims[2];
+  assert_ok(tr_claim_acquire(&(tr_files_t){0}, "a/b", "job", "one", &claims[0]));
+  assert_fails(tr_claim_acquire(&(tr_files_t){0}, "a/b", "job", "two", &claims[1]), TR_ABORTED, "another job");
+  tr_claim_release(&claims[0]);
+  assert_ok(tr_claim_acquire(&(tr_files_t){0}, "a/b", "job", "two", &claims[1]));
+  tr_claim_release(&claims[1]);
+}
+
+static void a_url_has_one_spelling_and_stays_in_its_prefix(TR_UNUSED void **state) {
+  const tr_files_t files = {.allowed_folders = (const char *[]){"s3://bucket/in", "s3://whole", "/", NULL}};
+  tr_path_t path;
+  assert_ok(tr_path_make(tr_str("s3://bucket//in/./a b/"), "/c", &path));
+  assert_string_equal(path.text, "s3://bucket/in/a b/c");
+  assert_ok(tr_files_admit_entry(&files, &path));
+  assert_ok(tr_files_admit_entry(&files, &(tr_path_t){"s3://whole/key"}));
+  assert_fails(tr_path_make(tr_str("s3://bucket/in/../out"), "", &path), TR_INVALID_ARGUMENT, "'..'");
+  assert_fails(tr_path_make(tr_str("s3:///key"), "", &path), TR_INVALID_ARGUMENT, "no bucket");
+  assert_false(tr_files_allow(&files, &(tr_path_t){"s3://bucket/inner"}));
+  assert_false(tr_files_allow(&files, &(tr_path_t){"s3://wholesome/key"}));
+  assert_fails(tr_files_admit_entry(&files, &(tr_path_t){"s3://bucket/in"}), TR_PERMISSION_DENIED, "s3://bucket");
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       scratch_test(a_temp_file_shows_only_once_it_is_published),
@@ -147,6 +210,11 @@ int main(void) {
       scratch_test(a_private_file_stays_private),
       scratch_test(a_write_removes_the_temp_files_of_the_dead_and_no_other_file),
       scratch_test(a_record_that_does_not_fit_leaves_no_trace),
+      scratch_test(a_new_file_replaces_nothing),
+      scratch_test(a_listing_is_sorted_and_has_only_the_wanted_names),
+      scratch_test(a_replaced_file_has_another_version),
+      scratch_test(a_folder_has_one_claim_at_a_time),
+      scratch_test(a_url_has_one_spelling_and_stays_in_its_prefix),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,4 +1,4 @@
-// Files that take the place of others only once they are whole.
+// Local files that take the place of others only once they are whole.
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -12,11 +12,12 @@
 
 #include "base/clock.h"
 #include "base/random.h"
+#include "io/files/local.h"
 #include "io/files/lock.h"
 
 #define START_ATTRIBUTE "user.tryst.write_start"
 
-enum { MAX_PENDING = 256 << 10, ID_DIGITS = 16, MAX_ATTEMPTS = 16, MAX_ENTRIES_SEARCHED = 1024 };
+enum { ID_DIGITS = 16, MAX_ATTEMPTS = 16, MAX_ENTRIES_SEARCHED = 1024 };
 
 static bool is_temp_file_of(const char *name, const char *target) {
   tr_str_t rest = tr_str(name);
@@ -44,15 +45,15 @@ static void remove_dead_temp_files(const tr_path_t *path) {
 }
 
 // NOT_FOUND if another writer has just removed the empty folder, or has taken the new temp file for a dead one.
-static tr_status_t open_temp_file(const tr_files_t *files, tr_temp_file_t *temp) {
+static tr_status_t open_temp_file(tr_temp_file_t *temp) {
   char suffix[32];
   snprintf(suffix, sizeof suffix, TR_TEMP_FILE_MARK "%0*" PRIx64, ID_DIGITS, tr_random_id());
   tr_path_t temporary;
   TR_TRY(tr_path_make(tr_str(temp->path.text), suffix, &temporary));
-  TR_TRY(tr_file_create(files, &temporary, &temp->file));
+  TR_TRY(tr_local_open(&temporary, O_WRONLY | O_CREAT | O_EXCL, &temp->file));
   bool is_taken = flock(temp->file.descriptor, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK;
   if (!is_taken && access(temporary.text, F_OK) == 0) return TR_OK;
-  tr_temp_file_deinit(temp);
+  tr_local_deinit_temp(temp);
   return tr_system_error(ENOENT, "cannot open '%s'", temporary.text);
 }
 
@@ -67,20 +68,19 @@ void tr_temp_file_set_start(tr_temp_file_t *temp, int64_t start) {
   fsetxattr(temp->file.descriptor, START_ATTRIBUTE, &start, sizeof start, 0);
 }
 
-tr_status_t tr_temp_file_create(const tr_files_t *files, const tr_path_t *path, tr_temp_file_t *out_temp) {
-  *out_temp = (tr_temp_file_t){.path = *path};
-  TR_TRY(tr_files_admit_entry(files, path));
-  TR_TRY(tr_files_check_regular(path));
-  out_temp->replaced_start = recorded_start(path);
-  tr_status_t status = open_temp_file(files, out_temp);
+tr_status_t tr_local_create_temp(TR_UNUSED const tr_files_t *files, tr_temp_file_t *temp) {
+  const tr_path_t *path = &temp->path;
+  TR_TRY(tr_local_check_regular(path));
+  temp->replaced_start = recorded_start(path);
+  tr_status_t status = open_temp_file(temp);
   for (int i = 1; i < MAX_ATTEMPTS && tr_status_code(status) == TR_NOT_FOUND; i++) {
     tr_status_free(status);
-    status = open_temp_file(files, out_temp);
+    status = open_temp_file(temp);
   }
   TR_TRY(status);
   struct stat info;  // The file system's clock is the one that all who share the folder agree on.
-  if (fstat(out_temp->file.descriptor, &info) == 0)
-    tr_temp_file_set_start(out_temp, info.st_mtim.tv_sec * TR_SECOND + info.st_mtim.tv_nsec);
+  if (fstat(temp->file.descriptor, &info) == 0)
+    tr_temp_file_set_start(temp, info.st_mtim.tv_sec * TR_SECOND + info.st_mtim.tv_nsec);
   remove_dead_temp_files(path);
   return TR_OK;
 }
@@ -92,42 +92,27 @@ bool tr_temp_file_is_overtaken(const tr_temp_file_t *temp) {
   return start != temp->replaced_start && start > temp->start;
 }
 
-static tr_status_t write_bytes(const tr_files_t *files, tr_temp_file_t *temp, tr_str_t bytes) {
-  tr_file_t named = {.path = temp->path.text, .descriptor = temp->file.descriptor};  // Errors name the real path.
-  return tr_file_append(files, &named, bytes);
+// NFS cannot rename without replacing, but it has hard links, which never replace.
+static int rename_to_new(const char *from, const char *to) {
+  if (renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE) == 0) return 0;
+  if (errno != EINVAL || link(from, to)) return -1;
+  unlink(from);
+  return 0;
 }
 
-static tr_status_t write_pending(const tr_files_t *files, tr_temp_file_t *temp) {
-  TR_TRY(tr_buf_status(&temp->pending));
-  TR_TRY(write_bytes(files, temp, tr_buf_str(&temp->pending)));
-  temp->pending.size = 0;
-  return TR_OK;
+tr_status_t tr_local_publish_temp(TR_UNUSED const tr_files_t *files, tr_temp_file_t *temp, bool may_replace) {
+  const char *path = temp->path.text;
+  if ((may_replace ? rename : rename_to_new)(temp->file.path, path)) {
+    if (errno == EEXIST) return tr_error(TR_ALREADY_EXISTS, "'%s' exists already", path);
+    return tr_system_error(errno, "cannot rename '%s' to '%s'", temp->file.path, path);
+  }
+  tr_local_close(&temp->file);
+  return tr_local_sync_name(&temp->path);
 }
 
-tr_status_t tr_temp_file_append(const tr_files_t *files, tr_temp_file_t *temp, tr_str_t bytes) {
-  if (temp->pending.size + bytes.size > MAX_PENDING) TR_TRY(write_pending(files, temp));
-  if (bytes.size > MAX_PENDING) return write_bytes(files, temp, bytes);
-  tr_buf_append(&temp->pending, bytes.data, bytes.size);
-  return TR_OK;
-}
-
-tr_status_t tr_temp_file_finish(const tr_files_t *files, tr_temp_file_t *temp) {
-  TR_TRY(write_pending(files, temp));
-  if (fdatasync(temp->file.descriptor)) return tr_system_error(errno, "cannot write '%s'", temp->path.text);
-  return tr_files_check_cancel(files);
-}
-
-tr_status_t tr_temp_file_publish(const tr_files_t *files, tr_temp_file_t *temp) {
-  tr_path_t temporary;
-  TR_TRY(tr_path_make(tr_str(temp->file.path), "", &temporary));
-  TR_TRY(tr_files_rename(files, &temporary, &temp->path));
-  tr_file_close(&temp->file);
-  return TR_OK;
-}
-
-void tr_temp_file_deinit(tr_temp_file_t *temp) {
+void tr_local_deinit_temp(tr_temp_file_t *temp) {
   if (temp->file.path) unlink(temp->file.path);
-  tr_file_close(&temp->file);
+  tr_local_close(&temp->file);
   tr_buf_deinit(&temp->pending);
 }
 
@@ -145,16 +130,17 @@ static tr_status_t keep_permissions(const tr_temp_file_t *temp) {
   return TR_OK;
 }
 
-tr_status_t tr_file_write_all(const tr_files_t *files, const tr_path_t *path, tr_str_t bytes) {
+tr_status_t tr_local_write_all(const tr_files_t *files, const tr_path_t *path, tr_str_t bytes) {
   tr_path_t real;
   bool is_link = readlink(path->text, real.text, 1) > 0;
-  if (is_link && tr_files_allow(files, path) && realpath(path->text, real.text)) path = &real;
-  TR_AUTO_TEMP_FILE temp = {0};
-  TR_TRY(tr_temp_file_create(files, path, &temp));
+  if (is_link && realpath(path->text, real.text)) path = &real;
+  TR_TRY(tr_files_admit_entry(files, path));
+  TR_CLEANUP(tr_local_deinit_temp) tr_temp_file_t temp = {.path = *path};
+  TR_TRY(tr_local_create_temp(files, &temp));
   TR_TRY(keep_permissions(&temp));
-  TR_TRY(tr_temp_file_append(files, &temp, bytes));
-  TR_TRY(tr_temp_file_finish(files, &temp));
+  TR_TRY(tr_local_append_to_temp(files, &temp, bytes));
+  TR_TRY(tr_local_finish_temp(files, &temp));
   TR_AUTO_LOCK_SET lock = {0};
   TR_TRY(tr_lock_path(files, path, &lock));
-  return tr_temp_file_is_overtaken(&temp) ? TR_OK : tr_temp_file_publish(files, &temp);
+  return tr_temp_file_is_overtaken(&temp) ? TR_OK : tr_local_publish_temp(files, &temp, true);
 }

@@ -1,11 +1,11 @@
-#include "io/files/match.h"
-
+// Matches shell patterns against local files.
 #include <dirent.h>
 #include <glob.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
+#include "io/files/local.h"
 #include "tensor/strings.h"
 
 typedef struct {
@@ -70,7 +70,7 @@ static struct dirent *read_listing(void *context) {
   return NULL;
 }
 
-tr_status_t tr_files_match(const tr_files_t *files, const tr_path_t *pattern, tr_buf_t *out_paths) {
+tr_status_t tr_local_match(const tr_files_t *files, const tr_path_t *pattern, bool wants_regular, tr_buf_t *out_paths) {
   search_t own = {.files = files};
   glob_t found = {.gl_opendir = open_listing,
                   .gl_readdir = read_listing,
@@ -85,21 +85,10 @@ tr_status_t tr_files_match(const tr_files_t *files, const tr_path_t *pattern, tr
   for (size_t i = 0; !status && i < found.gl_pathc; i++) {
     tr_path_t path;
     status = tr_path_make(tr_str(found.gl_pathv[i]), "", &path);
-    if (!status && tr_files_allow(files, &path)) tr_buf_append(out_paths, path.text, strlen(path.text) + 1);
+    struct stat info;
+    if (status || (wants_regular && stat(path.text, &info) == 0 && !S_ISREG(info.st_mode))) continue;
+    if (tr_files_allow(files, &path)) tr_buf_append(out_paths, path.text, strlen(path.text) + 1);
   }
   globfree(&found);
   return status ? status : tr_buf_status(out_paths);
-}
-
-static int compare_paths(const void *a, const void *b) {
-  return strcmp((*(tr_string_t *const *)a)->data, (*(tr_string_t *const *)b)->data);
-}
-
-tr_status_t tr_paths_sort(const tr_files_t *files, tr_str_t paths, tr_tensor_t *out_vector) {
-  int64_t count = 0;
-  for (size_t i = 0; i < paths.size; i++) count += paths.data[i] == '\0';
-  TR_TRY(tr_tensor_create(files->memory, TR_STRING, TR_SHAPE(count), out_vector));
-  for (int64_t i = 0; i < count; i++) TR_TRY(tr_tensor_set_string(out_vector, i, tr_str_split(&paths, '\0')));
-  qsort(tr_tensor_data(out_vector), (size_t)count, sizeof(tr_string_t *), compare_paths);
-  return TR_OK;
 }
