@@ -1,14 +1,10 @@
 // A file's format is told from its contents and not from its name, since people name these files freely.
 #include "graph/model/load.h"
 
-#include <errno.h>
 #include <libgen.h>
-#include <limits.h>
-#include <stdlib.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "graph/model/meta_graph.h"
+#include "io/files/files.h"
 #include "io/files/user_files.h"
 #include "proto/scanner.h"
 #include "proto/text_format.h"
@@ -84,9 +80,11 @@ static message_type_t type_of_binary(tr_str_t bytes) {
 // Resolves the folder, but not the file if it is a symbolic link. In a cache of downloads, the variables lie beside the
 // link and not beside its target.
 static tr_status_t absolute_path(tr_arena_t *arena, const char *path, char **out_path) {
-  char folder[PATH_MAX];
-  if (!realpath(dirname(tr_arena_strdup(arena, tr_str(path))), folder)) return tr_system_error(errno, "its folder");
-  *out_path = tr_arena_printf(arena, "%s/%s", folder, basename(tr_arena_strdup(arena, tr_str(path))));
+  tr_path_t folder;
+  TR_TRY(tr_path_make(tr_str(path), "", &folder));
+  tr_path_folder(&folder, &folder);
+  TR_TRY(tr_status_annotate(tr_files_real_folder(&(tr_files_t){0}, &folder, &folder), "its folder"));
+  *out_path = tr_arena_printf(arena, "%s/%s", folder.text, basename(tr_arena_strdup(arena, tr_str(path))));
   return TR_OK;
 }
 
@@ -128,15 +126,22 @@ static tr_status_t find_saved_model(const char *folder, tr_arena_t *arena, const
   for (size_t i = 0; i < TR_COUNT_OF(names); i++) {
     *out_path = tr_arena_printf(arena, "%s%s%s", folder, separator, names[i]);
     if (!*out_path) return tr_out_of_memory();
-    if (access(*out_path, F_OK) == 0 || errno != ENOENT) return TR_OK;
+    tr_path_t path;
+    tr_file_info_t info;
+    TR_TRY(tr_path_make(tr_str(*out_path), "", &path));
+    TR_TRY(tr_files_stat(&(tr_files_t){0}, &path, &info));
+    if (info.exists) return TR_OK;
   }
   return tr_error(TR_NOT_FOUND, "%s: the folder has no saved_model.pb or saved_model.pbtxt", folder);
 }
 
 tr_status_t tr_model_load(tr_model_t *model, const char *path, tr_model_options_t options) {
   TR_AUTO_ARENA arena = {0};
-  struct stat info;
-  if (stat(path, &info) == 0 && S_ISDIR(info.st_mode)) TR_TRY(find_saved_model(path, &arena, &path));
+  tr_path_t given;
+  bool is_folder;
+  TR_TRY(tr_path_make(tr_str(path), "", &given));
+  TR_TRY(tr_files_is_folder(&(tr_files_t){0}, &given, &is_folder));
+  if (is_folder) TR_TRY(find_saved_model(path, &arena, &path));
   TR_AUTO_BUF bytes = {0};
   TR_TRY(tr_read_whole_file(path, &bytes));
   return tr_status_annotate(parse(model, path, tr_buf_str(&bytes), options), "%s", path);

@@ -1,14 +1,14 @@
 #include "graph/model/meta_graph.h"
 
-#include <glob.h>
-#include <sys/stat.h>
-
 #include "graph/model/default_saver.h"
 #include "graph/model/node_defs.h"
 #include "graph/model/restore.h"
 #include "graph/model/signatures.h"
+#include "io/files/match.h"
 #include "io/files/user_files.h"
 #include "proto/message.h"
+
+#define ANY_SHARD "-????\?-of-?????"  // The backslash prevents a trigraph.
 
 static const Tensorflow__CollectionDef *find_collection(const Tensorflow__MetaGraphDef *meta, const char *name) {
   for (size_t i = 0; i < meta->n_collection_def; i++) {
@@ -40,38 +40,36 @@ static void set_up_tables(tr_model_t *model, const Tensorflow__MetaGraphDef *met
   }
 }
 
-static bool is_file(const char *path) {
-  struct stat info;
-  return stat(path, &info) == 0 && S_ISREG(info.st_mode);
+static tr_status_t any_file_matches(const char *pattern, bool *out_matches) {
+  tr_path_t path;
+  TR_TRY(tr_path_make(tr_str(pattern), "", &path));
+  TR_AUTO_BUF found = {0};
+  TR_TRY(tr_files_match_regular(&(tr_files_t){0}, &path, &found));
+  *out_matches = found.size > 0;
+  return TR_OK;
 }
 
-// Returns a pattern for the files that are named `prefix`, `infix` and the number of a shard, or NULL if none exists.
-static const char *find_shards(tr_arena_t *arena, const char *prefix, const char *infix) {
-  char *escaped = TR_ARENA_NEW(arena, char, 2 * strlen(prefix) + 1);
-  for (char *end = escaped; *prefix; *end++ = *prefix++) {
-    if (strchr("\\*?[", *prefix)) *end++ = '\\';
-  }
-  const char *pattern = tr_arena_printf(arena,
-                                        "%s%s-?????"
-                                        "-of-?????",
-                                        escaped, infix);
-  glob_t found = {0};
-  bool exists = glob(pattern, GLOB_NOSORT, NULL, &found) == 0;
-  globfree(&found);
-  return exists ? pattern : NULL;
-}
-
-// Returns what a restore must be given to read the checkpoint that a Saver has written to `prefix`, or NULL if there is
+// Gives what a restore must be given to read the checkpoint that a Saver has written to `prefix`, or NULL if there is
 // none. Data files without their index count, so that the restore fails and names it.
-static const char *find_checkpoint(tr_arena_t *arena, const char *prefix) {
-  if (is_file(tr_arena_printf(arena, "%s.index", prefix)) || is_file(prefix) || find_shards(arena, prefix, ".data"))
-    return prefix;
-  return find_shards(arena, prefix, "");
+static tr_status_t find_checkpoint(tr_arena_t *arena, const char *prefix, const char **out_checkpoint) {
+  static const char *const suffixes[] = {".index", "", ".data" ANY_SHARD, ANY_SHARD};
+  char *escaped = TR_ARENA_NEW(arena, char, 2 * strlen(prefix) + 1);
+  char *end = escaped;
+  for (const char *next = prefix; *next; *end++ = *next++) {
+    if (strchr("\\*?[", *next)) *end++ = '\\';
+  }
+  *out_checkpoint = NULL;
+  for (size_t i = 0; i < TR_COUNT_OF(suffixes) && !*out_checkpoint; i++) {
+    const char *pattern = tr_arena_printf(arena, "%s%s", escaped, suffixes[i]);
+    bool matches = false;
+    TR_TRY(any_file_matches(pattern, &matches));
+    if (matches) *out_checkpoint = strcmp(suffixes[i], ANY_SHARD) == 0 ? pattern : prefix;
+  }
+  return TR_OK;
 }
 
 static tr_status_t set_up_variables(tr_model_t *model, const Tensorflow__MetaGraphDef *meta, const char *prefix,
-                                    const tr_model_options_t *options) {
-  const char *checkpoint = find_checkpoint(&model->arena, prefix);
+                                    const char *checkpoint, const tr_model_options_t *options) {
   Tensorflow__SaverDef saver;
   tr_status_t status = TR_OK;
   if (meta->saver_def) {
@@ -170,9 +168,10 @@ tr_status_t tr_model_set_saved_model(tr_model_t *model, const Tensorflow__SavedM
   if (!folder) return TR_OK;
   TR_TRY(locate_assets(model, meta, folder));
   const char *prefix = tr_arena_printf(&model->arena, "%s/variables/variables", folder);
+  const char *checkpoint;
+  TR_TRY(find_checkpoint(&model->arena, prefix, &checkpoint));
   // If the graph has variables and the checkpoint is missing, restoring fails with an error that names the file.
-  if (find_checkpoint(&model->arena, prefix) || has_variables(model->def))
-    TR_TRY(set_up_variables(model, meta, prefix, options));
+  if (checkpoint || has_variables(model->def)) TR_TRY(set_up_variables(model, meta, prefix, checkpoint, options));
   set_up_tables(model, meta);
   return TR_OK;
 }
@@ -185,7 +184,9 @@ tr_status_t tr_model_set_meta_graph(tr_model_t *model, const Tensorflow__MetaGra
   TR_TRY(set_graph(model, meta, options));
   if (path && tr_has_extension(path, ".meta")) {
     const char *prefix = tr_arena_strdup(&model->arena, (tr_str_t){path, strlen(path) - strlen(".meta")});
-    if (find_checkpoint(&model->arena, prefix)) TR_TRY(set_up_variables(model, meta, prefix, options));
+    const char *checkpoint;
+    TR_TRY(find_checkpoint(&model->arena, prefix, &checkpoint));
+    if (checkpoint) TR_TRY(set_up_variables(model, meta, prefix, checkpoint, options));
   }
   if (model->setup_nodes.count) set_up_tables(model, meta);
   return TR_OK;
