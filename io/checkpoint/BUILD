@@ -9,13 +9,17 @@ cc_library(
         ],
         exclude = [
             "bundle.h",
+            "encoder.h",
             "scanner.h",
+            "shards.h",
             "slice.h",
         ],
     ),
     hdrs = [
         "bundle.h",
+        "encoder.h",
         "scanner.h",
+        "shards.h",
         "slice.h",
     ],
     visibility = visible_from("io/checkpoint"),

@@ -62,6 +62,21 @@ tr_status_t tr_bundle_read(tr_bundle_reader_t *reader, tr_str_t name, tr_str_t s
 tr_status_t tr_bundle_shape(const tr_bundle_reader_t *reader, tr_str_t name, tr_dtype_t dtype,
                             int64_t out_dims[TR_MAX_RANK], tr_shape_t *out_shape);
 
+// Reads a tensor, or a slice of it, in pieces. Only a slice that was stored in other slices is ever in memory whole.
+typedef struct tr_bundle_stream tr_bundle_stream_t;
+
+// The arguments are those of tr_bundle_read. The stream borrows the reader and `name`. Close it whatever the result.
+tr_status_t tr_bundle_stream_open(tr_bundle_reader_t *reader, tr_str_t name, tr_str_t slice, tr_dtype_t dtype,
+                                  tr_bundle_stream_t **out_stream);
+void tr_bundle_stream_close(tr_bundle_stream_t *stream);
+
+tr_shape_t tr_bundle_stream_shape(const tr_bundle_stream_t *stream);
+
+// Gives a vector of the next elements, which take about `size` bytes, and the position of the first of them. A tensor
+// without elements has one piece without any. Damage may show only with the last piece.
+tr_status_t tr_bundle_stream_next(tr_bundle_stream_t *stream, size_t size, int64_t *out_first, tr_tensor_t *out_piece,
+                                  bool *out_is_last);
+
 // Gets a slice as it was stored, and the part of it that is wanted. It may move from `values`.
 typedef tr_status_t tr_piece_fn(void *context, const tr_slice_t *piece, tr_tensor_t *values, const tr_slice_t *wanted);
 

@@ -102,14 +102,18 @@ static tr_status_t parse_index(void *context) {
   return TR_OK;
 }
 
+tr_status_t tr_catalog_parse(tr_catalog_t *catalog, tr_str_t index) {
+  return tr_arena_guard(&catalog->arena, parse_index, &(table_job_t){.catalog = catalog, .bytes = index});
+}
+
 tr_status_t tr_catalog_load(tr_catalog_t *catalog, const tr_files_t *files, tr_str_t prefix) {
   tr_path_t path;
   TR_TRY(tr_bundle_index_path(prefix, &path));
   TR_AUTO_TENSOR contents = {0};
   TR_TRY(tr_tensor_create(NULL, TR_STRING, TR_SCALAR, &contents));
   TR_TRY(tr_file_read_all(files, &path, &contents, 0));
-  table_job_t job = {.catalog = catalog, .bytes = tr_tensor_string(&contents, 0)};
-  return tr_status_annotate(tr_arena_guard(&catalog->arena, parse_index, &job), "checkpoint index '%s'", path.text);
+  return tr_status_annotate(tr_catalog_parse(catalog, tr_tensor_string(&contents, 0)), "checkpoint index '%s'",
+                            path.text);
 }
 
 static void add_row(table_job_t *job, tr_str_t key, const void *message) {
@@ -138,12 +142,16 @@ static tr_status_t make_rows(void *context) {
   return TR_OK;
 }
 
-tr_status_t tr_catalog_store(tr_catalog_t *catalog, const tr_files_t *files, tr_temp_file_t *index) {
+tr_status_t tr_catalog_encode(tr_catalog_t *catalog, tr_buf_t *out_index) {
   table_job_t job = {.catalog = catalog};
   TR_TRY(tr_arena_guard(&catalog->arena, make_rows, &job));
+  tr_sorted_table_build(&job.rows, out_index);
+  return tr_buf_status(out_index);
+}
+
+tr_status_t tr_catalog_store(tr_catalog_t *catalog, const tr_files_t *files, tr_temp_file_t *index) {
   TR_AUTO_BUF bytes = {0};
-  tr_sorted_table_build(&job.rows, &bytes);
-  TR_TRY(tr_buf_status(&bytes));
+  TR_TRY(tr_catalog_encode(catalog, &bytes));
   TR_TRY(tr_temp_file_append(files, index, tr_buf_str(&bytes)));
   return tr_temp_file_finish(files, index);
 }

@@ -17,7 +17,7 @@ typedef struct {
 } tr_catalog_item_t;
 
 // A zeroed catalog is empty.
-typedef struct {
+typedef struct tr_catalog {
   tr_arena_t arena;
   int32_t shard_count;
   uint64_t step_id;  // tr_catalog_load sets it from the header, and tr_catalog_store writes it there.
@@ -48,8 +48,14 @@ tr_status_t tr_catalog_add(tr_catalog_t *catalog, tr_str_t key, tr_bundle_entry_
 // Checks the first row of an index, and gives the number of data files that it claims. Sets the catalog's `step_id`.
 tr_status_t tr_catalog_read_header(const tr_sorted_rows_t *rows, tr_catalog_t *catalog, int32_t *out_shard_count);
 
-// Adds the entries of the checkpoint at `prefix`. Its data files are numbered after those that the catalog already has.
+// Adds the entries of an index. Its data files are numbered after those that the catalog already has.
+tr_status_t tr_catalog_parse(tr_catalog_t *catalog, tr_str_t index);
+
+// Does what tr_catalog_parse does with the index of the checkpoint at `prefix`.
 tr_status_t tr_catalog_load(tr_catalog_t *catalog, const tr_files_t *files, tr_str_t prefix);
+
+// Appends the contents of an index file.
+tr_status_t tr_catalog_encode(tr_catalog_t *catalog, tr_buf_t *out_index);
 
 // Writes the catalog to the temp file `index` and finishes that file. The caller publishes it.
 tr_status_t tr_catalog_store(tr_catalog_t *catalog, const tr_files_t *files, tr_temp_file_t *index);

@@ -1,195 +1,177 @@
 #include "io/checkpoint/payload.h"
 
-#include "io/files/crc.h"
 #include "proto/wire.h"
 #include "tensor/proto.h"
 #include "tensor/strings.h"
 
-enum { CHUNK_SIZE = 1 << 20 };  // Checksummed while it is still in the cache.
+enum {
+  CHUNK_SIZE = 1 << 20,  // Checksummed while it is still in the cache.
+  AHEAD_SIZE = 64 << 10,
+};
 
-static uint32_t extend_with_length(uint32_t crc, tr_dtype_t dtype, uint64_t length) {
-  return tr_crc_extend(crc, &length, dtype == TR_STRING && length <= UINT32_MAX ? 4 : 8);
+static tr_status_t damaged(const tr_payload_t *payload, const char *problem) {
+  return tr_error(TR_DATA_LOSS, "'%s' is damaged: %s", payload->file->path, problem);
 }
 
-typedef struct {
-  const tr_files_t *files;
-  tr_temp_file_t *temp;
-  uint64_t size;
-  uint32_t crc;
-} sink_t;
+static tr_dtype_t dtype_of(const tr_payload_t *payload) { return (tr_dtype_t)payload->entry->dtype; }
 
-static tr_status_t put_bytes(sink_t *sink, const void *bytes, size_t size) {
-  sink->crc = tr_crc_extend(sink->crc, bytes, size);
-  sink->size += size;
-  return tr_temp_file_append(sink->files, sink->temp, (tr_str_t){bytes, size});
+static uint64_t bytes_left(const tr_payload_t *payload) {
+  return (uint64_t)payload->entry->offset + (uint64_t)payload->entry->size - payload->offset;
 }
 
-static tr_status_t put_length(sink_t *sink, tr_dtype_t dtype, uint64_t length) {
-  char space[16];
-  tr_buf_t varint = {.data = space, .capacity = sizeof space};
-  tr_wire_write_varint(&varint, length);
-  sink->crc = extend_with_length(sink->crc, dtype, length);
-  sink->size += varint.size;
-  return tr_temp_file_append(sink->files, sink->temp, tr_buf_str(&varint));
+static tr_status_t check_fits(const tr_payload_t *payload, uint64_t size) {
+  return size <= bytes_left(payload) ? TR_OK : damaged(payload, "an element is longer than its tensor");
 }
 
-static tr_status_t put_checksum(sink_t *sink) { return put_bytes(sink, &(uint32_t){tr_crc_mask(sink->crc)}, 4); }
-
-static tr_status_t put_strings(sink_t *sink, const tr_tensor_t *tensor) {
-  for (int64_t i = 0; i < tensor->count; i++) TR_TRY(put_length(sink, TR_STRING, tr_tensor_string(tensor, i).size));
-  TR_TRY(put_checksum(sink));
-  for (int64_t i = 0; i < tensor->count; i++) {
-    tr_str_t text = tr_tensor_string(tensor, i);
-    TR_TRY(put_bytes(sink, text.data, text.size));
-  }
-  return TR_OK;
-}
-
-static tr_status_t put_variant(sink_t *sink, const tr_tensor_t *tensor, int64_t index) {
-  TR_AUTO_TENSOR element = {0};
-  TR_TRY(tr_tensor_view(tensor, index, TR_SCALAR, &element));
-  TR_AUTO_ARENA arena = {0};
-  tr_str_t content;
-  TR_TRY(tr_tensor_encode_content(&element, &arena, &content));
-  uint64_t length = 0;
-  tr_wire_read_varint(&content, &length);
-  TR_TRY(put_length(sink, TR_VARIANT, length));
-  TR_TRY(put_bytes(sink, content.data, content.size));
-  return put_checksum(sink);
-}
-
-tr_status_t tr_payload_write(const tr_files_t *files, tr_temp_file_t *temp, const tr_tensor_t *tensor,
-                             tr_bundle_entry_t *entry) {
-  TR_REQUIRE(tensor->dtype != TR_RESOURCE, "a resource handle cannot be saved");
-  sink_t sink = {.files = files, .temp = temp};
-  if (tensor->dtype == TR_STRING) {
-    TR_TRY(put_strings(&sink, tensor));
-  } else if (tensor->dtype == TR_VARIANT) {
-    for (int64_t i = 0; i < tensor->count; i++) TR_TRY(put_variant(&sink, tensor, i));
-  } else {
-    TR_TRY(put_bytes(&sink, tr_tensor_data(tensor), tr_tensor_bytes(tensor)));
-  }
-  entry->size = (int64_t)sink.size;
-  entry->crc32c = tr_crc_mask(sink.crc);
-  return TR_OK;
-}
-
-typedef struct {
-  const tr_files_t *files;
-  const tr_file_t *file;
-  tr_read_ahead_t *ahead;
-  tr_str_t rest;
-  uint32_t crc;
-} source_t;
-
-static tr_status_t damaged(const tr_file_t *file, const char *problem) {
-  return tr_error(TR_DATA_LOSS, "'%s' is damaged: %s", file->path, problem);
-}
-
-static tr_status_t take_bytes(source_t *source, uint64_t size) {
-  if (size > source->rest.size) return damaged(source->file, "an element is longer than its tensor");
-  source->crc = tr_crc_extend(source->crc, source->rest.data, size);
-  source->rest = (tr_str_t){source->rest.data + size, source->rest.size - size};
-  return TR_OK;
-}
-
-static tr_status_t take_length(source_t *source, tr_dtype_t dtype, uint64_t *out_length) {
-  if (!tr_wire_read_varint(&source->rest, out_length)) return damaged(source->file, "a length is malformed");
-  source->crc = extend_with_length(source->crc, dtype, *out_length);
-  return TR_OK;
-}
-
-static tr_status_t take_checksum(source_t *source) {
-  uint32_t expected = tr_crc_mask(source->crc);
-  const char *stored = source->rest.data;
-  TR_TRY(take_bytes(source, sizeof expected));
-  return memcmp(stored, &expected, sizeof expected) ? damaged(source->file, "a checksum does not match") : TR_OK;
-}
-
-static tr_status_t take_strings(source_t *source, tr_tensor_t *tensor) {
-  tr_str_t lengths = source->rest;
-  uint64_t length = 0;
-  for (int64_t i = 0; i < tensor->count; i++) TR_TRY(take_length(source, TR_STRING, &length));
-  TR_TRY(take_checksum(source));
-  for (int64_t i = 0; i < tensor->count; i++) {
-    tr_wire_read_varint(&lengths, &length);
-    tr_str_t text = {source->rest.data, length};
-    TR_TRY(take_bytes(source, length));
-    TR_TRY(tr_string_store(source->files->memory, tensor, i, text));
-  }
-  return TR_OK;
-}
-
-static tr_status_t take_variant(source_t *source, tr_tensor_t *tensor, int64_t index) {
-  tr_str_t content = source->rest;
-  uint64_t length = 0;
-  TR_TRY(take_length(source, TR_VARIANT, &length));
-  TR_TRY(take_bytes(source, length));
-  content.size -= source->rest.size;
-  TR_TRY(take_checksum(source));
-  TR_AUTO_TENSOR element = {0};
-  TR_TRY(tr_tensor_view(tensor, index, TR_SCALAR, &element));
-  return tr_tensor_decode_content(source->files->memory, content, &element);
-}
-
-// The bytes lie within the file.
-static tr_status_t read_bytes(const source_t *source, uint64_t offset, void *out_bytes, size_t size) {
-  enum { AHEAD_SIZE = 64 << 10 };
-  tr_read_ahead_t *ahead = source->ahead;
-  if (!ahead || !size || size > AHEAD_SIZE / 8)
-    return tr_file_read(source->files, source->file, offset, out_bytes, size);
+// Gives the next `size` bytes, which are few and lie within the tensor, without moving on.
+static tr_status_t peek(tr_payload_t *payload, size_t size, tr_str_t *out_bytes) {
+  tr_read_ahead_t *ahead = payload->ahead;
+  uint64_t offset = payload->offset;
   if (offset < ahead->offset || offset + size > ahead->offset + ahead->bytes.size) {
-    size_t count = TR_MIN(source->file->size - offset, (uint64_t)AHEAD_SIZE);
+    uint64_t available = ahead == &payload->own_ahead ? bytes_left(payload) : payload->file->size - offset;
+    size_t count = TR_MIN(available, (uint64_t)AHEAD_SIZE);
     ahead->offset = offset;
     ahead->bytes.size = 0;
     if (!tr_buf_extend(&ahead->bytes, count)) return tr_out_of_memory();
-    tr_status_t status = tr_file_read(source->files, source->file, offset, ahead->bytes.data, count);
+    tr_status_t status = tr_file_read(payload->files, payload->file, offset, ahead->bytes.data, count);
     if (status) ahead->bytes.size = 0;
     TR_TRY(status);
   }
-  memcpy(out_bytes, ahead->bytes.data + (offset - ahead->offset), size);
+  *out_bytes = (tr_str_t){ahead->bytes.data + (offset - ahead->offset), size};
   return TR_OK;
 }
 
-static tr_status_t read_objects(source_t *source, const tr_bundle_entry_t *entry, tr_tensor_t *tensor) {
-  TR_AUTO_TENSOR bytes = {0};
-  TR_TRY(tr_tensor_create(source->files->memory, TR_UINT8, TR_SHAPE(entry->size), &bytes));
-  source->rest = (tr_str_t){tr_tensor_data(&bytes), (size_t)entry->size};
-  TR_TRY(read_bytes(source, (uint64_t)entry->offset, tr_tensor_data(&bytes), source->rest.size));
-  if (tensor->dtype == TR_STRING) return take_strings(source, tensor);
-  for (int64_t i = 0; i < tensor->count; i++) TR_TRY(take_variant(source, tensor, i));
-  return TR_OK;
-}
-
-static tr_status_t read_plain(source_t *source, const tr_bundle_entry_t *entry, tr_tensor_t *tensor) {
-  char *data = tr_tensor_data(tensor);
-  for (int64_t done = 0; done < entry->size; done += CHUNK_SIZE) {
-    size_t size = (size_t)TR_MIN(entry->size - done, CHUNK_SIZE);
-    TR_TRY(read_bytes(source, (uint64_t)(entry->offset + done), data + done, size));
-    source->crc = tr_crc_extend(source->crc, data + done, size);
+static tr_status_t take_bytes(tr_payload_t *payload, void *out_bytes, uint64_t size) {
+  TR_TRY(check_fits(payload, size));
+  for (uint64_t done = 0; done < size; done += CHUNK_SIZE) {
+    char *chunk = (char *)out_bytes + done;
+    size_t count = TR_MIN(size - done, (uint64_t)CHUNK_SIZE);
+    if (count > AHEAD_SIZE / 8) {
+      TR_TRY(tr_file_read(payload->files, payload->file, payload->offset, chunk, count));
+    } else {
+      tr_str_t bytes;
+      TR_TRY(peek(payload, count, &bytes));
+      memcpy(chunk, bytes.data, count);
+    }
+    payload->crc = tr_crc_extend(payload->crc, chunk, count);
+    payload->offset += count;
   }
-  tr_tensor_normalize_bools(tensor);
   return TR_OK;
+}
+
+static tr_status_t take_length(tr_payload_t *payload, uint64_t *out_length) {
+  size_t size = TR_MIN(bytes_left(payload), (uint64_t)TR_MAX_VARINT_SIZE);
+  tr_str_t bytes = {0};
+  if (size) TR_TRY(peek(payload, size, &bytes));
+  if (!tr_wire_read_varint(&bytes, out_length)) return damaged(payload, "a length is malformed");
+  payload->offset += size - bytes.size;
+  payload->crc = tr_payload_checksum_length(payload->crc, dtype_of(payload), *out_length);
+  return check_fits(payload, *out_length);
+}
+
+static tr_status_t check_checksum(const tr_payload_t *payload, uint32_t crc, uint32_t stored) {
+  return tr_crc_mask(crc) == stored ? TR_OK : damaged(payload, "a checksum does not match");
+}
+
+static tr_status_t take_checksum(tr_payload_t *payload) {
+  uint32_t crc = payload->crc;
+  uint32_t stored = 0;
+  TR_TRY(take_bytes(payload, &stored, sizeof stored));
+  return check_checksum(payload, crc, stored);
+}
+
+static tr_status_t take_lengths(tr_payload_t *payload) {
+  TR_TRY(tr_memory_check_room(payload->files->memory, (size_t)payload->elements_left));
+  for (int64_t i = 0; i < payload->elements_left; i++) {
+    uint64_t length = 0;
+    TR_TRY(take_length(payload, &length));
+    tr_wire_write_varint(&payload->lengths, length);
+  }
+  TR_TRY(tr_buf_status(&payload->lengths));
+  payload->lengths_left = tr_buf_str(&payload->lengths);
+  return take_checksum(payload);
+}
+
+tr_status_t tr_payload_open(const tr_files_t *files, const tr_file_t *file, tr_read_ahead_t *ahead,
+                            const tr_bundle_entry_t *entry, tr_shape_t shape, tr_payload_t *out_payload) {
+  int64_t count = tr_shape_product(shape, 0, shape.rank);
+  *out_payload = (tr_payload_t){files,
+                                file,
+                                entry,
+                                ahead ? ahead : &out_payload->own_ahead,
+                                .offset = (uint64_t)entry->offset,
+                                .elements_left = count};
+  tr_dtype_t dtype = dtype_of(out_payload);
+  TR_REQUIRE(dtype != TR_RESOURCE, "a resource handle cannot be restored");
+  if ((uint64_t)entry->offset > file->size || (uint64_t)entry->size > file->size - (uint64_t)entry->offset)
+    return damaged(out_payload, "it is cut short");
+  bool is_plain = !tr_dtype_in(dtype, TR_OBJECTS);
+  if (count > entry->size || (is_plain && count * (int64_t)tr_dtype_size(dtype) != entry->size))
+    return damaged(out_payload, "the tensor's size does not suit its shape");
+  return dtype == TR_STRING ? take_lengths(out_payload) : TR_OK;
+}
+
+void tr_payload_close(tr_payload_t *payload) {
+  tr_buf_deinit(&payload->own_ahead.bytes);
+  tr_buf_deinit(&payload->lengths);
+}
+
+int64_t tr_payload_count(const tr_payload_t *payload, size_t size) {
+  tr_dtype_t dtype = dtype_of(payload);
+  int64_t count = dtype == TR_VARIANT ? 1 : (int64_t)(size / tr_dtype_size(dtype));
+  if (dtype == TR_STRING) {
+    tr_str_t lengths = payload->lengths_left;
+    count = 0;
+    for (uint64_t length = 0, total = 0; total < size && tr_wire_read_varint(&lengths, &length); count++)
+      total += sizeof(tr_string_t) + length;
+  }
+  return TR_MIN(TR_MAX(count, 1), payload->elements_left);
+}
+
+static tr_status_t take_string(tr_payload_t *payload, tr_tensor_t *tensor, int64_t index) {
+  uint64_t length = 0;
+  tr_wire_read_varint(&payload->lengths_left, &length);
+  TR_TRY(check_fits(payload, length));
+  char *bytes;
+  TR_TRY(tr_string_make(payload->files->memory, tensor, index, length, &bytes));
+  return take_bytes(payload, bytes, length);
+}
+
+static tr_status_t take_variant(tr_payload_t *payload, tr_tensor_t *tensor, int64_t index) {
+  uint64_t length = 0;
+  TR_TRY(take_length(payload, &length));
+  TR_TRY(tr_memory_check_room(payload->files->memory, length));
+  TR_AUTO_BUF content = {0};
+  tr_wire_write_varint(&content, length);
+  char *message = tr_buf_extend(&content, length);
+  TR_TRY(tr_buf_status(&content));
+  TR_TRY(take_bytes(payload, message, length));
+  TR_TRY(take_checksum(payload));
+  TR_AUTO_TENSOR element = {0};
+  TR_TRY(tr_tensor_view(tensor, index, TR_SCALAR, &element));
+  return tr_tensor_decode_content(payload->files->memory, tr_buf_str(&content), &element);
+}
+
+tr_status_t tr_payload_next(tr_payload_t *payload, tr_tensor_t *tensor) {
+  if (tr_dtype_in(tensor->dtype, TR_OBJECTS)) {
+    for (int64_t i = 0; i < tensor->count; i++)
+      TR_TRY(tensor->dtype == TR_STRING ? take_string(payload, tensor, i) : take_variant(payload, tensor, i));
+  } else {
+    TR_TRY(take_bytes(payload, tr_tensor_data(tensor), tr_tensor_bytes(tensor)));
+    tr_tensor_normalize_bools(tensor);
+  }
+  payload->elements_left -= tensor->count;
+  return payload->elements_left ? TR_OK : check_checksum(payload, payload->crc, payload->entry->crc32c);
 }
 
 tr_status_t tr_payload_read(const tr_files_t *files, const tr_file_t *file, tr_read_ahead_t *ahead,
                             const tr_bundle_entry_t *entry, tr_shape_t shape, tr_tensor_t *out_tensor) {
   *out_tensor = (tr_tensor_t){0};
-  tr_dtype_t dtype = (tr_dtype_t)entry->dtype;
-  TR_REQUIRE(dtype != TR_RESOURCE, "a resource handle cannot be restored");
-  if ((uint64_t)entry->offset > file->size || (uint64_t)entry->size > file->size - (uint64_t)entry->offset) {
-    return damaged(file, "it is cut short");
-  }
-  bool is_plain = !tr_dtype_in(dtype, TR_OBJECTS);
-  int64_t count = tr_shape_product(shape, 0, shape.rank);
-  if (count > entry->size || (is_plain && count * (int64_t)tr_dtype_size(dtype) != entry->size)) {
-    return damaged(file, "the tensor's size does not suit its shape");
-  }
+  TR_CLEANUP(tr_payload_close) tr_payload_t payload = {0};
+  TR_TRY(tr_payload_open(files, file, ahead, entry, shape, &payload));
   TR_AUTO_TENSOR tensor = {0};
-  TR_TRY(tr_tensor_create(files->memory, dtype, shape, &tensor));
-  source_t source = {.files = files, .file = file, .ahead = ahead};
-  TR_TRY(is_plain ? read_plain(&source, entry, &tensor) : read_objects(&source, entry, &tensor));
-  if (tr_crc_mask(source.crc) != entry->crc32c) return damaged(file, "a checksum does not match");
+  TR_TRY(tr_tensor_create(files->memory, dtype_of(&payload), shape, &tensor));
+  TR_TRY(tr_payload_next(&payload, &tensor));
   tr_tensor_move(&tensor, out_tensor);
   return TR_OK;
 }

@@ -1,4 +1,4 @@
-// Reads and writes the bytes of one tensor in a checkpoint's data file.
+// Reads the bytes of one tensor in a checkpoint's data file. io/checkpoint/encoder.h writes them.
 //
 // Elements of a plain dtype are stored as they lie in memory. A string tensor is stored as the lengths of all its
 // strings, then a checksum, then the bytes of all its strings. Each element of a variant tensor is stored as a length,
@@ -6,10 +6,11 @@
 #pragma once
 
 #include "io/checkpoint/catalog.h"
+#include "io/files/crc.h"
 
-// Appends the tensor to the temp file, and sets the `size` and the `crc32c` of `entry`.
-tr_status_t tr_payload_write(const tr_files_t *files, tr_temp_file_t *temp, const tr_tensor_t *tensor,
-                             tr_bundle_entry_t *entry);
+static inline uint32_t tr_payload_checksum_length(uint32_t crc, tr_dtype_t dtype, uint64_t length) {
+  return tr_crc_extend(crc, &length, dtype == TR_STRING && length <= UINT32_MAX ? 4 : 8);
+}
 
 // The bytes of a data file that follow those that were read last. A zeroed one is empty.
 typedef struct {
@@ -17,7 +18,33 @@ typedef struct {
   tr_buf_t bytes;
 } tr_read_ahead_t;
 
-// Reads the tensor that `entry` describes. `shape` is the entry's shape, which the caller has checked. `ahead` is
-// optional, for a caller that reads many small tensors in a row.
+// Reads a tensor's elements in order. Start from a zeroed one. The fields are private to payload.c.
+typedef struct {
+  const tr_files_t *files;
+  const tr_file_t *file;
+  const tr_bundle_entry_t *entry;
+  tr_read_ahead_t *ahead;
+  tr_read_ahead_t own_ahead;
+  uint64_t offset;  // Of the next byte.
+  int64_t elements_left;
+  uint32_t crc;
+  tr_buf_t lengths;  // Of the strings, as varints.
+  tr_str_t lengths_left;
+} tr_payload_t;
+
+// Borrows its arguments. `shape` is the entry's shape, which the caller has checked. `ahead` is optional, for a caller
+// that reads many small tensors in a row.
+tr_status_t tr_payload_open(const tr_files_t *files, const tr_file_t *file, tr_read_ahead_t *ahead,
+                            const tr_bundle_entry_t *entry, tr_shape_t shape, tr_payload_t *out_payload);
+void tr_payload_close(tr_payload_t *payload);
+
+// Returns how many of the next elements take about `size` bytes of memory. That is at least one, unless none is left.
+int64_t tr_payload_count(const tr_payload_t *payload, size_t size);
+
+// Overwrites the elements of `tensor`, which has the entry's dtype, with as many of the next ones. The checksum is
+// checked when the last element has been read.
+tr_status_t tr_payload_next(tr_payload_t *payload, tr_tensor_t *tensor);
+
+// Reads a whole tensor. The other arguments are those of tr_payload_open.
 tr_status_t tr_payload_read(const tr_files_t *files, const tr_file_t *file, tr_read_ahead_t *ahead,
                             const tr_bundle_entry_t *entry, tr_shape_t shape, tr_tensor_t *out_tensor);

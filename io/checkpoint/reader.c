@@ -76,13 +76,17 @@ static tr_status_t read_shape(const tr_bundle_reader_t *reader, const tr_bundle_
   return result;
 }
 
+static tr_status_t open_data(const tr_bundle_reader_t *reader, const tr_bundle_entry_t *entry, tr_file_t *out_data) {
+  tr_path_t path;
+  TR_TRY(tr_bundle_data_path(tr_str(reader->prefix.text), entry->shard_id, reader->catalog.shard_count, &path));
+  return tr_file_open(&reader->files, &path, out_data);
+}
+
 static tr_status_t read_entry(tr_bundle_reader_t *reader, const tr_bundle_entry_t *entry, tr_shape_t shape,
                               tr_tensor_t *out_tensor) {
   if (!reader->data.path || reader->data_shard != entry->shard_id) {
     tr_file_close(&reader->data);
-    tr_path_t path;
-    TR_TRY(tr_bundle_data_path(tr_str(reader->prefix.text), entry->shard_id, reader->catalog.shard_count, &path));
-    TR_TRY(tr_file_open(&reader->files, &path, &reader->data));
+    TR_TRY(open_data(reader, entry, &reader->data));
     reader->data_shard = entry->shard_id;
   }
   return tr_payload_read(&reader->files, &reader->data, NULL, entry, shape, out_tensor);
@@ -184,4 +188,86 @@ tr_status_t tr_bundle_read(tr_bundle_reader_t *reader, tr_str_t name, tr_str_t s
   if (!status) tr_tensor_move(&assembly.result, out_tensor);
   tr_tensor_release(&assembly.result);
   return annotate(reader, name, status);
+}
+
+struct tr_bundle_stream {
+  tr_bundle_reader_t *reader;
+  tr_str_t name;
+  tr_dtype_t dtype;
+  tr_slice_t wanted;
+  int64_t position;
+  tr_file_t data;
+  tr_payload_t payload;
+  tr_tensor_t whole;  // Set instead of `payload` if no entry holds just what is wanted.
+};
+
+// Gives the entry that holds `wanted` and nothing else, or NULL.
+static tr_status_t find_exact_entry(const tr_bundle_reader_t *reader, tr_str_t name, tr_shape_t shape,
+                                    const tr_slice_t *wanted, const tr_bundle_entry_t **out_entry) {
+  const tr_bundle_entry_t *whole = tr_catalog_find(&reader->catalog, name);
+  *out_entry = NULL;
+  if (reader->v1 || !tr_shape_equal(tr_slice_whole(wanted), shape)) return TR_OK;
+  if (!whole->n_slices) {
+    if (tr_shape_equal(tr_slice_shape(wanted), shape)) *out_entry = whole;
+    return TR_OK;
+  }
+  TR_AUTO_BUF key = {0};
+  tr_slice_append_key(wanted, name, &key);
+  const tr_bundle_entry_t *entry = tr_catalog_find(&reader->catalog, tr_buf_str(&key));
+  if (entry && entry->dtype == whole->dtype) *out_entry = entry;
+  return tr_buf_status(&key);
+}
+
+static tr_status_t open_payload(tr_bundle_stream_t *stream, const tr_bundle_entry_t *entry) {
+  const tr_bundle_reader_t *reader = stream->reader;
+  TR_TRY(open_data(reader, entry, &stream->data));
+  return tr_payload_open(&reader->files, &stream->data, NULL, entry, tr_slice_shape(&stream->wanted), &stream->payload);
+}
+
+tr_status_t tr_bundle_stream_open(tr_bundle_reader_t *reader, tr_str_t name, tr_str_t slice, tr_dtype_t dtype,
+                                  tr_bundle_stream_t **out_stream) {
+  tr_bundle_stream_t *stream = *out_stream = TR_NEW(tr_bundle_stream_t);
+  if (!stream) return tr_out_of_memory();
+  *stream = (tr_bundle_stream_t){reader, name, .dtype = dtype};
+  int64_t dims[TR_MAX_RANK];
+  tr_shape_t shape = {0};
+  TR_TRY(tr_bundle_shape(reader, name, dtype, dims, &shape));
+  tr_slice_all(shape, &stream->wanted);
+  if (slice.size) TR_TRY(annotate(reader, name, tr_slice_parse(slice, &stream->wanted)));
+  const tr_bundle_entry_t *entry;
+  TR_TRY(find_exact_entry(reader, name, shape, &stream->wanted, &entry));
+  return entry ? annotate(reader, name, open_payload(stream, entry))
+               : tr_bundle_read(reader, name, slice, dtype, &stream->whole);
+}
+
+void tr_bundle_stream_close(tr_bundle_stream_t *stream) {
+  if (!stream) return;
+  tr_payload_close(&stream->payload);
+  tr_file_close(&stream->data);
+  tr_tensor_release(&stream->whole);
+  tr_free(stream);
+}
+
+tr_shape_t tr_bundle_stream_shape(const tr_bundle_stream_t *stream) { return tr_slice_shape(&stream->wanted); }
+
+static tr_status_t next_piece(tr_bundle_stream_t *stream, size_t size, tr_tensor_t *out_piece) {
+  if (tr_tensor_is_set(&stream->whole)) {
+    int64_t count = TR_MAX((int64_t)(size / tr_dtype_size(stream->dtype)), 1);
+    count = TR_MIN(count, stream->whole.count - stream->position);
+    return tr_tensor_view(&stream->whole, stream->position, TR_SHAPE(count), out_piece);
+  }
+  TR_TRY(tr_tensor_create(stream->reader->files.memory, stream->dtype,
+                          TR_SHAPE(tr_payload_count(&stream->payload, size)), out_piece));
+  tr_status_t status = tr_payload_next(&stream->payload, out_piece);
+  if (status) tr_tensor_release(out_piece);
+  return status;
+}
+
+tr_status_t tr_bundle_stream_next(tr_bundle_stream_t *stream, size_t size, int64_t *out_first, tr_tensor_t *out_piece,
+                                  bool *out_is_last) {
+  TR_TRY(annotate(stream->reader, stream->name, next_piece(stream, size, out_piece)));
+  *out_first = stream->position;
+  stream->position += out_piece->count;
+  *out_is_last = stream->position == tr_shape_product(tr_bundle_stream_shape(stream), 0, stream->wanted.rank);
+  return TR_OK;
 }
