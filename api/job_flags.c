@@ -6,7 +6,7 @@
 const tr_flag_t tr_job_flags[] = {
     {"init", "NODE", "run once, in the order given", TR_FLAG_REPEATS},
     {"step", "NODE", "run together in each step", TR_FLAG_REPEATS},
-    {"steps", "N", "number of steps; default: 1", 0},
+    {"steps", "N|all", "number of steps, or all until the input ends; default: 1", 0},
     {"report", "NAME", "a scalar to show with the progress", TR_FLAG_REPEATS},
     {"fetch", "NAME[=FILE.npy]", "print or save after the last step", TR_FLAG_REPEATS},
     {"timeout", "DURATION", "limit on the whole run, such as 30s", 0},
@@ -28,11 +28,16 @@ tr_status_t tr_job_spec_from_flags(const tr_arguments_t *arguments, tr_arena_t *
   TR_TRY(read_names(arguments, "step", arena, &out_spec->step, &out_spec->n_step));
   TR_TRY(read_names(arguments, "report", arena, &out_spec->report, &out_spec->n_report));
   TR_TRY(read_names(arguments, "fetch", arena, &out_spec->fetch, &out_spec->n_fetch));
-  TR_TRY(tr_flag_integer(arguments, "steps", 0, INT64_MAX, &out_spec->steps));
+  const char *steps = tr_flag(arguments, "steps");
+  if (steps && strcmp(steps, "all") == 0) {
+    out_spec->steps = TR_ALL_STEPS;
+  } else {
+    TR_TRY(tr_flag_integer(arguments, "steps", 0, INT64_MAX, &out_spec->steps));
+  }
   int64_t timeout = 0;
   TR_TRY(tr_flag_duration(arguments, "timeout", &timeout));
   out_spec->timeout_seconds = (double)timeout / TR_SECOND;
-  return tr_job_spec_complete_steps(out_spec, tr_flag(arguments, "steps") != NULL, TR_NAME_FLAGS);
+  return tr_job_spec_complete_steps(out_spec, steps != NULL, TR_NAME_FLAGS);
 }
 
 void tr_job_spec_set_fetches(Tryst__V1__JobSpec *spec, tryst_list_t names) {

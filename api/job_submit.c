@@ -13,10 +13,11 @@
 const tr_flag_t tr_submit_flags[] = {
     {"name", "TEXT", "what to call the job in lists", 0},
     {"request-id", "TEXT", "submissions with the same id make one job", 0},
-    {"checkpoint", "DIR", "save variables in this folder of the master; resume from it", 0},
+    {"checkpoint", "DIR", "save the job's state in this folder; resume from it", 0},
     {"checkpoint-every", "N", "steps between checkpoints; default: 1000", 0},
     {"checkpoint-keep", "N", "checkpoints to keep; default: 3", 0},
-    {"resume", NULL, "go on from the folder's checkpoint even if another job made it", 0},
+    {"shared-checkpoint", NULL, "all tasks see that folder, so each writes its own shard", 0},
+    {"resume", NULL, "go on from a checkpoint that another job made, or that lacks state", 0},
     {"retries", "N", "restarts without a new checkpoint; default: 5", 0},
     {0},
 };
@@ -97,8 +98,8 @@ static tr_status_t add_checkpointing(builder_t *builder) {
   const tr_arguments_t *arguments = builder->arguments;
   const char *folder = tr_flag(arguments, "checkpoint");
   TR_REQUIRE(folder || !(tr_flag(arguments, "checkpoint-every") || tr_flag(arguments, "checkpoint-keep") ||
-                         tr_flag(arguments, "resume")),
-             "--checkpoint-every, --checkpoint-keep and --resume need --checkpoint DIR");
+                         tr_flag(arguments, "shared-checkpoint") || tr_flag(arguments, "resume")),
+             "--checkpoint-every, --checkpoint-keep, --shared-checkpoint and --resume need --checkpoint DIR");
   if (!folder) return TR_OK;
   TR_REQUIRE(*folder, "--checkpoint: the folder is missing");
   Tryst__V1__Checkpointing *checkpoint = tr_message_new(&tryst__v1__checkpointing__descriptor, &builder->arena);
@@ -108,6 +109,7 @@ static tr_status_t add_checkpointing(builder_t *builder) {
   if (is_relative && !getcwd(here, sizeof here)) return tr_system_error(errno, "--checkpoint %s", folder);
   checkpoint->folder = is_relative ? tr_arena_printf(&builder->arena, "%s/%s", here, folder) : (char *)folder;
   checkpoint->resume = tr_flag(arguments, "resume") != NULL;
+  checkpoint->shared = tr_flag(arguments, "shared-checkpoint") != NULL;
   int64_t keep = 0;
   TR_TRY(tr_flag_integer(arguments, "checkpoint-keep", 1, INT32_MAX, &keep));
   checkpoint->keep = (int32_t)keep;

@@ -45,7 +45,7 @@ static void add_row(tr_table_text_t *table, const Tryst__V1__Job *job) {
   tr_cell(table, "%s", *job->name ? job->name : "-");
   tr_cell(table, "%s", tr_job_state_name(job->state));
   tr_cell(table, "%s", submitted);
-  tr_cell(table, "%lld/%lld", (long long)job->step, (long long)job->steps);
+  tr_cell(table, "%s", tr_steps_text(job->step, job->steps).text);
   tr_cell(table, "%.*s", TR_STR_ARGS(tr_buf_str(&note)));
   tr_end_row(table);
 }

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/macros.h"
 #include "monitor/text.h"
+#include "services/jobs/job.h"
 
 #define BAR_INTERVAL (100 * TR_MILLISECOND)
 #define LINE_INTERVAL (2 * TR_SECOND)
@@ -17,7 +18,7 @@ tr_progress_t tr_progress_start(FILE *stream, int64_t total, int64_t now) {
   struct winsize size;
   if (ioctl(fileno(stream), TIOCGWINSZ, &size) == 0) {
     progress.columns = size.ws_col ? size.ws_col : DEFAULT_COLUMNS;
-    progress.next_time = total > 1 ? now : TR_NEVER;
+    progress.next_time = total > 1 || total == TR_ALL_STEPS ? now : TR_NEVER;
   }
   return progress;
 }
@@ -34,15 +35,19 @@ void tr_progress_show(tr_progress_t *progress, int64_t done, int64_t now, const 
 void tr_progress_show_at_rate(tr_progress_t *progress, int64_t done, double per_second, int64_t now, const char *note) {
   int64_t elapsed = now - progress->start_time;
   bool is_last = done == progress->total;
-  double seconds = (double)(is_last ? done : progress->total - done) / per_second;
+  bool is_open = progress->total == TR_ALL_STEPS;
+  double seconds = (double)(is_last || is_open ? done : progress->total - done) / per_second;
   int whole = (int)TR_MIN(seconds + 0.5, MAX_SECONDS);
   char clock[32];
   if (whole < 3600) snprintf(clock, sizeof clock, "%d:%02d", whole / 60, whole % 60);
   if (whole >= 3600) snprintf(clock, sizeof clock, "%d:%02d:%02d", whole / 3600, whole / 60 % 60, whole % 60);
   char line[256];
-  snprintf(line, sizeof line, "step %lld/%lld  %.*f/s  %s %s%s%s", (long long)done, (long long)progress->total,
-           per_second < 10 ? 2 : 0, per_second, clock, is_last ? "in all" : "left", note[0] ? "  " : "", note);
-  if (progress->columns) {
+  const char *meaning = is_open ? "so far" : "left";
+  snprintf(line, sizeof line, "step %s  %.*f/s  %s %s%s%s", tr_steps_text(done, progress->total).text,
+           per_second < 10 ? 2 : 0, per_second, clock, is_last ? "in all" : meaning, note[0] ? "  " : "", note);
+  if (progress->columns && is_open) {
+    fprintf(progress->stream, "\r%.*s\033[K", progress->columns - 1, line);
+  } else if (progress->columns) {
     char bar[BAR_WIDTH + 1] = {0};
     for (int i = 0; i < BAR_WIDTH; i++)
       bar[i] = (i + 1.0) / BAR_WIDTH <= (double)done / (double)progress->total ? '#' : '.';

@@ -16,7 +16,7 @@ typedef struct {
   bool is_shown;
 } tr_progress_t;
 
-// `total` is the number of steps. Here and in the other functions, `now` is a monotonic time.
+// `total` is the number of steps, or TR_ALL_STEPS. Here and in the other functions, `now` is a monotonic time.
 tr_progress_t tr_progress_start(FILE *stream, int64_t total, int64_t now);
 
 // Whether it is time to show the progress again. The last step is shown if any earlier one was. If the stream is not a

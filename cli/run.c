@@ -81,6 +81,7 @@ static tr_status_t prepare(const run_t *run, const tr_job_subgraph_t *subgraph, 
 static tr_status_t prepare_loop(const run_t *run, prepared_loop_t *prepared) {
   const Tryst__V1__JobSpec *spec = &run->inputs->spec;
   TR_REQUIRE(!run->trace_path || spec->steps || spec->n_fetch, "--trace needs a step or a fetch to trace");
+  TR_REQUIRE(!run->trace_path || spec->steps != TR_ALL_STEPS, "--trace saves the last step, so give --steps a number");
   tr_arena_t *arena = &prepared->arena;
   if (!(prepared->subgraphs = TR_ARENA_NEW(arena, prepared_t, tr_job_subgraph_count(spec)))) return tr_out_of_memory();
   prepared->count = tr_job_subgraph_count(spec);
@@ -137,11 +138,17 @@ static tr_status_t run_step(const run_t *run, const prepared_loop_t *prepared, c
 static tr_status_t run_loop(const run_t *run, const prepared_loop_t *prepared) {
   TR_CLEANUP(tr_progress_finish) tr_progress_t progress = {0};
   tr_job_loop_t loop = tr_job_loop_start(&run->inputs->spec, TR_NAME_FLAGS);
-  for (; loop.phase != TR_PHASE_DONE; tr_job_loop_advance(&loop)) {
+  while (loop.phase != TR_PHASE_DONE) {
     if (loop.phase == TR_PHASE_FETCH) tr_progress_finish(&progress);
     tr_status_t status = loop.phase == TR_PHASE_STEP ? run_step(run, prepared, &loop, &progress)
                                                      : call(run, &prepared->subgraphs[tr_job_loop_subgraph(&loop)]);
+    if (tr_job_loop_end_input(&loop, status)) {
+      progress.total = loop.steps_done;
+      if (progress.is_shown) tr_progress_show(&progress, loop.steps_done, tr_now(), "");
+      continue;
+    }
     TR_TRY(tr_job_loop_annotate(&loop, status));
+    tr_job_loop_advance(&loop);
   }
   if (!loop.spec->n_fetch) return TR_OK;
   return tr_results_deliver(run->inputs->results, prepared->subgraphs[prepared->count - 1].values);

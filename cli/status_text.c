@@ -125,9 +125,9 @@ static void add_job(tr_table_text_t *table, const Tryst__V1__Job *job) {
   tr_cell(table, "%s", job->id);
   tr_cell(table, "%s", *job->name ? job->name : "-");
   tr_cell(table, "%s", tr_job_state_name(job->state));
-  tr_cell(table, "%" PRId64 "/%" PRId64, job->step, job->steps);
+  tr_cell(table, "%s", tr_steps_text(job->step, job->steps).text);
   tr_cell(table, is_running ? "%.4g/s" : "-", job->steps_per_second);
-  tr_cell(table, "%s", is_running ? SECONDS(job->seconds_left) : "-");
+  tr_cell(table, "%s", is_running && job->steps != TR_ALL_STEPS ? SECONDS(job->seconds_left) : "-");
   TR_AUTO_BUF note = {0};
   for (size_t i = 0; i < job->n_report; i++) {
     if (!job->report[i]->step) continue;

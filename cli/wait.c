@@ -55,12 +55,14 @@ static void show_events(waiter_t *wait, const Tryst__V1__Job *job) {
 }
 
 static void show_progress(waiter_t *wait, const Tryst__V1__Job *job) {
-  if (job->error_code || !(job->steps_per_second > 0) || job->step <= 0 || job->step == wait->shown.step) return;
+  if (job->error_code || !(job->steps_per_second > 0) || job->step <= 0) return;
+  if (job->step == wait->shown.step && job->steps == wait->progress.total) return;
   int64_t now = tr_now();
   if (!wait->shown.step) {
     wait->progress = tr_progress_start(stderr, job->steps, now);
     wait->progress.next_time = now;  // Whoever asks about a job wants to know at once.
   }
+  wait->progress.total = job->steps;
   if (!tr_progress_is_due(&wait->progress, job->step, now)) return;
   wait->shown.step = job->step;
   TR_AUTO_BUF note = {0};

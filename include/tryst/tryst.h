@@ -284,9 +284,9 @@ typedef enum {
 } tryst_job_state_t;
 
 // Submits a job. `values` has one array for each name in `feeds`. Options: init, step, report and fetch, which may
-// repeat; and steps, timeout, name, request-id, checkpoint, checkpoint-every, checkpoint-keep, resume and retries. If
-// there is no init, step or fetch, the job's results are the outputs of the graph's signature. `timeout_ms` limits only
-// this call, whereas the option timeout limits the job.
+// repeat; and steps, timeout, name, request-id, checkpoint, checkpoint-every, checkpoint-keep, shared-checkpoint,
+// resume and retries. If there is no init, step or fetch, the job's results are the outputs of the graph's signature.
+// `timeout_ms` limits only this call, whereas the option timeout limits the job.
 tryst_status_t tryst_job_submit(tryst_client_t *client, const tryst_graph_t *graph, tryst_list_t feeds,
                                 tryst_array_t *const *values, tryst_list_t options, int64_t timeout_ms,
                                 tryst_job_t **out_job);
@@ -325,7 +325,7 @@ const char *tryst_job_id(const tryst_job_t *job);
 const char *tryst_job_name(const tryst_job_t *job);
 tryst_job_state_t tryst_job_state(const tryst_job_t *job);
 int64_t tryst_job_steps_done(const tryst_job_t *job);
-int64_t tryst_job_steps(const tryst_job_t *job);
+int64_t tryst_job_steps(const tryst_job_t *job);  // With "steps=all", this is -1 until the job has succeeded.
 double tryst_job_steps_per_second(const tryst_job_t *job);
 
 // Returns the latest value of a scalar that the job reports, or NaN if there is none.

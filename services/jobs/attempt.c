@@ -37,8 +37,11 @@ static void finish(attempt_t *attempt, tr_status_t status, const Tryst__V1__Job 
   tr_free(attempt);
 }
 
+static tr_status_t start_phase(attempt_t *attempt);
+
 static void fail(tr_chain_t *chain, tr_status_t status) {
   attempt_t *attempt = TR_CONTAINER_OF(chain, attempt_t, chain);
+  if (tr_job_loop_end_input(&attempt->loop, status) && !(status = start_phase(attempt))) return;
   finish(attempt, attempt->loop.spec ? tr_job_loop_annotate(&attempt->loop, status) : status, NULL);
 }
 
@@ -76,8 +79,6 @@ static tr_status_t commit(void *context) {
   return prepared ? tr_chain_run(&attempt->chain, prepared, NULL, (tr_continuation_t){succeed, attempt})
                   : succeed(attempt);
 }
-
-static tr_status_t start_phase(attempt_t *attempt);
 
 static tr_status_t advance(void *context) {
   attempt_t *attempt = context;

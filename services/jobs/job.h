@@ -12,6 +12,15 @@ typedef Tryst__V1__Job__State tr_job_state_t;
 #define TR_JOB_STATE(name) TRYST__V1__JOB__STATE__##name
 enum { TR_JOB_STATE_COUNT = TR_JOB_STATE(CANCELLED) + 1 };
 
+// In place of a number of steps, this means as many as it takes to reach the end of the input.
+enum { TR_ALL_STEPS = -1 };
+
+// Returns how far a job has come, such as "12/100", or "12" if the number of steps is not known.
+typedef struct {
+  char text[48];
+} tr_steps_text_t;
+tr_steps_text_t tr_steps_text(int64_t done, int64_t total);
+
 // Returns the state's name in lower case, such as "queued".
 const char *tr_job_state_name(tr_job_state_t state);
 

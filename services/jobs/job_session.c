@@ -258,7 +258,7 @@ tr_status_t tr_job_session_open_checkpoint(const tr_job_session_t *job_session, 
                                            tr_bundle_reader_t **out_reader) {
   *out_reader = NULL;
   TR_TRY(tr_checkpoint_folder_find_latest(&job_session->folder, out_step));
-  if (*out_step > job_session->spec->steps) {
+  if (job_session->spec->steps != TR_ALL_STEPS && *out_step > job_session->spec->steps) {
     return tr_error(TR_FAILED_PRECONDITION,
                     "'%s' has a checkpoint of step %" PRId64 ", which is beyond the job's %" PRId64
                     " steps: ask for more, or choose another folder",
@@ -269,7 +269,7 @@ tr_status_t tr_job_session_open_checkpoint(const tr_job_session_t *job_session, 
   // A checkpoint without provenance is from the folder's first version, which let jobs with seeded random ops resume.
   bool may_restart_streams = job_session->folder.accepts_other_jobs || !tr_checkpoint_has_provenance(*out_reader);
   tr_status_t status =
-      tr_state_usage_check_resumable(&job_session->usage, *out_step < job_session->spec->steps, may_restart_streams);
+      tr_state_usage_check_resumable(&job_session->usage, *out_step != job_session->spec->steps, may_restart_streams);
   if (!status) return TR_OK;
   tr_bundle_close(*out_reader);
   *out_reader = NULL;

@@ -275,7 +275,7 @@ static void note_step_locked(tr_live_job_t *live, int64_t done, const double *re
   job->step = done;
   job->steps_per_second =
       (double)(done - live->first_step) * TR_SECOND / (double)TR_MAX(now - live->first_step_time, 1);
-  job->seconds_left = (double)(job->steps - done) / job->steps_per_second;
+  job->seconds_left = (double)TR_MAX(job->steps - done, 0) / job->steps_per_second;
   for (size_t i = 0; i < job->n_report; i++) {
     job->report[i]->step = done;
     job->report[i]->value = reports[i];
@@ -299,6 +299,7 @@ tr_status_t tr_live_job_describe_end(tr_live_job_t *live, tr_job_state_t state, 
   job->state = state;
   job->end_time = tr_job_clock();
   job->seconds_left = 0;
+  if (state == TR_JOB_STATE(SUCCEEDED) && job->steps == TR_ALL_STEPS) job->steps = job->step;
   job->error_code = (int32_t)tr_status_code(error);
   tr_status_t printable = tr_status_make_printable(tr_status_clone(error));
   job->error = tr_arena_strdup(arena, tr_str(printable ? tr_status_message(printable) : ""));

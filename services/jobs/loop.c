@@ -32,23 +32,25 @@ tr_job_subgraph_t tr_job_subgraph(const Tryst__V1__JobSpec *spec, size_t number)
 }
 
 static tr_job_phase_t step_or_later(const tr_job_loop_t *loop) {
-  if (loop->steps_done < loop->spec->steps) return TR_PHASE_STEP;
+  if (loop->step_count == TR_ALL_STEPS || loop->steps_done < loop->step_count) return TR_PHASE_STEP;
   return loop->spec->n_fetch ? TR_PHASE_FETCH : TR_PHASE_DONE;
 }
 
-// The init nodes also run before a restore, because a checkpoint does not hold the tables that they fill.
+// The init nodes also run before a restore, because a checkpoint holds neither datasets nor constant tables.
 static tr_job_phase_t init_or_later(const tr_job_loop_t *loop) {
   if (loop->inits_done < loop->spec->n_init) return TR_PHASE_INIT;
   return loop->spec->checkpoint ? TR_PHASE_RESTORE : step_or_later(loop);
 }
 
-static bool is_save_due(const tr_job_loop_t *loop) {
-  const Tryst__V1__JobSpec *spec = loop->spec;
-  return spec->checkpoint && (loop->steps_done % spec->checkpoint->every == 0 || loop->steps_done == spec->steps);
+static tr_job_phase_t save_or_later(const tr_job_loop_t *loop) {
+  const Tryst__V1__Checkpointing *checkpoint = loop->spec->checkpoint;
+  bool is_due = checkpoint && loop->steps_done > loop->steps_saved &&
+                (loop->steps_done % checkpoint->every == 0 || loop->steps_done == loop->step_count);
+  return is_due ? TR_PHASE_SAVE : step_or_later(loop);
 }
 
 tr_job_loop_t tr_job_loop_start(const Tryst__V1__JobSpec *spec, tr_job_naming_t naming) {
-  tr_job_loop_t loop = {.spec = spec, .naming = naming};
+  tr_job_loop_t loop = {.spec = spec, .naming = naming, .step_count = spec->steps};
   loop.phase = init_or_later(&loop);
   return loop;
 }
@@ -57,7 +59,7 @@ size_t tr_job_loop_subgraph(const tr_job_loop_t *loop) {
   return loop->phase == TR_PHASE_FETCH ? tr_job_subgraph_count(loop->spec) - 1 : loop->inits_done;
 }
 
-void tr_job_loop_resume_from(tr_job_loop_t *loop, int64_t step) { loop->steps_done = step; }
+void tr_job_loop_resume_from(tr_job_loop_t *loop, int64_t step) { loop->steps_done = loop->steps_saved = step; }
 
 tr_status_t tr_job_loop_read_report(const tr_job_loop_t *loop, size_t index, const tr_tensor_t *value,
                                     double *out_value) {
@@ -75,13 +77,26 @@ void tr_job_loop_advance(tr_job_loop_t *loop) {
       break;
     case TR_PHASE_STEP:
       loop->steps_done++;
-      loop->phase = is_save_due(loop) ? TR_PHASE_SAVE : step_or_later(loop);
+      loop->phase = save_or_later(loop);
       break;
     case TR_PHASE_RESTORE:
-    case TR_PHASE_SAVE: loop->phase = step_or_later(loop); break;
+    case TR_PHASE_SAVE:
+      loop->steps_saved = loop->steps_done;
+      loop->phase = step_or_later(loop);
+      break;
     case TR_PHASE_FETCH:
     case TR_PHASE_DONE: loop->phase = TR_PHASE_DONE; break;
   }
+}
+
+// As in TensorFlow's training loops, OUT_OF_RANGE is how an iterator, a queue or a counter says that it has ended.
+bool tr_job_loop_end_input(tr_job_loop_t *loop, tr_status_t status) {
+  if (loop->phase != TR_PHASE_STEP || loop->step_count != TR_ALL_STEPS || tr_status_code(status) != TR_OUT_OF_RANGE)
+    return false;
+  tr_status_free(status);
+  loop->step_count = loop->steps_done;
+  loop->phase = save_or_later(loop);
+  return true;
 }
 
 tr_status_t tr_job_loop_annotate(const tr_job_loop_t *loop, tr_status_t status) {
@@ -90,7 +105,11 @@ tr_status_t tr_job_loop_annotate(const tr_job_loop_t *loop, tr_status_t status) 
     case TR_PHASE_INIT:
       return tr_status_annotate(status, "%sinit %s", dashes(loop->naming), loop->spec->init[loop->inits_done]);
     case TR_PHASE_RESTORE: return tr_status_annotate(status, "restoring the checkpoint");
-    case TR_PHASE_STEP: return tr_status_annotate(status, "step %" PRId64, loop->steps_done + 1);
+    case TR_PHASE_STEP:
+      if (tr_status_code(status) == TR_OUT_OF_RANGE)
+        status = tr_status_append(status, "; to stop where the input ends, give %s",
+                                  loop->naming == TR_NAME_FLAGS ? "--steps all" : "--steps all (steps = -1)");
+      return tr_status_annotate(status, "step %" PRId64, loop->steps_done + 1);
     case TR_PHASE_SAVE: return tr_status_annotate(status, "saving the checkpoint of step %" PRId64, loop->steps_done);
     default: return tr_status_annotate(status, "%sfetch", dashes(loop->naming));
   }

@@ -8,6 +8,7 @@
 
 #include "graph/passes/prune.h"
 #include "proto/jobs.pb-c.h"
+#include "services/jobs/job.h"
 #include "tensor/tensor.h"
 
 // A loop goes through these in order, except that steps and saves alternate. It skips those that its spec does not
@@ -47,7 +48,9 @@ typedef struct {
   tr_job_naming_t naming;
   tr_job_phase_t phase;
   size_t inits_done;
-  int64_t steps_done;  // This includes the steps of a restored checkpoint.
+  int64_t steps_done;   // This includes the steps of a restored checkpoint.
+  int64_t steps_saved;  // The step of the latest checkpoint, or zero.
+  int64_t step_count;   // The spec's number of steps. TR_ALL_STEPS stays until the input has ended.
 } tr_job_loop_t;
 
 // The spec outlives the loop. If it asks for checkpoints, their interval must be positive.
@@ -65,6 +68,10 @@ tr_status_t tr_job_loop_read_report(const tr_job_loop_t *loop, size_t index, con
 
 // Counts the present phase as done, and chooses the next.
 void tr_job_loop_advance(tr_job_loop_t *loop);
+
+// Says that the present phase has failed. If that is the end of the input for which the steps were to run, this frees
+// `status`, counts the step as not done, chooses the next phase and returns true.
+bool tr_job_loop_end_input(tr_job_loop_t *loop, tr_status_t status);
 
 // Consumes `status`, and puts the present phase before its message, as in "step 4: ...". OK passes through. A failure
 // in TR_PHASE_DONE, while the results are handed over, is named as one of the fetch.

@@ -43,7 +43,7 @@ tr_status_t tr_job_spec_complete(Tryst__V1__JobSpec *spec) {
   TR_TRY(check_names("init", spec->init, spec->n_init, MAX_INITS));
   TR_TRY(check_names("report", spec->report, spec->n_report, TR_MAX_REPORTS));
   TR_TRY(check_names("fetch", spec->fetch, spec->n_fetch, MAX_FETCHES));
-  TR_REQUIRE(spec->steps >= 0, "steps is negative");
+  TR_REQUIRE(spec->steps >= TR_ALL_STEPS, "steps is negative, and not -1 for all");
   TR_TRY(tr_job_spec_complete_steps(spec, spec->steps != 0, TR_NAME_FIELDS));
   TR_REQUIRE(spec->n_step || !spec->checkpoint, "checkpoint needs a step to run");
   TR_REQUIRE(isfinite(spec->timeout_seconds) && spec->timeout_seconds >= 0, "timeout_seconds cannot be %g",

@@ -24,7 +24,7 @@ static void append_names(tr_buf_t *log, const char *mark, tr_names_t names) {
   for (int32_t i = 0; i < names.count; i++) tr_buf_printf(log, "%s%s", mark, names.items[i]);
 }
 
-enum { NO_CHECKPOINT = -1 };
+enum { NO_CHECKPOINT = -1, INPUT_SIZE = 4 };
 
 // Drives the loop to its end. `expected` has a word for each phase: "restore", "save@STEP", or the subgraph's field
 // followed by "^TARGET" and ">FETCH" for each of its names.
@@ -34,6 +34,9 @@ static void assert_does(const char *spec_text, int64_t checkpoint_step, const ch
   tr_job_loop_t loop = tr_job_loop_start(spec, TR_NAME_FIELDS);
   for (; loop.phase != TR_PHASE_DONE; tr_job_loop_advance(&loop)) {
     assert_true(log.size < 1000);
+    if (spec->steps == TR_ALL_STEPS && loop.phase == TR_PHASE_STEP && loop.steps_done == INPUT_SIZE)
+      assert_true(tr_job_loop_end_input(&loop, tr_error(TR_OUT_OF_RANGE, "End of sequence")));
+    if (loop.phase == TR_PHASE_DONE) break;
     tr_buf_printf(&log, "%s", log.size ? " " : "");
     if (loop.phase == TR_PHASE_RESTORE) {
       tr_buf_printf(&log, "restore");
@@ -50,7 +53,7 @@ static void assert_does(const char *spec_text, int64_t checkpoint_step, const ch
     }
   }
   assert_string_equal(tr_buf_str(&log).data, expected);
-  assert_int_equal(loop.steps_done, spec->steps);
+  assert_int_equal(loop.steps_done, spec->steps == TR_ALL_STEPS ? INPUT_SIZE : spec->steps);
 }
 
 static void inits_run_one_by_one_then_the_steps_then_the_fetch(TR_UNUSED void **state) {
@@ -68,6 +71,13 @@ static void phases_that_the_spec_lacks_are_skipped(TR_UNUSED void **state) {
 static void a_step_that_runs_zero_times_is_still_a_subgraph(TR_UNUSED void **state) {
   assert_does("step: 's' steps: 0 fetch: 'x'", NO_CHECKPOINT, "fetch>x");
   assert_int_equal(tr_job_subgraph_count(spec_of("step: 's' steps: 0 fetch: 'x'")), 2);
+}
+
+static void the_end_of_the_input_is_saved_unless_its_step_has_a_checkpoint(TR_UNUSED void **state) {
+  assert_does("step: 's' steps: -1 fetch: 'x' checkpoint { every: 3 }", NO_CHECKPOINT,
+              "restore step^s step^s step^s save@3 step^s save@4 fetch>x");
+  assert_does("step: 's' steps: -1 checkpoint { every: 2 }", 2, "restore step^s step^s save@4");
+  assert_does("step: 's' steps: -1 fetch: 'x' checkpoint { every: 3 }", 4, "restore fetch>x");
 }
 
 static void a_save_follows_each_interval_and_the_last_step_once(TR_UNUSED void **state) {
@@ -144,6 +154,7 @@ int main(void) {
       cmocka_unit_test(inits_run_one_by_one_then_the_steps_then_the_fetch),
       cmocka_unit_test(phases_that_the_spec_lacks_are_skipped),
       cmocka_unit_test(a_step_that_runs_zero_times_is_still_a_subgraph),
+      cmocka_unit_test(the_end_of_the_input_is_saved_unless_its_step_has_a_checkpoint),
       cmocka_unit_test(a_save_follows_each_interval_and_the_last_step_once),
       cmocka_unit_test(a_restore_follows_the_inits_and_skips_the_saved_steps),
       cmocka_unit_test(an_error_names_its_phase_and_step),

@@ -131,7 +131,7 @@ static void a_job_that_cannot_run_is_refused_with_the_reason(TR_UNUSED void **st
       {"fetch: 'many' feed { name: 'stop_at' }", TR_INVALID_ARGUMENT, "neither a tensor nor a literal"},
       {"fetch: 'one' feed { name: 'nobody' literal: '1' }", TR_NOT_FOUND, "feed nobody"},
       {"fetch: 'one' steps: 5", TR_INVALID_ARGUMENT, "steps needs a step"},
-      {"step: 'tick' steps: -1", TR_INVALID_ARGUMENT, "steps is negative"},
+      {"step: 'tick' steps: -2", TR_INVALID_ARGUMENT, "steps is negative"},
       {"step: 'tick' timeout_seconds: nan", TR_INVALID_ARGUMENT, "timeout_seconds"},
       {"step: 'tick' checkpoint { folder: 'here' }", TR_INVALID_ARGUMENT, "not an absolute path"},
       {"step: 'tick' config { device_filters: '/job:nobody' }", TR_INVALID_ARGUMENT, "filters"},
