@@ -12,7 +12,7 @@ enum {
   MARGIN = 8 << 20,
 };
 
-static int64_t limit = INT64_MAX / 2;
+static _Atomic int64_t limit = INT64_MAX / 2;
 static _Atomic int64_t in_use;            // Relaxed: it orders nothing.
 static _Thread_local int64_t unreported;  // What this thread has taken, less what it has freed.
 
@@ -61,6 +61,8 @@ void tr_heap_set_limit(size_t new_limit) {
   limit = (int64_t)TR_MIN(new_limit, (size_t)INT64_MAX / 4);
   tr_allocator_set((tr_allocator_t){reallocate, release});
 }
+
+void tr_heap_move_limit(ptrdiff_t size) { limit += size; }
 
 size_t tr_heap_in_use(void) {
   int64_t size = atomic_load_explicit(&in_use, memory_order_relaxed);

@@ -6,10 +6,15 @@
 // a session.
 #pragma once
 
+#include <stddef.h>
+
 #include "base/status.h"
 
 // Installs an allocator that enforces `limit`. Call this once, while no other thread allocates.
 void tr_heap_set_limit(size_t limit);
+
+// Raises the limit by `size`, or lowers it again.
+void tr_heap_move_limit(ptrdiff_t size);
 
 // Returns the bytes in use, or zero if no limit was set. Threads report in batches, so up to 64 KiB for each thread may
 // be missing.

@@ -7,9 +7,11 @@
 
 typedef struct {
   const char *base;  // The shared buffer.
+  const tr_object_t *base_owner;
   size_t row_bytes;
   tr_table_t rows;      // An entry's hash is its row's number.
   tr_memory_t *memory;  // The rows count against its budget.
+  size_t save_copies;   // The bytes of the rows that were added while a save held the base.
 } tr_overlay_t;
 
 // `base` has plain elements and at least one row, and must outlive the overlay. Returns NULL if there is no memory.

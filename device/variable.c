@@ -2,7 +2,9 @@
 
 #include "base/alloc.h"
 #include "base/shard.h"
+#include "device/save_hold.h"
 #include "tensor/elements.h"
+#include "tensor/save_copies.h"
 
 enum { FOLD_NANOS_PER_ROW = 100 };
 static const double copy_nanos_per_byte = 0.1;
@@ -32,7 +34,10 @@ tr_status_t tr_variable_uninitialized(const tr_variable_t *variable) {
 }
 
 static void share_locked(tr_variable_t *variable, tr_tensor_t *out_value) {
-  variable->had_buffer_alone |= tr_tensor_is_writable(&variable->value);
+  if (tr_tensor_is_writable(&variable->value)) {
+    variable->had_buffer_alone = true;
+    if (variable->value.flags & TR_TENSOR_BUFFERED) tr_buffer_reinstate(variable->value.owner);
+  }
   tr_tensor_share(&variable->value, out_value);
 }
 
@@ -74,6 +79,7 @@ static void drop_overlay(tr_variable_t *variable) {
 void tr_variable_exchange(tr_variable_t *variable, tr_tensor_t *value) {
   drop_overlay(variable);
   tr_tensor_t former = variable->value;
+  if (!tr_tensor_is_writable(&former)) tr_buffer_supersede(former.owner);
   tr_lock(&variable->lock.mutex);
   variable->value = *value;
   tr_unlock(&variable->lock.mutex);
@@ -84,8 +90,10 @@ void tr_variable_exchange(tr_variable_t *variable, tr_tensor_t *value) {
 tr_status_t tr_variable_create_buffer(const tr_variable_t *variable, tr_memory_t *memory, tr_tensor_t *out_tensor) {
   const tr_tensor_t *value = &variable->value;
   *out_tensor = (tr_tensor_t){0};
+  tr_memory_set_need(tr_is_held_by_save(value) ? TR_NEED_SAVE_COPY : TR_NEED_CAN_WAIT);
   tr_status_t status = tr_buffer_create(memory, tr_tensor_bytes(value), tr_dtype_in(value->dtype, TR_OBJECTS),
                                         &out_tensor->owner, &out_tensor->data);
+  tr_memory_set_need(TR_NEED_AT_ONCE);
   if (status) return tr_status_annotate(status, "a copy of variable %s", variable->name);
   out_tensor->dtype = value->dtype;
   out_tensor->flags = TR_TENSOR_BUFFERED;
@@ -95,6 +103,7 @@ tr_status_t tr_variable_create_buffer(const tr_variable_t *variable, tr_memory_t
 }
 
 void tr_variable_swap_buffer(tr_variable_t *variable, tr_tensor_t *tensor) {
+  tr_buffer_supersede(variable->value.owner);
   tr_tensor_t fresh = *tensor;
   tensor->data = variable->value.data;
   tensor->owner = variable->value.owner;
@@ -117,6 +126,7 @@ tr_status_t tr_variable_make_writable(tr_variable_t *variable, const tr_device_t
   if (!tr_tensor_is_writable(value)) {
     TR_AUTO_TENSOR copy = {0};
     TR_TRY(tr_variable_create_buffer(variable, device->memory, &copy));
+    tr_buffer_supersede(value->owner);  // The budget learns of the copy before the time that it takes.
     tr_streams_shard(device->streams, max_threads, value->count, copy_nanos_per_byte * tr_dtype_size(value->dtype),
                      copy_elements, &(copy_t){&copy, value});
     tr_variable_swap_buffer(variable, &copy);

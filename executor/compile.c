@@ -2,6 +2,7 @@
 #include "executor/cost_model.h"
 #include "executor/elide.h"
 #include "executor/execution.h"
+#include "graph/passes/rewrite.h"
 #include "graph/validate.h"
 #include "tensor/proto.h"
 
@@ -145,6 +146,7 @@ static tr_status_t compile_placeholder(compiler_t *compiler, const tr_node_t *no
 static tr_status_t compile_kernel(compiler_t *compiler, const tr_node_t *node, tr_plan_node_t *compiled) {
   compiled->def = kernel_of(node);
   compiled->details->owns_state = !node->op->is_stateful;
+  compiled->details->is_pure = tr_node_is_pure(compiler->graph, node) && !compiled->handles_references;
   if (compiled->def->flags & TR_KERNEL_READS_IN_PLACE) {
     const char *count_attr = node->op->inputs.items[0].count_attr;
     compiled->details->in_place_inputs = count_attr ? (int32_t)tr_attr_int(node, count_attr) : 1;

@@ -70,6 +70,7 @@ typedef struct tr_node_task {
   tr_status_t status;
   tr_timing_t timing;
   uint32_t waits_bit;  // From tr_waits_add.
+  int retry_count;     // How often it has found no room while no save was under way.
   bool is_pooled;
   bool ends_batch;
   bool reads_references;  // It only reads the node's references, and the node is then ready again.

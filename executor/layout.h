@@ -69,6 +69,7 @@ typedef struct tr_node_details {
   int32_t frame;
   int32_t output_frame;
   bool owns_state;
+  bool is_pure;             // Its kernel changes nothing, so it may be run again.
   bool passes_references;   // An Identity leaves the reading of a reference to its consumers, as TensorFlow's does.
   int32_t in_place_inputs;  // How many of its first inputs it reads in place, if they are references.
   const tr_tensor_t *constants;  // The outputs of a constant that runs as a node.

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "device/save_hold.h"
+#include "tensor/save_copies.h"
 
 static int compare_addresses(const void *a, const void *b) {
   uintptr_t left = (uintptr_t) * (tr_group_lock_t *const *)a, right = (uintptr_t) * (tr_group_lock_t *const *)b;
@@ -32,6 +34,7 @@ void tr_lock_request_destroy(tr_lock_request_t *request) {
   if (!request) return;
   release_first(request->locks, request->held_count);
   for (int i = 0; i < request->count; i++) tr_release(request->locks[i]->resource);
+  tr_status_free(request->refusal);
   tr_free(request);
 }
 
@@ -82,18 +85,40 @@ tr_status_t tr_call_move_to_stream(tr_call_t *call, tr_locks_t *set) {
   return tr_call_park(call, &(tr_locks_t){0}, TR_READERS);
 }
 
+tr_status_t tr_call_wait_for_room(tr_call_t *call, tr_locks_t *set, tr_status_t status) {
+  if (tr_status_code(status) != TR_RESOURCE_EXHAUSTED || call->awaited) return status;
+  tr_status_t parked = tr_call_move_to_stream(call, set);
+  if (call->awaited) {
+    call->awaited->refusal = status;
+  } else {
+    tr_status_free(status);
+  }
+  return parked;
+}
+
 tr_status_t tr_call_make_writable(tr_call_t *call, tr_locks_t *set, tr_variable_t *variable) {
   if (tr_variable_is_writable(variable)) return TR_OK;
   if (set->group != TR_EXCLUSIVE) return tr_call_park(call, set, TR_EXCLUSIVE);
   TR_TRY(tr_call_expect(call, set, tr_variable_make_writable_nanos(variable)));
-  return tr_variable_make_writable(variable, call->context->device, call->context->max_shard_threads);
+  return tr_call_wait_for_room(
+      call, set, tr_variable_make_writable(variable, call->context->device, call->context->max_shard_threads));
+}
+
+tr_status_t tr_call_fold_overlay(tr_call_t *call, tr_locks_t *set, tr_variable_t *variable) {
+  enum { MAX_SHARE_OF_COPIES = 10 };
+  if (!variable->overlay) return TR_OK;
+  const tr_memory_t *memory = tr_call_memory(call);
+  size_t copies = tr_memory_save_copies(memory) + tr_tensor_bytes(&variable->value);
+  if (!tr_is_held_by_save(&variable->value) || copies <= tr_memory_in_use(memory) / MAX_SHARE_OF_COPIES)
+    return tr_call_make_writable(call, set, variable);
+  return tr_call_wait_for_room(call, set, tr_error(TR_RESOURCE_EXHAUSTED, "a save holds variable %s", variable->name));
 }
 
 tr_status_t tr_call_read_variable(tr_call_t *call, tr_variable_t *variable, tr_dtype_t dtype, tr_tensor_t *out_value) {
   if (TR_UNLIKELY(!tr_variable_try_share(variable, out_value))) {
     TR_AUTO_LOCKS locks = {0};
     TR_TRY(tr_call_lock_one(call, &variable->lock, TR_READERS, &locks));
-    if (variable->overlay) TR_TRY(tr_call_make_writable(call, &locks, variable));
+    TR_TRY(tr_call_fold_overlay(call, &locks, variable));
     tr_variable_share(variable, out_value);
   }
   return tr_variable_check_dtype(variable, out_value->dtype, dtype);

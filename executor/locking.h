@@ -61,8 +61,19 @@ static inline tr_status_t tr_call_expect(tr_call_t *call, tr_locks_t *set, doubl
   return tr_thread_has_time(nanos) ? TR_OK : tr_call_move_to_stream(call, set);
 }
 
-// Does what tr_variable_make_writable does. It parks first unless `set` is held exclusively, on a thread that has time.
+// Consumes `status`, and returns it unless it is RESOURCE_EXHAUSTED. In that case the set is released, and the kernel
+// parks and tries again for as long as a save is under way on its task (device/save_hold.h). It does so for a few more
+// seconds as well, since a save's reads come before it, and since other readers let go too. Then it fails with
+// `status`.
+tr_status_t tr_call_wait_for_room(tr_call_t *call, tr_locks_t *set, tr_status_t status);
+
+// Does what tr_variable_make_writable does. It parks first unless `set` is held exclusively, on a thread that has time,
+// and it waits for room.
 tr_status_t tr_call_make_writable(tr_call_t *call, tr_locks_t *set, tr_variable_t *variable);
+
+// Gets rid of the variable's overlay, so that it can be read as a whole. If a save holds the buffer, this waits for the
+// save rather than make a large copy.
+tr_status_t tr_call_fold_overlay(tr_call_t *call, tr_locks_t *set, tr_variable_t *variable);
 
 // Gives a tensor that shares the variable's value, which must be initialized and of `dtype`. This may park.
 tr_status_t tr_call_read_variable(tr_call_t *call, tr_variable_t *variable, tr_dtype_t dtype, tr_tensor_t *out_value);
@@ -72,6 +83,8 @@ typedef struct tr_lock_request {
   tr_lock_waiter_t waiter;
   tr_call_t *call;
   int64_t parked_at;
+  tr_status_t refusal;  // Set if the kernel waits for room, and not for locks.
+  tr_timer_t timer;
   int held_count;  // The first locks are held already.
   int count;
   tr_group_lock_t *locks[];

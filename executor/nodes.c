@@ -9,6 +9,7 @@
 #include "executor/references.h"
 #include "executor/schedule.h"
 #include "executor/transfer.h"
+#include "tensor/save_copies.h"
 
 // A timed kernel counts as one node for each such time, so that the clock is read about as often whatever runs.
 enum { NANOS_PER_COUNTED_NODE = 100 };
@@ -63,7 +64,9 @@ static tr_status_t compute_timed(tr_call_t *call, const tr_plan_node_t *node, do
   timing->thread = tr_thread_id();
   timing->started = tr_now();
   if (!timing->scheduled) timing->scheduled = timing->started;
-  tr_status_t status = node->def->compute(call);
+  const tr_memory_t *memory = tr_call_memory(call);
+  bool may_wait = tr_memory_is_saving(memory) && tr_memory_save_copies(memory) && node->details->is_pure;
+  tr_status_t status = may_wait ? tr_compute_or_wait_for_room(call) : node->def->compute(call);
   timing->ended = tr_now();
   if (!status) tr_cost_observe(node, work, timing->ended - timing->started);
   if (!status) tr_profile_node(call->context, node, timing);

@@ -1,10 +1,17 @@
 #include "executor/parking.h"
 
+#include "base/alloc.h"
+#include "base/clock.h"
 #include "executor/locking.h"
 #include "executor/nodes.h"
 #include "executor/propagate.h"
 #include "executor/references.h"
 #include "executor/schedule.h"
+#include "tensor/save_copies.h"
+
+// A reader lets go of a buffer by dropping a reference, which tells nobody. So a node that waits for room tries again
+// at intervals.
+enum { RETRY_MILLISECONDS = 5, MAX_RETRIES_WITHOUT_SAVE = 400 };
 
 static void run_again(tr_node_task_t *node_task) {
   tr_call_t *call = &node_task->call;
@@ -56,6 +63,24 @@ static void on_wait_done(tr_lock_waiter_t *waiter, bool is_admitted) {
   submit(TR_CONTAINER_OF(request->call, tr_node_task_t, call));
 }
 
+static void on_retry_due(tr_timer_t *timer) {
+  submit(TR_CONTAINER_OF(TR_CONTAINER_OF(timer, tr_lock_request_t, timer)->call, tr_node_task_t, call));
+}
+
+static void wait_for_room(tr_node_task_t *node_task) {
+  tr_call_t *call = &node_task->call;
+  const tr_device_t *device = call->context->device;
+  if (tr_memory_is_saving(device->memory) || node_task->retry_count++ < MAX_RETRIES_WITHOUT_SAVE) {
+    tr_timer_start(device->env->timers, &call->awaited->timer, tr_deadline_after(RETRY_MILLISECONDS, TR_MILLISECOND),
+                   on_retry_due);
+    return;
+  }
+  tr_status_t refusal = tr_status_clone(call->awaited->refusal);
+  tr_lock_request_destroy(call->awaited);
+  call->awaited = NULL;
+  tr_node_task_done(call, refusal);
+}
+
 void tr_node_task_park(tr_node_task_t *node_task) {
   tr_status_free(node_task->status);
   node_task->status = TR_OK;
@@ -66,7 +91,11 @@ void tr_node_task_park(tr_node_task_t *node_task) {
   request->parked_at = tr_read_clock(CLOCK_MONOTONIC);
   request->waiter.cancel = node_task->call.context->cancel;
   request->waiter.done = on_wait_done;
-  if (take_locks(request)) submit(node_task);
+  if (request->refusal) {
+    wait_for_room(node_task);
+  } else if (take_locks(request)) {
+    submit(node_task);
+  }
 }
 
 void tr_node_park(tr_execution_t *execution, tr_node_activation_t *activation, tr_status_t status,
@@ -83,4 +112,25 @@ void tr_node_park(tr_execution_t *execution, tr_node_activation_t *activation, t
   node_task->call.awaited = request;
   node_task->reads_references = reads_references;
   tr_node_task_park(node_task);
+}
+
+// The kernel gets second references to its inputs, so it cannot overwrite them.
+tr_status_t tr_compute_or_wait_for_room(tr_call_t *call) {
+  TR_AUTO_FREE tr_tensor_t *inputs = tr_alloc_array((size_t)call->input_count + 1, sizeof *inputs);
+  if (!inputs) return tr_out_of_memory();
+  tr_tensor_t *originals = call->inputs;
+  for (int32_t i = 0; i < call->input_count; i++) {
+    if (originals[i].flags & TR_TENSOR_CONSTANT) {
+      inputs[i] = originals[i];
+    } else {
+      tr_tensor_share(&originals[i], &inputs[i]);
+    }
+  }
+  call->inputs = inputs;
+  tr_memory_set_need(TR_NEED_CAN_WAIT);
+  tr_status_t status = call->def->compute(call);
+  tr_memory_set_need(TR_NEED_AT_ONCE);
+  call->inputs = originals;
+  tr_release_all(inputs, call->input_count);
+  return tr_call_wait_for_room(call, &(tr_locks_t){0}, status);
 }

@@ -10,3 +10,7 @@ void tr_node_park(tr_execution_t *execution, tr_node_activation_t *activation, t
 
 // Parks a node task that has come back with locks that it awaits.
 void tr_node_task_park(tr_node_task_t *node_task);
+
+// Runs the kernel of a pure node while saves have caused copies. If they leave it no room, it parks. Any thread may
+// call this.
+tr_status_t tr_compute_or_wait_for_room(tr_call_t *call);

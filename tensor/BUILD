@@ -7,6 +7,7 @@ cc_library(
     visibility = visible_from("tensor"),
     deps = [
         "//base",
+        "//base:heap",
         "//proto",
         "//third_party:utf8proc",
     ],

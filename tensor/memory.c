@@ -9,15 +9,23 @@
 #include <sys/mman.h>
 
 #include "base/alloc.h"
+#include "base/heap.h"
 #include "base/stripes.h"
+#include "tensor/save_copies.h"
 
 enum {
   MIN_POOLED_SIZE = 1 << 16,
   CLASS_BITS = 2,  // Four size classes for each power of two, so at most a fifth of a block is wasted.
+  // A block this large is rounded up less, so that a large variable takes at most 3% more of the budget than its size.
+  MIN_HUGE_SIZE = 1 << 24,
+  HUGE_ROUNDING_BITS = 5,
   CLASS_COUNT = 64 << CLASS_BITS,
   POOL_SHARE_OF_LIMIT = 8,
   CREDIT = 1 << 18,  // What a stripe draws in advance. It keeps at most twice as much.
 };
+
+// The parts of a buffer's `save_state`.
+enum { SUPERSEDED = 1, COUNTED_AS_COPY = 2, ONE_HOLD = 4 };
 
 typedef struct stripe stripe_t;
 
@@ -30,6 +38,7 @@ typedef struct buffer {
     bool is_stale;        // While pooled.
   };
   struct buffer *next_free;
+  atomic_uint save_state;
 } buffer_t;
 
 // The atomics here order nothing. Those of a stripe change only under its mutex, and are atomic so that other threads
@@ -51,7 +60,13 @@ struct tr_memory {
   stripe_t stripes[TR_LOCK_STRIPE_COUNT];
   atomic_size_t drawn;  // The bytes in use, and the credit of all stripes.
   atomic_size_t pooled_size;
+  atomic_size_t hold_count;
+  atomic_size_t save_copies;  // A part of `drawn`.
+  // The most that was drawn for anything but those copies, since the last trim and between the two before it.
+  atomic_size_t peak, former_peak;
 };
+
+static _Thread_local tr_need_t thread_need;
 
 static stripe_t *own_stripe(tr_memory_t *memory) { return &memory->stripes[tr_stripe_of_thread()]; }
 
@@ -105,8 +120,29 @@ size_t tr_memory_in_use(const tr_memory_t *memory) {
 static bool add_within(atomic_size_t *total, size_t size, size_t limit) {
   size_t former = *total;
   do {
-    if (size > limit - former) return false;
+    if (former > limit || size > limit - former) return false;
   } while (!atomic_compare_exchange_weak(total, &former, former + size));
+  return true;
+}
+
+static size_t drawn_without_copies(const tr_memory_t *memory) {
+  size_t drawn = memory->drawn, copies = memory->save_copies;
+  return drawn - TR_MIN(copies, drawn);
+}
+
+// How far the calling thread may take `drawn`.
+static size_t ceiling(const tr_memory_t *memory) {
+  if (thread_need == TR_NEED_AT_ONCE || !memory->hold_count) return memory->limit + memory->save_copies;
+  if (thread_need == TR_NEED_CAN_WAIT) return memory->limit;
+  size_t peak = memory->peak, former_peak = memory->former_peak, now = drawn_without_copies(memory);
+  size_t headroom = TR_MAX(TR_MAX(peak, former_peak), now) - now;
+  return memory->limit - TR_MIN(headroom, memory->limit);
+}
+
+static bool draw(tr_memory_t *memory, size_t size) {
+  if (!add_within(&memory->drawn, size, ceiling(memory))) return false;
+  size_t now = drawn_without_copies(memory);
+  if (now > memory->peak && thread_need != TR_NEED_SAVE_COPY) memory->peak = now;
   return true;
 }
 
@@ -123,8 +159,8 @@ static bool try_reserve_locked(stripe_t *stripe, size_t size) {
     return true;
   }
   if (size > memory->limit) return false;
-  bool has_spare = add_within(&memory->drawn, size - credit + CREDIT, memory->limit);
-  if (!has_spare && !add_within(&memory->drawn, size - credit, memory->limit)) return false;
+  bool has_spare = draw(memory, size - credit + CREDIT);
+  if (!has_spare && !draw(memory, size - credit)) return false;
   set_credit_locked(stripe, has_spare ? CREDIT : 0);
   return true;
 }
@@ -141,7 +177,7 @@ static tr_status_t recall_credit_and_reserve(tr_memory_t *memory, size_t size) {
     tr_lock(&stripe->mutex);
     memory->drawn -= atomic_exchange(&stripe->credit, 0);
   }
-  bool fits = add_within(&memory->drawn, size, memory->limit);
+  bool fits = draw(memory, size);
   size_t in_use = memory->drawn;
   TR_FOR_EACH_STRIPE (stripe, memory->stripes) tr_unlock(&stripe->mutex);
   if (fits) return TR_OK;
@@ -180,8 +216,9 @@ void tr_memory_unreserve(tr_memory_t *memory, size_t size) {
 
 static int top_bit(size_t size) { return 63 - __builtin_clzll(size); }
 
-static size_t round_up_to_class(size_t size) {
-  return ((size - 1) | (((size_t)1 << (top_bit(size) - CLASS_BITS)) - 1)) + 1;
+static size_t capacity_for(size_t size) {
+  int kept_bits = size < MIN_HUGE_SIZE ? CLASS_BITS : HUGE_ROUNDING_BITS;
+  return ((size - 1) | (((size_t)1 << (top_bit(size) - kept_bits)) - 1)) + 1;
 }
 
 static size_t class_of(size_t capacity) {
@@ -193,11 +230,16 @@ static void set_pool_locked(stripe_t *stripe, size_t size_class, buffer_t *first
   atomic_store_explicit(&stripe->pool[size_class], first, memory_order_relaxed);
 }
 
-static buffer_t *take_from_stripe(stripe_t *stripe, size_t size_class) {
+// Only the classes of huge blocks have several capacities.
+static buffer_t *take_from_stripe(stripe_t *stripe, size_t capacity) {
+  size_t size_class = class_of(capacity);
   if (!stripe->pool[size_class]) return NULL;
   tr_lock(&stripe->mutex);
-  buffer_t *buffer = stripe->pool[size_class];
-  if (buffer) set_pool_locked(stripe, size_class, buffer->next_free);
+  buffer_t *first = stripe->pool[size_class], **link = &first;
+  while (*link && (*link)->capacity != capacity) link = &(*link)->next_free;
+  buffer_t *buffer = *link;
+  if (buffer) *link = buffer->next_free;
+  set_pool_locked(stripe, size_class, first);
   tr_unlock(&stripe->mutex);
   return buffer;
 }
@@ -205,7 +247,7 @@ static buffer_t *take_from_stripe(stripe_t *stripe, size_t size_class) {
 // A thread takes the blocks of other threads before it allocates, so the pool does not grow with their number.
 static buffer_t *take_pooled(tr_memory_t *memory, size_t capacity) {
   for (size_t i = 0, own = tr_stripe_of_thread(); i < TR_LOCK_STRIPE_COUNT; i++) {
-    buffer_t *buffer = take_from_stripe(&memory->stripes[(own + i) % TR_LOCK_STRIPE_COUNT], class_of(capacity));
+    buffer_t *buffer = take_from_stripe(&memory->stripes[(own + i) % TR_LOCK_STRIPE_COUNT], capacity);
     if (!buffer) continue;
     memory->pooled_size -= capacity;
     return buffer;
@@ -240,6 +282,8 @@ static void age_pool_locked(stripe_t *stripe, size_t size_class, buffer_t **stal
 }
 
 bool tr_memory_trim(tr_memory_t *memory) {
+  // Steps may be waiting for a save, and their need must not be forgotten meanwhile.
+  if (!memory->hold_count) memory->former_peak = atomic_exchange(&memory->peak, drawn_without_copies(memory));
   buffer_t *stale = NULL;
   TR_FOR_EACH_STRIPE (stripe, memory->stripes) {
     tr_lock(&stripe->mutex);
@@ -277,8 +321,12 @@ static void destroy_buffer(tr_object_t *object) {
   tr_object_t **elements = data_of(buffer);
   for (size_t i = 0; i < buffer->object_count; i++) tr_release(elements[i]);
   ASAN_POISON_MEMORY_REGION(elements, buffer->capacity);
+  if (buffer->save_state & COUNTED_AS_COPY)
+    tr_memory_count_save_copy(buffer->stripe->memory, -(ptrdiff_t)buffer->capacity);
   if (!buffer->stripe || !give_back(buffer->stripe, buffer->capacity, buffer)) tr_free(buffer);
 }
+
+static const tr_class_t buffer_class = {"buffer", destroy_buffer};
 
 // Huge pages spare a fresh block most of its page faults, and the lookups in an embedding table most of their TLB
 // misses. Only those that lie wholly inside the block are asked for, so they waste no memory.
@@ -302,11 +350,10 @@ static buffer_t *allocate(tr_memory_t *memory, size_t capacity) {
 
 tr_status_t tr_buffer_create(tr_memory_t *memory, size_t size, bool holds_objects, tr_object_t **out_buffer,
                              void **out_data) {
-  static const tr_class_t type = {"buffer", destroy_buffer};
   if (size > SIZE_MAX / 4) return tr_error(TR_RESOURCE_EXHAUSTED, "cannot allocate %zu bytes", size);
   if (size < TR_MIN_COUNTED_SIZE) memory = NULL;
   bool is_pooled = memory && size >= MIN_POOLED_SIZE;
-  size_t capacity = is_pooled ? round_up_to_class(size) : size;
+  size_t capacity = is_pooled ? capacity_for(size) : size;
   stripe_t *stripe = memory ? own_stripe(memory) : NULL;
   if (stripe) TR_TRY(reserve(stripe, capacity, true));
   buffer_t *buffer = is_pooled ? take_pooled(memory, capacity) : NULL;
@@ -315,7 +362,8 @@ tr_status_t tr_buffer_create(tr_memory_t *memory, size_t size, bool holds_object
     if (stripe) give_back(stripe, capacity, NULL);
     return tr_status_annotate(tr_out_of_memory(), "cannot allocate %zu bytes", size);
   }
-  tr_object_init(&buffer->object, &type);
+  tr_object_init(&buffer->object, &buffer_class);
+  atomic_init(&buffer->save_state, 0);
   buffer->stripe = stripe;
   buffer->capacity = capacity;
   buffer->object_count = holds_objects ? size / sizeof(tr_object_t *) : 0;
@@ -325,4 +373,62 @@ tr_status_t tr_buffer_create(tr_memory_t *memory, size_t size, bool holds_object
   ASAN_UNPOISON_MEMORY_REGION(*out_data, size);
   if (holds_objects) memset(*out_data, 0, size);
   return TR_OK;
+}
+
+// ---- Copies for saves ----
+
+void tr_memory_set_need(tr_need_t need) { thread_need = need; }
+
+bool tr_memory_is_saving(const tr_memory_t *memory) { return memory->hold_count > 0; }
+
+size_t tr_memory_save_copies(const tr_memory_t *memory) { return memory->save_copies; }
+
+void tr_memory_count_save_copy(tr_memory_t *memory, ptrdiff_t size) {
+  memory->save_copies += (size_t)size;
+  tr_heap_move_limit(size);
+}
+
+// Returns NULL unless `owner` is a buffer that counts against a budget.
+static buffer_t *as_counted_buffer(const tr_object_t *owner) {
+  buffer_t *buffer = owner && owner->type == &buffer_class ? (buffer_t *)owner : NULL;
+  return buffer && buffer->stripe ? buffer : NULL;
+}
+
+static void count_if_copy(buffer_t *buffer) {
+  unsigned state = buffer->save_state;
+  if (state >= ONE_HOLD && state & SUPERSEDED &&
+      !(atomic_fetch_or(&buffer->save_state, COUNTED_AS_COPY) & COUNTED_AS_COPY))
+    tr_memory_count_save_copy(buffer->stripe->memory, (ptrdiff_t)buffer->capacity);
+}
+
+void tr_memory_hold(tr_memory_t *memory, tr_object_t *owner) {
+  memory->hold_count++;
+  buffer_t *buffer = as_counted_buffer(owner);
+  if (!buffer) return;
+  buffer->save_state += ONE_HOLD;
+  count_if_copy(buffer);
+}
+
+void tr_memory_end_hold(tr_memory_t *memory, tr_object_t *owner) {
+  buffer_t *buffer = as_counted_buffer(owner);
+  if (buffer) buffer->save_state -= ONE_HOLD;
+  memory->hold_count--;
+}
+
+bool tr_buffer_is_held(const tr_object_t *owner) {
+  const buffer_t *buffer = as_counted_buffer(owner);
+  return buffer && buffer->save_state >= ONE_HOLD;
+}
+
+void tr_buffer_supersede(tr_object_t *owner) {
+  buffer_t *buffer = as_counted_buffer(owner);
+  if (!buffer) return;
+  buffer->save_state |= SUPERSEDED;
+  count_if_copy(buffer);
+}
+
+void tr_buffer_reinstate(tr_object_t *owner) {
+  buffer_t *buffer = as_counted_buffer(owner);
+  if (buffer && buffer->save_state && atomic_exchange(&buffer->save_state, 0) & COUNTED_AS_COPY)
+    tr_memory_count_save_copy(buffer->stripe->memory, -(ptrdiff_t)buffer->capacity);
 }

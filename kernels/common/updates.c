@@ -70,7 +70,7 @@ static tr_status_t run_beside_others(tr_call_t *call, tr_locked_variables_t *loc
   if (can_join && !status) tr_stripes_join_locked(stripes, update);
   tr_unlock(&stripes->mutex);
   if (!can_join) return tr_call_park(call, &locked->locks, TR_EXCLUSIVE);
-  if (status) return status;
+  if (status) return tr_call_wait_for_room(call, &locked->locks, status);
   tr_call_shard(call, TR_STRIPE_COUNT, nanos / TR_STRIPE_COUNT, advance, &(joined_t){stripes, update});
   tr_stripes_finish(stripes, update);
   return TR_OK;
@@ -159,7 +159,8 @@ tr_status_t tr_update_elements(tr_call_t *call, tr_locked_variables_t *locked, d
   for (int i = 0; i < locked->count; i++) {
     if (locked->variables[i]->overlay) TR_TRY(tr_call_make_writable(call, &locked->locks, locked->variables[i]));
   }
-  TR_TRY(bind_dense(call, locked, &dense.striped));
+  tr_status_t status = bind_dense(call, locked, &dense.striped);
+  if (TR_UNLIKELY(status)) return tr_call_wait_for_room(call, &locked->locks, status);
   run_alone(call, &dense.striped, nanos);
   return TR_OK;
 }
@@ -279,7 +280,9 @@ static tr_status_t make_rows_writable(tr_call_t *call, tr_locks_t *locks, tr_var
   if (!variable->overlay) return tr_out_of_memory();
   const char *data = tr_tensor_data(&variable->value);
   for (int64_t i = 0; i < batch->count; i++) {
-    if (batch->rows[i] >= 0) TR_TRY(tr_overlay_add(variable->overlay, data + batch->rows[i] * batch->row_bytes));
+    if (batch->rows[i] < 0) continue;
+    tr_status_t status = tr_overlay_add(variable->overlay, data + batch->rows[i] * batch->row_bytes);
+    if (status) return tr_call_wait_for_room(call, locks, status);
   }
   return TR_OK;
 }

@@ -179,7 +179,7 @@ static tr_status_t from_variable(tr_call_t *call) {
   double work = form->work(call, params);
   TR_TRY(tr_call_expect(call, &locked.locks, work * 0.1 * tr_dtype_size(params->dtype)));
   if (work > 0 && tr_locked_overlay(&locked, 0) && takes_whole(form, &call->inputs[1])) {
-    TR_TRY(tr_call_make_writable(call, &locked.locks, locked.variables[0]));
+    TR_TRY(tr_call_fold_overlay(call, &locked.locks, locked.variables[0]));
   }
   return form->gather(call, params, tr_locked_overlay(&locked, 0));
 }

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "base/alloc.h"
+#include "device/save_hold.h"
 #include "io/checkpoint/bundle.h"
 #include "kernels/common/files.h"
 #include "kernels/common/string_output.h"
@@ -28,18 +29,47 @@ static tr_status_t count_saves(const tr_call_t *call, uint64_t more, uint64_t *o
   return tr_counter_table_add(tr_resources_counters(of_step), tr_str_hash(tr_str("saves")), more, out_count);
 }
 
-static tr_status_t save(tr_call_t *call) {
-  int count = call->input_count - FIRST_TENSOR;
-  TR_TRY(check_listing(call, count));
+typedef struct {
+  tr_work_t work;
+  tr_call_t *call;
+  int first_held;  // The inputs from this one on have not been let go.
+} save_t;
+
+static void let_go_of_next(save_t *save) {
+  tr_save_let_go(save->call->context->device, &save->call->inputs[save->first_held++]);
+}
+
+static tr_status_t write_checkpoint(save_t *save, tr_bundle_writer_t **out_writer) {
+  const tr_call_t *call = save->call;
+  TR_TRY(check_listing(call, call->input_count - FIRST_TENSOR));
   TR_TRY(count_saves(call, 1, &(uint64_t){0}));
-  TR_AUTO_FREE tr_bundle_item_t *items = tr_alloc_array((size_t)count, sizeof *items);
-  if (!items) return tr_out_of_memory();
-  for (int i = 0; i < count; i++) {
-    items[i] = (tr_bundle_item_t){tr_tensor_string(&call->inputs[NAMES], i), tr_tensor_string(&call->inputs[SLICES], i),
-                                  &call->inputs[FIRST_TENSOR + i]};
-  }
   tr_files_t files = tr_files_of(call->context);
-  return tr_bundle_write(&files, tr_tensor_string(&call->inputs[PREFIX], 0), items, count);
+  TR_TRY(tr_bundle_writer_open(&files, tr_tensor_string(&call->inputs[PREFIX], 0), out_writer));
+  for (; save->first_held < call->input_count; let_go_of_next(save)) {
+    int i = save->first_held - FIRST_TENSOR;
+    tr_bundle_item_t item = {tr_tensor_string(&call->inputs[NAMES], i), tr_tensor_string(&call->inputs[SLICES], i),
+                             &call->inputs[save->first_held]};
+    TR_TRY(tr_bundle_writer_add(&files, *out_writer, &item, 1));
+  }
+  return tr_bundle_writer_commit(&files, *out_writer);
+}
+
+static void run_save(tr_work_t *work) {
+  save_t *save = TR_CONTAINER_OF(work, save_t, work);
+  tr_bundle_writer_t *writer = NULL;
+  tr_status_t status = write_checkpoint(save, &writer);
+  while (save->first_held < save->call->input_count) let_go_of_next(save);
+  tr_bundle_writer_close(writer);
+  save->call->done(save->call, status);
+}
+
+// The holds begin at once, since the save may have to wait for a blocking stream.
+static void start_save(tr_call_t *call) {
+  const tr_device_t *device = call->context->device;
+  for (int i = FIRST_TENSOR; i < call->input_count; i++) tr_save_hold(device, &call->inputs[i]);
+  save_t *save = call->scratch;
+  *save = (save_t){.work.run = run_save, .call = call, .first_held = FIRST_TENSOR};
+  tr_streams_submit(device->env->blocking_streams, &save->work);
 }
 
 typedef struct {
@@ -136,7 +166,7 @@ static tr_status_t name_shards(tr_call_t *call) {
 const tr_kernel_def_t tr_checkpoint_kernels[] = {
     {"stateful SaveV2(prefix: string, tensor_names: string, shape_and_slices: string, tensors: dtypes) -> ()"
      "; dtypes: list(type) >= 1",
-     .flags = TR_KERNEL_BLOCKING, .compute = save},
+     .start = start_save, .scratch_size = sizeof(save_t)},
     {"stateful RestoreV2(prefix: string, tensor_names: string, shape_and_slices: string) -> (tensors: dtypes)"
      "; dtypes: list(type) >= 1",
      .flags = TR_KERNEL_BLOCKING, .state_size = sizeof(restore_t), .create = create_restore, .destroy = destroy_restore,
