@@ -53,6 +53,11 @@ bool tr_bundle_is_outdated(const tr_bundle_reader_t *reader);
 
 bool tr_bundle_has(const tr_bundle_reader_t *reader, tr_str_t name);
 
+// Walks over the tensors, from a `*position` of zero. Returns false after the last. The name is borrowed from the
+// reader, and the dtype has not been checked.
+bool tr_bundle_next_tensor(const tr_bundle_reader_t *reader, int32_t *position, tr_str_t *out_name,
+                           tr_dtype_t *out_dtype);
+
 // Reads a tensor, or any slice of it, no matter how it was sliced when it was stored. Returns NOT_FOUND if the
 // checkpoint has no tensor of that name.
 tr_status_t tr_bundle_read(tr_bundle_reader_t *reader, tr_str_t name, tr_str_t slice, tr_dtype_t dtype,

@@ -135,6 +135,18 @@ static tr_status_t annotate(const tr_bundle_reader_t *reader, tr_str_t name, tr_
 
 bool tr_bundle_has(const tr_bundle_reader_t *reader, tr_str_t name) { return tr_catalog_find(&reader->catalog, name); }
 
+bool tr_bundle_next_tensor(const tr_bundle_reader_t *reader, int32_t *position, tr_str_t *out_name,
+                           tr_dtype_t *out_dtype) {
+  while (*position < reader->catalog.entries.count) {
+    const tr_catalog_item_t *item = &reader->catalog.entries.items[(*position)++];
+    if (!item->key.size || !*item->key.data) continue;  // The key of a slice starts with a zero byte.
+    *out_name = item->key;
+    *out_dtype = (tr_dtype_t)item->entry->dtype;
+    return true;
+  }
+  return false;
+}
+
 tr_status_t tr_bundle_shape(const tr_bundle_reader_t *reader, tr_str_t name, tr_dtype_t dtype,
                             int64_t out_dims[TR_MAX_RANK], tr_shape_t *out_shape) {
   const tr_bundle_entry_t *whole = tr_catalog_find(&reader->catalog, name);
