@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "graph/model/load.h"
+#include "graph/model/restore.h"
 #include "io/files/user_files.h"
 #include "kernels/plugin/plugin.h"
 #include "kernels/registry.h"
@@ -53,7 +54,7 @@ static tr_status_t load(const char *path, tr_str_t bytes, tryst_list_t options, 
       .signature = tr_flag(&arguments, "signature"),
       .tags = tr_flag(&arguments, "tags"),
       .has_shared_files = tr_flag(&arguments, "shared-files") != NULL,
-      .names = {.signature = "--signature", .tags = "--tags", .shared_files = "--shared-files"},
+      .names = {.signature = "--signature", .tags = "--tags"},
   };
   TR_AUTO(graph) *graph = NULL;
   TR_TRY(tr_graph_create(&arguments, &graph));
@@ -71,9 +72,21 @@ tryst_status_t tryst_graph_parse(const void *bytes, size_t size, tryst_list_t op
   return load(NULL, (tr_str_t){size ? bytes : "", size}, options, out_graph);
 }
 
+tr_status_t tr_graph_create_restore(const tryst_graph_t *graph, tr_transfer_mode_t mode, tr_transfer_t **out_restore) {
+  const tr_model_t *model = &graph->model;
+  if (!model->has_shared_files) TR_TRY(tr_model_check_unchanged(model));
+  return tr_restore_create(&model->saver, &(tr_files_t){0}, model->has_shared_files ? NULL : model->saver.checkpoint,
+                           mode, out_restore);
+}
+
+// Two encoded GraphDefs, one after the other, are one GraphDef with the nodes of both.
 tryst_status_t tryst_graph_save(const tryst_graph_t *graph, const char *path) {
   TR_AUTO_BUF bytes = {0};
   tr_message_pack(graph->model.def, &bytes);
+  TR_AUTO_TRANSFER *restore = NULL;
+  if (graph->model.prefix) TR_TRY(tr_graph_create_restore(graph, TR_TRANSFER_AS_CONSTANTS, &restore));
+  if (restore) tr_message_pack(restore->nodes, &bytes);
+  if (bytes.size > INT32_MAX) return tr_error(TR_RESOURCE_EXHAUSTED, "%s: a GraphDef can hold at most 2 GiB", path);
   TR_TRY(tr_buf_status(&bytes));
   return tr_write_whole_file(path, tr_buf_str(&bytes));
 }

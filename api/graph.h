@@ -3,6 +3,7 @@
 
 #include "api/api.h"
 #include "graph/model/model.h"
+#include "graph/model/transfer.h"
 #include "server/arguments.h"
 
 struct tryst_graph {
@@ -18,6 +19,9 @@ tr_status_t tr_ops_add_all(tr_ops_t *ops, const tr_arguments_t *arguments);
 
 // Makes a graph without nodes that knows the ops of tr_ops_add_all.
 tr_status_t tr_graph_create(const tr_arguments_t *arguments, tryst_graph_t **out_graph);
+
+// Makes the transfer that restores the checkpoint of a model that has one. Destroy it whatever the result.
+tr_status_t tr_graph_create_restore(const tryst_graph_t *graph, tr_transfer_mode_t mode, tr_transfer_t **out_restore);
 
 // Finds the tensor that a user means by `name`: the signature's input of that name, or else the graph's tensor of that
 // name. Fails with NOT_FOUND if there is neither. The result borrows from the graph or from `name`.

@@ -9,6 +9,7 @@ const tr_flag_t tr_job_flags[] = {
     {"steps", "N|all", "number of steps, or all until the input ends; default: 1", 0},
     {"report", "NAME", "a scalar to show with the progress", TR_FLAG_REPEATS},
     {"fetch", "NAME[=FILE.npy]", "print or save after the last step", TR_FLAG_REPEATS},
+    {"export", "DIR", "write the trained SavedModel to this new folder", 0},
     {"timeout", "DURATION", "limit on the whole run, such as 30s", 0},
     {0},
 };
@@ -34,6 +35,9 @@ tr_status_t tr_job_spec_from_flags(const tr_arguments_t *arguments, tr_arena_t *
   } else {
     TR_TRY(tr_flag_integer(arguments, "steps", 0, INT64_MAX, &out_spec->steps));
   }
+  const char *export_folder = tr_flag(arguments, "export");
+  TR_REQUIRE(!export_folder || *export_folder, "--export: the folder is missing");
+  if (export_folder) out_spec->export_folder = (char *)export_folder;
   int64_t timeout = 0;
   TR_TRY(tr_flag_duration(arguments, "timeout", &timeout));
   out_spec->timeout_seconds = (double)timeout / TR_SECOND;
@@ -46,5 +50,5 @@ void tr_job_spec_set_fetches(Tryst__V1__JobSpec *spec, tryst_list_t names) {
 }
 
 void tr_job_spec_default_to_outputs(Tryst__V1__JobSpec *spec, const tryst_graph_t *graph) {
-  if (!tr_job_subgraph_count(spec)) tr_job_spec_set_fetches(spec, tryst_graph_outputs(graph));
+  if (!tr_job_spec_has_work(spec)) tr_job_spec_set_fetches(spec, tryst_graph_outputs(graph));
 }

@@ -16,5 +16,5 @@ tr_status_t tr_job_spec_from_flags(const tr_arguments_t *arguments, tr_arena_t *
 // Makes the spec borrow `names` as its fetches.
 void tr_job_spec_set_fetches(Tryst__V1__JobSpec *spec, tryst_list_t names);
 
-// If the spec has no init node, step node or fetch, this makes it fetch the outputs of the graph's signature.
+// If the spec has no init node, step node, fetch or export, this makes it fetch the outputs of the graph's signature.
 void tr_job_spec_default_to_outputs(Tryst__V1__JobSpec *spec, const tryst_graph_t *graph);

@@ -4,9 +4,10 @@
 #include <unistd.h>
 
 #include "api/array.h"
-#include "api/graph.h"
+#include "api/export.h"
 #include "api/job.h"
 #include "api/job_flags.h"
+#include "api/upload.h"
 #include "graph/passes/prune.h"
 #include "tensor/proto.h"
 
@@ -63,7 +64,7 @@ static tr_status_t resolve_targets(builder_t *builder, const char *flag, tr_name
   return TR_OK;
 }
 
-// The nodes that restore a saved model run before the user's init nodes.
+// The nodes that fill a saved model's tables run before the user's init nodes.
 static tr_status_t add_targets(builder_t *builder) {
   Tryst__V1__JobSpec *spec = &builder->spec;
   tr_names_t setup = {builder->graph->model.setup_nodes.items, builder->graph->model.setup_nodes.count};
@@ -94,6 +95,33 @@ static tr_status_t add_outputs(builder_t *builder) {
   return name_outputs(builder, "fetch", spec->fetch, spec->n_fetch);
 }
 
+// The master takes a relative path from the client's working folder.
+static tr_status_t make_absolute(builder_t *builder, const char *flag, const char *path, char **out_path) {
+  char here[PATH_MAX];
+  bool is_relative = *path != '/' && !strstr(path, "://");
+  if (is_relative && !getcwd(here, sizeof here)) return tr_system_error(errno, "--%s %s", flag, path);
+  *out_path = is_relative ? tr_arena_printf(&builder->arena, "%s/%s", here, path) : (char *)path;
+  return TR_OK;
+}
+
+static tr_status_t add_model(builder_t *builder) {
+  const tr_model_t *model = &builder->graph->model;
+  Tryst__V1__JobSpec *spec = &builder->spec;
+  if (*spec->export_folder) {
+    TR_TRY(tr_status_annotate(tr_graph_check_exportable(builder->graph), "--export"));
+    TR_TRY(make_absolute(builder, "export", spec->export_folder, &spec->export_folder));
+  } else if (!model->prefix) {
+    return TR_OK;
+  }
+  spec->model = tr_message_new(&tryst__v1__model__descriptor, &builder->arena);
+  spec->model->filename_tensor = (char *)model->saver.filename_tensor;
+  spec->model->restore_op = (char *)model->saver.restore_op;
+  spec->model->save_op = (char *)model->saver.save_op;
+  spec->model->checkpoint = (char *)model->saver.checkpoint;
+  if (model->has_shared_files && model->folder) spec->model->folder = (char *)model->folder;
+  return TR_OK;
+}
+
 static tr_status_t add_checkpointing(builder_t *builder) {
   const tr_arguments_t *arguments = builder->arguments;
   const char *folder = tr_flag(arguments, "checkpoint");
@@ -104,10 +132,7 @@ static tr_status_t add_checkpointing(builder_t *builder) {
   TR_REQUIRE(*folder, "--checkpoint: the folder is missing");
   Tryst__V1__Checkpointing *checkpoint = tr_message_new(&tryst__v1__checkpointing__descriptor, &builder->arena);
   builder->spec.checkpoint = checkpoint;
-  char here[PATH_MAX];
-  bool is_relative = *folder != '/' && !strstr(folder, "://");
-  if (is_relative && !getcwd(here, sizeof here)) return tr_system_error(errno, "--checkpoint %s", folder);
-  checkpoint->folder = is_relative ? tr_arena_printf(&builder->arena, "%s/%s", here, folder) : (char *)folder;
+  TR_TRY(make_absolute(builder, "checkpoint", folder, &checkpoint->folder));
   checkpoint->resume = tr_flag(arguments, "resume") != NULL;
   checkpoint->shared = tr_flag(arguments, "shared-checkpoint") != NULL;
   int64_t keep = 0;
@@ -130,7 +155,20 @@ static tr_status_t fill_in_spec(void *context) {
   TR_TRY(add_feeds(builder));
   TR_TRY(add_targets(builder));
   TR_TRY(add_outputs(builder));
+  TR_TRY(add_model(builder));
   return add_checkpointing(builder);
+}
+
+static tr_status_t send_job(builder_t *builder, tr_upload_t *upload, int64_t deadline, tryst_job_t **out_job) {
+  Tryst__V1__JobSpec *spec = &builder->spec;
+  if (spec->model && !builder->graph->model.has_shared_files) {
+    TR_TRY(tr_upload_model(upload, &builder->graph->model, *spec->export_folder, deadline));
+    spec->model->upload_id = upload->id;
+  }
+  Tryst__V1__SubmitJobRequest request = TRYST__V1__SUBMIT_JOB_REQUEST__INIT;
+  request.spec = spec;
+  if (tr_flag(builder->arguments, "request-id")) request.request_id = (char *)tr_flag(builder->arguments, "request-id");
+  return tr_job_call(upload->client->channel, TR_JOBS_METHOD("Submit"), &request, deadline, out_job);
 }
 
 tr_status_t tr_job_submit(tryst_client_t *client, const tryst_graph_t *graph, tryst_list_t feeds,
@@ -139,10 +177,10 @@ tr_status_t tr_job_submit(tryst_client_t *client, const tryst_graph_t *graph, tr
   int64_t deadline = tr_deadline_of_timeout(timeout_ms);
   TR_CLEANUP(deinit_builder) builder_t builder = {graph, feeds, values, arguments, .spec = *spec};
   TR_TRY(tr_arena_guard(&builder.arena, fill_in_spec, &builder));
-  Tryst__V1__SubmitJobRequest request = TRYST__V1__SUBMIT_JOB_REQUEST__INIT;
-  request.spec = &builder.spec;
-  if (tr_flag(arguments, "request-id")) request.request_id = (char *)tr_flag(arguments, "request-id");
-  return tr_job_call(client->channel, TR_JOBS_METHOD("Submit"), &request, deadline, out_job);
+  TR_CLEANUP(tr_upload_deinit) tr_upload_t upload = {.client = client};
+  tr_status_t status = send_job(&builder, &upload, deadline, out_job);
+  if (status) tr_upload_discard(&upload);
+  return status;
 }
 
 tryst_status_t tryst_job_submit(tryst_client_t *client, const tryst_graph_t *graph, tryst_list_t feeds,

@@ -20,15 +20,17 @@ static tr_status_t create_on_master(tryst_session_t *session, const tr_arguments
   config.experimental = &experimental;
   config.allow_soft_placement = !tr_flag(arguments, "strict-placement");
   config.log_device_placement = tr_flag(arguments, "log-placement") != NULL;
+  const tr_model_t *model = &session->graph->model;
   // Restoring a model must not overwrite what other sessions keep under the same names.
-  config.isolate_session_state = tr_flag(arguments, "isolate") || session->graph->model.setup_nodes.count;
+  config.isolate_session_state = tr_flag(arguments, "isolate") || model->prefix || model->setup_nodes.count;
   Tensorflow__CreateSessionRequest request = TENSORFLOW__CREATE_SESSION_REQUEST__INIT;
-  request.graph_def = session->graph->model.def;
+  request.graph_def = model->def;
   request.config = &config;
   Tensorflow__CreateSessionResponse *response = NULL;
   TR_TRY(tr_channel_call(session->client->channel, TR_MASTER_METHOD("CreateSession"), &request, deadline,
                          &tensorflow__create_session_response__descriptor, &session->arena, &response));
   session->handle = response->session_handle;
+  session->graph_version = response->graph_version;
   session->is_open = true;
   return TR_OK;
 }

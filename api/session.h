@@ -14,6 +14,11 @@ struct tryst_session {
   tr_arena_t arena;
   char *handle;         // The master's name for the session.
   atomic_bool is_open;  // It orders no other memory. The master refuses any call that races with the close.
+
+  tr_mutex_t mutex;  // Held during an export. It guards the fields after it.
+  int64_t graph_version;
+  bool has_export_nodes;
+  tr_transfer_mode_t export_mode;  // Of those nodes.
 };
 
 // Creates the session on the master, and runs no step. tryst_session_open also runs the model's setup nodes.

@@ -39,7 +39,7 @@ tr_status_t tr_job_inputs_from_flags(const tr_arguments_t *arguments, bool is_lo
   TR_TRY(tr_graph_from_flags(arguments, is_local, &out_inputs->graph));
   TR_TRY(load_feeds(arguments, out_inputs));
   tr_job_spec_default_to_outputs(spec, out_inputs->graph);
-  TR_REQUIRE(tr_job_subgraph_count(spec),
+  TR_REQUIRE(tr_job_spec_has_work(spec),
              "nothing to run in %s: give --init, --step, --fetch or --signature; `tryst inspect` lists the choices",
              arguments->operand);
   if (!*out_inputs->results.names) out_inputs->results = (tr_results_t){.names = (tryst_list_t)spec->fetch};

@@ -3,7 +3,7 @@
 #include <signal.h>
 
 #include "api/array.h"
-#include "api/graph.h"
+#include "api/export.h"
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/sync.h"
@@ -27,6 +27,8 @@ typedef struct {
   tr_mutex_t mutex;          // Guards `session` and `is_done` against the main thread.
   tryst_session_t *session;  // NULL until it is open.
   bool is_done;
+
+  tr_mutex_t export_mutex;  // Held during an export, so that a signal can wait until an unfinished one is removed.
 } run_t;
 
 // One of the loop's subgraphs as the session has prepared it, with room for what it fetches.
@@ -83,7 +85,8 @@ static tr_status_t prepare_loop(const run_t *run, prepared_loop_t *prepared) {
   TR_REQUIRE(!run->trace_path || spec->steps || spec->n_fetch, "--trace needs a step or a fetch to trace");
   TR_REQUIRE(!run->trace_path || spec->steps != TR_ALL_STEPS, "--trace saves the last step, so give --steps a number");
   tr_arena_t *arena = &prepared->arena;
-  if (!(prepared->subgraphs = TR_ARENA_NEW(arena, prepared_t, tr_job_subgraph_count(spec)))) return tr_out_of_memory();
+  if (!(prepared->subgraphs = TR_ARENA_NEW(arena, prepared_t, tr_job_subgraph_count(spec) + 1)))
+    return tr_out_of_memory();
   prepared->count = tr_job_subgraph_count(spec);
   for (size_t number = 0; number < prepared->count; number++) {
     tr_job_subgraph_t subgraph = tr_job_subgraph(spec, number);
@@ -134,14 +137,28 @@ static tr_status_t run_step(const run_t *run, const prepared_loop_t *prepared, c
   return TR_OK;
 }
 
-// The spec has no checkpoints, so the loop asks only for init nodes, steps and the fetch.
-static tr_status_t run_loop(const run_t *run, const prepared_loop_t *prepared) {
+static tr_status_t export_model(run_t *run) {
+  tr_lock(&run->export_mutex);
+  tr_status_t status =
+      tryst_session_export(run->session, run->inputs->spec.export_folder, tr_timeout_until(run->deadline));
+  tr_unlock(&run->export_mutex);
+  return status;
+}
+
+// The spec has no checkpoints, so the loop neither restores nor saves.
+static tr_status_t run_phase(run_t *run, const prepared_loop_t *prepared, const tr_job_loop_t *loop,
+                             tr_progress_t *progress) {
+  if (loop->phase == TR_PHASE_STEP) return run_step(run, prepared, loop, progress);
+  if (loop->phase > TR_PHASE_STEP) tr_progress_finish(progress);
+  if (loop->phase == TR_PHASE_EXPORT) return export_model(run);
+  return call(run, &prepared->subgraphs[tr_job_loop_subgraph(loop)]);
+}
+
+static tr_status_t run_loop(run_t *run, const prepared_loop_t *prepared) {
   TR_CLEANUP(tr_progress_finish) tr_progress_t progress = {0};
   tr_job_loop_t loop = tr_job_loop_start(&run->inputs->spec, TR_NAME_FLAGS);
   while (loop.phase != TR_PHASE_DONE) {
-    if (loop.phase == TR_PHASE_FETCH) tr_progress_finish(&progress);
-    tr_status_t status = loop.phase == TR_PHASE_STEP ? run_step(run, prepared, &loop, &progress)
-                                                     : call(run, &prepared->subgraphs[tr_job_loop_subgraph(&loop)]);
+    tr_status_t status = run_phase(run, prepared, &loop, &progress);
     if (tr_job_loop_end_input(&loop, status)) {
       progress.total = loop.steps_done;
       if (progress.is_shown) tr_progress_show(&progress, loop.steps_done, tr_now(), "");
@@ -194,6 +211,7 @@ static tr_status_t supervise(run_t *run) {
     tr_unlock(&run->mutex);
     if (signal_number == SIGCHLD) continue;
     tryst_session_close(session);
+    tr_lock(&run->export_mutex);
     tr_signals_die_of(signal_number);
   }
   pthread_join(thread, NULL);
@@ -228,6 +246,8 @@ static tr_status_t run_graph(const tr_arguments_t *arguments) {
   if (trace_path) TR_TRY(tr_status_annotate(tr_check_writable(trace_path), "--trace"));
   TR_CLEANUP(tr_job_inputs_deinit) tr_job_inputs_t inputs = {0};
   TR_TRY(tr_job_inputs_from_flags(arguments, !target, &inputs));
+  const char *export_folder = inputs.spec.export_folder;
+  if (*export_folder) TR_TRY(tr_status_annotate(tr_graph_check_export(inputs.graph, export_folder), "--export"));
   const char **options;
   TR_TRY(tr_arguments_to_options(arguments, TR_FLAG_TABLES(tr_tls_flags, tr_server_flags), &inputs.arena, &options));
   double timeout = inputs.spec.timeout_seconds;

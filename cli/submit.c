@@ -25,9 +25,10 @@ static tr_status_t submit(const tr_arguments_t *arguments) {
   TR_CLEANUP(tr_job_inputs_deinit) tr_job_inputs_t inputs = {0};
   TR_TRY(tr_job_inputs_from_flags(arguments, false, &inputs));
   TR_TRY(set_default_name(arguments->operand, &inputs));
+  int64_t timeout_ms = inputs.graph->model.prefix ? TRYST_FOREVER : SUBMIT_TIMEOUT_MS;  // Weights may be of any size.
   TR_AUTO(job) *job = NULL;
   TR_TRY(tr_blame_target(client, tr_job_submit(client, inputs.graph, inputs.feeds, inputs.feed_values, &inputs.spec,
-                                               arguments, SUBMIT_TIMEOUT_MS, &job)));
+                                               arguments, timeout_ms, &job)));
   for (size_t i = 0; inputs.results.paths && inputs.results.names[i]; i++) {
     if (!inputs.results.paths[i]) continue;
     fprintf(stderr, "to save the result: tryst wait %s --fetch %s=%s\n", tryst_job_id(job), inputs.results.names[i],

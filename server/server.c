@@ -254,6 +254,7 @@ static tr_status_t add_eager(tr_server_t *server, const tr_task_t *own) {
 static tr_status_t add_jobs(tr_server_t *server) {
   tr_jobs_options_t options = server->options.jobs;
   options.device = server->device;
+  options.upload_timeout = server->options.orphan_timeout;
   return tr_jobs_create(options, server->master, server->listener, &server->jobs);
 }
 

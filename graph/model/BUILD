@@ -1,10 +1,16 @@
 load("//tools:layers.bzl", "visible_from")
 
 HEADERS = [
+    "export.h",
+    "export_folder.h",
     "load.h",
     "model.h",
+    "model_files.h",
     "node_defs.h",
     "options.h",
+    "restore.h",
+    "saver.h",
+    "transfer.h",
     "unfed_inputs.h",
 ]
 

@@ -36,8 +36,8 @@ static tr_status_t describe_slice(const Tensorflow__SaveSliceInfoDef *slice, tr_
   return TR_OK;
 }
 
-// The node that assigns the variable gets the name `scope`.
-static tr_status_t add_restore(tr_model_t *model, const Tensorflow__VariableDef *variable, const char *scope) {
+// The node that assigns the variable gets the name `scope`, and the one that saves it "SCOPE/save".
+static tr_status_t add_variable(tr_model_t *model, const Tensorflow__VariableDef *variable, const char *scope) {
   tr_arena_t *arena = &model->arena;
   tr_graph_t builder = {.arena = arena};
   Tensorflow__NodeDef *def;
@@ -57,6 +57,14 @@ static tr_status_t add_restore(tr_model_t *model, const Tensorflow__VariableDef 
   tr_node_t assign = {.name = scope, .op_name = variable->is_resource ? "AssignVariableOp" : "Assign"};
   tr_node_set_attr(&builder, &assign, variable->is_resource ? "dtype" : "T", dtype);
   add_node(model, &assign, def->device, (char *[]){def->name, (char *)restore.name}, 2);
+
+  tr_node_t read = {.name = tr_arena_printf(arena, "%s/read", scope),
+                    .op_name = variable->is_resource ? "ReadVariableOp" : "Identity"};
+  tr_node_set_attr(&builder, &read, variable->is_resource ? "dtype" : "T", dtype);
+  add_node(model, &read, def->device, &def->name, 1);
+  tr_node_t save = {.name = tr_arena_printf(arena, "%s/save", scope), .op_name = "SaveV2"};
+  tr_node_set_attr(&builder, &save, "dtypes", tr_list_of_dtype(arena, dtype));
+  add_node(model, &save, def->device, (char *[]){listing[0], listing[1], listing[2], (char *)read.name}, 4);
   return TR_OK;
 }
 
@@ -66,14 +74,18 @@ tr_status_t tr_model_add_default_saver(tr_model_t *model, const Tensorflow__Coll
   TR_REQUIRE(tr_index_get(&model->names, tr_str(SCOPE "prefix")) < 0, "the name '" SCOPE "prefix' is reserved");
   tr_model_append(model, tr_string_constant_def(arena, SCOPE "prefix", "", ""));
   char **assignments = TR_ARENA_NEW(arena, char *, variables->n_value);
+  char **saves = TR_ARENA_NEW(arena, char *, variables->n_value);
   for (size_t i = 0; i < variables->n_value; i++) {
     Tensorflow__VariableDef *variable;
     TR_TRY(tr_message_unpack(&tensorflow__variable_def__descriptor, tr_str_of_bytes(variables->value[i]), arena,
                              &variable));
     assignments[i] = tr_arena_printf(arena, "^" SCOPE "%zu", i);
-    TR_TRY(tr_status_annotate(add_restore(model, variable, assignments[i] + 1), "'%s'", variable->variable_name));
+    saves[i] = tr_arena_printf(arena, "%s/save", assignments[i]);
+    TR_TRY(tr_status_annotate(add_variable(model, variable, assignments[i] + 1), "'%s'", variable->variable_name));
   }
   add_node(model, &(tr_node_t){.name = SCOPE "restore", .op_name = "NoOp"}, "", assignments, variables->n_value);
-  *out_saver = (Tensorflow__SaverDef){.filename_tensor_name = SCOPE "prefix", .restore_op_name = SCOPE "restore"};
+  add_node(model, &(tr_node_t){.name = SCOPE "save", .op_name = "NoOp"}, "", saves, variables->n_value);
+  *out_saver = (Tensorflow__SaverDef){
+      .filename_tensor_name = SCOPE "prefix", .save_tensor_name = SCOPE "save", .restore_op_name = SCOPE "restore"};
   return TR_OK;
 }

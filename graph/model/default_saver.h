@@ -1,5 +1,5 @@
 // A MetaGraph may come without a saver, as TF Hub's modules do. TensorFlow then restores the variables of its
-// collection "variables" by their names. This module adds the nodes that do so.
+// collection "variables" by their names. This module adds the nodes that do so, and those that save them.
 #pragma once
 
 #include "graph/model/model.h"

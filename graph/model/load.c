@@ -4,7 +4,7 @@
 #include <libgen.h>
 
 #include "graph/model/meta_graph.h"
-#include "io/files/files.h"
+#include "graph/model/model_files.h"
 #include "io/files/user_files.h"
 #include "proto/scanner.h"
 #include "proto/text_format.h"
@@ -105,14 +105,16 @@ static tr_status_t read_message(void *context) {
   }
   char *path = NULL;
   if (loading->path) TR_TRY(absolute_path(&model->arena, loading->path, &path));
-  if (type == &tensorflow__meta_graph_def__descriptor) return tr_model_set_meta_graph(model, message, path, options);
-  return tr_model_set_saved_model(model, message, path ? dirname(path) : NULL, options);
+  model->path = path;
+  model->has_shared_files = options->has_shared_files;
+  if (type == &tensorflow__meta_graph_def__descriptor) return tr_model_set_meta_graph(model, message, options);
+  if (path) model->folder = dirname(tr_arena_strdup(&model->arena, tr_str(path)));
+  return tr_model_set_saved_model(model, message, options);
 }
 
 static tr_status_t parse(tr_model_t *model, const char *path, tr_str_t bytes, tr_model_options_t options) {
   if (!options.names.signature) options.names.signature = "signature";
   if (!options.names.tags) options.names.tags = "tags";
-  if (!options.names.shared_files) options.names.shared_files = "shared_files";
   return tr_arena_guard(&model->arena, read_message, &(loading_t){model, &options, path, bytes});
 }
 
@@ -120,29 +122,31 @@ tr_status_t tr_model_parse(tr_model_t *model, tr_str_t bytes, tr_model_options_t
   return parse(model, NULL, bytes, options);
 }
 
-static tr_status_t find_saved_model(const char *folder, tr_arena_t *arena, const char **out_path) {
-  static const char *const names[] = {"saved_model.pb", "saved_model.pbtxt"};
-  const char *separator = folder[strlen(folder) - 1] == '/' ? "" : "/";
-  for (size_t i = 0; i < TR_COUNT_OF(names); i++) {
-    *out_path = tr_arena_printf(arena, "%s%s%s", folder, separator, names[i]);
-    if (!*out_path) return tr_out_of_memory();
-    tr_path_t path;
-    tr_file_info_t info;
-    TR_TRY(tr_path_make(tr_str(*out_path), "", &path));
-    TR_TRY(tr_files_stat(&(tr_files_t){0}, &path, &info));
-    if (info.exists) return TR_OK;
-  }
-  return tr_error(TR_NOT_FOUND, "%s: the folder has no saved_model.pb or saved_model.pbtxt", folder);
+static tr_status_t find_saved_model(const char *folder, tr_path_t *out_path) {
+  const char *name;
+  TR_TRY(tr_saved_model_find_graph(&(tr_files_t){0}, folder, &name));
+  if (!name) return tr_error(TR_NOT_FOUND, "%s: the folder has no saved_model.pb or saved_model.pbtxt", folder);
+  return tr_model_file_path(folder, name, out_path);
 }
 
 tr_status_t tr_model_load(tr_model_t *model, const char *path, tr_model_options_t options) {
-  TR_AUTO_ARENA arena = {0};
-  tr_path_t given;
+  tr_path_t file;
   bool is_folder;
-  TR_TRY(tr_path_make(tr_str(path), "", &given));
-  TR_TRY(tr_files_is_folder(&(tr_files_t){0}, &given, &is_folder));
-  if (is_folder) TR_TRY(find_saved_model(path, &arena, &path));
+  TR_TRY(tr_path_make(tr_str(path), "", &file));
+  TR_TRY(tr_files_is_folder(&(tr_files_t){0}, &file, &is_folder));
+  if (is_folder) TR_TRY(find_saved_model(path, &file));
+  TR_TRY(tr_files_stat(&(tr_files_t){0}, &file, &model->file));
   TR_AUTO_BUF bytes = {0};
-  TR_TRY(tr_read_whole_file(path, &bytes));
-  return tr_status_annotate(parse(model, path, tr_buf_str(&bytes), options), "%s", path);
+  TR_TRY(tr_read_whole_file(file.text, &bytes));
+  return tr_status_annotate(parse(model, file.text, tr_buf_str(&bytes), options), "%s", file.text);
+}
+
+tr_status_t tr_model_check_unchanged(const tr_model_t *model) {
+  tr_path_t path;
+  tr_file_info_t now;
+  TR_TRY(tr_path_make(tr_str(model->path), "", &path));
+  TR_TRY(tr_files_stat(&(tr_files_t){0}, &path, &now));
+  if (strcmp(now.version, model->file.version) == 0) return TR_OK;
+  return tr_error(TR_FAILED_PRECONDITION, "'%s' has been %s since the model was loaded", model->path,
+                  now.exists ? "replaced" : "removed");
 }

@@ -1,14 +1,12 @@
 #include "graph/model/meta_graph.h"
 
 #include "graph/model/default_saver.h"
+#include "graph/model/model_files.h"
 #include "graph/model/node_defs.h"
-#include "graph/model/restore.h"
 #include "graph/model/signatures.h"
-#include "io/files/match.h"
+#include "io/checkpoint/bundle.h"
 #include "io/files/user_files.h"
 #include "proto/message.h"
-
-#define ANY_SHARD "-????\?-of-?????"  // The backslash prevents a trigraph.
 
 static const Tensorflow__CollectionDef *find_collection(const Tensorflow__MetaGraphDef *meta, const char *name) {
   for (size_t i = 0; i < meta->n_collection_def; i++) {
@@ -40,47 +38,35 @@ static void set_up_tables(tr_model_t *model, const Tensorflow__MetaGraphDef *met
   }
 }
 
-static tr_status_t any_file_matches(const char *pattern, bool *out_matches) {
-  tr_path_t path;
-  TR_TRY(tr_path_make(tr_str(pattern), "", &path));
-  TR_AUTO_BUF found = {0};
-  TR_TRY(tr_files_match_regular(&(tr_files_t){0}, &path, &found));
-  *out_matches = found.size > 0;
+static tr_status_t check_readable(const char *checkpoint) {
+  tr_bundle_reader_t *reader;
+  TR_TRY(tr_bundle_open(&(tr_files_t){0}, tr_str(checkpoint), &reader));
+  tr_bundle_close(reader);
   return TR_OK;
 }
 
-// Gives what a restore must be given to read the checkpoint that a Saver has written to `prefix`, or NULL if there is
-// none. Data files without their index count, so that the restore fails and names it.
-static tr_status_t find_checkpoint(tr_arena_t *arena, const char *prefix, const char **out_checkpoint) {
-  static const char *const suffixes[] = {".index", "", ".data" ANY_SHARD, ANY_SHARD};
-  char *escaped = TR_ARENA_NEW(arena, char, 2 * strlen(prefix) + 1);
-  char *end = escaped;
-  for (const char *next = prefix; *next; *end++ = *next++) {
-    if (strchr("\\*?[", *next)) *end++ = '\\';
-  }
-  *out_checkpoint = NULL;
-  for (size_t i = 0; i < TR_COUNT_OF(suffixes) && !*out_checkpoint; i++) {
-    const char *pattern = tr_arena_printf(arena, "%s%s", escaped, suffixes[i]);
-    bool matches = false;
-    TR_TRY(any_file_matches(pattern, &matches));
-    if (matches) *out_checkpoint = strcmp(suffixes[i], ANY_SHARD) == 0 ? pattern : prefix;
-  }
-  return TR_OK;
-}
-
-static tr_status_t set_up_variables(tr_model_t *model, const Tensorflow__MetaGraphDef *meta, const char *prefix,
-                                    const char *checkpoint, const tr_model_options_t *options) {
+// With `is_needed`, a missing checkpoint makes the restore fail, with an error that names the file.
+static tr_status_t find_saver(tr_model_t *model, const Tensorflow__MetaGraphDef *meta, const char *prefix,
+                              bool is_needed) {
+  tr_path_t found;
+  TR_TRY(tr_model_find_checkpoint(&(tr_files_t){0}, prefix, &found));
+  if (!*found.text && !is_needed) return TR_OK;
   Tensorflow__SaverDef saver;
-  tr_status_t status = TR_OK;
   if (meta->saver_def) {
     saver = *meta->saver_def;
   } else {
     const Tensorflow__CollectionDef *variables = find_collection(meta, "variables");
-    if (!variables || !variables->bytes_list || !checkpoint) return TR_OK;
-    status = tr_model_add_default_saver(model, variables->bytes_list, &saver);
+    if (!variables || !variables->bytes_list || !*found.text) return TR_OK;
+    TR_TRY(tr_model_add_default_saver(model, variables->bytes_list, &saver));
   }
-  if (!status) status = tr_model_add_restore(model, &saver, checkpoint ? checkpoint : prefix, options);
-  return tr_status_annotate(status, "restoring the variables");
+  Tensorflow__NodeDef *node;
+  TR_TRY(tr_model_find_node(model, saver.filename_tensor_name, &node, &(int32_t){0}));
+  TR_TRY(tr_model_find_node(model, saver.restore_op_name, &node, &(int32_t){0}));
+  const char *checkpoint = *found.text ? tr_arena_strdup(&model->arena, tr_str(found.text)) : prefix;
+  model->prefix = prefix;
+  model->saver = (tr_model_saver_t){
+      model->def, model->ops, saver.filename_tensor_name, saver.restore_op_name, saver.save_tensor_name, checkpoint};
+  return model->has_shared_files ? TR_OK : check_readable(checkpoint);
 }
 
 static bool has_variables(const Tensorflow__GraphDef *def) {
@@ -158,36 +144,31 @@ static tr_status_t set_graph(tr_model_t *model, const Tensorflow__MetaGraphDef *
   return tr_model_set_signatures(model, meta, options);
 }
 
-tr_status_t tr_model_set_saved_model(tr_model_t *model, const Tensorflow__SavedModel *saved_model, const char *folder,
+tr_status_t tr_model_set_saved_model(tr_model_t *model, const Tensorflow__SavedModel *saved_model,
                                      const tr_model_options_t *options) {
   model->format = TR_MODEL_SAVED_MODEL;
   const Tensorflow__MetaGraphDef *meta;
   TR_TRY(choose_by_tags((const Tensorflow__MetaGraphDef *const *)saved_model->meta_graphs, saved_model->n_meta_graphs,
                         options, &meta));
   TR_TRY(set_graph(model, meta, options));
-  if (!folder) return TR_OK;
-  TR_TRY(locate_assets(model, meta, folder));
-  const char *prefix = tr_arena_printf(&model->arena, "%s/variables/variables", folder);
-  const char *checkpoint;
-  TR_TRY(find_checkpoint(&model->arena, prefix, &checkpoint));
-  // If the graph has variables and the checkpoint is missing, restoring fails with an error that names the file.
-  if (checkpoint || has_variables(model->def)) TR_TRY(set_up_variables(model, meta, prefix, checkpoint, options));
+  if (!model->folder) return TR_OK;
+  TR_TRY(locate_assets(model, meta, model->folder));
+  const char *prefix = tr_arena_printf(&model->arena, "%s/" TR_VARIABLES_PREFIX, model->folder);
+  TR_TRY(tr_status_annotate(find_saver(model, meta, prefix, has_variables(model->def)), "restoring the variables"));
   set_up_tables(model, meta);
   return TR_OK;
 }
 
 // A Saver writes PREFIX.meta beside the checkpoint PREFIX.
-tr_status_t tr_model_set_meta_graph(tr_model_t *model, const Tensorflow__MetaGraphDef *meta, const char *path,
+tr_status_t tr_model_set_meta_graph(tr_model_t *model, const Tensorflow__MetaGraphDef *meta,
                                     const tr_model_options_t *options) {
   model->format = TR_MODEL_META_GRAPH;
   TR_TRY(choose_by_tags(&meta, 1, options, &meta));
   TR_TRY(set_graph(model, meta, options));
-  if (path && tr_has_extension(path, ".meta")) {
-    const char *prefix = tr_arena_strdup(&model->arena, (tr_str_t){path, strlen(path) - strlen(".meta")});
-    const char *checkpoint;
-    TR_TRY(find_checkpoint(&model->arena, prefix, &checkpoint));
-    if (checkpoint) TR_TRY(set_up_variables(model, meta, prefix, checkpoint, options));
-  }
-  if (model->setup_nodes.count) set_up_tables(model, meta);
+  const char *path = model->path;
+  if (!path || !tr_has_extension(path, ".meta")) return TR_OK;
+  const char *prefix = tr_arena_strdup(&model->arena, (tr_str_t){path, strlen(path) - strlen(".meta")});
+  TR_TRY(tr_status_annotate(find_saver(model, meta, prefix, false), "restoring the variables"));
+  if (model->prefix) set_up_tables(model, meta);
   return TR_OK;
 }

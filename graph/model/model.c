@@ -26,7 +26,7 @@ const char *tr_model_format_name(tr_model_format_t format) {
 }
 
 tr_status_t tr_model_init(tr_model_t *model, const tr_ops_t *ops) {
-  *model = (tr_model_t){.ops = ops, .format = TR_MODEL_GRAPH_DEF};
+  *model = (tr_model_t){.ops = ops, .format = TR_MODEL_GRAPH_DEF, .saver = {NULL, ops, "", "", "", ""}};
   model->def = tr_message_new(&tensorflow__graph_def__descriptor, &model->arena);
   Tensorflow__VersionDef *versions = tr_message_new(&tensorflow__version_def__descriptor, &model->arena);
   if (!model->def || !versions) return tr_out_of_memory();

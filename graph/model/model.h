@@ -1,13 +1,15 @@
 // A model is a GraphDef together with what a SavedModel or a MetaGraph adds to one: signatures, which name its inputs
-// and outputs, and setup nodes, which restore its variables and fill its tables. The GraphDef is not checked as a
-// whole here. A master does that when it gets the graph.
+// and outputs, a saver, which restores its variables, and setup nodes, which fill its tables. The GraphDef is not
+// checked as a whole here. A master does that when it gets the graph.
 //
 // Other layers may read a model's fields, and change it only through functions. Any number of threads may read a model
 // while none changes it.
 #pragma once
 
 #include "graph/library.h"
+#include "graph/model/saver.h"
 #include "graph/node.h"
+#include "io/files/files.h"
 #include "tensor/shape.h"
 
 // The loader's own nodes have names that start with this prefix.
@@ -61,7 +63,14 @@ typedef struct {
   TR_VECTOR(const char *) tags;
   TR_VECTOR(tr_model_signature_t) signatures;  // Sorted by name.
   tr_model_signature_t signature;              // The signature in use, or zeroed if there is none.
-  TR_VECTOR(const char *) setup_nodes;         // A new session must run these first, one after another.
+  TR_VECTOR(const char *) setup_nodes;         // A new session must run these after the restore, one after another.
+
+  const char *path;     // The absolute path of a SavedModel's or a MetaGraph's file, or NULL.
+  tr_file_info_t file;  // As it was when it was read.
+  const char *folder;   // A SavedModel's folder, or NULL.
+  const char *prefix;   // That of the checkpoint which a new session must restore, or NULL.
+  tr_model_saver_t saver;
+  bool has_shared_files;
 } tr_model_t;
 
 // Makes a model without nodes. `ops` must outlive it. Call tr_model_deinit even if this fails.

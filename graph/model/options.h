@@ -10,14 +10,12 @@ typedef struct {
   // The comma-separated tags that choose a graph of a SavedModel. Default: "serve", or the only graph.
   const char *tags;
 
-  // Whether the tasks can read the model's checkpoint themselves. Otherwise the loader reads the variables' values and
-  // puts them in the graph as constants.
+  // Whether the tasks can read the model's checkpoint themselves. Otherwise its values are sent to them.
   bool has_shared_files;
 
   // What the caller's users call each option, for errors that tell them to change it.
   struct {
-    const char *signature;     // Default: "signature".
-    const char *tags;          // Default: "tags".
-    const char *shared_files;  // Default: "shared_files".
+    const char *signature;  // Default: "signature".
+    const char *tags;       // Default: "tags".
   } names;
 } tr_model_options_t;

@@ -1,201 +1,320 @@
+// The saver's restore runs as it is, except that its values do not come from restore ops. Large values are first staged
+// on the tasks in pieces, and small ones are fed to the restore's own step.
 #include "graph/model/restore.h"
 
-#include "graph/graph_def.h"
+#include "base/alloc.h"
+#include "graph/model/model.h"
 #include "graph/model/node_defs.h"
+#include "graph/model/saver_graph.h"
 #include "io/checkpoint/bundle.h"
 #include "tensor/elements.h"
-#include "tensor/proto.h"
 
-// The nodes of the graph or of one of its functions.
+enum { PIECE_SIZE = 2 << 20, MAX_SMALL_SIZE = 64 << 10 };
+enum { NAME, SLICE, SHAPE, FIRST, VALUES, PIECE_FEED_COUNT };
+
+// The step that stages pieces of one dtype on one device.
 typedef struct {
-  Tensorflow__NodeDef **nodes;
-  size_t count;
-  bool is_function;
-  tr_index_t names;
-  TR_VECTOR(Tensorflow__NodeDef *) constants;  // New nodes that hold the values.
-  tr_index_t replaced;                         // The names of the former restore nodes.
-} scope_t;
+  const char *feeds[PIECE_FEED_COUNT];
+  const char *target;
+} stager_t;
+
+// The values that are staged on one device.
+typedef struct {
+  tr_node_t *key;
+  tr_node_t *take;
+  tr_ints_t weights;
+  stager_t *stagers[TR_DTYPE_COUNT];
+  bool has_staged;
+  bool lacks_ops;  // The outputs of `take` are fed instead.
+} group_t;
 
 typedef struct {
-  tr_arena_t *arena;
-  const tr_model_options_t *options;
+  tr_str_t name;
+  tr_str_t slice;
+  tr_dtype_t dtype;
+  group_t *group;  // NULL if the value is not staged.
+  tr_endpoint_t source;
+  const char *tensor;  // The name of `source`.
+} weight_t;
+
+typedef struct {
+  tr_transfer_t transfer;
+  tr_arena_t arena;
   tr_bundle_reader_t *reader;
-  size_t total_size;
-} importer_t;
+  TR_VECTOR(weight_t) weights;
+  const char *root;
 
-static tr_status_t read_strings(const importer_t *importer, const scope_t *scope, const char *input, size_t count,
-                                tr_tensor_t *out_strings) {
-  int32_t position = tr_index_get(&scope->names, (tr_str_t){input, strcspn(input, ":")});
-  const tr_attr_t *value = position < 0 ? NULL : tr_def_attr(scope->nodes[position], "value", TR_ATTR_KIND(TENSOR));
-  TR_REQUIRE(value, "its input '%s' is not a constant; give %s", input, importer->options->names.shared_files);
-  TR_TRY(tr_tensor_from_proto(NULL, value->tensor, out_strings));
-  TR_REQUIRE(out_strings->dtype == TR_STRING && (size_t)out_strings->count == count, "'%s' is not %zu strings", input,
-             count);
-  return TR_OK;
-}
-
-static tr_status_t read_variable(importer_t *importer, tr_str_t name, tr_str_t slice, int64_t dtype,
-                                 Tensorflow__TensorProto **out_value) {
-  TR_REQUIRE(tr_dtype_in(dtype, TR_ALL_DTYPES), "'%.*s' has the dtype %s", TR_STR_ARGS(name), tr_dtype_name(dtype));
-  TR_AUTO_TENSOR tensor = {0};
-  TR_TRY(tr_bundle_read(importer->reader, name, slice, (tr_dtype_t)dtype, &tensor));
-  importer->total_size += tr_tensor_bytes(&tensor);
-  if (importer->total_size > INT32_MAX) {
-    return tr_error(TR_RESOURCE_EXHAUSTED,
-                    "the variables are too large to be sent with the graph, whose limit is 2 GiB; put the model where "
-                    "the tasks can read it, and give %s",
-                    importer->options->names.shared_files);
-  }
-  return tr_tensor_copy_to_proto(&tensor, importer->arena, out_value);
-}
-
-// The older ops, Restore and RestoreSlice, read one tensor each. They were gone before functions came.
-static bool is_restore(const Tensorflow__NodeDef *node, const scope_t *scope) {
-  if (strcmp(node->op, "RestoreV2") == 0) return true;
-  return !scope->is_function && (strcmp(node->op, "Restore") == 0 || strcmp(node->op, "RestoreSlice") == 0);
-}
-
-// The node becomes an IdentityN of constants.
-static tr_status_t replace_restore(importer_t *importer, scope_t *scope, Tensorflow__NodeDef *node) {
-  tr_arena_t *arena = importer->arena;
-  const tr_attr_t *dtype = tr_def_attr(node, "dt", TR_ATTR_KIND(TYPE));
-  const tr_attr_t *dtypes = dtype ? tr_list_of_dtype(arena, dtype) : tr_def_attr(node, "dtypes", TR_ATTR_KIND(LIST));
-  bool has_slices = strcmp(node->op, "Restore") != 0;
-  TR_REQUIRE(dtypes && node->n_input >= 2U + has_slices, "it lacks an attr or an input");
-  size_t count = dtypes->list->n_type;
-  TR_AUTO_TENSOR names = {0};
-  TR_AUTO_TENSOR slices = {0};
-  TR_TRY(read_strings(importer, scope, node->input[1], count, &names));
-  TR_TRY(has_slices ? read_strings(importer, scope, node->input[2], count, &slices)
-                    : tr_tensor_create(NULL, TR_STRING, tr_tensor_shape(&names), &slices));
-  tr_node_t identity = {.name = node->name, .op_name = "IdentityN"};
-  tr_node_set_attr(&(tr_graph_t){.arena = arena}, &identity, "T", dtypes);
-  *node = *tr_node_export(&(tr_graph_t){.arena = arena}, &identity, node->device);
-  node->input = TR_ARENA_NEW(arena, char *, count);
-  for (int64_t i = 0; i < names.count; i++) {
-    Tensorflow__TensorProto *value;
-    TR_TRY(read_variable(importer, tr_tensor_string(&names, i), tr_tensor_string(&slices, i), dtypes->list->type[i],
-                         &value));
-    char *name = tr_arena_printf(arena, "%s/_value_%lld", node->name, (long long)i);
-    TR_PUSH(arena, &scope->constants, tr_constant_def(arena, name, value, node->device));
-    node->input[node->n_input++] = scope->is_function ? tr_arena_printf(arena, "%s:output:0", name) : name;
-  }
-  tr_index_add(&scope->replaced, arena, tr_str(node->name), 0);
-  return TR_OK;
-}
-
-// In a function, an input names the op's output, which is "tensors" in RestoreV2 and "output" in IdentityN.
-static void rename_input(tr_arena_t *arena, const scope_t *scope, char **input) {
-  tr_str_t rest = tr_str(*input);
-  tr_str_t node = tr_str_split(&rest, ':');
-  if (tr_index_get(&scope->replaced, node) >= 0 && tr_str_consume(&rest, "tensors"))
-    *input = tr_arena_printf(arena, "%.*s:output%s", TR_STR_ARGS(node), rest.data);
-}
-
-static tr_status_t import_into_function(importer_t *importer, Tensorflow__FunctionDef *function) {
-  tr_arena_t *arena = importer->arena;
-  scope_t scope = {function->node_def, function->n_node_def, .is_function = true};
-  for (size_t i = 0; i < scope.count; i++) tr_index_add(&scope.names, arena, tr_str(scope.nodes[i]->name), (int32_t)i);
-  for (size_t i = 0; i < scope.count; i++) {
-    if (is_restore(scope.nodes[i], &scope)) TR_TRY(replace_restore(importer, &scope, scope.nodes[i]));
-  }
-  for (size_t i = 0; i < scope.count; i++) {
-    for (size_t j = 0; j < scope.nodes[i]->n_input; j++) rename_input(arena, &scope, &scope.nodes[i]->input[j]);
-    TR_PUSH(arena, &scope.constants, scope.nodes[i]);
-  }
-  function->node_def = scope.constants.items;
-  function->n_node_def = (size_t)scope.constants.count;
-  return TR_OK;
-}
+  int32_t position;  // Of the weight that is being staged. It is past the weights during and after the last step.
+  tr_bundle_stream_t *stream;
+  bool is_last_piece;
+  tr_transfer_step_t step;
+  tr_tensor_t *feeds;  // With room for a piece's feeds, and for one of each weight.
+  const char **feed_names;
+} restore_t;
 
 typedef struct {
-  tr_model_t *model;
-  const Tensorflow__NodeDef *filename;
-  char *checkpoint;   // The constant that the copies read instead of `filename`.
-  size_t first_copy;  // The position of the restore op's own copy. All other copies follow it.
-  importer_t importer;
-} restoration_t;
+  restore_t *restore;
+  const tr_model_saver_t *saver;
+  tr_transfer_mode_t mode;
+  tr_saver_graph_t copy;
+  tr_index_t groups_by_device;
+  TR_VECTOR(group_t *) groups;
+  size_t small_size;  // Of all the values that are fed because they are small.
+} builder_t;
 
-// Sources, such as variables and constants, are shared with the saver.
-static bool needs_copy(const Tensorflow__NodeDef *node) {
-  return strcmp(node->op, "NoOp") == 0 || (node->n_input && node->input[0][0] != '^');
+static group_t *group_of(builder_t *builder, const char *device) {
+  tr_arena_t *arena = &builder->restore->arena;
+  int32_t position = tr_index_add(&builder->groups_by_device, arena, tr_str(device), builder->groups.count);
+  if (position < builder->groups.count) return builder->groups.items[position];
+  group_t *group = TR_ARENA_NEW(arena, group_t, 1);
+  group->key = tr_saver_graph_add_strings(&builder->copy, "_key", TR_SCALAR, (tr_str_t[]){tr_str("model")}, device);
+  group->take = tr_saver_graph_add(&builder->copy, "_take", "_TakeStaged", device);
+  TR_PUSH(arena, &builder->groups, group);
+  return group;
 }
 
-static tr_status_t add_copy(tr_model_t *model, const Tensorflow__NodeDef *original) {
-  TR_REQUIRE(!tr_is_setup_node(original), "the name '%s' is reserved", original->name);
-  char *name = tr_arena_printf(&model->arena, TR_SETUP_SCOPE "%s", original->name);
-  if (tr_index_get(&model->names, tr_str(name)) >= 0) return TR_OK;
-  Tensorflow__NodeDef *copy;
-  TR_TRY(tr_message_copy(original, &model->arena, &copy));
-  copy->name = name;
-  tr_model_append(model, copy);
-  return TR_OK;
-}
-
-static tr_status_t copy_input(const restoration_t *restoration, char **input) {
-  Tensorflow__NodeDef *source;
-  TR_TRY(tr_model_find_node(restoration->model, *input, &source, &(int32_t){0}));
-  int is_control = **input == '^';
-  if (source == restoration->filename) {
-    *input = tr_arena_printf(&restoration->model->arena, "%.*s%s", is_control, "^", restoration->checkpoint);
-  } else if (needs_copy(source)) {
-    TR_TRY(add_copy(restoration->model, source));
-    *input =
-        tr_arena_printf(&restoration->model->arena, "%.*s" TR_SETUP_SCOPE "%s", is_control, "^", *input + is_control);
+static void add_stager(builder_t *builder, group_t *group, tr_dtype_t dtype) {
+  tr_saver_graph_t *copy = &builder->copy;
+  const char *device = group->take->requested_device;
+  stager_t *stager = group->stagers[dtype] = TR_ARENA_NEW(copy->graph.arena, stager_t, 1);
+  tr_node_t *stage = tr_saver_graph_add_root(copy, "_stage", "_StagePiece", group->take);
+  tr_node_set_dtype(&copy->graph, stage, "T", dtype);
+  tr_node_add_input(&copy->graph, stage, tr_output(group->key, 0));
+  const tr_dtype_t dtypes[PIECE_FEED_COUNT] = {TR_STRING, TR_STRING, TR_INT64, TR_INT64, dtype};
+  for (int i = 0; i < PIECE_FEED_COUNT; i++) {
+    tr_node_t *input = tr_saver_graph_add_input(copy, dtypes[i], device);
+    tr_node_add_input(&copy->graph, stage, tr_output(input, 0));
+    stager->feeds[i] = input->name;
   }
-  return TR_OK;
+  stager->target = stage->name;
 }
 
-static tr_status_t import_into_callee(restoration_t *restoration, Tensorflow__NameAttrList *callee) {
-  tr_model_t *model = restoration->model;
-  const tr_op_t *op = tr_library_find(&model->library, callee->name);
-  TR_REQUIRE(op, "the graph has no function '%s'", callee->name);
-  Tensorflow__FunctionDef function = *op->function;
-  Tensorflow__OpDef signature = *function.signature;
-  function.signature = &signature;
-  callee->name = signature.name = tr_arena_printf(&model->arena, "%s_with_values", callee->name);
-  TR_TRY(tr_model_add_function(model, &function));
-  return import_into_function(&restoration->importer,
-                              (Tensorflow__FunctionDef *)tr_model_find_op(model, callee->name)->function);
-}
-
-// TensorFlow 1 restores in the graph itself, and TensorFlow 2 in a function.
-static tr_status_t import_variables(void *context) {
-  restoration_t *restoration = context;
-  tr_model_t *model = restoration->model;
-  scope_t scope = {model->def->node, model->def->n_node, .names = model->names};
-  for (size_t i = restoration->first_copy; i < scope.count; i++) {
-    if (is_restore(scope.nodes[i], &scope)) TR_TRY(replace_restore(&restoration->importer, &scope, scope.nodes[i]));
-  }
-  for (int i = 0; i < scope.constants.count; i++) tr_model_append(model, scope.constants.items[i]);
-  const tr_attr_t *callee = tr_def_attr(model->def->node[restoration->first_copy], "f", TR_ATTR_KIND(FUNC));
-  return callee ? import_into_callee(restoration, callee->func) : TR_OK;
-}
-
-tr_status_t tr_model_add_restore(tr_model_t *model, const Tensorflow__SaverDef *saver, const char *prefix,
-                                 const tr_model_options_t *options) {
-  Tensorflow__NodeDef *filename;
-  Tensorflow__NodeDef *restore;
-  TR_TRY(tr_model_find_node(model, saver->filename_tensor_name, &filename, &(int32_t){0}));
-  TR_TRY(tr_model_find_node(model, saver->restore_op_name, &restore, &(int32_t){0}));
-  restoration_t restoration = {model,
-                               filename,
-                               tr_arena_printf(&model->arena, TR_SETUP_SCOPE "%s", filename->name),
-                               model->def->n_node + 1,
-                               {.arena = &model->arena, .options = options}};
-  tr_model_append(model, tr_string_constant_def(&model->arena, restoration.checkpoint, prefix, ""));
-  TR_TRY(add_copy(model, restore));
-  TR_REQUIRE(restoration.first_copy < model->def->n_node, "the name '" TR_SETUP_SCOPE "%s' is taken", restore->name);
-  for (size_t i = restoration.first_copy; i < model->def->n_node; i++) {
-    Tensorflow__NodeDef *copy = model->def->node[i];
-    for (size_t j = 0; j < copy->n_input; j++) TR_TRY(copy_input(&restoration, &copy->input[j]));
-  }
-  TR_PUSH(&model->arena, &model->setup_nodes, model->def->node[restoration.first_copy]->name);
-  if (options->has_shared_files) return TR_OK;
-
-  static const tr_files_t no_limits = {0};
-  TR_TRY(tr_bundle_open(&no_limits, tr_str(prefix), &restoration.importer.reader));
-  tr_status_t status = tr_arena_guard(&model->arena, import_variables, &restoration);
-  tr_bundle_close(restoration.importer.reader);
+static tr_status_t read_as_proto(restore_t *restore, const weight_t *weight, Tensorflow__TensorProto **out_value) {
+  TR_AUTO_TENSOR value = {0};
+  TR_TRY(tr_bundle_read(restore->reader, weight->name, weight->slice, weight->dtype, &value));
+  tr_arena_t unguarded = {0};  // A guarded arena could jump past the release of the tensor.
+  tr_status_t status = tr_tensor_copy_to_proto(&value, &unguarded, out_value);
+  tr_arena_adopt(&restore->arena, &unguarded);
   return status;
+}
+
+// Chooses how the value gets to `device`, and sets the weight's `source`.
+static tr_status_t add_source(builder_t *builder, weight_t *weight, const char *device) {
+  restore_t *restore = builder->restore;
+  int64_t dims[TR_MAX_RANK];
+  tr_shape_t shape;
+  TR_TRY(tr_bundle_shape(restore->reader, weight->name, weight->dtype, dims, &shape));
+  if (builder->mode == TR_TRANSFER_AS_CONSTANTS) {
+    Tensorflow__TensorProto *value;
+    TR_TRY(read_as_proto(restore, weight, &value));
+    weight->source = tr_output(tr_saver_graph_add_constant(&builder->copy, "_value", value, device), 0);
+    return TR_OK;
+  }
+  size_t size = (size_t)TR_MIN(tr_shape_product(shape, 0, shape.rank), PIECE_SIZE) * tr_dtype_size(weight->dtype);
+  bool is_small = weight->dtype != TR_STRING && size <= MAX_SMALL_SIZE && builder->small_size + size <= PIECE_SIZE;
+  if (is_small) builder->small_size += size;
+  if (is_small || builder->mode == TR_TRANSFER_WHOLE) {
+    weight->source = tr_output(tr_saver_graph_add_input(&builder->copy, weight->dtype, device), 0);
+    return TR_OK;
+  }
+  group_t *group = weight->group = group_of(builder, device);
+  if (!group->stagers[weight->dtype]) add_stager(builder, group, weight->dtype);
+  weight->source = tr_output(group->take, group->weights.count);
+  TR_PUSH(&restore->arena, &group->weights, restore->weights.count);
+  return TR_OK;
+}
+
+// What one restore op reads.
+typedef struct {
+  tr_str_t *names;
+  tr_str_t *slices;  // NULL if the op has none.
+  int32_t *weights;  // For each output, one more than the position of its weight, or zero if nothing has used it yet.
+} listing_t;
+
+// The older ops, Restore and RestoreSlice, read one tensor each.
+static bool is_restore(const tr_node_t *node) {
+  return node->op && (tr_node_is(node, "RestoreV2") || tr_node_is(node, "Restore") || tr_node_is(node, "RestoreSlice"));
+}
+
+static tr_status_t read_listing(const tr_saver_graph_t *copy, const tr_node_t *node, listing_t *out_listing) {
+  out_listing->weights = TR_ARENA_NEW(copy->graph.arena, int32_t, node->output_count);
+  TR_TRY(tr_saver_graph_strings(copy, node, 1, node->output_count, &out_listing->names));
+  if (tr_node_is(node, "Restore")) return TR_OK;
+  return tr_saver_graph_strings(copy, node, 2, node->output_count, &out_listing->slices);
+}
+
+static tr_status_t replace_input(builder_t *builder, const listing_t *listing, const char *device,
+                                 tr_endpoint_t *input) {
+  restore_t *restore = builder->restore;
+  int32_t *number = &listing->weights[input->port];
+  if (!*number) {
+    weight_t weight = {listing->names[input->port], listing->slices ? listing->slices[input->port] : tr_str(""),
+                       .dtype = tr_graph_type(&builder->copy.graph, *input)};
+    TR_REQUIRE(tr_dtype_in(weight.dtype, TR_ALL_DTYPES), "'%s' has an unknown dtype", weight.name.data);
+    TR_TRY(add_source(builder, &weight, device));
+    weight.tensor = tr_saver_graph_tensor_name(&builder->copy, weight.source);
+    TR_PUSH(&restore->arena, &restore->weights, weight);
+    *number = restore->weights.count;
+  }
+  *input = restore->weights.items[*number - 1].source;
+  return TR_OK;
+}
+
+static void finish_group(builder_t *builder, const group_t *group) {
+  tr_arena_t *arena = &builder->restore->arena;
+  tr_str_t *names = TR_ARENA_NEW(arena, tr_str_t, group->weights.count);
+  tr_str_t *slices = TR_ARENA_NEW(arena, tr_str_t, group->weights.count);
+  tr_attr_list_t *dtypes = tr_node_new_attr(&builder->copy.graph, group->take, "dtypes", TR_ATTR_KIND(LIST))->list;
+  dtypes->type = TR_ARENA_NEW(arena, Tensorflow__DataType, group->weights.count);
+  for (int32_t i = 0; i < group->weights.count; i++) {
+    const weight_t *weight = &builder->restore->weights.items[group->weights.items[i]];
+    names[i] = weight->name;
+    slices[i] = weight->slice;
+    dtypes->type[dtypes->n_type++] = (Tensorflow__DataType)weight->dtype;
+  }
+  tr_saver_graph_add_listing(&builder->copy, group->take, group->key, names, slices, group->weights.count);
+}
+
+// A value that nothing uses, such as TensorFlow 2's object graph, is not read.
+static tr_status_t replace_restores(builder_t *builder) {
+  tr_graph_t *graph = &builder->copy.graph;
+  int32_t count = graph->nodes.count;
+  listing_t *listings = TR_ARENA_NEW(graph->arena, listing_t, count);
+  for (int32_t id = 0; id < count; id++) {
+    tr_node_t *node = tr_graph_node(graph, id);
+    if (is_restore(node) && tr_saver_graph_is_new(&builder->copy, node)) {
+      TR_TRY(tr_status_append(read_listing(&builder->copy, node, &listings[id]), "; give --shared-files"));
+      tr_node_change_op(graph, node, "NoOp");
+      node->inputs.count = 0;
+    }
+    for (int32_t i = 0; i < node->inputs.count; i++) {
+      const listing_t *listing = &listings[node->inputs.items[i].node];
+      if (!listing->names) continue;
+      TR_TRY(replace_input(builder, listing, tr_saver_graph_home(&builder->copy, node), &node->inputs.items[i]));
+    }
+  }
+  for (int32_t i = 0; i < builder->groups.count; i++) finish_group(builder, builder->groups.items[i]);
+  return TR_OK;
+}
+
+static tr_status_t build(void *context) {
+  builder_t *builder = context;
+  restore_t *restore = builder->restore;
+  tr_saver_graph_t *copy = &builder->copy;
+  TR_TRY(tr_saver_graph_init(copy, builder->saver, builder->saver->restore_op, TR_SETUP_SCOPE, &restore->arena));
+  restore->root = tr_graph_node(&copy->graph, copy->graph.roots.items[0])->name;
+  if (restore->reader) TR_TRY(replace_restores(builder));
+  restore->feeds = TR_ARENA_NEW(&restore->arena, tr_tensor_t, restore->weights.count + PIECE_FEED_COUNT);
+  restore->feed_names = TR_ARENA_NEW(&restore->arena, const char *, restore->weights.count);
+  return tr_saver_graph_export(copy, &restore->transfer.nodes);
+}
+
+static void release_feeds(restore_t *restore) {
+  for (int32_t i = 0; i < restore->step.signature.feeds.count; i++) tr_tensor_release(&restore->feeds[i]);
+  restore->step = (tr_transfer_step_t){.feeds = restore->feeds};
+}
+
+static void close_stream(restore_t *restore) {
+  tr_bundle_stream_close(restore->stream);
+  restore->stream = NULL;
+}
+
+static bool is_staged(const weight_t *weight) { return weight->group && !weight->group->lacks_ops; }
+
+static tr_status_t stage_piece(restore_t *restore, const weight_t *weight) {
+  const stager_t *stager = weight->group->stagers[weight->dtype];
+  restore->step.signature = (tr_signature_t){{stager->feeds, PIECE_FEED_COUNT}, .targets = {&stager->target, 1}};
+  if (!restore->stream)
+    TR_TRY(tr_bundle_stream_open(restore->reader, weight->name, weight->slice, weight->dtype, &restore->stream));
+  tr_tensor_t *feeds = restore->feeds;
+  int64_t first = 0;
+  TR_TRY(tr_bundle_stream_next(restore->stream, PIECE_SIZE, &first, &feeds[VALUES], &restore->is_last_piece));
+  feeds[FIRST] = tr_tensor_scalar(TR_INT64, &first);
+  tr_shape_t shape = tr_bundle_stream_shape(restore->stream);
+  TR_TRY(tr_tensor_create(NULL, TR_INT64, TR_SHAPE(shape.rank), &feeds[SHAPE]));
+  for (int i = 0; i < shape.rank; i++) ((int64_t *)tr_tensor_data(&feeds[SHAPE]))[i] = shape.dims[i];
+  TR_TRY(tr_tensor_of_string(weight->name, &feeds[NAME]));
+  return tr_tensor_of_string(weight->slice, &feeds[SLICE]);
+}
+
+static tr_status_t assign_all(restore_t *restore) {
+  tr_signature_t *signature = &restore->step.signature;
+  *signature = (tr_signature_t){{restore->feed_names, 0}, .targets = {&restore->root, 1}};
+  size_t size = 0;
+  for (int32_t i = 0; i < restore->weights.count; i++) {
+    const weight_t *weight = &restore->weights.items[i];
+    if (is_staged(weight)) continue;
+    tr_tensor_t *value = &restore->feeds[signature->feeds.count];
+    restore->feed_names[signature->feeds.count++] = weight->tensor;
+    TR_TRY(tr_bundle_read(restore->reader, weight->name, weight->slice, weight->dtype, value));
+    if ((size += tr_tensor_bytes(value)) <= INT32_MAX) continue;
+    return tr_error(TR_RESOURCE_EXHAUSTED,
+                    "a stock TensorFlow server can be sent at most 2 GiB of variables; put the model where the tasks "
+                    "can read it, and give --shared-files");
+  }
+  return TR_OK;
+}
+
+static tr_status_t next_step(tr_transfer_t *transfer, TR_UNUSED const tr_tensor_t *fetched,
+                             const tr_transfer_step_t **out_step) {
+  restore_t *restore = (restore_t *)transfer;
+  release_feeds(restore);
+  if (restore->stream) restore->weights.items[restore->position].group->has_staged = true;
+  if (restore->stream && restore->is_last_piece) {
+    close_stream(restore);
+    restore->position++;
+  }
+  *out_step = NULL;
+  if (restore->position > restore->weights.count) return TR_OK;
+  *out_step = &restore->step;
+  for (; restore->position < restore->weights.count; restore->position++) {
+    const weight_t *weight = &restore->weights.items[restore->position];
+    if (is_staged(weight)) return stage_piece(restore, weight);
+  }
+  restore->position++;
+  return assign_all(restore);
+}
+
+static bool fall_back(tr_transfer_t *transfer) {
+  restore_t *restore = (restore_t *)transfer;
+  group_t *group = restore->stream ? restore->weights.items[restore->position].group : NULL;
+  if (!group || group->has_staged) return false;
+  close_stream(restore);
+  return group->lacks_ops = true;
+}
+
+static void destroy(tr_transfer_t *transfer) {
+  restore_t *restore = (restore_t *)transfer;
+  release_feeds(restore);
+  close_stream(restore);
+  tr_bundle_close(restore->reader);
+  tr_arena_deinit(&restore->arena);
+  tr_free(restore);
+}
+
+tr_status_t tr_restore_create(const tr_model_saver_t *saver, const tr_files_t *files, const char *prefix,
+                              tr_transfer_mode_t mode, tr_transfer_t **out_restore) {
+  restore_t *restore = TR_NEW(restore_t);
+  if (!(*out_restore = (tr_transfer_t *)restore)) return tr_out_of_memory();
+  restore->transfer = (tr_transfer_t){.next = next_step, .fall_back = fall_back, .destroy = destroy};
+  if (prefix) TR_TRY(tr_bundle_open(files, tr_str(prefix), &restore->reader));
+  return tr_arena_guard(&restore->arena, build, &(builder_t){restore, saver, .mode = mode});
+}
+
+static tr_status_t read_through(tr_bundle_reader_t *reader, const weight_t *weight) {
+  tr_bundle_stream_t *stream;
+  tr_status_t status = tr_bundle_stream_open(reader, weight->name, weight->slice, weight->dtype, &stream);
+  for (bool is_last = false; !status && !is_last;) {
+    TR_AUTO_TENSOR piece = {0};
+    status = tr_bundle_stream_next(stream, PIECE_SIZE, &(int64_t){0}, &piece, &is_last);
+  }
+  tr_bundle_stream_close(stream);
+  return status;
+}
+
+tr_status_t tr_restore_verify(tr_transfer_t *transfer) {
+  const restore_t *restore = (restore_t *)transfer;
+  for (int32_t i = 0; i < restore->weights.count; i++)
+    TR_TRY(read_through(restore->reader, &restore->weights.items[i]));
+  return TR_OK;
 }

@@ -1,12 +1,15 @@
-// Makes the setup node that restores a model's variables. It is a copy of the saver's restore op that needs no feed.
-// The saver itself stays as it is, so users can still save and restore where they like.
+// Gives a new session's variables and tables the values of a model's checkpoint.
 #pragma once
 
-#include "graph/model/model.h"
-#include "graph/model/options.h"
-#include "proto/model.pb-c.h"
+#include "graph/model/saver.h"
+#include "graph/model/transfer.h"
+#include "io/files/files.h"
 
-// Adds a setup node that restores the checkpoint `prefix`. Unless the options say that the files are shared, this reads
-// the values now and puts them in the graph, so that the tasks need no file. The model's arena must be guarded.
-tr_status_t tr_model_add_restore(tr_model_t *model, const Tensorflow__SaverDef *saver, const char *prefix,
-                                 const tr_model_options_t *options);
+// Makes a transfer that reads the checkpoint at `prefix` and sends each value to the task of its variable. If `prefix`
+// is NULL, the tasks read the saver's checkpoint themselves. The transfer borrows what `saver` and `files` point to.
+// Destroy it whatever the result.
+tr_status_t tr_restore_create(const tr_model_saver_t *saver, const tr_files_t *files, const char *prefix,
+                              tr_transfer_mode_t mode, tr_transfer_t **out_restore);
+
+// Reads all values that the restore would send, and fails if any is damaged.
+tr_status_t tr_restore_verify(tr_transfer_t *restore);

@@ -148,14 +148,15 @@ typedef struct tryst_graph tryst_graph_t;
 tryst_status_t tryst_graph_create(tryst_list_t options, tryst_graph_t **out_graph);
 
 // Reads a GraphDef or a MetaGraph, in binary or text form, or a SavedModel's folder. Options: plugin, signature, tags,
-// shared-files. Without shared-files, this call reads the model's variables and puts their values in the graph. With
-// it, the tasks read the model's files themselves.
+// shared-files. The model's variables are not read yet, so its files must stay as they are until its sessions are open
+// and its jobs are submitted. Those calls send the values. With shared-files, the tasks read them themselves.
 tryst_status_t tryst_graph_load(const char *path, tryst_list_t options, tryst_graph_t **out_graph);
 
 // Works like tryst_graph_load on the contents of a file, so no variables or assets are loaded.
 tryst_status_t tryst_graph_parse(const void *bytes, size_t size, tryst_list_t options, tryst_graph_t **out_graph);
 
-// Writes the graph to a file, as a binary GraphDef.
+// Writes the graph to a file, as a binary GraphDef. Unless a model was loaded with shared-files, the file holds the
+// values of its variables as constants.
 tryst_status_t tryst_graph_save(const tryst_graph_t *graph, const char *path);
 
 void tryst_graph_destroy(tryst_graph_t *graph);
@@ -224,6 +225,10 @@ typedef struct tryst_run tryst_run_t;
 tryst_status_t tryst_session_open(tryst_client_t *client, const tryst_graph_t *graph, tryst_list_t options,
                                   int64_t timeout_ms, tryst_session_t **out_session);
 
+// Writes the session's SavedModel to `folder`, with the values that its variables and tables have now. The folder must
+// be new or empty, and the model's own files must still be there. Steps that run meanwhile may be included in part.
+tryst_status_t tryst_session_export(tryst_session_t *session, const char *folder, int64_t timeout_ms);
+
 // Ends the session's running steps with CANCELLED, and makes later steps fail. It is safe to call while other threads
 // are using the session.
 void tryst_session_close(tryst_session_t *session);
@@ -284,9 +289,9 @@ typedef enum {
 } tryst_job_state_t;
 
 // Submits a job. `values` has one array for each name in `feeds`. Options: init, step, report and fetch, which may
-// repeat; and steps, timeout, name, request-id, checkpoint, checkpoint-every, checkpoint-keep, shared-checkpoint,
-// resume and retries. If there is no init, step or fetch, the job's results are the outputs of the graph's signature.
-// `timeout_ms` limits only this call, whereas the option timeout limits the job.
+// repeat; and steps, export, timeout, name, request-id, checkpoint, checkpoint-every, checkpoint-keep,
+// shared-checkpoint, resume and retries. If there is no init, step or fetch, the job's results are the outputs of the
+// graph's signature. `timeout_ms` limits only this call, whereas the option timeout limits the job.
 tryst_status_t tryst_job_submit(tryst_client_t *client, const tryst_graph_t *graph, tryst_list_t feeds,
                                 tryst_array_t *const *values, tryst_list_t options, int64_t timeout_ms,
                                 tryst_job_t **out_job);

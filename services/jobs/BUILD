@@ -19,6 +19,7 @@ cc_library(
     visibility = visible_from("services/jobs"),
     deps = [
         "//device",
+        "//graph/model",
         "//graph/passes",
         "//io/checkpoint",
         "//master",
@@ -34,7 +35,10 @@ cc_library(
 cc_library(
     name = "internals",
     testonly = True,
-    hdrs = ["store.h"],
+    hdrs = [
+        "model_folders.h",
+        "store.h",
+    ],
     visibility = ["//tests/services/jobs:__pkg__"],
     deps = [":jobs"],
 )

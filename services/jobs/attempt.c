@@ -41,6 +41,7 @@ static tr_status_t start_phase(attempt_t *attempt);
 
 static void fail(tr_chain_t *chain, tr_status_t status) {
   attempt_t *attempt = TR_CONTAINER_OF(chain, attempt_t, chain);
+  if (!(status = tr_job_model_recover(&attempt->job_session.model, status))) return;
   if (tr_job_loop_end_input(&attempt->loop, status) && !(status = start_phase(attempt))) return;
   finish(attempt, attempt->loop.spec ? tr_job_loop_annotate(&attempt->loop, status) : status, NULL);
 }
@@ -132,6 +133,11 @@ static tr_status_t restore(void *context) {
   return status ? status : advance(attempt);
 }
 
+static tr_status_t export_model(void *context) {
+  attempt_t *attempt = context;
+  return tr_job_model_export(&attempt->job_session.model, &attempt->chain, (tr_continuation_t){advance, attempt});
+}
+
 // Starts what the loop asks for. After a step this may run on the network thread, so whatever waits for the disk goes
 // to a blocking stream.
 static tr_status_t start_phase(attempt_t *attempt) {
@@ -152,14 +158,21 @@ static tr_status_t start_phase(attempt_t *attempt) {
                                  (tr_continuation_t){after_step, attempt});
     case TR_PHASE_RESTORE: tr_chain_continue(chain, (tr_continuation_t){restore, attempt}); break;
     case TR_PHASE_SAVE: tr_chain_continue(chain, (tr_continuation_t){save, attempt}); break;
+    case TR_PHASE_EXPORT: tr_chain_continue(chain, (tr_continuation_t){export_model, attempt}); break;
     case TR_PHASE_DONE: tr_chain_continue(chain, (tr_continuation_t){commit, attempt}); break;
   }
   return TR_OK;
 }
 
-static tr_status_t start_loop(attempt_t *attempt) {
+static tr_status_t after_restoring_model(void *context) {
+  attempt_t *attempt = context;
   attempt->loop = tr_job_loop_start(attempt->job_session.spec, TR_NAME_FIELDS);
   return start_phase(attempt);
+}
+
+static tr_status_t start_loop(attempt_t *attempt) {
+  return tr_job_model_restore(&attempt->job_session.model, &attempt->chain,
+                              (tr_continuation_t){after_restoring_model, attempt});
 }
 
 // The job's use of the global rendezvous is stored before any transfer runs. A later attempt can then notice a home
@@ -185,7 +198,7 @@ static tr_status_t open_session(void *context) {
   TR_TRY(tr_live_job_read_spec(options->job, &attempt->arena, &spec));
   TR_TRY(tr_live_job_read(options->job, &attempt->arena, &job));
   TR_TRY(tr_job_spec_complete(spec));
-  tr_attempt_info_t info = {job->id, job->restarts, job->has_used_rendezvous};
+  tr_attempt_info_t info = {job->id, job->restarts, job->has_used_rendezvous, tr_live_job_cancel_token(options->job)};
   TR_TRY(tr_job_session_init(job_session, options->master, options->device, info, spec));
   tr_cancel_t *cancel = tr_live_job_cancel_token(options->job);
   if (!tr_cancel_watch(cancel, &attempt->end_of_job, leave_exchanges)) return tr_cancel_reason(cancel);

@@ -148,7 +148,8 @@ static tr_status_t resolve_fetches(builder_t *builder, const tr_job_subgraph_t *
 static tr_status_t analyze_subgraph(builder_t *builder, tr_job_phase_t phase, const tr_signature_t *signature,
                                     bool is_first) {
   tr_job_session_t *job_session = builder->job_session;
-  TR_TRY(tr_preflight_check(job_session->session, signature, is_first && !job_session->spec->checkpoint));
+  bool starts_empty = is_first && !job_session->spec->checkpoint && !tr_job_model_has_values(&job_session->model);
+  TR_TRY(tr_preflight_check(job_session->session, signature, starts_empty));
   if (builder->needs_usage) TR_TRY(tr_state_usage_add(&job_session->usage, job_session->session, signature, phase));
   if (phase != TR_PHASE_STEP || !job_session->spec->checkpoint) return TR_OK;
   return tr_provenance_add_run(&job_session->provenance, job_session->spec, job_session->session, signature,
@@ -212,6 +213,16 @@ static tr_status_t prepare_graphs(builder_t *builder) {
   return TR_OK;
 }
 
+static tr_status_t add_model(builder_t *builder) {
+  tr_job_session_t *job_session = builder->job_session;
+  tr_job_model_options_t options = {job_session->spec,      &builder->graph, builder->attempt.job_id,
+                                    job_session->master,    builder->device, job_session->session,
+                                    builder->attempt.cancel};
+  TR_TRY(tr_job_model_init(&job_session->model, &options));
+  if (!job_session->spec->checkpoint) return TR_OK;
+  return tr_job_model_add_provenance(&job_session->model, &job_session->provenance);
+}
+
 static tr_status_t build(void *context) {
   builder_t *builder = context;
   tr_job_session_t *job_session = builder->job_session;
@@ -230,6 +241,7 @@ static tr_status_t build(void *context) {
                               "checkpoint"));
   }
   TR_TRY(open_session(builder));
+  TR_TRY(add_model(builder));
   TR_TRY(read_feeds(builder));
   return prepare_graphs(builder);
 }
@@ -249,6 +261,7 @@ void tr_job_session_deinit(tr_job_session_t *job_session) {
     tr_master_close_session(job_session->master, job_session->session, tr_error(TR_CANCELLED, "the job has ended"));
   for (int32_t i = 0; i < job_session->prepared.count; i++) tr_prepared_graph_release(&job_session->prepared.items[i]);
   for (int32_t i = 0; i < job_session->feed_names.count; i++) tr_tensor_release(&job_session->feeds[i]);
+  tr_job_model_deinit(&job_session->model);
   tr_session_release(&job_session->session);
   tr_state_usage_deinit(&job_session->usage);
   tr_arena_deinit(&job_session->arena);

@@ -6,6 +6,7 @@
 #include "master/master.h"
 #include "master/prepared_graph.h"
 #include "services/jobs/checkpoint_folder.h"
+#include "services/jobs/job_model.h"
 #include "services/jobs/state_usage.h"
 
 // Start from a zeroed one. tr_job_session_init fills it in, and its users then read the fields.
@@ -16,6 +17,7 @@ typedef struct {
   tr_session_t *session;
   tr_names_t feed_names;
   tr_tensor_t *feeds;
+  tr_job_model_t model;
   // Owns a prepared graph for each of the loop's subgraphs, by its number, and after those `open` and `commit`.
   TR_VECTOR(tr_prepared_graph_t *) prepared;
 
@@ -34,8 +36,9 @@ enum { TR_ONLY_A_CHECK = -1 };
 
 typedef struct {
   const char *job_id;
-  int32_t number;            // Attempts count from 0. The check of a submission has TR_ONLY_A_CHECK.
-  bool has_used_rendezvous;  // Whether an earlier attempt has used the global rendezvous.
+  int32_t number;             // Attempts count from 0. The check of a submission has TR_ONLY_A_CHECK.
+  bool has_used_rendezvous;   // Whether an earlier attempt has used the global rendezvous.
+  const tr_cancel_t *cancel;  // Optional. It interrupts the work on the model's files.
 } tr_attempt_info_t;
 
 // The spec has passed tr_job_spec_complete, and outlives the session. This may take long, and the graphs may still not

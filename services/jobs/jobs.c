@@ -6,19 +6,24 @@
 #include "services/jobs/submit.h"
 #include "services/jobs/watch.h"
 
-enum { DEFAULT_MAX_RUNNING = 4 };
+enum { DEFAULT_MAX_RUNNING = 4, DEFAULT_UPLOAD_SECONDS = 120 };
 
 // No field changes after tr_jobs_create.
 struct tr_jobs {
   tr_master_t *master;
   tr_device_t *device;
   tr_job_queue_t *queue;
+  tr_uploads_t *uploads;
   tr_service_t service;
 };
 
 static tr_status_t serve_submit(void *owner, tr_request_t *request) {
   tr_jobs_t *jobs = owner;
-  return tr_job_serve_submit(jobs->queue, jobs->master, jobs->device, request);
+  return tr_job_serve_submit(jobs->queue, jobs->uploads, jobs->master, jobs->device, request);
+}
+
+static tr_status_t serve_upload(void *owner, tr_request_t *request) {
+  return tr_uploads_serve(((tr_jobs_t *)owner)->uploads, request);
 }
 
 static void serve_watch(void *owner, tr_server_stream_t *server_stream) {
@@ -71,6 +76,7 @@ static tr_status_t add_methods(tr_jobs_t *jobs, tr_listener_t *listener) {
   // Every method may wait for the disk, so all of them run on the blocking streams.
   static const tr_method_t methods[] = {
       {TR_JOBS_METHOD("Submit"), serve_submit, .may_take_long = true},
+      {TR_JOBS_METHOD("Upload"), serve_upload, .may_take_long = true},
       {TR_JOBS_METHOD("Get"), serve_get, .may_take_long = true},
       {TR_JOBS_METHOD("List"), serve_list, .may_take_long = true},
       {TR_JOBS_METHOD("Cancel"), serve_cancel, .may_take_long = true},
@@ -93,6 +99,8 @@ tr_status_t tr_jobs_create(tr_jobs_options_t options, tr_master_t *master, tr_li
   int64_t max_running = options.max_running ? options.max_running : DEFAULT_MAX_RUNNING;
   TR_TRY(tr_job_queue_create(&(tr_job_queue_options_t){master, options.device, options.state_folder, max_running},
                              &jobs->queue));
+  int64_t upload_timeout = options.upload_timeout ? options.upload_timeout : DEFAULT_UPLOAD_SECONDS * TR_SECOND;
+  TR_TRY(tr_uploads_create(jobs->queue, options.device->env, upload_timeout, &jobs->uploads));
   TR_TRY(add_methods(jobs, listener));
   return options.state_folder ? tr_status_annotate(tr_job_queue_recover(jobs->queue), "--state-dir") : TR_OK;
 }
@@ -107,10 +115,14 @@ void tr_jobs_count(tr_jobs_t *jobs, int64_t out_counts[TR_JOB_STATE_COUNT]) {
 }
 
 void tr_jobs_stop(tr_jobs_t *jobs) {
-  if (jobs) tr_job_queue_stop(jobs->queue);
+  if (!jobs) return;
+  tr_uploads_stop(jobs->uploads);
+  tr_job_queue_stop(jobs->queue);
 }
 
 void tr_jobs_destroy(tr_jobs_t *jobs) {
-  if (jobs) tr_job_queue_destroy(jobs->queue);
+  if (!jobs) return;
+  tr_uploads_destroy(jobs->uploads);
+  tr_job_queue_destroy(jobs->queue);
   tr_free(jobs);
 }

@@ -4,10 +4,12 @@
 //   job, loop, spec                   the messages, and the init-step-fetch loop
 //   effects, variables, preflight,    what a graph tells of a job before it runs
 //     state_usage, provenance
-//   checkpoint_folder, store          what is on the disk
-//   job_session, chain, saver         running a job on the cluster
+//   checkpoint_folder, model_folders, what is on the disk
+//     store
+//   chain, job_model, job_session,    running a job on the cluster
+//     saver
 //   live_job, attempt, queue          a job's life
-//   submit, watch, jobs               the service's methods
+//   uploads, submit, watch, jobs      the service's methods
 #pragma once
 
 #include "device/device.h"
@@ -19,6 +21,7 @@ typedef struct tr_jobs tr_jobs_t;
 typedef struct {
   const char *state_folder;  // Borrowed. If it is NULL, jobs are kept only while the process lives.
   int64_t max_running;       // Zero gives the default.
+  int64_t upload_timeout;    // How long an upload may be idle. Zero gives the default.
   tr_device_t *device;       // The server's device, for its memory, streams, timers and allowed folders.
 } tr_jobs_options_t;
 

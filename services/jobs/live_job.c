@@ -47,6 +47,7 @@ tr_status_t tr_live_job_create(const Tryst__V1__Job *job, tr_job_store_t *store,
   live->info = (tr_live_job_info_t){
       .id = live->job->id,
       .name = live->job->name,
+      .export_folder = live->job->export_folder,
       .checkpoint_folder = live->job->checkpoint_folder,
       .timeout_seconds = job->deadline - job->submit_time,
       .deadline = job->deadline > 0 ? tr_job_deadline_after(job->deadline - tr_job_clock()) : TR_NEVER};

@@ -25,6 +25,7 @@ static inline void tr_live_job_release(tr_live_job_t **live) { tr_release((tr_ob
 typedef struct {
   const char *id;
   const char *name;
+  const char *export_folder;
   const char *checkpoint_folder;  // Empty if the job has none.
   double timeout_seconds;         // Meaningful only if there is a deadline.
   int64_t deadline;               // Monotonic, or TR_NEVER.

@@ -31,9 +31,14 @@ tr_job_subgraph_t tr_job_subgraph(const Tryst__V1__JobSpec *spec, size_t number)
   return (tr_job_subgraph_t){TR_PHASE_FETCH, "fetch", .fetches = names_of(spec->fetch, spec->n_fetch)};
 }
 
+static tr_job_phase_t fetch_or_later(const tr_job_loop_t *loop) {
+  return loop->spec->n_fetch ? TR_PHASE_FETCH : TR_PHASE_DONE;
+}
+
+// The export comes before the fetch, which may change variables, so that it has the values of the last checkpoint.
 static tr_job_phase_t step_or_later(const tr_job_loop_t *loop) {
   if (loop->step_count == TR_ALL_STEPS || loop->steps_done < loop->step_count) return TR_PHASE_STEP;
-  return loop->spec->n_fetch ? TR_PHASE_FETCH : TR_PHASE_DONE;
+  return *loop->spec->export_folder ? TR_PHASE_EXPORT : fetch_or_later(loop);
 }
 
 // The init nodes also run before a restore, because a checkpoint holds neither datasets nor constant tables.
@@ -84,6 +89,7 @@ void tr_job_loop_advance(tr_job_loop_t *loop) {
       loop->steps_saved = loop->steps_done;
       loop->phase = step_or_later(loop);
       break;
+    case TR_PHASE_EXPORT: loop->phase = fetch_or_later(loop); break;
     case TR_PHASE_FETCH:
     case TR_PHASE_DONE: loop->phase = TR_PHASE_DONE; break;
   }
@@ -111,6 +117,7 @@ tr_status_t tr_job_loop_annotate(const tr_job_loop_t *loop, tr_status_t status) 
                                   loop->naming == TR_NAME_FLAGS ? "--steps all" : "--steps all (steps = -1)");
       return tr_status_annotate(status, "step %" PRId64, loop->steps_done + 1);
     case TR_PHASE_SAVE: return tr_status_annotate(status, "saving the checkpoint of step %" PRId64, loop->steps_done);
+    case TR_PHASE_EXPORT: return tr_status_annotate(status, "%sexport", dashes(loop->naming));
     default: return tr_status_annotate(status, "%sfetch", dashes(loop->naming));
   }
 }

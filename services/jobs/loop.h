@@ -18,6 +18,7 @@ typedef enum {
   TR_PHASE_RESTORE,  // Restore the latest checkpoint, if there is one, and call tr_job_loop_resume_from.
   TR_PHASE_STEP,     // Run one step, and pass its fetches to tr_job_loop_read_report.
   TR_PHASE_SAVE,     // Save the checkpoint of step `steps_done`.
+  TR_PHASE_EXPORT,   // Export the model.
   TR_PHASE_FETCH,    // Compute the results.
   TR_PHASE_DONE,
 } tr_job_phase_t;
@@ -41,6 +42,10 @@ typedef struct {
 // fetches. They are numbered in that order.
 size_t tr_job_subgraph_count(const Tryst__V1__JobSpec *spec);
 tr_job_subgraph_t tr_job_subgraph(const Tryst__V1__JobSpec *spec, size_t number);
+
+static inline bool tr_job_spec_has_work(const Tryst__V1__JobSpec *spec) {
+  return tr_job_subgraph_count(spec) || *spec->export_folder;
+}
 
 // A driver reads the fields, and changes them only through the functions of this header. Not thread-safe.
 typedef struct {

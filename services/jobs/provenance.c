@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "graph/graph_def.h"
+#include "graph/model/model_files.h"
 #include "proto/canonical.h"
 #include "services/jobs/effects.h"
 #include "services/jobs/variables.h"
@@ -95,6 +96,31 @@ tr_status_t tr_provenance_add_graph(tr_provenance_t *provenance, Tensorflow__Gra
   }
   for (size_t i = 0; library && i < library->n_gradient; i++)
     add_fact(provenance, "gradient of", library->gradient[i]->function_name, library->gradient[i]->gradient_func, true);
+  return TR_OK;
+}
+
+typedef struct {
+  const tr_files_t *files;
+  uint64_t digest;
+} weights_t;
+
+static tr_status_t add_piece(void *context, TR_UNUSED uint64_t offset, tr_str_t piece) {
+  weights_t *weights = context;
+  weights->digest = combine(weights->digest, fingerprint(piece));
+  return TR_OK;
+}
+
+// An index has the checksum of each tensor, so the data files need not be read. The older format has no index.
+static tr_status_t add_weights_file(void *context, const tr_path_t *path, const char *name) {
+  enum { PIECE_SIZE = 1 << 20 };  // The digest depends on it.
+  if (strstr(name, ".data-")) return TR_OK;
+  return tr_model_file_read(((weights_t *)context)->files, path, PIECE_SIZE, add_piece, context);
+}
+
+tr_status_t tr_provenance_add_weights(tr_provenance_t *provenance, const tr_files_t *files, const char *prefix) {
+  weights_t weights = {.files = files};
+  TR_TRY(tr_model_visit_checkpoint(files, prefix, (tr_file_visitor_t){add_weights_file, &weights}));
+  add_digest(provenance, "the model's checkpoint", "variables", weights.digest);
   return TR_OK;
 }
 

@@ -1,11 +1,12 @@
-// A checkpoint's provenance: the graph, the feeds and the nodes that made it. Each checkpoint holds this record, so
-// that a different job does not resume from it by mistake.
+// A checkpoint's provenance: the graph, the weights, the feeds and the nodes that made it. Each checkpoint holds this
+// record, so that a different job does not resume from it by mistake.
 //
 // The record is a list of facts, such as ("feed 'rate'", "0.5"), sorted by subject. Large values appear as FarmHash
 // fingerprints. Later releases compare the facts that they compute with the stored ones, so their form must not change.
 #pragma once
 
 #include "graph/passes/prune.h"
+#include "io/files/files.h"
 #include "master/session.h"
 #include "proto/jobs.pb-c.h"
 
@@ -24,6 +25,9 @@ typedef struct {
 // Adds a fact for each node and function. The order of nodes, functions, control inputs and map entries does not affect
 // the facts. This sorts the graph's maps in place.
 tr_status_t tr_provenance_add_graph(tr_provenance_t *provenance, Tensorflow__GraphDef *graph);
+
+// Adds a fact for the checkpoint at `prefix`, from which the job's model is restored.
+tr_status_t tr_provenance_add_weights(tr_provenance_t *provenance, const tr_files_t *files, const char *prefix);
 
 // Adds the feeds, the init nodes, the step nodes and the side effects of reports, which completes the record. `step` is
 // the signature of a step, and `feeds` has the values of its feeds.

@@ -319,10 +319,18 @@ tr_status_t tr_job_queue_find_request(tr_job_queue_t *queue, const char *request
   return status;
 }
 
+tr_status_t tr_job_queue_models(tr_job_queue_t *queue, tr_model_folders_t **out_folders) {
+  tr_status_t status = lock_and_open(queue);
+  *out_folders = status ? NULL : tr_job_store_models(queue->store);
+  tr_unlock(&queue->mutex);
+  return status;
+}
+
 static tr_status_t check_folder_locked(tr_job_queue_t *queue, const char *folder) {
   for (entry_t *entry = NULL; *folder && (entry = next_entry_locked(queue, entry));) {
     const tr_live_job_info_t *other = tr_live_job_info(entry->live);
-    if (strcmp(other->checkpoint_folder, folder) == 0 && !tr_live_job_has_ended(entry->live))
+    bool has_folder = strcmp(other->checkpoint_folder, folder) == 0 || strcmp(other->export_folder, folder) == 0;
+    if (has_folder && !tr_live_job_has_ended(entry->live))
       return tr_error(TR_FAILED_PRECONDITION, "job %s is using '%s'", other->id, folder);
   }
   return TR_OK;
@@ -344,6 +352,7 @@ static tr_status_t add_locked(tr_job_queue_t *queue, const Tryst__V1__SubmitJobR
     return tr_error(TR_RESOURCE_EXHAUSTED, "the master has %d unfinished jobs, which is its limit",
                     MAX_UNFINISHED_JOBS);
   TR_TRY(tr_status_annotate(check_folder_locked(queue, job->checkpoint_folder), "checkpoint"));
+  TR_TRY(tr_status_annotate(check_folder_locked(queue, job->export_folder), "export"));
   job->submit_time = tr_job_clock();
   if (request->spec->timeout_seconds > 0) job->deadline = job->submit_time + request->spec->timeout_seconds;
   AUTO_ENTRY *entry = NULL;

@@ -36,7 +36,10 @@ void tr_job_queue_destroy(tr_job_queue_t *queue);
 tr_status_t tr_job_queue_find_request(tr_job_queue_t *queue, const char *request_id, tr_arena_t *arena,
                                       Tryst__V1__Job **out_job);
 
-// Fails if an unfinished job has this checkpoint folder.
+// Gives the store's folders for uploaded models. They live as long as the queue.
+tr_status_t tr_job_queue_models(tr_job_queue_t *queue, tr_model_folders_t **out_folders);
+
+// Fails if an unfinished job has this folder for its checkpoints or its export.
 tr_status_t tr_job_queue_check_folder(tr_job_queue_t *queue, const char *folder);
 
 // Sets the submission time and the deadline of `job`, stores it with the request's spec, queues it, and gives it. If a

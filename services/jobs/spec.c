@@ -36,9 +36,18 @@ static tr_status_t complete_checkpointing(Tryst__V1__Checkpointing *checkpoint) 
   return TR_OK;
 }
 
+static tr_status_t check_export(const Tryst__V1__JobSpec *spec) {
+  const char *folder = spec->export_folder;
+  TR_TRY(tr_job_check_text("export", folder));
+  TR_REQUIRE(*folder == '/' || strstr(folder, "://"), "export: '%s' is not an absolute path", folder);
+  TR_REQUIRE(spec->model && (*spec->model->upload_id || *spec->model->folder),
+             "export: only a SavedModel can be exported, and the job has none");
+  return TR_OK;
+}
+
 tr_status_t tr_job_spec_complete(Tryst__V1__JobSpec *spec) {
   TR_REQUIRE(spec && spec->graph_form_case, "the job has no graph: give graph, graph_text or graph_bytes in its spec");
-  TR_REQUIRE(tr_job_subgraph_count(spec), "nothing to run: give init, step or fetch");
+  TR_REQUIRE(tr_job_spec_has_work(spec), "nothing to run: give init, step or fetch");
   TR_TRY(tr_job_check_text("name", spec->name));
   TR_TRY(check_names("init", spec->init, spec->n_init, MAX_INITS));
   TR_TRY(check_names("report", spec->report, spec->n_report, TR_MAX_REPORTS));
@@ -51,5 +60,6 @@ tr_status_t tr_job_spec_complete(Tryst__V1__JobSpec *spec) {
   if (!spec->retry_limit_case) spec->retries = DEFAULT_RETRIES;
   spec->retry_limit_case = TRYST__V1__JOB_SPEC__RETRY_LIMIT_RETRIES;
   TR_REQUIRE(spec->retries >= 0, "retries is negative");
+  if (*spec->export_folder) TR_TRY(check_export(spec));
   return spec->checkpoint ? complete_checkpointing(spec->checkpoint) : TR_OK;
 }

@@ -25,6 +25,7 @@ struct tr_job_store {
   sqlite3 *database;
   tr_path_t path;  // Empty for a temporary database.
   tr_claim_t claim;
+  tr_model_folders_t *models;
 };
 
 static tr_mutex_t *lock_store(tr_job_store_t *store) {
@@ -172,6 +173,18 @@ static tr_status_t set_cache_size(tr_job_store_t *store, size_t size) {
   return execute(store, sql.data);
 }
 
+static tr_status_t remove_unused_models(tr_job_store_t *store) {
+  TR_AUTO_BUF names = {0};
+  TR_TRY(tr_model_folders_list(store->models, &names));
+  for (tr_str_t rest = tr_buf_str(&names); rest.size;) {
+    const char *name = tr_str_split(&rest, '\0').data;
+    int64_t count = 0;
+    TR_TRY(read_integer(store, "SELECT count(*) FROM specs WHERE id = :id", (parameters_t){.id = name}, &count));
+    if (!count) tr_model_folders_remove(store->models, name);
+  }
+  return TR_OK;
+}
+
 static tr_status_t set_up(tr_job_store_t *store, const char *folder, size_t cache_size) {
   if (folder) TR_TRY(tr_path_make(tr_str(folder), "/jobs.db", &store->path));
   TR_REQUIRE(!tr_path_is_in_store(store->path.text), "'%s' is not a local folder", folder);
@@ -184,7 +197,8 @@ static tr_status_t set_up(tr_job_store_t *store, const char *folder, size_t cach
                  "PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 8000000;"
                  "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON"));
   for (; version < (int64_t)TR_COUNT_OF(upgrades); version++) TR_TRY(upgrade(store, version));
-  return folder ? TR_OK : set_cache_size(store, cache_size);
+  TR_TRY(tr_model_folders_open(folder, &store->models));
+  return folder ? remove_unused_models(store) : set_cache_size(store, cache_size);
 }
 
 tr_status_t tr_job_store_open(const char *folder, size_t cache_size, tr_job_store_t **out_store) {
@@ -198,9 +212,12 @@ tr_status_t tr_job_store_open(const char *folder, size_t cache_size, tr_job_stor
 void tr_job_store_close(tr_job_store_t *store) {
   if (!store) return;
   sqlite3_close(store->database);
+  tr_model_folders_close(store->models);
   tr_claim_release(&store->claim);
   tr_free(store);
 }
+
+tr_model_folders_t *tr_job_store_models(tr_job_store_t *store) { return store->models; }
 
 tr_status_t tr_job_store_add(tr_job_store_t *store, const Tryst__V1__Job *job, const char *request_id,
                              const Tryst__V1__JobSpec *spec) {
@@ -214,7 +231,7 @@ tr_status_t tr_job_store_add(tr_job_store_t *store, const Tryst__V1__Job *job, c
   return end_transaction(store, status);
 }
 
-tr_status_t tr_job_store_update(tr_job_store_t *store, const Tryst__V1__Job *job, const Tryst__V1__Job *results) {
+static tr_status_t update(tr_job_store_t *store, const Tryst__V1__Job *job, const Tryst__V1__Job *results) {
   LOCK_STORE(store);
   TR_TRY(execute(store, "BEGIN IMMEDIATE"));
   tr_status_t status =
@@ -227,9 +244,21 @@ tr_status_t tr_job_store_update(tr_job_store_t *store, const Tryst__V1__Job *job
   return end_transaction(store, status);
 }
 
-tr_status_t tr_job_store_remove(tr_job_store_t *store, const char *id) {
+tr_status_t tr_job_store_update(tr_job_store_t *store, const Tryst__V1__Job *job, const Tryst__V1__Job *results) {
+  TR_TRY(update(store, job, results));
+  if (tr_job_has_ended(job)) tr_model_folders_remove(store->models, job->id);
+  return TR_OK;
+}
+
+static tr_status_t delete_rows(tr_job_store_t *store, const char *id) {
   LOCK_STORE(store);
   return change(store, "DELETE FROM jobs WHERE id = :id", (parameters_t){.id = id});
+}
+
+tr_status_t tr_job_store_remove(tr_job_store_t *store, const char *id) {
+  TR_TRY(delete_rows(store, id));
+  tr_model_folders_remove(store->models, id);
+  return TR_OK;
 }
 
 tr_status_t tr_job_store_read(tr_job_store_t *store, const char *id, tr_arena_t *arena, Tryst__V1__Job **out_job) {
@@ -238,8 +267,13 @@ tr_status_t tr_job_store_read(tr_job_store_t *store, const char *id, tr_arena_t 
 
 tr_status_t tr_job_store_read_spec(tr_job_store_t *store, const char *id, tr_arena_t *arena,
                                    Tryst__V1__JobSpec **out_spec) {
-  return read_message(store, "SELECT spec FROM specs WHERE id = :id", id, &tryst__v1__job_spec__descriptor, arena,
-                      out_spec);
+  TR_TRY(read_message(store, "SELECT spec FROM specs WHERE id = :id", id, &tryst__v1__job_spec__descriptor, arena,
+                      out_spec));
+  Tryst__V1__Model *model = (*out_spec)->model;
+  if (!model || !*model->upload_id) return TR_OK;
+  tr_path_t folder;
+  TR_TRY(tr_model_folders_path(store->models, id, &folder));
+  return (model->folder = tr_arena_strdup(arena, tr_str(folder.text))) ? TR_OK : tr_out_of_memory();
 }
 
 tr_status_t tr_job_store_read_results(tr_job_store_t *store, const char *id, tr_arena_t *arena,

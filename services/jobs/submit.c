@@ -9,6 +9,8 @@
 
 typedef struct {
   tr_job_queue_t *queue;
+  tr_uploads_t *uploads;
+  tr_model_folders_t *models;  // Set once the job may have a model there.
   tr_device_t *device;
   tr_request_t *request;
   tr_arena_t arena;
@@ -36,10 +38,18 @@ static tr_status_t accept_job(submission_t *submission, Tryst__V1__Job **out_job
   return status;
 }
 
+static void drop_unused_model(const submission_t *submission, const Tryst__V1__Job *accepted) {
+  const Tryst__V1__JobSpec *spec = submission->message ? submission->message->spec : NULL;
+  if (spec && spec->model) tr_uploads_discard(submission->uploads, spec->model->upload_id);
+  if (submission->models && accepted != submission->job)
+    tr_model_folders_remove(submission->models, submission->job->id);
+}
+
 static void answer(submission_t *submission) {
   tr_job_session_deinit(&submission->job_session);
   Tryst__V1__Job *job = NULL;
   tr_status_t status = accept_job(submission, &job);
+  drop_unused_model(submission, job);
   if (job) tr_job_drop_history(job);
   tr_request_reply(submission->request, status, job);
   tr_arena_deinit(&submission->arena);
@@ -108,6 +118,25 @@ static tr_status_t check_folder(submission_t *submission) {
   return status;
 }
 
+static tr_status_t take_upload(submission_t *submission, Tryst__V1__Model *model) {
+  tr_path_t folder;
+  TR_TRY(tr_job_queue_models(submission->queue, &submission->models));
+  TR_TRY(tr_uploads_take(submission->uploads, model->upload_id, submission->job->id, &folder));
+  return (model->folder = tr_arena_strdup(&submission->arena, tr_str(folder.text))) ? TR_OK : tr_out_of_memory();
+}
+
+// The folder of the checkpoints has been made by now, so an export folder that contains it is not empty.
+static tr_status_t check_export(submission_t *submission) {
+  tr_path_t real;
+  TR_TRY(tr_job_model_check_export(&submission->job_session.model, &real));
+  TR_TRY(tr_job_check_text("its real path", real.text));
+  TR_REQUIRE(strcmp(real.text, submission->job->checkpoint_folder) != 0, "'%s' is the folder of the checkpoints",
+             real.text);
+  char *path = tr_arena_strdup(&submission->arena, tr_str(real.text));
+  submission->message->spec->export_folder = submission->job->export_folder = path;
+  return path ? TR_OK : tr_out_of_memory();
+}
+
 // A repeated request skips the checks by failing. The client gets that error only if accept_job no longer finds the
 // earlier job.
 static tr_status_t check_request(submission_t *submission, tr_master_t *master) {
@@ -121,16 +150,21 @@ static tr_status_t check_request(submission_t *submission, tr_master_t *master) 
   if (earlier) return tr_error(TR_ABORTED, "job %s, which had this request_id, has just been deleted", earlier->id);
   TR_TRY(tr_job_spec_complete(message->spec));
   TR_TRY(tr_arena_guard(&submission->arena, describe_job, submission));
+  Tryst__V1__Model *model = message->spec->model;
+  if (model && *model->upload_id) TR_TRY(take_upload(submission, model));
   TR_TRY(tr_job_session_init(&submission->job_session, master, submission->device,
                              (tr_attempt_info_t){submission->job->id, .number = TR_ONLY_A_CHECK}, message->spec));
-  return message->spec->checkpoint ? tr_status_annotate(check_folder(submission), "checkpoint") : TR_OK;
+  if (message->spec->checkpoint) TR_TRY(tr_status_annotate(check_folder(submission), "checkpoint"));
+  if (*message->spec->export_folder) TR_TRY(tr_status_annotate(check_export(submission), "export"));
+  return tr_job_model_verify(&submission->job_session.model);
 }
 
-tr_status_t tr_job_serve_submit(tr_job_queue_t *queue, tr_master_t *master, tr_device_t *device,
+tr_status_t tr_job_serve_submit(tr_job_queue_t *queue, tr_uploads_t *uploads, tr_master_t *master, tr_device_t *device,
                                 tr_request_t *request) {
   submission_t *submission = TR_NEW(submission_t);
   if (!submission) return tr_out_of_memory();
   submission->queue = queue;
+  submission->uploads = uploads;
   submission->device = device;
   submission->request = request;
   submission->status = check_request(submission, master);

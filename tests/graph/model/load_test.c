@@ -1,13 +1,14 @@
 // The loader on its own, with small files in text form. tests/tf/test_saved_files.py loads what TensorFlow writes.
 #include "graph/model/load.h"
 
+#include <stdio.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "graph/model/node_defs.h"
 #include "io/checkpoint/bundle.h"
 #include "proto/model.pb-c.h"
 #include "proto/text_format.h"
-#include "tensor/proto.h"
 #include "tests/io/files/scratch.h"
 
 #define AUTO_MODEL TR_CLEANUP(tr_model_deinit) tr_model_t
@@ -71,8 +72,7 @@ static const Tensorflow__TensorProto *value_of(const tr_model_t *model, const ch
   return tr_def_attr(node_named(model, constant), "value", TR_ATTR_KIND(TENSOR))->tensor;
 }
 
-static void assert_absolute_path(const Tensorflow__TensorProto *value, const char *ending) {
-  tr_str_t path = tr_str_of_bytes(value->string_val[0]);
+static void assert_absolute_path(tr_str_t path, const char *ending) {
   assert_true(path.size > strlen(ending) && path.data[0] == '/');
   assert_memory_equal(path.data + path.size - strlen(ending), ending, strlen(ending));
 }
@@ -105,28 +105,32 @@ static void the_format_is_told_from_the_contents(TR_UNUSED void **state) {
   assert_fails(try_loading("file", (tr_model_options_t){0}), TR_INVALID_ARGUMENT, "file: this is a zip archive");
 }
 
-static void variables_become_constants_and_assets_get_their_paths(TR_UNUSED void **state) {
+static void the_checkpoint_and_the_assets_get_their_paths(TR_UNUSED void **state) {
   write_saved_model();
   AUTO_MODEL model;
   assert_ok(load(&model, "model", (tr_model_options_t){0}));
-  assert_int_equal(model.setup_nodes.count, 2);
-  assert_string_equal(model.setup_nodes.items[1], "fill_tables");
-  const Tensorflow__NodeDef *read = node_named(&model, node_named(&model, model.setup_nodes.items[0])->input[1]);
-  assert_string_equal(read->op, "IdentityN");
-  TR_AUTO_TENSOR value = {0};
-  assert_ok(tr_tensor_from_proto(NULL, value_of(&model, read->input[0]), &value));
-  assert_int_equal(*(int32_t *)tr_tensor_data(&value), 7);
-  assert_string_equal(node_named(&model, "read")->op, "RestoreV2");
-  assert_absolute_path(value_of(&model, "words"), "/model/assets/words.txt");
+  assert_int_equal(model.setup_nodes.count, 1);
+  assert_string_equal(model.setup_nodes.items[0], "fill_tables");
+  assert_string_equal(model.saver.restore_op, "restore");
+  assert_absolute_path(tr_str(model.saver.checkpoint), "/model/variables/variables");
+  assert_absolute_path(tr_str_of_bytes(value_of(&model, "words")->string_val[0]), "/model/assets/words.txt");
 }
 
-static void shared_files_are_left_for_the_tasks_to_read(TR_UNUSED void **state) {
+static void only_tasks_that_share_the_files_may_have_a_checkpoint_that_the_loader_lacks(TR_UNUSED void **state) {
+  write_saved_model();
+  assert_int_equal(unlink("model/variables/variables.index"), 0);
+  assert_ok(try_loading("model", (tr_model_options_t){.has_shared_files = true}));
+  assert_fails(try_loading("model", (tr_model_options_t){0}), TR_NOT_FOUND, "variables.index");
+}
+
+static void a_model_that_is_saved_again_has_changed(TR_UNUSED void **state) {
   write_saved_model();
   AUTO_MODEL model;
-  assert_ok(load(&model, "model", (tr_model_options_t){.has_shared_files = true}));
-  const Tensorflow__NodeDef *read = node_named(&model, node_named(&model, model.setup_nodes.items[0])->input[1]);
-  assert_string_equal(read->op, "RestoreV2");
-  assert_absolute_path(value_of(&model, read->input[0]), "/model/variables/variables");
+  assert_ok(load(&model, "model", (tr_model_options_t){0}));
+  assert_ok(tr_model_check_unchanged(&model));
+  test_write_file("new", tr_str(saved_model));
+  assert_int_equal(rename("new", "model/saved_model.pbtxt"), 0);
+  assert_fails(tr_model_check_unchanged(&model), TR_FAILED_PRECONDITION, "saved_model.pbtxt' has been replaced");
 }
 
 static void options_choose_the_graph_and_the_signature(TR_UNUSED void **state) {
@@ -169,8 +173,9 @@ static void any_allocation_may_fail(TR_UNUSED void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       scratch_test(the_format_is_told_from_the_contents),
-      scratch_test(variables_become_constants_and_assets_get_their_paths),
-      scratch_test(shared_files_are_left_for_the_tasks_to_read),
+      scratch_test(the_checkpoint_and_the_assets_get_their_paths),
+      scratch_test(only_tasks_that_share_the_files_may_have_a_checkpoint_that_the_loader_lacks),
+      scratch_test(a_model_that_is_saved_again_has_changed),
       scratch_test(options_choose_the_graph_and_the_signature),
       scratch_test(errors_list_the_choices_under_the_callers_name_for_the_option),
       scratch_test(any_allocation_may_fail),
