@@ -40,8 +40,11 @@ tryst_status_t tryst_array_create(tryst_dtype_t dtype, int rank, const int64_t *
 }
 
 void tryst_array_destroy(tryst_array_t *array) {
-  if (array) tr_tensor_release(&array->tensor);
+  if (!array) return;
+  tr_tensor_release(&array->tensor);
+  tr_wrapped_memory_release(array->wrapped);
   tr_free(array);
+  tr_arrays_release_lingering();
 }
 
 tryst_status_t tryst_array_parse(tryst_dtype_t dtype, const char *literal, tryst_array_t **out_array) {

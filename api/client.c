@@ -1,8 +1,10 @@
 #include "api/client.h"
 
+#include "api/array.h"
 #include "api/graph.h"
 #include "base/alloc.h"
 #include "graph/cluster.h"
+#include "rpc/grpc/interrupt.h"
 #include "server/server_flags.h"
 
 static const tr_flag_t embedding_flags[] = {
@@ -76,7 +78,12 @@ void tryst_client_destroy(tryst_client_t *client) {
   tr_async_client_destroy(client->async_client);
   tr_channel_destroy(client->channel);
   tr_embedded_stop(&client->embedded);
+  tr_arrays_release_lingering();
   tr_security_deinit(&client->security);
   tr_arena_deinit(&client->arena);
   tr_free(client);
+}
+
+void tryst_set_interrupt_check(bool (*should_stop)(void *context), void *context) {
+  tr_interrupt_set_check(should_stop, context);
 }

@@ -21,13 +21,24 @@ static tr_status_t read_value(const char *value, tr_dtype_t dtype, tryst_array_t
                             "'%.60s' is no .npy file and no %s literal", value, tr_dtype_name(dtype));
 }
 
+static tr_status_t find_type(const tryst_graph_t *graph, const char *name, tr_tensor_type_t *out_type) {
+  const char *tensor;
+  TR_TRY(tr_graph_resolve_input(graph, name, &tensor));
+  return tr_model_tensor_type(&graph->model, tensor, out_type);
+}
+
+tryst_status_t tryst_graph_fit_feed(const tryst_graph_t *graph, const char *name, tryst_array_t *array) {
+  tr_tensor_type_t type;
+  TR_TRY(find_type(graph, name, &type));
+  TR_TRY(tr_placeholder_check(type.shape, &array->tensor));
+  return type.dtype ? tr_tensor_coerce(&array->tensor, type.dtype) : TR_OK;
+}
+
 tryst_status_t tryst_graph_read_feed(const tryst_graph_t *graph, const char *name, const char *value,
                                      tryst_array_t **out_array) {
   *out_array = NULL;
-  const char *tensor;
   tr_tensor_type_t type;
-  TR_TRY(tr_graph_resolve_input(graph, name, &tensor));
-  TR_TRY(tr_model_tensor_type(&graph->model, tensor, &type));
+  TR_TRY(find_type(graph, name, &type));
   TR_AUTO(array) *array = NULL;
   TR_TRY(read_value(value, type.dtype, &array));
   TR_TRY(tr_placeholder_check(type.shape, &array->tensor));

@@ -114,6 +114,10 @@ Tryst__V1__Result *tr_job_find_result(const tryst_job_t *job, const char *name) 
   return NULL;
 }
 
+const char *tryst_job_result_name(const tryst_job_t *job, size_t index) {
+  return index < job->message->n_result ? job->message->result[index]->name : NULL;
+}
+
 tryst_status_t tryst_job_result(const tryst_job_t *job, const char *name, tryst_array_t **out_array) {
   *out_array = NULL;
   const Tryst__V1__Result *result = tr_job_find_result(job, name);

@@ -2,6 +2,7 @@
 #include <time.h>
 
 #include "api/job.h"
+#include "rpc/grpc/interrupt.h"
 
 // A master that has stopped responding looks the same as a job that makes no progress. The Watch call is therefore
 // renewed this often, since each call that reaches the master brings at least one message.
@@ -83,5 +84,6 @@ tryst_status_t tryst_job_wait(tryst_client_t *client, const char *id, tryst_list
     }
     tr_status_free(status);
     nanosleep(&(struct timespec){.tv_nsec = TR_MIN(RECONNECT_PAUSE, waiter.deadline - now)}, NULL);
+    if (tr_is_interrupted()) return tr_error(TR_CANCELLED, TR_INTERRUPTED_MESSAGE);
   }
 }

@@ -1,6 +1,7 @@
 #include "api/step.h"
 
 #include "api/array.h"
+#include "api/embedded_step.h"
 #include "base/alloc.h"
 #include "graph/model/unfed_inputs.h"
 #include "proto/master.pb-c.h"
@@ -116,15 +117,19 @@ void tryst_step_destroy(tryst_step_t *step) {
   free_step(step);
 }
 
+static tr_status_t check_feeds(const tryst_step_t *step, tryst_array_t *const *feeds) {
+  for (size_t i = 0; i < step->feed_count; i++) TR_REQUIRE(feeds && feeds[i], "feed %zu has no array", i);
+  return TR_OK;
+}
+
 tr_status_t tr_step_write_request(const tryst_step_t *step, tryst_array_t *const *feeds, tr_rope_t *out_request) {
+  TR_TRY(check_feeds(step, feeds));
   Tensorflow__RunCallableRequest request = TENSORFLOW__RUN_CALLABLE_REQUEST__INIT;
   request.session_handle = step->session->handle;
   request.handle = step->handle;
   tr_message_pack(&request, &out_request->own);
-  for (size_t i = 0; i < step->feed_count; i++) {
-    TR_REQUIRE(feeds && feeds[i], "feed %zu has no array", i);
+  for (size_t i = 0; i < step->feed_count; i++)
     TR_TRY(tr_wire_write_tensor(out_request, FEED_FIELD, NULL, &feeds[i]->tensor));
-  }
   return tr_check_request_size(tr_rope_size(out_request));
 }
 
@@ -163,6 +168,10 @@ tryst_status_t tryst_step_run(tryst_step_t *step, tryst_array_t *const *feeds, i
                               tryst_array_t **out_fetches) {
   TR_REQUIRE(out_fetches || !step->fetch_count, "the step has fetches, and nowhere to put them");
   for (size_t i = 0; i < step->fetch_count; i++) out_fetches[i] = NULL;
+  if (step->session->client->embedded.count) {
+    TR_TRY(check_feeds(step, feeds));
+    return tr_step_explain(step, tr_embedded_step_run(step, feeds, tr_deadline_of_timeout(timeout_ms), out_fetches));
+  }
   TR_CLEANUP(tr_rope_deinit) tr_rope_t request = {0};
   TR_TRY(tr_step_write_request(step, feeds, &request));
   tr_status_t status = tr_channel_call_encoded(step->session->client->channel, TR_MASTER_METHOD("RunCallable"),

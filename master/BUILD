@@ -53,6 +53,8 @@ cc_library(
 cc_library(
     name = "prepared_graph",
     srcs = [
+        "feed_keeping.c",
+        "feed_keeping.h",
         "preparation.c",
         "preparation.h",
         "prepared_graph.c",

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "master/expiry.h"
+#include "master/prepared_graph_internal.h"
 #include "master/service.h"
 #include "master/session_internal.h"
 #include "master/step_internal.h"
@@ -105,6 +106,31 @@ tr_status_t tr_master_prepare_graph(tr_master_t *master, tr_session_t *session, 
 
 tr_status_t tr_master_create_step(tr_master_t *master, tr_prepared_graph_t *prepared, tr_step_t **out_step) {
   return tr_step_create(master->modules.steps, prepared, out_step);
+}
+
+static tr_status_t create_callable_step(tr_master_t *master, const char *session_handle, int64_t handle,
+                                        tr_run_call_t *call, tr_step_t **out_step) {
+  TR_AUTO_SESSION *session = NULL;
+  TR_AUTO_PREPARED_GRAPH *prepared = NULL;
+  tr_step_options_t options;
+  TR_TRY(tr_session_manager_find(master->modules.sessions, session_handle, &session));
+  TR_TRY(tr_graph_cache_find_callable(master->modules.graphs, session, handle, &options, &prepared));
+  call->is_traced = options.is_traced;
+  for (int32_t i = 0; tr_prepared_graph_result(prepared)->may_keep_feeds && i < call->feed_count; i++) {
+    tr_status_t status = tr_tensor_make_writable(master->options.memory, &call->feeds[i].value);
+    TR_TRY(tr_status_annotate(status, "feeding '%s'", tr_prepared_graph_signature(prepared)->feeds.items[i]));
+  }
+  return tr_master_create_step(master, prepared, out_step);
+}
+
+void tr_master_run_callable(tr_master_t *master, const char *session_handle, int64_t handle, tr_run_call_t *call) {
+  TR_AUTO_STEP *step = NULL;
+  tr_status_t status = create_callable_step(master, session_handle, handle, call, &step);
+  if (status) {
+    call->done(call, status, NULL);
+  } else {
+    tr_step_run(step, call);
+  }
 }
 
 void tr_master_report(tr_master_t *master, tr_report_t *report) {

@@ -54,6 +54,11 @@ tr_status_t tr_master_prepare_graph(tr_master_t *master, tr_session_t *session, 
 // Creates a step for tr_step_run. The graph need not be ready yet. Release `*out_step` whatever the result.
 tr_status_t tr_master_create_step(tr_master_t *master, tr_prepared_graph_t *prepared, tr_step_t **out_step);
 
+// Does what RunCallable does, for a client in this process that has the callable's handle. The call must have all the
+// callable's feeds, in order, and may share them with the client: those that the step could keep are replaced by
+// copies. It calls `done` as tr_step_run does.
+void tr_master_run_callable(tr_master_t *master, const char *session_handle, int64_t handle, tr_run_call_t *call);
+
 // Adds the number of sessions, the steps in flight, and the counts of the steps that have ended.
 void tr_master_report(tr_master_t *master, tr_report_t *report);
 

@@ -28,6 +28,7 @@ typedef struct {
 typedef struct {
   TR_VECTOR(tr_remote_partition_t) partitions;
   tr_dtype_t *feed_dtypes;                   // By feed number. TR_NO_DTYPE where any dtype will do.
+  bool may_keep_feeds;                       // A feed's buffer may outlive the step, as in a variable or a queue.
   tr_feed_dependencies_t feed_dependencies;  // Only with `is_partial`.
   tr_buf_t partition_graphs;  // Only with `keeps_graphs`: the GraphDefs, encoded as fields of a RunMetadata.
 } tr_partitioned_graph_t;

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "executor/instance.h"
 #include "graph/passes/embeddings.h"
+#include "master/feed_keeping.h"
 #include "master/session_internal.h"
 #include "master/session_tasks.h"
 #include "master/task_link.h"
@@ -78,6 +79,7 @@ static tr_status_t build_graph(tr_preparation_t *preparation) {
   TR_TRY(tr_session_build_step_graph(preparation->session, &spec->signature, &scratch->arena, &scratch->graph,
                                      preparation->result.feed_dtypes));
   tr_graph_mark_tasks(&scratch->graph, scratch->takes_part);
+  preparation->result.may_keep_feeds = spec->signature.feeds.count && tr_graph_may_keep_feeds(&scratch->graph);
   return spec->is_partial ? tr_arena_guard(preparation->arena, keep_feed_dependencies, preparation) : TR_OK;
 }
 

@@ -13,7 +13,8 @@ typedef struct {
 
 // What a run call that has succeeded gets. It is borrowed from the step until `done` returns.
 typedef struct {
-  const tr_tensor_t *fetches;  // By fetch number. In a partial run, read only those that the call has asked for.
+  // By fetch number. In a partial run, read only those that the call has asked for. Otherwise `done` may take them.
+  tr_tensor_t *fetches;
   // By partition: the task's DeviceStepStats as bytes, or an empty tensor. NULL unless the call is traced and is the
   // step's last.
   const tr_tensor_t *traces;

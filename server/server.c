@@ -141,6 +141,8 @@ tr_local_server_t tr_server_as_local(const tr_server_t *server, const char *addr
 
 int tr_server_port(const tr_server_t *server) { return tr_listener_port(server->listener); }
 
+tr_master_t *tr_server_master(const tr_server_t *server) { return server->master; }
+
 const char *tr_server_address(const tr_server_t *server) { return server->address; }
 
 static void refuse_request(TR_UNUSED void *context, tr_peer_t *from, tr_packet_t *packet) {

@@ -45,6 +45,9 @@ tr_local_server_t tr_server_as_local(const tr_server_t *server, const char *addr
 
 int tr_server_port(const tr_server_t *server);
 
+// Valid only after tr_server_start.
+tr_master_t *tr_server_master(const tr_server_t *server);
+
 // Returns the address that the server listens on, with the actual port. For a server without a port, returns its
 // address in the cluster. Valid only after tr_server_start.
 const char *tr_server_address(const tr_server_t *server);

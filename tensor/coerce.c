@@ -69,6 +69,24 @@ tr_status_t tr_tensor_set_number(tr_tensor_t *tensor, int64_t index, tr_number_t
   return TR_OK;
 }
 
+// Narrows NumPy's default dtypes to TensorFlow's without going through long double. Returns false for other dtypes,
+// and if a value may not fit.
+static bool narrow_quickly(const tr_tensor_t *from, tr_tensor_t *to) {
+  int64_t count = from->count;
+  uint32_t misfits = 0;
+  if (from->dtype == TR_DOUBLE && to->dtype == TR_FLOAT) {
+    const double *wide = tr_tensor_data(from);
+    float *narrow = tr_tensor_data(to);
+    for (int64_t i = 0; i < count; i++) misfits |= fabsf(narrow[i] = (float)wide[i]) > FLT_MAX;
+    return !misfits;
+  }
+  if (from->dtype != TR_INT64 || to->dtype != TR_INT32) return false;
+  const int64_t *wide = tr_tensor_data(from);
+  int32_t *narrow = tr_tensor_data(to);
+  for (int64_t i = 0; i < count; i++) misfits |= (narrow[i] = (int32_t)wide[i]) != wide[i];
+  return !misfits;
+}
+
 tr_status_t tr_tensor_coerce(tr_tensor_t *tensor, tr_dtype_t dtype) {
   if (tensor->dtype == dtype) return TR_OK;
   // NumPy makes an empty list float64, whatever it is meant for.
@@ -77,7 +95,8 @@ tr_status_t tr_tensor_coerce(tr_tensor_t *tensor, tr_dtype_t dtype) {
              "%s values cannot become %s", tr_dtype_name(tensor->dtype), tr_dtype_name(dtype));
   TR_AUTO_TENSOR result = {0};
   TR_TRY(tr_tensor_create(NULL, dtype, tr_tensor_shape(tensor), &result));
-  for (int64_t i = 0; i < tensor->count; i++) {
+  bool is_done = narrow_quickly(tensor, &result);
+  for (int64_t i = 0; !is_done && i < tensor->count; i++) {
     tr_status_t status = tr_tensor_set_number(&result, i, tr_tensor_number(tensor, i));
     if (status) return tr_status_annotate(status, "element %lld", (long long)i);
   }

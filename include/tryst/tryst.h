@@ -37,6 +37,12 @@ typedef const char *const *tryst_list_t;
 // negative timeout, never passes.
 #define TRYST_FOREVER (-1)
 
+// Lets the program end this thread's waits, as on Ctrl-C. While the thread waits in a call for a session, a step or a
+// job, it calls `should_stop` about twenty times a second. Once that returns true, it must go on doing so until the
+// call has failed with CANCELLED. A step that is interrupted ends on every task. NULL removes the check. Runs and eager
+// contexts do not use it.
+void tryst_set_interrupt_check(bool (*should_stop)(void *context), void *context);
+
 // ---- Errors
 
 // The outcome of a call. NULL means success. Any other status is a failure, which the caller must free.
@@ -109,6 +115,16 @@ tryst_status_t tryst_array_create(tryst_dtype_t dtype, int rank, const int64_t *
                                   tryst_array_t **out_array);
 void tryst_array_destroy(tryst_array_t *array);
 
+// Makes an array of numbers or bools over the program's own memory. The library never writes to `elements`. It copies
+// them only if they take 16 bytes or less, are not aligned for their dtype, or are bools other than 0 and 1.
+//
+// Unless this fails, `release` is called once, when the array has been destroyed and nothing reads the elements any
+// more. That is usually within the array's tryst_array_destroy. If a kernel of a cancelled step or a socket still has
+// them, it is within a later tryst_array_destroy or tryst_client_destroy, on any of the program's threads. `release`
+// may be NULL.
+tryst_status_t tryst_array_wrap(tryst_dtype_t dtype, int rank, const int64_t *dims, const void *elements,
+                                void (*release)(void *context), void *context, tryst_array_t **out_array);
+
 // Makes an array from a literal such as 0.5, [[1, 2], [3, 4]] or ["a", "b"].
 tryst_status_t tryst_array_parse(tryst_dtype_t dtype, const char *literal, tryst_array_t **out_array);
 
@@ -127,7 +143,7 @@ const int64_t *tryst_array_dims(const tryst_array_t *array);
 int64_t tryst_array_count(const tryst_array_t *array);  // The number of elements.
 
 // Returns the elements in row-major order, or NULL for an array of strings, resources or variants. You may write to
-// them while no call or run is using the array.
+// them while no call or run is using the array, unless they are wrapped ones that the program may not write to.
 void *tryst_array_elements(const tryst_array_t *array);
 
 // Returns the string at a row-major index, or NULL if the array has no such string. A zero byte follows the string.
@@ -190,6 +206,10 @@ tryst_list_t tryst_graph_outputs(const tryst_graph_t *graph);
 tryst_status_t tryst_graph_read_feed(const tryst_graph_t *graph, const char *name, const char *value,
                                      tryst_array_t **out_array);
 
+// Readies an array for the tensor `name`, as tryst_graph_read_feed does with a file's. If the array has another dtype,
+// it is converted in place. That may round numbers, and refuses any other change of a value.
+tryst_status_t tryst_graph_fit_feed(const tryst_graph_t *graph, const char *name, tryst_array_t *array);
+
 // Gives the text that `tryst inspect` prints. Free it with tryst_free. Options: either json, or dot together with
 // cluster and any number of step and fetch.
 tryst_status_t tryst_graph_describe(const tryst_graph_t *graph, tryst_list_t options, char **out_text);
@@ -245,6 +265,10 @@ void tryst_step_destroy(tryst_step_t *step);
 
 // Runs the step and waits for it. `feeds` and `out_fetches` have one array for each name that was given to
 // tryst_step_prepare, in the same order. The caller destroys the fetched arrays.
+//
+// Embedded tasks read the feeds where they are, and hand their own buffers over as the fetches. They copy the feeds
+// only if the step may keep one, as in a variable, and a fetch only if something else shares it. The step's cheap nodes
+// run on the calling thread.
 tryst_status_t tryst_step_run(tryst_step_t *step, tryst_array_t *const *feeds, int64_t timeout_ms,
                               tryst_array_t **out_fetches);
 
@@ -338,6 +362,9 @@ double tryst_job_report(const tryst_job_t *job, const char *name);
 
 // Returns a new status that says why the job failed, was cancelled or is being retried. Returns NULL for any other job.
 tryst_status_t tryst_job_error(const tryst_job_t *job);
+
+// Returns the name of one of the job's fetches, counted from 0, or NULL if it has fewer.
+const char *tryst_job_result_name(const tryst_job_t *job, size_t index);
 
 // Gives the value of one of the job's fetches. The snapshot must have the values of the results.
 tryst_status_t tryst_job_result(const tryst_job_t *job, const char *name, tryst_array_t **out_array);

@@ -6,6 +6,7 @@
 #include "rpc/grpc/async_client.h"
 #include "rpc/grpc/call_ops.h"
 #include "rpc/grpc/dial.h"
+#include "rpc/grpc/interrupt.h"
 
 struct tr_channel {
   tr_dial_t dial;
@@ -40,6 +41,7 @@ typedef struct {
   int64_t check_time;
   tr_traffic_t traffic;
   int silent_checks;
+  int interrupt_count;  // How many checks have found the thread interrupted.
 } call_t;
 
 static grpc_call *create_call(const call_t *call, const char *method, int64_t deadline) {
@@ -95,9 +97,27 @@ static void ping(call_t *call) {
   tr_call_ops_start(&call->ping_ops, call->ping, TR_SEND_HEADERS, TR_RECEIVE_STATUS, &call->ping_ops);
 }
 
+// A cancelled call that has not ended after a second's checks is stuck in the socket.
+static void check_interrupt(call_t *call) {
+  enum { CHECKS_UNTIL_STUCK = 20 };
+  if (!tr_is_interrupted()) return;
+  grpc_call_cancel_with_status(call->call, GRPC_STATUS_CANCELLED, TR_INTERRUPTED_MESSAGE, NULL);
+  if (++call->interrupt_count == CHECKS_UNTIL_STUCK && !call->channel->dial.is_in_process)
+    tr_socket_shut_down(tr_dial_socket(&call->channel->dial));
+}
+
+// Waits for the ops, and returns false if it is time to check the server's liveness instead.
+static bool await_until_check(call_t *call, tr_call_ops_t *ops) {
+  do {
+    check_interrupt(call);
+    if (await(call, ops, TR_MIN(call->check_time, tr_interrupt_check_time()))) return true;
+  } while (tr_now() < call->check_time);
+  return false;
+}
+
 static void perform(call_t *call, tr_call_op_t first, tr_call_op_t last) {
   tr_call_ops_start(&call->ops, call->call, first, last, &call->ops);
-  while (!await(call, &call->ops, call->check_time)) {
+  while (!await_until_check(call, &call->ops)) {
     ping(call);
     check_liveness(call);
   }
@@ -107,7 +127,7 @@ static void deinit_call(call_t *call) {
   if (!call->call) return;
   if (call->ping) {
     grpc_call_cancel(call->ping, NULL);
-    while (!await(call, &call->ping_ops, call->check_time)) check_liveness(call);
+    while (!await_until_check(call, &call->ping_ops)) check_liveness(call);
     end_ping(call);
   }
   tr_call_ops_deinit(&call->ops);
