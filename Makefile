@@ -95,6 +95,7 @@ bench: build $(call requirements,test) $(call requirements,tf-keras)
 	$(VENV)/bin/python bench/kernels.py --layers
 	$(VENV)/bin/python bench/ops.py
 	$(VENV)/bin/python bench/faults.py
+	$(VENV)/bin/python bench/saved_model.py
 	@tools/install-packages tools/packages-bench.txt
 	$(VENV)/bin/python bench/collectives.py
 

@@ -157,9 +157,12 @@ static const fuzz_call_t eager_service[] = {
 SERVICE_TARGET(eager_service);
 
 static const fuzz_call_t jobs_service[] = {
+    {OWN("Jobs/Upload", upload), .text = "file: 'variables/variables.index' data: 'abc'", .gives = "upload_id"},
+    {OWN("Jobs/Upload", upload), .text = "file: 'variables/variables.index' offset: 3 data: 'def'"},
+    {OWN("Jobs/Upload", upload), .text = "discard: true"},
     {OWN("Jobs/Submit", submit_job),
-     "spec { name: 'job' feed { name: 'x' literal: '3' } feed { name: 'y' tensor { " Y
-     " } } init: 'set' step: 'set' steps: 3"
+     "spec { name: 'job' model { filename_tensor: 'any' restore_op: 'v' checkpoint: 'model' } feed { name: 'x' "
+     "literal: '3' } feed { name: 'y' tensor { " Y " } } init: 'set' step: 'set' steps: 3"
      " report: 'minus' fetch: 'v' output { key: 'minus' value: 'negated:0' } timeout_seconds: 9 retries: 1"
      " checkpoint { folder: '/proc/self/cwd/job' every: 2 keep: 1 } config { } }",
      fed_graph, .gives = "id"},

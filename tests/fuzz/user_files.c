@@ -1,6 +1,7 @@
 // Targets for what users hand to the command and the library: models, attrs, and a scheduler's environment.
 #include <stdlib.h>
 
+#include "api/export.h"
 #include "base/clock.h"
 #include "cli/membership.h"
 #include "device/cgroup.h"
@@ -22,11 +23,12 @@ static const char model_graph[] =
     "slices = Const() value=string:['']\n"
     "saved = RestoreV2(prefix, names, slices) dtypes=[float]\n"
     "restore = AssignVariableOp(v, saved) dtype=float\n"
+    "save = SaveV2(prefix, names, slices, read) dtypes=[float]\n"
     "init = NoOp()\n";
 
 static const char model_text[] =
     "saved_model_schema_version: 1 meta_graphs { meta_info_def { tags: 'serve' }"
-    " saver_def { filename_tensor_name: 'prefix:0' restore_op_name: 'restore' version: V2 }"
+    " saver_def { filename_tensor_name: 'prefix:0' save_tensor_name: 'save' restore_op_name: 'restore' version: V2 }"
     " collection_def { key: 'legacy_init_op' value { node_list { value: 'init' } } }"
     " collection_def { key: 'saved_model_assets' value { any_list { value { value: '\\n\\007\\n\\005asset\\022\\001w' "
     "} } } }"
@@ -63,6 +65,8 @@ static tr_status_t load_model(tr_str_t input) {
     status = tryst_graph_describe(graph, draws ? TRYST_LIST("dot", "cluster=ps=a:1;worker=b:1") : NULL, &text);
     tryst_free(text);
   }
+  if (!status) status = tryst_graph_save(graph, "with_values.pb");
+  if (!status && path == paths[SAVED_MODEL]) tr_status_free(tr_graph_check_export(graph, "exported"));
   tryst_graph_destroy(graph);
   return status;
 }
