@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "device/cgroup.h"
+#include "device/constants.h"
 
 enum { TRIM_PERIOD_SECONDS = 5 };
 
@@ -18,6 +19,7 @@ static tr_status_t start(tr_device_t *device, tr_device_options_t options) {
   tr_cgroup_limits_t limits = tr_own_cgroup_limits();
   TR_TRY(tr_isa_choose(options.max_isa, &device->isa));
   TR_TRY(tr_memory_create(options.memory_limit ? options.memory_limit : usable_memory(limits), &device->memory));
+  if (!(device->constants = tr_constants_create(device->memory))) return tr_out_of_memory();
   tr_streams_options_t compute = {.name = "tryst-stream",
                                   .count = options.stream_count ? options.stream_count : tr_usable_cores()};
   return tr_streams_create(compute, &device->streams);
@@ -65,6 +67,7 @@ void tr_device_destroy(tr_device_t *device) {
   if (!device) return;
   tr_device_drain(device);
   tr_cancel_deinit(&device->stopping);
+  tr_release((tr_object_t *)device->constants);
   tr_memory_release(device->memory);
   tr_free(device);
 }

@@ -23,6 +23,7 @@ typedef struct {
   const tr_env_t *env;
   tr_streams_t *streams;  // The streams that run kernels.
   tr_memory_t *memory;
+  struct tr_constants *constants;  // See device/constants.h.
   tr_isa_t isa;
   const char *const *allowed_folders;
   tr_timer_t trim_timer;

@@ -59,7 +59,11 @@ static tr_status_t evaluate_constant(compiler_t *compiler, const tr_node_t *node
   for (int32_t i = 0; i < node->output_count; i++) TR_PUSH(&plan->arena, &plan->constants, &values[i]);
   compiler->node_builds[node->id].constants = values;
   if (tr_node_role(node) == TR_ROLE_CONST) {
-    TR_TRY(tr_tensor_from_proto(plan->options.device->memory, tr_node_attr(node, "value")->tensor, values));
+    TR_PUSH(&plan->arena, &plan->shared_constants, NULL);
+    tr_constant_t **shared = &plan->shared_constants.items[plan->shared_constants.count - 1];
+    TR_TRY(
+        tr_constant_from_proto(plan->options.device->constants, tr_node_attr(node, "value")->tensor, values, shared));
+    plan->shared_constants.count -= !*shared;
     TR_REQUIRE(values->dtype == node->output_types[0], "its value is %s, but its dtype is %s",
                tr_dtype_name(values->dtype), tr_dtype_name(node->output_types[0]));
     return TR_OK;
@@ -370,6 +374,7 @@ void tr_plan_destroy(tr_plan_t *plan) {
     if (node->details && node->details->owns_state) tr_kernel_destroy(node->def, node->state);
   }
   for (int32_t i = 0; i < plan->constants.count; i++) tr_tensor_release(plan->constants.items[i]);
+  for (int32_t i = 0; i < plan->shared_constants.count; i++) tr_release((tr_object_t *)plan->shared_constants.items[i]);
   tr_arena_deinit(&plan->arena);
   tr_free(plan);
 }

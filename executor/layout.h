@@ -1,6 +1,7 @@
 // The arrays of a compiled plan. Apart from the estimates, which are atomic, they never change.
 #pragma once
 
+#include "device/constants.h"
 #include "executor/plan.h"
 #include "graph/passes/frames.h"
 
@@ -133,6 +134,7 @@ struct tr_plan {
   int32_t credit_count;
   int32_t max_output_count;
   TR_VECTOR(tr_tensor_t *) constants;
+  TR_VECTOR(tr_constant_t *) shared_constants;
   tr_cost_model_t model;
 
   tr_mutex_t mutex;  // Guards `spare` and `spare_count`.

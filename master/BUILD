@@ -38,16 +38,21 @@ cc_library(
     name = "session",
     srcs = [
         "handle.c",
+        "sent_constants.c",
         "session.c",
         "session_tasks.c",
     ],
     hdrs = [
         "handle.h",
+        "sent_constants.h",
         "session.h",
         "session_internal.h",
         "session_tasks.h",
     ],
-    deps = [":fan_out"],
+    deps = [
+        ":fan_out",
+        "//third_party:xxhash",
+    ],
 )
 
 cc_library(

@@ -57,6 +57,12 @@ static void count_down(tr_fan_out_t *fan_out, tr_status_t status) {
   tr_free(fan_out);
 }
 
+void tr_fan_out_fail(tr_fan_out_t *fan_out, tr_status_t status) {
+  tr_lock(&fan_out->owner->mutex);
+  tr_status_keep_first(&fan_out->status, status);
+  tr_unlock(&fan_out->owner->mutex);
+}
+
 void tr_fan_out_close(tr_fan_out_t *fan_out) { count_down(fan_out, TR_OK); }
 
 static const tr_task_t *task_of(const request_t *request) {

@@ -45,6 +45,9 @@ void tr_fan_out_send(tr_fan_out_t *fan_out, int32_t task, const Tryst__V1__TaskR
 // Sends a request that asks only for the fields of tr_task_reply_t.
 void tr_fan_out_get_status(tr_fan_out_t *fan_out, int32_t task);
 
+// Consumes `status`, and counts it as a failed request unless it is OK.
+void tr_fan_out_fail(tr_fan_out_t *fan_out, tr_status_t status);
+
 // Says that no more requests follow. `done` is called exactly once, perhaps before this returns, and then the fan-out
 // frees itself.
 void tr_fan_out_close(tr_fan_out_t *fan_out);

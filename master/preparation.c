@@ -119,13 +119,19 @@ static void note_confirmations(const tr_preparation_t *preparation, const tr_tas
   }
 }
 
-static void on_registered(void *preparation, tr_status_t status, const tr_task_reply_t *replies, int32_t count) {
+static tr_known_constants_t *known_constants(const tr_preparation_t *preparation) {
+  return tr_session_tasks_constants(tr_session_tasks(preparation->session));
+}
+
+static void on_registered(void *context, tr_status_t status, const tr_task_reply_t *replies, int32_t count) {
+  tr_preparation_t *preparation = context;
   note_confirmations(preparation, replies, count);
+  if (!status) status = tr_known_constants_add(known_constants(preparation), &preparation->sent_constants);
   finish(preparation, status);
 }
 
-static void register_on_link(tr_fan_out_t *fan_out, const tr_preparation_t *preparation,
-                             const tr_partition_t *partition) {
+static tr_status_t register_on_link(tr_fan_out_t *fan_out, tr_preparation_t *preparation,
+                                    const tr_partition_t *partition) {
   const tr_session_t *session = preparation->session;
   Tryst__V1__RegisterPartition message = TRYST__V1__REGISTER_PARTITION__INIT;
   message.session = tr_session_id(session);
@@ -136,11 +142,14 @@ static void register_on_link(tr_fan_out_t *fan_out, const tr_preparation_t *prep
   message.job = (char *)tr_session_options(session)->job;
   message.partition = preparation->id;
   message.graph = partition->def;
+  TR_TRY(tr_known_constants_omit(known_constants(preparation), &message, preparation->arena,
+                                 &preparation->sent_constants));
   message.expects_session = tr_session_tasks_note_request(tr_session_tasks(session), partition->task, false);
   Tryst__V1__TaskRequest request = TRYST__V1__TASK_REQUEST__INIT;
   request.request_case = TRYST__V1__TASK_REQUEST__REQUEST_REGISTER_PARTITION;
   request.register_partition = &message;
   tr_fan_out_send(fan_out, partition->task, &request, NULL);
+  return TR_OK;
 }
 
 static void register_partitions(tr_work_t *work) {
@@ -154,7 +163,7 @@ static void register_partitions(tr_work_t *work) {
       tr_stock_request_t request = tr_stock_register_graph(stock, partition->def);
       tr_fan_out_send(fan_out, partition->task, NULL, &request);
     } else {
-      register_on_link(fan_out, preparation, partition);
+      tr_fan_out_fail(fan_out, register_on_link(fan_out, preparation, partition));
     }
     tr_hand_over_deferred();  // The task can then start to compile while the next partition is encoded.
   }

@@ -6,6 +6,7 @@
 
 #include "master/fan_out.h"
 #include "master/partitioned_graph.h"
+#include "master/sent_constants.h"
 #include "master/session.h"
 
 // The caller owns this, zeroes the fields that it does not set, and keeps all that it points to alive until
@@ -22,6 +23,7 @@ typedef struct tr_preparation {
 
   // Private to the preparation.
   tr_work_t work;
+  tr_constant_keys_t sent_constants;
   struct tr_preparation_scratch *scratch;
 } tr_preparation_t;
 

@@ -18,6 +18,7 @@ struct tr_session_tasks {
   uint64_t session_id;
   tr_handle_text_t handle;
   tr_stock_session_t stock_session;
+  tr_known_constants_t constants;
   tr_mutex_t mutex;  // Guards `states`. No other lock is taken while it is held.
   task_state_t states[];
 };
@@ -64,8 +65,11 @@ void tr_session_tasks_destroy(tr_session_tasks_t *tasks) {
       send_close(tasks, task, tasks->session_id);
     }
   }
+  tr_known_constants_deinit(&tasks->constants);
   tr_free(tasks);
 }
+
+tr_known_constants_t *tr_session_tasks_constants(tr_session_tasks_t *tasks) { return &tasks->constants; }
 
 const tr_stock_session_t *tr_session_tasks_stock_session(const tr_session_tasks_t *tasks) {
   return &tasks->stock_session;

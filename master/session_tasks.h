@@ -3,6 +3,7 @@
 #pragma once
 
 #include "master/cluster_view.h"
+#include "master/sent_constants.h"
 #include "master/session_internal.h"
 #include "master/tf_compat/session.h"
 
@@ -15,6 +16,8 @@ tr_status_t tr_session_tasks_create(const tr_master_options_t *options, const tr
 
 // Tells each task that may know the session to close it. No other request of the session may be under way.
 void tr_session_tasks_destroy(tr_session_tasks_t *tasks);
+
+tr_known_constants_t *tr_session_tasks_constants(tr_session_tasks_t *tasks);
 
 // Returns the session as stock tasks see it.
 const tr_stock_session_t *tr_session_tasks_stock_session(const tr_session_tasks_t *tasks);

@@ -40,6 +40,7 @@ cc_library(
         "partition_internal.h",
         "partition_table.h",
         "run.h",
+        "sent_constants.h",
         "session_internal.h",
     ],
     visibility = [

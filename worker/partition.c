@@ -14,6 +14,7 @@ static void destroy(tr_object_t *object) {
   tr_plan_destroy(partition->plan);
   tr_kernel_cache_deinit(&partition->own_kernels);
   tr_buf_deinit(&partition->graph_def);
+  tr_detached_deinit(&partition->constants);
   tr_buf_deinit(&partition->open_groups);
   tr_routes_deinit(&partition->routes);
   tr_release((tr_object_t *)partition->functions);
@@ -123,14 +124,30 @@ static tr_status_t import_and_compile(void *context) {
   return compile(job);
 }
 
+static tr_status_t keep_graph_def(tr_worker_partition_t *partition, Tensorflow__GraphDef *def) {
+  TR_TRY(tr_constants_detach(tr_worker_session_env(partition->session)->options.device->constants, def,
+                             &partition->constants));
+  tr_message_pack(def, &partition->graph_def);
+  TR_TRY(tr_buf_status(&partition->graph_def));
+  return tr_constants_attach(&partition->constants, def, NULL);
+}
+
+tr_status_t tr_partition_pack_graph(const tr_worker_partition_t *partition, tr_buf_t *out_bytes) {
+  TR_AUTO_ARENA arena = {0};
+  Tensorflow__GraphDef *def;
+  TR_TRY(tr_message_unpack(&tensorflow__graph_def__descriptor, tr_buf_str(&partition->graph_def), &arena, &def));
+  TR_TRY(tr_constants_attach(&partition->constants, def, NULL));
+  tr_message_pack(def, out_bytes);
+  return tr_buf_status(out_bytes);
+}
+
 tr_status_t tr_partition_import(tr_worker_session_t *session, const tr_partition_spec_t *spec,
                                 tr_worker_partition_t **out_partition) {
   *out_partition = NULL;
   TR_AUTO_PARTITION *partition = create(session, NULL, spec->pulls_all_edges);
   if (!partition) return tr_out_of_memory();
   partition->id = spec->id;
-  if (spec->keeps_graph_def && spec->def) tr_message_pack(spec->def, &partition->graph_def);
-  TR_TRY(tr_buf_status(&partition->graph_def));
+  if (spec->keeps_graph_def && spec->def) TR_TRY(keep_graph_def(partition, spec->def));
   tr_graph_t graph = {.arena = spec->arena, .ops = tr_worker_session_env(session)->options.ops};
   compilation_t job = {partition, &graph,
                        spec->has_own_kernels ? &partition->own_kernels : tr_worker_session_kernels(session), spec};

@@ -6,6 +6,7 @@
 // stock master's partition and of an eager context's are all pulled.
 #pragma once
 
+#include "device/graph_constants.h"
 #include "rendezvous/routes.h"
 #include "worker/partition.h"
 #include "worker/session_internal.h"
@@ -17,9 +18,10 @@ struct tr_worker_partition {
   tr_plan_t *plan;
   tr_routes_t routes;
   bool pulls_all_edges;
-  tr_buf_t graph_def;  // The encoded GraphDef, if the spec asked to keep it.
 
   // Private.
+  tr_buf_t graph_def;  // The encoded GraphDef without `constants`, if the spec asked to keep it.
+  tr_detached_t constants;
   tr_functions_t *functions;
   tr_kernel_cache_t own_kernels;
   tr_peers_t peers;
@@ -34,8 +36,8 @@ static inline void tr_worker_partition_release(tr_worker_partition_t **partition
 // A partition as a master sends it. The flags are all false for a Tryst master.
 typedef struct {
   uint64_t id;
-  const Tensorflow__GraphDef *def;  // It lives in `arena`.
-  tr_arena_t *arena;                // The graph's passes allocate from it too.
+  Tensorflow__GraphDef *def;  // It lives in `arena`.
+  tr_arena_t *arena;          // The graph's passes allocate from it too.
   bool pulls_all_edges;
   bool needs_lowering;   // The graph may still have function calls and functional control flow.
   bool keeps_graph_def;  // The master may ask to see the graph again.
@@ -45,6 +47,9 @@ typedef struct {
 // Imports and compiles a master's graph, and adds its functions to the session's. May take long.
 tr_status_t tr_partition_import(tr_worker_session_t *session, const tr_partition_spec_t *spec,
                                 tr_worker_partition_t **out_partition);
+
+// Appends the encoding of the GraphDef that the partition has kept.
+tr_status_t tr_partition_pack_graph(const tr_worker_partition_t *partition, tr_buf_t *out_bytes);
 
 // A run of the partition has failed. Tells the other members of its collective groups, which may be waiting for it.
 void tr_partition_abort_collectives(const tr_worker_partition_t *partition, const tr_context_t *context);

@@ -62,6 +62,8 @@ static tr_status_t register_partition(const request_t *request, const Tryst__V1_
     session = tr_session_table_add(requests->sessions, message->session, created);
   }
   tr_worker_session_set_link(session, request->master);
+  TR_TRY(tr_sent_constants_resolve(tr_worker_session_constants(session), requests->env->options.device->constants,
+                                   message));
   return tr_partition_table_register(
       requests->partitions, session,
       &(tr_partition_spec_t){.id = message->partition, .def = message->graph, .arena = arena});

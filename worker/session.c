@@ -19,6 +19,7 @@ typedef struct {
   tr_session_table_t *table;
   bool owns_resources;
   tr_kernel_cache_t stateful_kernels;
+  tr_sent_constants_t constants;
   tr_polled_master_t *polled_master;
   tr_pull_keeper_t pull_keeper;
   tr_cancel_t closed;
@@ -35,6 +36,7 @@ static session_t *private_of(const tr_worker_session_t *session) { return (sessi
 static void destroy(tr_object_t *object) {
   session_t *session = (session_t *)object;
   tr_kernel_cache_deinit(&session->stateful_kernels);
+  tr_sent_constants_deinit(&session->constants);
   tr_functions_close(session->public.functions);
   (session->owns_resources ? tr_resources_destroy : tr_resources_release)(session->public.resources);
   tr_cluster_deinit(&session->public.cluster);
@@ -46,6 +48,10 @@ static void destroy(tr_object_t *object) {
 
 const tr_worker_env_t *tr_worker_session_env(const tr_worker_session_t *session) {
   return private_of(session)->table->env;
+}
+
+tr_sent_constants_t *tr_worker_session_constants(tr_worker_session_t *session) {
+  return &private_of(session)->constants;
 }
 
 tr_kernel_cache_t *tr_worker_session_kernels(tr_worker_session_t *session) {

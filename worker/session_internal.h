@@ -6,6 +6,7 @@
 #pragma once
 
 #include "worker/env.h"
+#include "worker/sent_constants.h"
 #include "worker/session.h"
 
 typedef struct tr_session_table tr_session_table_t;
@@ -79,6 +80,8 @@ const tr_worker_env_t *tr_worker_session_env(const tr_worker_session_t *session)
 
 // The stateful kernels that the session's partitions share.
 tr_kernel_cache_t *tr_worker_session_kernels(tr_worker_session_t *session);
+
+tr_sent_constants_t *tr_worker_session_constants(tr_worker_session_t *session);
 
 // A token that fires when the session is closed.
 tr_cancel_t *tr_worker_session_closed(tr_worker_session_t *session);

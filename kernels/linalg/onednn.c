@@ -4,6 +4,7 @@
 #include <dnnl_debug.h>
 
 #include "base/alloc.h"
+#include "device/constants.h"
 #include "kernels/common/pieces.h"
 
 static tr_status_t check(dnnl_status_t result) {
@@ -34,7 +35,8 @@ typedef struct {
 struct tr_packed_filters {
   tr_object_t object;
   dnnl_memory_desc_t layout;
-  tr_tensor_t bytes;  // A row for each filter.
+  tr_constant_t *shared;  // Lets other plans with the same constant filter share `bytes`.
+  tr_tensor_t bytes;      // A row for each filter.
 };
 
 static void destroy_primitive(tr_object_t *object) {
@@ -47,6 +49,7 @@ static void destroy_primitive(tr_object_t *object) {
 static void release_primitive(primitive_t **primitive) { tr_release((tr_object_t *)*primitive); }
 
 static void destroy_filters(tr_object_t *object) {
+  tr_release((tr_object_t *)((tr_packed_filters_t *)object)->shared);
   tr_tensor_release(&((tr_packed_filters_t *)object)->bytes);
   tr_free(object);
 }
@@ -256,6 +259,7 @@ tr_status_t tr_onednn_pack(const tr_call_t *call, tr_onednn_cache_t *cache, cons
   if (is_cached) return TR_OK;
 
   TR_TRY(pack(call, primitive, source, out_filters));
+  TR_TRY(tr_constant_share(call->context->device->constants, &(*out_filters)->bytes, &(*out_filters)->shared));
   tr_lock(&cache->mutex);
   tr_object_t *former = *slot;
   *slot = tr_retain(&(*out_filters)->object);

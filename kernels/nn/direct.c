@@ -3,6 +3,7 @@
 // A region is the pixels, through the whole batch, of one zone of each axis (zones.h). They all use the same taps, so
 // a block of them makes the rows of one product. The filter is packed into panels of one tile's columns.
 #include "base/alloc.h"
+#include "device/constants.h"
 #include "kernels/common/pieces.h"
 #include "kernels/common/strided.h"
 #include "kernels/linalg/tiles.h"
@@ -25,6 +26,7 @@ typedef struct {
   tr_object_t object;
   int64_t groups;
   tr_tensor_t words;
+  tr_constant_t *shared;  // Lets other plans with the same constant filter share `words`.
 } packed_filter_t;
 
 typedef struct {
@@ -86,6 +88,7 @@ static void pack_parts(void *context, int64_t begin, int64_t end) {
 
 static void destroy_filter(tr_object_t *object) {
   tr_tensor_release(&((packed_filter_t *)object)->words);
+  tr_release((tr_object_t *)((packed_filter_t *)object)->shared);
   tr_free(object);
 }
 
@@ -112,6 +115,7 @@ static tr_status_t find_filter(job_t *job) {
   tr_unlock(&cache->mutex);
   if (is_kept) return TR_OK;
   TR_TRY(pack_filter(job));
+  TR_TRY(tr_constant_share(job->conv->call->context->device->constants, &job->filter->words, &job->filter->shared));
   tr_lock(&cache->mutex);
   if (!*kept) *kept = tr_retain(&job->filter->object);
   tr_unlock(&cache->mutex);

@@ -89,7 +89,8 @@ static tr_status_t run_item(tr_eager_batch_t *batch, const Tensorflow__Eager__Qu
                              (tr_handle_id_t){item->handle_to_decref->op_id, item->handle_to_decref->output_num});
     case TR_QUEUE_ITEM(SEND_TENSOR): return keep_tensors(context, item->send_tensor);
     case TR_QUEUE_ITEM(SEND_PACKED_HANDLE): return keep_packed(context, item->send_packed_handle);
-    case TR_QUEUE_ITEM(REGISTER_FUNCTION): return tr_definitions_add(&context->definitions, item->register_function);
+    case TR_QUEUE_ITEM(REGISTER_FUNCTION):
+      return tr_definitions_add(&context->definitions, context->options->device->constants, item->register_function);
     case TR_QUEUE_ITEM(REMOVE_FUNCTION): return remove_function(context, item->remove_function->function_name);
     case TR_QUEUE_ITEM(SYNC_REMOTE_EXECUTOR_FOR_STREAM): return take_kept_error(batch);
     case TR_QUEUE_ITEM(CLEANUP_FUNCTION):

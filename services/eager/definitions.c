@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/object.h"
+#include "device/graph_constants.h"
 #include "proto/canonical.h"
 #include "proto/message.h"
 
@@ -12,11 +13,14 @@ typedef struct {
   uint64_t serial;
   tr_buf_t library;  // A FunctionDefLibrary whose first function is this one.
   size_t own_size;   // The number of bytes at the start of `library` that encode that function.
+  size_t own_node_count;
+  tr_detached_t constants;  // The large ones, which `library` lacks. The traces of a function often have the same.
   char name[];
 } definition_t;
 
 static void destroy(tr_object_t *object) {
   tr_buf_deinit(&((definition_t *)object)->library);
+  tr_detached_deinit(&((definition_t *)object)->constants);
   tr_free(object);
 }
 
@@ -46,20 +50,20 @@ static definition_t *find_locked(const tr_definitions_t *definitions, const char
   return entry ? TR_CONTAINER_OF(entry, definition_t, entry) : NULL;
 }
 
-static tr_str_t own_bytes(const definition_t *definition) {
-  return (tr_str_t){definition->library.data, definition->own_size};
+static bool are_equal(const definition_t *a, const definition_t *b) {
+  return tr_str_equal((tr_str_t){a->library.data, a->own_size}, (tr_str_t){b->library.data, b->own_size}) &&
+         tr_detached_equal(&a->constants, &b->constants, a->own_node_count);
 }
 
-// Consumes `fresh`.
-static tr_status_t insert(tr_definitions_t *definitions, definition_t *fresh) {
-  tr_status_t status = tr_buf_status(&fresh->library);
+// Consumes `fresh`, and `status`, which is that of its encoding.
+static tr_status_t insert(tr_definitions_t *definitions, definition_t *fresh, tr_status_t status) {
   tr_lock(&definitions->mutex);
   const definition_t *present = find_locked(definitions, fresh->name);
   if (!status && !present) {
     fresh->serial = ++definitions->last_serial;
     tr_retain(&fresh->object);
     tr_table_insert(&definitions->by_name, &fresh->entry, tr_str_hash(tr_str(fresh->name)));
-  } else if (!status && !tr_str_equal(own_bytes(present), own_bytes(fresh))) {
+  } else if (!status && !are_equal(present, fresh)) {
     status = tr_invalid("function '%s' is already registered with another definition", fresh->name);
   }
   tr_unlock(&definitions->mutex);
@@ -67,7 +71,27 @@ static tr_status_t insert(tr_definitions_t *definitions, definition_t *fresh) {
   return status;
 }
 
-tr_status_t tr_definitions_add(tr_definitions_t *definitions, Tensorflow__Eager__RegisterFunctionOp *request) {
+static tr_status_t encode(definition_t *definition, tr_constants_t *pool,
+                          Tensorflow__Eager__RegisterFunctionOp *request) {
+  size_t other_count = request->library ? request->library->n_function : 0;
+  TR_AUTO_FREE Tensorflow__FunctionDef **functions = tr_alloc_array(1 + other_count, sizeof(Tensorflow__FunctionDef *));
+  if (!functions) return tr_out_of_memory();
+  functions[0] = request->function_def;
+  for (size_t i = 0; i < other_count; i++) functions[1 + i] = request->library->function[i];
+  Tensorflow__FunctionDefLibrary library = TENSORFLOW__FUNCTION_DEF_LIBRARY__INIT;
+  library.function = functions;
+  library.n_function = 1 + other_count;
+  TR_TRY(tr_constants_detach(pool, &(Tensorflow__GraphDef){.library = &library}, &definition->constants));
+  library.n_function = 1;
+  tr_message_pack_canonical(&library, &definition->library);
+  definition->own_size = definition->library.size;
+  definition->own_node_count = request->function_def->n_node_def;
+  if (request->library) tr_message_pack(request->library, &definition->library);
+  return tr_buf_status(&definition->library);
+}
+
+tr_status_t tr_definitions_add(tr_definitions_t *definitions, tr_constants_t *pool,
+                               Tensorflow__Eager__RegisterFunctionOp *request) {
   static const tr_class_t type = {"definition", destroy};
   const Tensorflow__FunctionDef *def = request->function_def;
   TR_REQUIRE(def && def->signature && *def->signature->name, "the function to register has no name");
@@ -76,13 +100,7 @@ tr_status_t tr_definitions_add(tr_definitions_t *definitions, Tensorflow__Eager_
   if (!definition) return tr_out_of_memory();
   tr_object_init(&definition->object, &type);
   memcpy(definition->name, def->signature->name, name_size);
-  Tensorflow__FunctionDefLibrary own = TENSORFLOW__FUNCTION_DEF_LIBRARY__INIT;
-  own.function = &request->function_def;
-  own.n_function = 1;
-  tr_message_pack_canonical(&own, &definition->library);
-  definition->own_size = definition->library.size;
-  if (request->library) tr_message_pack(request->library, &definition->library);
-  return insert(definitions, definition);
+  return insert(definitions, definition, encode(definition, pool, request));
 }
 
 uint64_t tr_definitions_find_serial(tr_definitions_t *definitions, const char *name) {
@@ -113,6 +131,8 @@ static const tr_op_t *load(const tr_library_t *library, const char *name) {
   Tensorflow__FunctionDefLibrary *copy;
   tr_status_t status = tr_message_unpack(&tensorflow__function_def_library__descriptor,
                                          tr_buf_str(&definition->library), lazy->arena, &copy);
+  if (!status)
+    status = tr_constants_attach(&definition->constants, &(Tensorflow__GraphDef){.library = copy}, lazy->arena);
   tr_release(&definition->object);
   lazy->library.find_more = NULL;  // Adding looks up the new names, which must not recurse.
   if (!status) status = tr_library_add(&lazy->library, lazy->arena, copy);

@@ -6,6 +6,7 @@
 
 #include "base/sync.h"
 #include "base/table.h"
+#include "device/constants.h"
 #include "graph/library.h"
 #include "proto/eager.pb-c.h"
 
@@ -21,7 +22,9 @@ size_t tr_definitions_count(tr_definitions_t *definitions);
 
 // Registering the same definition again is OK, but another definition under the same name is not. The functions in the
 // request's library are visible only to the request's own function.
-tr_status_t tr_definitions_add(tr_definitions_t *definitions, Tensorflow__Eager__RegisterFunctionOp *request);
+// The contents of the request's large constants are moved to `pool`.
+tr_status_t tr_definitions_add(tr_definitions_t *definitions, tr_constants_t *pool,
+                               Tensorflow__Eager__RegisterFunctionOp *request);
 
 // Returns the definition's serial number, or zero if the name is not registered. A serial number tells a definition
 // from all others, including former ones with the same name.

@@ -41,7 +41,7 @@ static bool is_last(const Tensorflow__RunGraphRequest *message) {
   return !message->is_partial || message->is_last_partial_run;
 }
 
-static void write_reports(const call_t *call, tr_buf_t *response) {
+static tr_status_t write_reports(const call_t *call, tr_buf_t *response) {
   const tr_worker_run_t *run = call->run;
   const Tensorflow__ExecutorOpts *options = call->message->exec_opts;
   if (run->trace.events.count) {
@@ -53,10 +53,12 @@ static void write_reports(const call_t *call, tr_buf_t *response) {
     part.step_stats = &stats;
     tr_message_pack(&part, response);
   }
-  if (options && options->record_partition_graphs) {
-    tr_wire_write_header(response, RESPONSE_PARTITION_GRAPH, run->partition->graph_def.size);
-    tr_buf_append(response, run->partition->graph_def.data, run->partition->graph_def.size);
-  }
+  if (!options || !options->record_partition_graphs) return TR_OK;
+  TR_AUTO_BUF graph = {0};
+  TR_TRY(tr_partition_pack_graph(run->partition, &graph));
+  tr_wire_write_header(response, RESPONSE_PARTITION_GRAPH, graph.size);
+  tr_buf_append(response, graph.data, graph.size);
+  return TR_OK;
 }
 
 static tr_status_t write_results(const call_t *call, tr_rope_t *response) {
@@ -66,7 +68,7 @@ static tr_status_t write_results(const call_t *call, tr_rope_t *response) {
     TR_REQUIRE(tr_tensor_is_set(value), "the fetch '%s' has no value: it is on a branch that was not taken", key);
     TR_TRY(tr_wire_write_tensor(response, RESPONSE_RECV, key, value));
   }
-  if (is_last(call->message)) write_reports(call, &response->own);
+  if (is_last(call->message)) TR_TRY(write_reports(call, &response->own));
   return tr_wire_check_size(response);
 }
 
