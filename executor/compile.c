@@ -2,6 +2,7 @@
 #include "executor/cost_model.h"
 #include "executor/elide.h"
 #include "executor/execution.h"
+#include "graph/passes/checkpoints.h"
 #include "graph/passes/rewrite.h"
 #include "graph/validate.h"
 #include "tensor/proto.h"
@@ -129,6 +130,12 @@ static tr_status_t compile_transfer(compiler_t *compiler, const tr_node_t *node,
   name_transfer(&plan->arena, node, is_send, details);
   tr_peers_t *peers = plan->options.peers;
   if (peers) TR_TRY(peers->find_route(peers, node, &details->edge, &details->route));
+  if (tr_node_attr(node, TR_IN_PIECES_ATTR)) {
+    details->dtype_in_pieces = tr_type_dtype(is_send ? node->input_types[0] : node->output_types[0]);
+    TR_REQUIRE(details->route.kind == TR_ROUTE_PUSHED && details->frame == TR_ROOT_FRAME &&
+                   !tr_dtype_in(details->dtype_in_pieces, TR_OBJECTS),
+               "its tensor cannot cross in pieces");
+  }
   if (is_send && details->frame == TR_ROOT_FRAME) TR_PUSH(&plan->arena, &plan->root_sends, compiled);
   if (is_send && details->frame != TR_ROOT_FRAME && (number || details->route.kind == TR_ROUTE_PULLED))
     details->credit = plan->credit_count++;

@@ -5,9 +5,9 @@
 // task goes into the execution's inbox, and whoever finds the execution without an owner at that moment becomes the
 // owner.
 //
-// The run loop is one module that is spread over several files: execution.c, loops.c, nodes.c, parking.c, propagate.c,
-// schedule.c, trace.c and transfer.c. They share this state and may call each other, since running a node can end a
-// frame, and ending a frame makes further nodes ready. The executor's other files depend one way.
+// The run loop is one module that is spread over several files: execution.c, loops.c, nodes.c, parking.c, pieces.c,
+// propagate.c, schedule.c, trace.c and transfer.c. They share this state and may call each other, since running a node
+// can end a frame, and ending a frame makes further nodes ready. The executor's other files depend one way.
 #pragma once
 
 #include "executor/backlog.h"

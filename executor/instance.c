@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "graph/communication.h"
+#include "graph/passes/checkpoints.h"
 
 typedef struct tr_cached_kernel {
   const tr_kernel_def_t *def;  // NULL until it is made.
@@ -42,14 +43,18 @@ typedef struct {
 } lookup_t;
 
 // The key has the types too: passes make up names, and could give the same one to different nodes in two plans.
-// And a collective may have other members in its step in each plan.
+// And a collective may have other members in its step in each plan, and a restore other consumers.
 static tr_status_t find_or_add(void *context) {
   lookup_t *lookup = context;
   tr_kernel_cache_t *cache = lookup->cache;
   const tr_node_t *node = lookup->node;
-  tr_str_t key = tr_str(tr_arena_printf(
-      &cache->arena, "%s:%s:%" PRId64 ":%.*s:%.*s", node->name, node->op_name, tr_node_members_in_step(node),
-      node->inputs.count, (const char *)node->input_types, node->output_count, (const char *)node->output_types));
+  const tr_attr_list_t *deferrals = tr_attr_list(node, TR_DEFERRALS_ATTR);
+  uint64_t consumers =
+      deferrals->n_i ? tr_str_hash((tr_str_t){(const char *)deferrals->i, deferrals->n_i * sizeof(int64_t)}) : 0;
+  tr_str_t key =
+      tr_str(tr_arena_printf(&cache->arena, "%s:%s:%" PRId64 ":%" PRIx64 ":%.*s:%.*s", node->name, node->op_name,
+                             tr_node_members_in_step(node), consumers, node->inputs.count,
+                             (const char *)node->input_types, node->output_count, (const char *)node->output_types));
   if (tr_index_get(&cache->by_name, key) < 0) {
     TR_PUSH(&cache->arena, &cache->kernels, TR_ARENA_NEW(&cache->arena, cached_t, 1));
     tr_index_add(&cache->by_name, &cache->arena, key, cache->kernels.count - 1);

@@ -77,9 +77,10 @@ typedef struct tr_node_details {
   const char *unfed_message;     // For a placeholder: the error with which running it fails.
   uint64_t edge;                 // For a send or a receive: its edge's number. For an _Arg or a _Retval: its index.
   tr_route_t route;
-  const char *tensor_name;  // For messages: the tensor that a send or a receive carries.
-  const char *other_task;   // For messages: the task at the other end of a send or a receive.
-  int32_t credit;           // For a send in a loop: its index among the execution's credits. Otherwise -1.
+  tr_dtype_t dtype_in_pieces;  // For a send or a receive whose tensor may cross in pieces. Otherwise TR_NO_DTYPE.
+  const char *tensor_name;     // For messages: the tensor that a send or a receive carries.
+  const char *other_task;      // For messages: the task at the other end of a send or a receive.
+  int32_t credit;              // For a send in a loop: its index among the execution's credits. Otherwise -1.
 
   // The cost model's estimates. They are read and written relaxed, since a stale one only makes for a worse schedule.
   _Atomic float nanos_per_work;

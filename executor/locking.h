@@ -61,6 +61,10 @@ static inline tr_status_t tr_call_expect(tr_call_t *call, tr_locks_t *set, doubl
   return tr_thread_has_time(nanos) ? TR_OK : tr_call_move_to_stream(call, set);
 }
 
+// Does what tr_call_lock does for TR_EXCLUSIVE, but also moves the kernel to a blocking stream, where it may wait for
+// files. The set may be empty.
+tr_status_t tr_call_lock_to_block(tr_call_t *call, tr_locks_t *set);
+
 // Consumes `status`, and returns it unless it is RESOURCE_EXHAUSTED. In that case the set is released, and the kernel
 // parks and tries again for as long as a save is under way on its task (device/save_hold.h). It does so for a few more
 // seconds as well, since a save's reads come before it, and since other readers let go too. Then it fails with
@@ -85,6 +89,7 @@ typedef struct tr_lock_request {
   int64_t parked_at;
   tr_status_t refusal;  // Set if the kernel waits for room, and not for locks.
   tr_timer_t timer;
+  bool needs_blocking_stream;
   int held_count;  // The first locks are held already.
   int count;
   tr_group_lock_t *locks[];

@@ -50,7 +50,9 @@ static void resume(tr_work_t *work) {
 static void submit(tr_node_task_t *node_task) {
   const tr_execution_t *execution = node_task->execution;
   node_task->work.run = resume;
-  if (execution->pinned_stream) {
+  if (node_task->call.awaited->needs_blocking_stream) {
+    tr_streams_submit(execution->plan->options.device->env->blocking_streams, &node_task->work);
+  } else if (execution->pinned_stream) {
     tr_stream_enqueue(execution->pinned_stream, &node_task->work);
   } else {
     tr_streams_submit(execution->plan->options.device->streams, &node_task->work);

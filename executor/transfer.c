@@ -1,6 +1,8 @@
 #include "executor/transfer.h"
 
 #include "base/clock.h"
+#include "device/deferred.h"
+#include "executor/pieces.h"
 #include "executor/profiling.h"
 #include "executor/schedule.h"
 #include "rendezvous/credit.h"
@@ -30,6 +32,8 @@ static void received(tr_recv_t *recv, tr_status_t status) {
   if (waiting->listed_in) remove_from_pulls(waiting->listed_in, waiting);
   if (node_task->call.output_count) {
     node_task->outputs[0] = recv->value;
+    if (TR_UNLIKELY(node_task->activation->node->details->dtype_in_pieces) && !status)
+      status = tr_expect_pieces(node_task, node_task->outputs);
   } else {
     tr_tensor_release(&recv->value);
   }
@@ -96,10 +100,14 @@ static void send_on_stream(tr_execution_t *execution, tr_node_activation_t *acti
 bool tr_run_send(tr_execution_t *execution, tr_node_activation_t *activation, tr_tensor_t *value) {
   const tr_plan_node_t *node = activation->node;
   const tr_node_details_t *details = node->details;
+  execution->root_sends_left -= details->frame == TR_ROOT_FRAME;
+  if (TR_UNLIKELY(details->dtype_in_pieces) && value && tr_tensor_bytes(value) >= TR_MIN_DEFERRED_BYTES) {
+    tr_send_in_pieces(execution, activation, value);
+    return false;
+  }
   tr_tensor_message_t message = {.key = tr_transfer_key(activation)};
   if (value) tr_tensor_move(value, &message.value);
   message.wants_ack = details->credit >= 0 && tr_credit_spend(&execution->credits[details->credit], &message.value);
-  execution->root_sends_left -= details->frame == TR_ROOT_FRAME;
   if (TR_UNLIKELY(tr_is_too_slow_to_send_here(&message.value)) && details->route.kind != TR_ROUTE_LOCAL) {
     send_on_stream(execution, activation, &message);
     return false;

@@ -28,9 +28,10 @@ typedef struct {
   int32_t id;    // The node's position in the graph.
   int32_t task;  // The position of its task in the session's cluster, or TR_UNPLACED.
   int32_t output_count;
-  bool follows_input;  // Placement prefers the task of the node's first input.
-  bool is_pinned;      // The node outputs a resource that lives on `task`, so placement never moves it.
-  bool is_whole_call;  // The graph consists only of this node, its arguments and its results.
+  bool follows_input;   // Placement prefers the task of the node's first input.
+  bool is_pinned;       // The node outputs a resource that lives on `task`, so placement never moves it.
+  bool is_whole_call;   // The graph consists only of this node, its arguments and its results.
+  bool takes_deferred;  // The node is a _Retval whose caller can deal with a deferred tensor.
   TR_VECTOR(tr_endpoint_t) inputs;
   tr_ints_t controls;  // The control inputs: the ids of nodes that must finish first.
   TR_VECTOR(tr_attr_entry_t *) attrs;

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "executor/instance.h"
+#include "graph/passes/checkpoints.h"
 #include "graph/passes/embeddings.h"
 #include "master/feed_keeping.h"
 #include "master/session_internal.h"
@@ -43,6 +44,7 @@ static tr_status_t partition_graph(void *context) {
     tr_optimizer_options_t optimizer =
         tr_optimizer_from_options(tr_session_config(preparation->session)->graph_options);
     TR_TRY(tr_graph_move_embedding_work(&scratch->graph, &optimizer, tr_kernel_may_wait));
+    TR_TRY(tr_graph_stream_checkpoints(&scratch->graph));
   }
   return tr_graph_partition(&scratch->graph, tr_session_view(preparation->session)->cluster,
                             preparation->spec.signature.feeds.count, &scratch->partitions);

@@ -1,3 +1,4 @@
+#include "graph/passes/checkpoints.h"
 #include "graph/passes/optimizer_passes.h"
 #include "graph/passes/prune.h"
 
@@ -42,5 +43,5 @@ tr_status_t tr_graph_optimize(tr_graph_t *graph, const tr_optimizer_options_t *o
     tr_graph_fuse_elementwise(graph);
     TR_TRY(tr_graph_prune(graph));
   }
-  return TR_OK;
+  return tr_graph_defer_restores(graph);
 }

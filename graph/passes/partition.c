@@ -2,6 +2,7 @@
 
 #include "graph/communication.h"
 #include "graph/graph_def.h"
+#include "graph/passes/checkpoints.h"
 #include "graph/passes/frames.h"
 #include "graph/passes/function.h"
 #include "graph/passes/prune.h"
@@ -147,6 +148,10 @@ static tr_status_t receive(partitioner_t *partitioner, tr_endpoint_t source, int
   int32_t edge = partitioner->next_edge++;
   make_transfer(partitioner, send, tensor, dtype, edge, origin->task, task);
   make_transfer(partitioner, recv, tensor, dtype, edge, origin->task, task);
+  if (tr_node_attr(tr_graph_node(graph, source.node), TR_IN_PIECES_ATTR)) {
+    tr_node_set_bool(graph, send, TR_IN_PIECES_ATTR, true);
+    tr_node_set_bool(graph, recv, TR_IN_PIECES_ATTR, true);
+  }
 
   int32_t frame = partitioner->frames.of_outputs.items[origin->id];
   if (frame == TR_ROOT_FRAME) return TR_OK;

@@ -13,6 +13,7 @@ cc_library(
             "scanner.h",
             "shards.h",
             "slice.h",
+            "stored.h",
         ],
     ),
     hdrs = [
@@ -21,6 +22,7 @@ cc_library(
         "scanner.h",
         "shards.h",
         "slice.h",
+        "stored.h",
     ],
     visibility = visible_from("io/checkpoint"),
     deps = [

@@ -25,6 +25,9 @@ typedef struct tr_bundle_writer tr_bundle_writer_t;
 tr_status_t tr_bundle_writer_open(const tr_files_t *files, tr_str_t prefix, tr_bundle_writer_t **out_writer);
 tr_status_t tr_bundle_writer_add(const tr_files_t *files, tr_bundle_writer_t *writer, const tr_bundle_item_t *items,
                                  int count);
+struct tr_element_source;  // See io/checkpoint/encoder.h.
+tr_status_t tr_bundle_writer_add_source(const tr_files_t *files, tr_bundle_writer_t *writer, tr_str_t name,
+                                        struct tr_element_source *source);
 tr_status_t tr_bundle_writer_commit(const tr_files_t *files, tr_bundle_writer_t *writer);
 void tr_bundle_writer_close(tr_bundle_writer_t *writer);
 

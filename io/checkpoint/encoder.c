@@ -127,7 +127,7 @@ tr_status_t tr_encoder_add(tr_encoder_t *encoder, const tr_bundle_item_t *item) 
 
 tr_status_t tr_encoder_add_source(tr_encoder_t *encoder, tr_str_t name, tr_element_source_t *source) {
   queued_t *queued;
-  TR_TRY(enqueue((listing_t){encoder, name, .dtype = source->dtype, .shape = source->shape}, &queued));
+  TR_TRY(enqueue((listing_t){encoder, name, source->slice, .dtype = source->dtype, .shape = source->shape}, &queued));
   queued->source = (tr_element_source_t *)tr_retain(&source->object);
   return TR_OK;
 }

@@ -11,6 +11,7 @@ typedef struct tr_element_source {
   tr_shape_t shape;
   // Gives a vector of one or more elements from `first` on. `first` is zero, or follows the piece that was given last.
   tr_status_t (*read)(struct tr_element_source *source, int64_t first, tr_tensor_t *out_piece);
+  tr_str_t slice;  // As in a tr_bundle_item_t.
 } tr_element_source_t;
 
 typedef struct tr_encoder tr_encoder_t;

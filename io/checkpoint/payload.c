@@ -9,8 +9,8 @@ enum {
   AHEAD_SIZE = 64 << 10,
 };
 
-static tr_status_t damaged(const tr_payload_t *payload, const char *problem) {
-  return tr_error(TR_DATA_LOSS, "'%s' is damaged: %s", payload->file->path, problem);
+static tr_status_t damaged(const tr_file_t *file, const char *problem) {
+  return tr_error(TR_DATA_LOSS, "'%s' is damaged: %s", file->path, problem);
 }
 
 static tr_dtype_t dtype_of(const tr_payload_t *payload) { return (tr_dtype_t)payload->entry->dtype; }
@@ -20,7 +20,7 @@ static uint64_t bytes_left(const tr_payload_t *payload) {
 }
 
 static tr_status_t check_fits(const tr_payload_t *payload, uint64_t size) {
-  return size <= bytes_left(payload) ? TR_OK : damaged(payload, "an element is longer than its tensor");
+  return size <= bytes_left(payload) ? TR_OK : damaged(payload->file, "an element is longer than its tensor");
 }
 
 // Gives the next `size` bytes, which are few and lie within the tensor, without moving on.
@@ -63,14 +63,14 @@ static tr_status_t take_length(tr_payload_t *payload, uint64_t *out_length) {
   size_t size = TR_MIN(bytes_left(payload), (uint64_t)TR_MAX_VARINT_SIZE);
   tr_str_t bytes = {0};
   if (size) TR_TRY(peek(payload, size, &bytes));
-  if (!tr_wire_read_varint(&bytes, out_length)) return damaged(payload, "a length is malformed");
+  if (!tr_wire_read_varint(&bytes, out_length)) return damaged(payload->file, "a length is malformed");
   payload->offset += size - bytes.size;
   payload->crc = tr_payload_checksum_length(payload->crc, dtype_of(payload), *out_length);
   return check_fits(payload, *out_length);
 }
 
 static tr_status_t check_checksum(const tr_payload_t *payload, uint32_t crc, uint32_t stored) {
-  return tr_crc_mask(crc) == stored ? TR_OK : damaged(payload, "a checksum does not match");
+  return tr_crc_mask(crc) == stored ? TR_OK : damaged(payload->file, "a checksum does not match");
 }
 
 static tr_status_t take_checksum(tr_payload_t *payload) {
@@ -92,6 +92,16 @@ static tr_status_t take_lengths(tr_payload_t *payload) {
   return take_checksum(payload);
 }
 
+tr_status_t tr_payload_check_size(const tr_file_t *file, const tr_bundle_entry_t *entry, tr_shape_t shape) {
+  if ((uint64_t)entry->offset > file->size || (uint64_t)entry->size > file->size - (uint64_t)entry->offset)
+    return damaged(file, "it is cut short");
+  int64_t count = tr_shape_product(shape, 0, shape.rank);
+  tr_dtype_t dtype = (tr_dtype_t)entry->dtype;
+  if (count > entry->size || (!tr_dtype_in(dtype, TR_OBJECTS) && count * (int64_t)tr_dtype_size(dtype) != entry->size))
+    return damaged(file, "the tensor's size does not suit its shape");
+  return TR_OK;
+}
+
 tr_status_t tr_payload_open(const tr_files_t *files, const tr_file_t *file, tr_read_ahead_t *ahead,
                             const tr_bundle_entry_t *entry, tr_shape_t shape, tr_payload_t *out_payload) {
   int64_t count = tr_shape_product(shape, 0, shape.rank);
@@ -103,11 +113,7 @@ tr_status_t tr_payload_open(const tr_files_t *files, const tr_file_t *file, tr_r
                                 .elements_left = count};
   tr_dtype_t dtype = dtype_of(out_payload);
   TR_REQUIRE(dtype != TR_RESOURCE, "a resource handle cannot be restored");
-  if ((uint64_t)entry->offset > file->size || (uint64_t)entry->size > file->size - (uint64_t)entry->offset)
-    return damaged(out_payload, "it is cut short");
-  bool is_plain = !tr_dtype_in(dtype, TR_OBJECTS);
-  if (count > entry->size || (is_plain && count * (int64_t)tr_dtype_size(dtype) != entry->size))
-    return damaged(out_payload, "the tensor's size does not suit its shape");
+  TR_TRY(tr_payload_check_size(file, entry, shape));
   return dtype == TR_STRING ? take_lengths(out_payload) : TR_OK;
 }
 

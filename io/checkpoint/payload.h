@@ -32,6 +32,9 @@ typedef struct {
   tr_str_t lengths_left;
 } tr_payload_t;
 
+// Checks that an entry lies within its file, and has a size that suits `shape`.
+tr_status_t tr_payload_check_size(const tr_file_t *file, const tr_bundle_entry_t *entry, tr_shape_t shape);
+
 // Borrows its arguments. `shape` is the entry's shape, which the caller has checked. `ahead` is optional, for a caller
 // that reads many small tensors in a row.
 tr_status_t tr_payload_open(const tr_files_t *files, const tr_file_t *file, tr_read_ahead_t *ahead,

@@ -1,8 +1,13 @@
 #include "base/alloc.h"
 #include "io/checkpoint/bundle.h"
 #include "io/checkpoint/payload.h"
+#include "io/checkpoint/stored_parts.h"
 #include "io/checkpoint/v1.h"
 #include "tensor/proto.h"
+
+#define LABEL "restoring '%.*s' from '%s'"
+
+enum { MAX_OPEN_SHARDS = 2048 };
 
 struct tr_bundle_reader {
   tr_files_t files;
@@ -11,7 +16,8 @@ struct tr_bundle_reader {
   tr_file_info_t index;  // As it was before it was read.
   tr_file_t data;        // The shard that was read last. There may be more shards than a process can have open.
   int32_t data_shard;
-  tr_v1_checkpoint_t *v1;  // NULL unless the checkpoint has that format.
+  tr_table_t shared_files;  // The shards that stored tensors keep open. An entry's hash is its shard's number.
+  tr_v1_checkpoint_t *v1;   // NULL unless the checkpoint has that format.
 };
 
 static tr_status_t stat_index(const tr_bundle_reader_t *reader, tr_file_info_t *out_info) {
@@ -59,6 +65,11 @@ void tr_bundle_close(tr_bundle_reader_t *reader) {
   tr_v1_checkpoint_close(reader->v1);
   tr_catalog_deinit(&reader->catalog);
   tr_file_close(&reader->data);
+  for (tr_entry_t *entry = tr_table_next(&reader->shared_files, NULL), *next; entry; entry = next) {
+    next = tr_table_next(&reader->shared_files, entry);
+    tr_release(&TR_CONTAINER_OF(entry, tr_shared_file_t, entry)->object);
+  }
+  tr_table_deinit(&reader->shared_files);
   tr_free(reader);
 }
 
@@ -92,21 +103,24 @@ static tr_status_t read_entry(tr_bundle_reader_t *reader, const tr_bundle_entry_
   return tr_payload_read(&reader->files, &reader->data, NULL, entry, shape, out_tensor);
 }
 
-static tr_status_t read_piece(tr_bundle_reader_t *reader, tr_str_t name, const tr_bundle_entry_t *whole,
-                              const tr_slice_t *piece, tr_tensor_t *out_tensor) {
-  if (!whole->n_slices) return read_entry(reader, whole, tr_slice_shape(piece), out_tensor);
-  TR_AUTO_BUF key = {0};
-  tr_slice_append_key(piece, name, &key);
-  TR_TRY(tr_buf_status(&key));
-  const tr_bundle_entry_t *entry = tr_catalog_find(&reader->catalog, tr_buf_str(&key));
-  if (!entry || entry->dtype != whole->dtype) return damaged_index(reader, "a slice is missing");
-  if (reader->v1) return tr_v1_checkpoint_read(reader->v1, tr_buf_str(&key), entry, tr_slice_shape(piece), out_tensor);
-  return read_entry(reader, entry, tr_slice_shape(piece), out_tensor);
+// Gives the entry that holds one of a tensor's stored slices. `key` gets its key, if the tensor has slices.
+static tr_status_t find_piece(const tr_bundle_reader_t *reader, tr_str_t name, const tr_slice_t *piece, tr_buf_t *key,
+                              const tr_bundle_entry_t **out_entry) {
+  const tr_bundle_entry_t *whole = *out_entry = tr_catalog_find(&reader->catalog, name);
+  if (!whole->n_slices) return TR_OK;
+  tr_slice_append_key(piece, name, key);
+  TR_TRY(tr_buf_status(key));
+  *out_entry = tr_catalog_find(&reader->catalog, tr_buf_str(key));
+  return *out_entry && (*out_entry)->dtype == whole->dtype ? TR_OK : damaged_index(reader, "a slice is missing");
 }
 
+// Gets a stored slice, and the part of it that is wanted.
+typedef tr_status_t piece_fn(tr_bundle_reader_t *reader, tr_str_t name, const tr_slice_t *piece,
+                             const tr_slice_t *shared, void *context);
+
 // The name and the dtype have been checked, and `shape` is the one that was saved.
-static tr_status_t visit_pieces(tr_bundle_reader_t *reader, tr_str_t name, tr_shape_t shape, const tr_slice_t *wanted,
-                                tr_piece_fn *visit, void *context) {
+static tr_status_t for_each_piece(tr_bundle_reader_t *reader, tr_str_t name, tr_shape_t shape, const tr_slice_t *wanted,
+                                  piece_fn *visit, void *context) {
   TR_REQUIRE(tr_shape_equal(tr_slice_whole(wanted), shape), "it was saved with shape %s, not %s", TR_SHAPE_TEXT(shape),
              TR_SHAPE_TEXT(tr_slice_whole(wanted)));
   const tr_bundle_entry_t *whole = tr_catalog_find(&reader->catalog, name);
@@ -121,16 +135,37 @@ static tr_status_t visit_pieces(tr_bundle_reader_t *reader, tr_str_t name, tr_sh
     if (count == 0) continue;
     if (count > missing) return damaged_index(reader, "slices overlap");
     missing -= count;
-    TR_AUTO_TENSOR values = {0};
-    TR_TRY(read_piece(reader, name, whole, &piece, &values));
-    TR_TRY(visit(context, &piece, &values, &shared));
+    TR_TRY(visit(reader, name, &piece, &shared, context));
   }
   TR_REQUIRE(missing == 0, "the slices that were saved do not cover what is asked for");
   return TR_OK;
 }
 
+typedef struct {
+  tr_piece_fn *visit;
+  void *context;
+} visitor_t;
+
+static tr_status_t read_piece(tr_bundle_reader_t *reader, tr_str_t name, const tr_slice_t *piece,
+                              const tr_slice_t *shared, void *context) {
+  const visitor_t *visitor = context;
+  TR_AUTO_BUF key = {0};
+  const tr_bundle_entry_t *entry;
+  TR_TRY(find_piece(reader, name, piece, &key, &entry));
+  TR_AUTO_TENSOR values = {0};
+  TR_TRY(reader->v1 && key.size
+             ? tr_v1_checkpoint_read(reader->v1, tr_buf_str(&key), entry, tr_slice_shape(piece), &values)
+             : read_entry(reader, entry, tr_slice_shape(piece), &values));
+  return visitor->visit(visitor->context, piece, &values, shared);
+}
+
+static tr_status_t visit_pieces(tr_bundle_reader_t *reader, tr_str_t name, tr_shape_t shape, const tr_slice_t *wanted,
+                                tr_piece_fn *visit, void *context) {
+  return for_each_piece(reader, name, shape, wanted, read_piece, &(visitor_t){visit, context});
+}
+
 static tr_status_t annotate(const tr_bundle_reader_t *reader, tr_str_t name, tr_status_t status) {
-  return tr_status_annotate(status, "restoring '%.*s' from '%s'", TR_STR_ARGS(name), reader->prefix.text);
+  return tr_status_annotate(status, LABEL, TR_STR_ARGS(name), reader->prefix.text);
 }
 
 bool tr_bundle_has(const tr_bundle_reader_t *reader, tr_str_t name) { return tr_catalog_find(&reader->catalog, name); }
@@ -199,6 +234,84 @@ tr_status_t tr_bundle_read(tr_bundle_reader_t *reader, tr_str_t name, tr_str_t s
     status = tr_tensor_create(NULL, dtype, tr_slice_shape(&assembly.wanted), &assembly.result);
   if (!status) tr_tensor_move(&assembly.result, out_tensor);
   tr_tensor_release(&assembly.result);
+  return annotate(reader, name, status);
+}
+
+static void destroy_shared_file(tr_object_t *object) {
+  tr_file_close(&((tr_shared_file_t *)object)->file);
+  tr_free(object);
+}
+
+// The file is borrowed from the reader.
+static tr_status_t open_shared_file(tr_bundle_reader_t *reader, const tr_bundle_entry_t *entry,
+                                    tr_shared_file_t **out_file) {
+  static const tr_class_t type = {"data file", destroy_shared_file};
+  tr_entry_t *known = tr_table_find(&reader->shared_files, (uint64_t)entry->shard_id);
+  tr_shared_file_t *file = *out_file =
+      known ? TR_CONTAINER_OF(known, tr_shared_file_t, entry) : TR_NEW(tr_shared_file_t);
+  if (!file) return tr_out_of_memory();
+  if (!known) {
+    tr_object_init(&file->object, &type);
+    tr_table_insert(&reader->shared_files, &file->entry, (uint64_t)entry->shard_id);
+  }
+  return file->file.path ? TR_OK : open_data(reader, entry, &file->file);
+}
+
+typedef struct {
+  tr_slice_t wanted;
+  size_t part_count;
+  tr_stored_t *stored;
+} location_t;
+
+static tr_status_t count_part(TR_UNUSED tr_bundle_reader_t *reader, TR_UNUSED tr_str_t name,
+                              TR_UNUSED const tr_slice_t *piece, TR_UNUSED const tr_slice_t *shared, void *context) {
+  ((location_t *)context)->part_count++;
+  return TR_OK;
+}
+
+static tr_status_t add_part(tr_bundle_reader_t *reader, tr_str_t name, const tr_slice_t *piece,
+                            const tr_slice_t *shared, void *context) {
+  const location_t *location = context;
+  TR_AUTO_BUF key = {0};
+  const tr_bundle_entry_t *entry;
+  TR_TRY(find_piece(reader, name, piece, &key, &entry));
+  tr_shared_file_t *data;
+  TR_TRY(open_shared_file(reader, entry, &data));
+  TR_TRY(tr_payload_check_size(&data->file, entry, tr_slice_shape(piece)));
+  bool is_apart;
+  TR_TRY(tr_stored_add_part(location->stored, data, entry, piece, shared, &location->wanted, &is_apart));
+  return is_apart ? TR_OK : damaged_index(reader, "slices overlap");
+}
+
+static tr_status_t locate(tr_bundle_reader_t *reader, tr_str_t name, tr_dtype_t dtype, tr_shape_t shape,
+                          size_t min_size, location_t *location) {
+  TR_TRY(for_each_piece(reader, name, shape, &location->wanted, count_part, location));
+  // A small slice of a large tensor is read in blocks too, or the stored slice that it lies in would be in memory
+  // whole.
+  if ((double)tr_shape_product(shape, 0, shape.rank) * tr_dtype_size(dtype) < (double)min_size ||
+      !location->part_count || location->part_count > TR_MAX_STORED_PARTS ||
+      reader->shared_files.count + TR_MIN(location->part_count, (size_t)reader->catalog.shard_count) > MAX_OPEN_SHARDS)
+    return TR_OK;
+  TR_AUTO_BUF label = {0};
+  tr_buf_printf(&label, LABEL, TR_STR_ARGS(name), reader->prefix.text);
+  TR_TRY(tr_buf_status(&label));
+  location->stored = tr_stored_create(&reader->files, dtype, tr_slice_shape(&location->wanted), label.data);
+  if (!location->stored) return tr_out_of_memory();
+  return for_each_piece(reader, name, shape, &location->wanted, add_part, location);
+}
+
+tr_status_t tr_bundle_locate(tr_bundle_reader_t *reader, tr_str_t name, tr_str_t slice, tr_dtype_t dtype,
+                             size_t min_size, tr_stored_t **out_stored) {
+  *out_stored = NULL;
+  int64_t dims[TR_MAX_RANK];
+  tr_shape_t shape = {0};
+  TR_TRY(tr_bundle_shape(reader, name, dtype, dims, &shape));
+  if (reader->v1 || tr_dtype_in(dtype, TR_OBJECTS) || shape.rank > TR_MAX_STORED_RANK) return TR_OK;
+  location_t location = {0};
+  tr_slice_all(shape, &location.wanted);
+  tr_status_t status = slice.size ? tr_slice_parse(slice, &location.wanted) : TR_OK;
+  if (!status) status = locate(reader, name, dtype, shape, min_size, &location);
+  *out_stored = location.stored;
   return annotate(reader, name, status);
 }
 

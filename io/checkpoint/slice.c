@@ -130,13 +130,18 @@ static char *locate(const tr_slice_t *box, int64_t number, const tr_slice_t *sli
   return (char *)tr_tensor_data(tensor) + (size_t)offset * tr_dtype_size(tensor->dtype);
 }
 
-void tr_slice_copy(const tr_slice_t *box, const tr_slice_t *from, const tr_tensor_t *source, const tr_slice_t *to,
-                   tr_tensor_t *target) {
+int64_t tr_slice_run(const tr_slice_t *box, const tr_slice_t *from, const tr_slice_t *to) {
   int64_t run = 1;
   for (int i = box->rank - 1; i >= 0; i--) {
     run *= box->size[i];
     if (box->size[i] != from->size[i] || box->size[i] != to->size[i]) break;
   }
+  return run;
+}
+
+void tr_slice_copy(const tr_slice_t *box, const tr_slice_t *from, const tr_tensor_t *source, const tr_slice_t *to,
+                   tr_tensor_t *target) {
+  int64_t run = tr_slice_run(box, from, to);
   int64_t count = tr_shape_product(tr_slice_shape(box), 0, box->rank);
   for (int64_t i = 0; i < count; i += run) {
     tr_elements_copy(source->dtype, locate(box, i, to, target), locate(box, i, from, source), run);

@@ -38,6 +38,9 @@ void tr_slice_append_key(const tr_slice_t *slice, tr_str_t name, tr_buf_t *key);
 // Gives the part that two slices of the same tensor have in common, and returns its number of elements.
 int64_t tr_slice_intersect(const tr_slice_t *a, const tr_slice_t *b, tr_slice_t *out_shared);
 
+// How many elements of `box` follow one another both in a tensor that holds `from` and in one that holds `to`.
+int64_t tr_slice_run(const tr_slice_t *box, const tr_slice_t *from, const tr_slice_t *to);
+
 // Copies the elements within `box`, which must not be empty, from `source` to `target`. `source` holds the slice
 // `from`, and `target` holds the slice `to`.
 void tr_slice_copy(const tr_slice_t *box, const tr_slice_t *from, const tr_tensor_t *source, const tr_slice_t *to,

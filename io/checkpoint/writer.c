@@ -41,6 +41,12 @@ tr_status_t tr_bundle_writer_add(const tr_files_t *files, tr_bundle_writer_t *wr
   return tr_encoder_drain(writer->encoder, files, &writer->data);
 }
 
+tr_status_t tr_bundle_writer_add_source(const tr_files_t *files, tr_bundle_writer_t *writer, tr_str_t name,
+                                        tr_element_source_t *source) {
+  TR_TRY(tr_encoder_add_source(writer->encoder, name, source));
+  return tr_bundle_writer_add(files, writer, NULL, 0);
+}
+
 // The tensors are written before the lock is taken, so a slow or frozen save does not hold up its retry.
 tr_status_t tr_bundle_writer_commit(const tr_files_t *files, tr_bundle_writer_t *writer) {
   tr_replacement_t *replacement = &writer->replacement;

@@ -1,6 +1,7 @@
 load("//kernels:family.bzl", "kernel_family")
 
 kernel_family(deps = [
+    "//graph/passes",
     "//io/checkpoint",
     "//kernels/common",
     "//io/files",

@@ -1,17 +1,19 @@
-// The ops that Savers and tf.train.Checkpoint build.
+// The ops with which Savers and tf.train.Checkpoint write a checkpoint.
+#include "kernels/io/checkpoint.h"
+
 #include <inttypes.h>
 
 #include "base/alloc.h"
+#include "device/deferred.h"
 #include "device/save_hold.h"
-#include "io/checkpoint/bundle.h"
+#include "io/checkpoint/encoder.h"
 #include "kernels/common/files.h"
 #include "kernels/common/string_output.h"
 #include "kernels/io/family.h"
 
 enum { PREFIX, NAMES, SLICES, FIRST_TENSOR };
-enum { MAX_RESTORE_ATTEMPTS = 16 };
 
-static tr_status_t check_listing(const tr_call_t *call, int tensor_count) {
+tr_status_t tr_check_listing(const tr_call_t *call, int tensor_count) {
   TR_REQUIRE(call->inputs[PREFIX].count == 1, "prefix must be one string, but has shape %s",
              TR_TENSOR_SHAPE_TEXT(&call->inputs[PREFIX]));
   for (int i = NAMES; i <= SLICES; i++) {
@@ -39,18 +41,51 @@ static void let_go_of_next(save_t *save) {
   tr_save_let_go(save->call->context->device, &save->call->inputs[save->first_held++]);
 }
 
+// Feeds the encoder from a deferred input.
+typedef struct {
+  tr_element_source_t source;
+  const tr_call_t *call;
+  const tr_tensor_t *input;
+} inflow_t;
+
+static tr_status_t read_inflow(tr_element_source_t *source, int64_t first, tr_tensor_t *out_piece) {
+  enum { PIECE_BYTES = 1 << 20 };
+  const inflow_t *inflow = (inflow_t *)source;
+  const tr_tensor_t *input = inflow->input;
+  int64_t count = TR_MIN(input->count - first, (int64_t)(PIECE_BYTES / tr_dtype_size(input->dtype)));
+  TR_TRY(tr_tensor_create(tr_call_memory(inflow->call), input->dtype, TR_SHAPE(count), out_piece));
+  tr_deferred_t *deferred = tr_deferred_of(input);
+  return deferred->read(deferred, &(tr_deferred_read_t){first, out_piece, .cancel = inflow->call->context->cancel});
+}
+
+static void destroy_inflow(tr_object_t *object) { tr_free(object); }
+
+static tr_status_t write_input(const tr_call_t *call, const tr_files_t *files, tr_bundle_writer_t *writer, int index) {
+  static const tr_class_t type = {"inflow", destroy_inflow};
+  tr_bundle_item_t item = {tr_tensor_string(&call->inputs[NAMES], index - FIRST_TENSOR),
+                           tr_tensor_string(&call->inputs[SLICES], index - FIRST_TENSOR),
+                           .tensor = &call->inputs[index]};
+  if (!tr_deferred_of(item.tensor)) return tr_bundle_writer_add(files, writer, &item, 1);
+  inflow_t *inflow = TR_NEW(inflow_t);
+  if (!inflow) return tr_out_of_memory();
+  *inflow = (inflow_t){
+      {.dtype = item.tensor->dtype, .shape = tr_tensor_shape(item.tensor), .read = read_inflow, .slice = item.slice},
+      call,
+      item.tensor};
+  tr_object_init(&inflow->source.object, &type);
+  tr_status_t status = tr_bundle_writer_add_source(files, writer, item.name, &inflow->source);
+  tr_release(&inflow->source.object);
+  return status;
+}
+
 static tr_status_t write_checkpoint(save_t *save, tr_bundle_writer_t **out_writer) {
   const tr_call_t *call = save->call;
-  TR_TRY(check_listing(call, call->input_count - FIRST_TENSOR));
+  TR_TRY(tr_check_listing(call, call->input_count - FIRST_TENSOR));
   TR_TRY(count_saves(call, 1, &(uint64_t){0}));
   tr_files_t files = tr_files_of(call->context);
   TR_TRY(tr_bundle_writer_open(&files, tr_tensor_string(&call->inputs[PREFIX], 0), out_writer));
-  for (; save->first_held < call->input_count; let_go_of_next(save)) {
-    int i = save->first_held - FIRST_TENSOR;
-    tr_bundle_item_t item = {tr_tensor_string(&call->inputs[NAMES], i), tr_tensor_string(&call->inputs[SLICES], i),
-                             &call->inputs[save->first_held]};
-    TR_TRY(tr_bundle_writer_add(&files, *out_writer, &item, 1));
-  }
+  for (; save->first_held < call->input_count; let_go_of_next(save))
+    TR_TRY(write_input(call, &files, *out_writer, save->first_held));
   return tr_bundle_writer_commit(&files, *out_writer);
 }
 
@@ -70,48 +105,6 @@ static void start_save(tr_call_t *call) {
   save_t *save = call->scratch;
   *save = (save_t){.work.run = run_save, .call = call, .first_held = FIRST_TENSOR};
   tr_streams_submit(device->env->blocking_streams, &save->work);
-}
-
-typedef struct {
-  tr_type_t *dtypes;
-} restore_t;
-
-static tr_status_t create_restore(const tr_setup_t *setup, void *state) {
-  restore_t *restore = state;
-  restore->dtypes = tr_alloc((size_t)setup->node->output_count);
-  if (!restore->dtypes) return tr_out_of_memory();
-  memcpy(restore->dtypes, setup->node->output_types, (size_t)setup->node->output_count);
-  return TR_OK;
-}
-
-static void destroy_restore(void *state) { tr_free(((restore_t *)state)->dtypes); }
-
-static tr_status_t try_restore(tr_call_t *call, bool *out_was_replaced) {
-  const restore_t *state = call->state;
-  tr_files_t files = tr_files_of(call->context);
-  tr_bundle_reader_t *reader;
-  tr_status_t status = tr_bundle_open(&files, tr_tensor_string(&call->inputs[PREFIX], 0), &reader);
-  for (int i = 0; !status && i < call->output_count; i++) {
-    tr_tensor_release(&call->outputs[i]);
-    status = tr_bundle_read(reader, tr_tensor_string(&call->inputs[NAMES], i),
-                            tr_tensor_string(&call->inputs[SLICES], i), state->dtypes[i], &call->outputs[i]);
-  }
-  *out_was_replaced = status && reader && tr_bundle_is_outdated(reader);
-  tr_bundle_close(reader);
-  return status;
-}
-
-// A restore that a save has cut across starts again, so that a sound checkpoint is not reported as damaged.
-static tr_status_t restore(tr_call_t *call) {
-  TR_TRY(check_listing(call, call->output_count));
-  for (int attempt = 0; attempt < MAX_RESTORE_ATTEMPTS; attempt++) {
-    bool was_replaced;
-    tr_status_t status = try_restore(call, &was_replaced);
-    if (!was_replaced) return status;
-    tr_status_free(status);
-  }
-  return tr_error(TR_ABORTED, "saves keep replacing '%.*s' faster than it can be read",
-                  TR_STR_ARGS(tr_tensor_string(&call->inputs[PREFIX], 0)));
 }
 
 typedef struct {
@@ -167,10 +160,6 @@ const tr_kernel_def_t tr_checkpoint_kernels[] = {
     {"stateful SaveV2(prefix: string, tensor_names: string, shape_and_slices: string, tensors: dtypes) -> ()"
      "; dtypes: list(type) >= 1",
      .start = start_save, .scratch_size = sizeof(save_t)},
-    {"stateful RestoreV2(prefix: string, tensor_names: string, shape_and_slices: string) -> (tensors: dtypes)"
-     "; dtypes: list(type) >= 1",
-     .flags = TR_KERNEL_BLOCKING, .state_size = sizeof(restore_t), .create = create_restore, .destroy = destroy_restore,
-     .compute = restore},
     {"stateful MergeV2Checkpoints(checkpoint_prefixes: string, destination_prefix: string) -> ()"
      "; delete_old_dirs: bool = true; allow_missing_files: bool = false",
      .flags = TR_KERNEL_BLOCKING, .state_size = sizeof(merge_t), .create = create_merge, .compute = merge},

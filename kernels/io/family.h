@@ -6,6 +6,7 @@
 extern const tr_kernel_def_t *const tr_io_family[];
 
 extern const tr_kernel_def_t tr_checkpoint_kernels[];
+extern const tr_kernel_def_t tr_restore_kernels[];
 extern const tr_kernel_def_t tr_logging_kernels[];
 extern const tr_kernel_def_t tr_reader_kernels[];
 extern const tr_kernel_def_t tr_relay_kernels[];

@@ -1,4 +1,6 @@
 // The ops that read and assign whole variables.
+#include "device/deferred.h"
+#include "graph/passes/checkpoints.h"
 #include "kernels/common/arguments.h"
 #include "kernels/common/named_resource.h"
 #include "kernels/common/updates.h"
@@ -66,8 +68,14 @@ static tr_status_t select_reference(tr_call_t *call) {
 // A kernel's writes are complete when it ends, so the edges into this node have already done the waiting.
 static tr_status_t sync_device(TR_UNUSED tr_call_t *call) { return TR_OK; }
 
+typedef struct {
+  bool keeps_shape;
+  bool only_checks;
+} assignment_t;
+
 static tr_status_t create_assign(const tr_setup_t *setup, void *state) {
-  *(bool *)state = tr_attr_bool(setup->node, "validate_shape");
+  *(assignment_t *)state = (assignment_t){tr_attr_bool(setup->node, "validate_shape"),
+                                          tr_node_attr(setup->node, TR_ONLY_CHECKS_ATTR) != NULL};
   return TR_OK;
 }
 
@@ -85,13 +93,53 @@ static tr_status_t check_assignment_locked(const tr_variable_t *variable, const 
   return TR_OK;
 }
 
+// The values have been verified before, and a cancel does not interrupt this. If the read fails halfway all the same,
+// no value is better than a mix of two.
+static tr_status_t overwrite(tr_call_t *call, tr_locks_t *locks, tr_variable_t *variable, tr_deferred_t *deferred) {
+  TR_TRY(tr_call_make_writable(call, locks, variable));
+  tr_deferred_read_t read = {.target = &variable->value};
+  tr_status_t status = deferred->read(deferred, &read);
+  if (!status || !read.has_written) return status;
+  TR_AUTO_TENSOR mix = {0};
+  tr_variable_exchange(variable, &mix);
+  return tr_status_append(status, "; variable %s was partly restored, and is uninitialized now", variable->name);
+}
+
+// Reads the value straight into the variable's buffer, unless that has another shape or a reader shares it.
+static tr_status_t assign_deferred(tr_call_t *call, tr_variable_t *variable, tr_deferred_t *deferred) {
+  const tr_tensor_t *input = &call->inputs[1];
+  TR_AUTO_TENSOR value = {0};
+  TR_AUTO_LOCKS locks = {0};
+  tr_group_lock_t *wanted[] = {&variable->lock, deferred->turn};
+  tr_locks_init(&locks, wanted, deferred->turn ? 2 : 1);
+  TR_TRY(tr_call_lock_to_block(call, &locks));
+  TR_TRY(check_assignment_locked(variable, input, ((const assignment_t *)call->state)->keeps_shape));
+  if (!tr_tensor_is_set(&variable->value) ||
+      !tr_shape_equal(tr_tensor_shape(&variable->value), tr_tensor_shape(input))) {
+    TR_TRY(tr_tensor_create(tr_call_memory(call), input->dtype, tr_tensor_shape(input), &value));
+  } else if (tr_tensor_is_writable(&variable->value)) {
+    return overwrite(call, &locks, variable, deferred);
+  } else {
+    TR_TRY(tr_call_wait_for_room(call, &locks, tr_variable_create_buffer(variable, tr_call_memory(call), &value)));
+    TR_TRY(tr_tensor_reshape(&value, tr_tensor_shape(input)));
+  }
+  TR_TRY(deferred->read(deferred, &(tr_deferred_read_t){.target = &value, .cancel = call->context->cancel}));
+  tr_variable_exchange(variable, &value);
+  return TR_OK;
+}
+
 static tr_status_t assign_to(tr_call_t *call, tr_variable_t *variable) {
+  const assignment_t *assignment = call->state;
+  tr_tensor_t *input = &call->inputs[1];
+  if (TR_UNLIKELY(tr_deferred_of(input)) && !assignment->only_checks && !tr_deferred_try_resolve(input))
+    return assign_deferred(call, variable, tr_deferred_of(input));
   TR_AUTO_TENSOR value = {0};  // It ends up with the former value, which is released after the lock.
   TR_AUTO_LOCKS locks = {0};
   TR_TRY(tr_call_lock_one(call, &variable->lock, TR_EXCLUSIVE, &locks));
-  TR_TRY(check_assignment_locked(variable, &call->inputs[1], *(const bool *)call->state));
+  TR_TRY(check_assignment_locked(variable, input, assignment->keeps_shape));
+  if (assignment->only_checks) return TR_OK;
   if (variable->overlay) TR_TRY(tr_call_expect(call, &locks, tr_variable_make_writable_nanos(variable)));
-  tr_tensor_move(&call->inputs[1], &value);
+  tr_tensor_move(input, &value);
   tr_variable_exchange(variable, &value);
   return TR_OK;
 }
@@ -107,6 +155,7 @@ static tr_status_t assign_resource(tr_call_t *call) {
   TR_AUTO_RESOURCE tr_object_t *variable = NULL;
   TR_TRY(tr_resources_try_find(resources, &call->inputs[0], &tr_variable_class, &variable));
   if (!variable) {
+    if (((const assignment_t *)call->state)->only_checks) return TR_OK;
     tr_variable_t *fresh = tr_variable_create(tr_handle_name(&call->inputs[0]));
     if (!fresh) return tr_out_of_memory();
     TR_TRY(tr_resources_install(resources, &call->inputs[0], &fresh->object, &variable));
@@ -162,7 +211,7 @@ static tr_status_t count_up_to(tr_call_t *call) {
 }
 
 #define TYPED .state_size = sizeof(tr_dtype_t), .create = create_typed
-#define ASSIGNMENT .state_size = sizeof(bool), .create = create_assign
+#define ASSIGNMENT .state_size = sizeof(assignment_t), .create = create_assign
 #define COUNTER .state_size = sizeof(counter_t), .create = create_counter, .compute = count_up_to
 #define UPDATE(op) .data = (op), .state_size = sizeof(tr_elementwise_t), .create = create_update, .compute = update
 #define REFERENCE_UPDATE "(ref: ref T, value: T) -> (output_ref: ref T); T: {numbers}; use_locking: bool = false"

@@ -43,6 +43,10 @@ static inline bool tr_eager_call_returns_values(const tr_eager_call_t *call) {
   return call->operation->id == TR_NO_OP_ID;
 }
 
+static inline bool tr_eager_call_is_op(const tr_eager_call_t *call, const char *op_name) {
+  return !call->serial && strcmp(call->callee.name, op_name) == 0;
+}
+
 // Addresses an RPC to a task of the call's view. The RPC is cancelled with the call.
 tr_unary_t tr_eager_call_rpc(const tr_eager_call_t *call, int32_t task, const char *method,
                              void (*done)(tr_unary_t *rpc, tr_status_t status, tr_reader_t response));

@@ -201,7 +201,10 @@ tr_status_t tr_function_graph_build(tr_function_graph_t *body) {
   TR_TRY(unpack_inputs(body));
   TR_TRY(drop_redundant_controls(&body->graph));
   TR_TRY(place(body));
+  const tr_eager_call_t *call = body->call;
+  for (int32_t i = 0; tr_eager_call_is_op(call, "RestoreV2") && i < body->result_count; i++)
+    body->results[i]->takes_deferred = !tr_eager_call_returns_values(call);
   tr_function_graph_restore_names(body);
-  if (body->call->view->config->log_device_placement) log_placement(body);
+  if (call->view->config->log_device_placement) log_placement(body);
   return tr_graph_check_runnable(&body->graph);
 }

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 
 #include "base/alloc.h"
+#include "device/deferred.h"
+#include "executor/locking.h"
 
 struct tr_handles {
   tr_object_t object;
@@ -153,7 +155,10 @@ static tr_status_t read_handle(tr_call_t *call) {
   TR_TRY(tr_handles_read((tr_handles_t *)state->handles, id, NULL, call->outputs));
   TR_REQUIRE(call->outputs[0].dtype == state->dtype, "the handle is %s, not %s", tr_dtype_name(call->outputs[0].dtype),
              tr_dtype_name(state->dtype));
-  return TR_OK;
+  if (tr_deferred_try_resolve(call->outputs)) return TR_OK;
+  TR_AUTO_LOCKS no_locks = {0};
+  TR_TRY(tr_call_lock_to_block(call, &no_locks));
+  return tr_deferred_load(call->outputs, tr_call_memory(call), call->context->cancel);
 }
 
 static tr_status_t keep_handle(tr_call_t *call) {

@@ -1,5 +1,6 @@
 #include "services/eager/operation.h"
 
+#include "device/deferred.h"
 #include "graph/passes/function.h"
 #include "services/eager/errors.h"
 #include "tensor/proto.h"
@@ -151,9 +152,8 @@ static void run_transfer(tr_eager_operation_t *operation) {
   }
 }
 
-void tr_eager_operation_start(tr_eager_operation_t *operation) {
+static void dispatch(tr_eager_operation_t *operation, tr_status_t status) {
   tr_eager_call_t *call = &operation->call;
-  tr_status_t status = tr_eager_call_resolve(call);
   if (status) {
     finish(operation, status);
   } else if (call->is_transfer) {
@@ -163,5 +163,38 @@ void tr_eager_operation_start(tr_eager_operation_t *operation) {
   } else {
     operation->instantiation = (tr_instantiation_t){call, instantiated};
     tr_instantiation_start(&operation->instantiation);
+  }
+}
+
+// A RestoreV2 may leave a handle's elements in the checkpoint. An assignment reads them straight into its variable, if
+// that is on this task, and an Identity passes them on. Any other op needs them loaded first.
+static bool must_load_operands(const tr_eager_call_t *call) {
+  bool has_deferred = false;
+  bool is_local = !tr_eager_call_returns_values(call);
+  for (int32_t i = 0; i < call->operand_count; i++) {
+    has_deferred |= tr_deferred_of(&call->values[i]) && !tr_deferred_try_resolve(&call->values[i]);
+    is_local &= call->operands[i].task == call->view->own_task;
+  }
+  return has_deferred &&
+         !(is_local && (tr_eager_call_is_op(call, "AssignVariableOp") || tr_eager_call_is_op(call, "Identity")));
+}
+
+static void load_operands(tr_work_t *work) {
+  tr_eager_operation_t *operation = TR_CONTAINER_OF(work, tr_eager_operation_t, loading);
+  const tr_eager_call_t *call = &operation->call;
+  tr_status_t status = TR_OK;
+  for (int32_t i = 0; !status && i < call->operand_count; i++)
+    status = tr_deferred_load(&call->values[i], call->context->options->device->memory, call->cancel);
+  dispatch(operation, status);
+}
+
+void tr_eager_operation_start(tr_eager_operation_t *operation) {
+  tr_eager_call_t *call = &operation->call;
+  tr_status_t status = tr_eager_call_resolve(call);
+  if (!status && TR_UNLIKELY(must_load_operands(call))) {
+    operation->loading = (tr_work_t){.run = load_operands};
+    tr_streams_submit(call->context->options->device->env->blocking_streams, &operation->loading);
+  } else {
+    dispatch(operation, status);
   }
 }

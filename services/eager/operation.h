@@ -18,6 +18,7 @@ typedef struct tr_eager_operation {
   int32_t result_count;
   tr_tensor_t *results;
   union {
+    tr_work_t loading;
     tr_instantiation_t instantiation;
     tr_partition_call_t local;
     tr_multi_device_call_t multi_device;

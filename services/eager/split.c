@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "executor/instance.h"
+#include "graph/passes/checkpoints.h"
 #include "graph/passes/embeddings.h"
 
 typedef struct {
@@ -127,7 +128,10 @@ tr_status_t tr_function_graph_split(tr_function_graph_t *body, const tr_task_ide
   TR_TRY(tr_graph_prune(graph));
   bool has_stock_tasks = false;
   for (int32_t task = 0; task < view->cluster->tasks.count; task++) has_stock_tasks |= identities[task].is_stock;
-  if (!has_stock_tasks) TR_TRY(tr_graph_move_embedding_work(graph, &view->session->optimizer, tr_kernel_may_wait));
+  if (!has_stock_tasks) {
+    TR_TRY(tr_graph_move_embedding_work(graph, &view->session->optimizer, tr_kernel_may_wait));
+    TR_TRY(tr_graph_stream_checkpoints(graph));
+  }
 
   tr_partitions_t all;
   TR_TRY(tr_graph_partition(graph, view->cluster, call->operand_count + 1, &all));
