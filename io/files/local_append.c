@@ -7,6 +7,8 @@
 
 enum { MAX_PENDING = 256 << 10 };
 
+enum { MIN_EARLY_SIZE = 1 << 20 };
+
 tr_status_t tr_file_append(const tr_files_t *files, tr_file_t *file, tr_str_t bytes) {
   for (size_t done = 0; done < bytes.size;) {
     TR_TRY(tr_files_check_cancel(files));
@@ -15,7 +17,7 @@ tr_status_t tr_file_append(const tr_files_t *files, tr_file_t *file, tr_str_t by
     if (count < 0 && errno != EINTR) return tr_system_error(errno, "cannot write '%s'", file->path);
     if (count > 0) done += (size_t)count;
     // Starts the disk early, which shortens the wait for a later sync. Errors show there.
-    if (count == TR_MAX_LOCAL_TRANSFER) sync_file_range(file->descriptor, 0, 0, SYNC_FILE_RANGE_WRITE);
+    if (count >= MIN_EARLY_SIZE) sync_file_range(file->descriptor, 0, 0, SYNC_FILE_RANGE_WRITE);
   }
   return TR_OK;
 }
