@@ -120,7 +120,6 @@ static tr_status_t copy_file(void *context, const tr_path_t *source, const char 
   tr_status_t status = tr_temp_file_create(files, &path, &copier->file);
   if (!status) status = tr_model_file_read(copier->source_files, source, PIECE_SIZE, append_piece, copier);
   if (!status) status = tr_temp_file_finish(files, &copier->file);
-  if (!status) status = tr_claim_check(files, &copier->folder->claim);
   if (!status) status = tr_temp_file_publish(files, &copier->file);
   tr_temp_file_deinit(&copier->file);
   return status;
@@ -137,6 +136,7 @@ tr_status_t tr_export_folder_commit(tr_export_folder_t *folder, const tr_files_t
   TR_TRY(tr_saved_model_find_graph(source_files, source, &graph));
   if (!graph) return tr_error(TR_NOT_FOUND, "'%s' no longer has a saved_model.pb", source);
   TR_TRY(tr_model_file_path(source, graph, &path));
+  TR_TRY(tr_claim_check(&target->files, &folder->claim));
   TR_TRY(copy_file(&copier, &path, graph));
   if (!is_in_place(folder)) TR_TRY(tr_files_rename(&target->files, &folder->draft, &folder->path));
   folder->draft = folder->path;

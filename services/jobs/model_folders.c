@@ -132,10 +132,7 @@ tr_status_t tr_model_folders_append(tr_model_folders_t *folders, const char *nam
   TR_TRY(tr_file_open_to_append(&no_limits, &path, &opened));
   TR_REQUIRE(opened.size == offset, "'%s' has %llu bytes so far, not %llu", file, (unsigned long long)opened.size,
              (unsigned long long)offset);
-  TR_TRY(tr_file_append(&no_limits, &opened, bytes));
-  // The disk works while the next piece travels. Its errors show in the commit.
-  if (folders->is_durable) sync_file_range(opened.descriptor, (off_t)offset, 0, SYNC_FILE_RANGE_WRITE);
-  return TR_OK;
+  return tr_file_append(&no_limits, &opened, bytes);
 }
 
 tr_status_t tr_model_folders_commit(tr_model_folders_t *folders, const char *name, const char *new_name) {
