@@ -54,7 +54,7 @@ def tryst(*words: object) -> tuple[str, float, int]:
     return output.strip(), time.perf_counter() - began, usage.ru_maxrss >> 10
 
 
-def measure(folder: Path, command: str, flags: Sequence[object]) -> str:
+def measure(folder: Path, command: str, flags: Sequence[str]) -> str:
     """Runs the model once on a new cluster."""
     shutil.rmtree(folder / "out", ignore_errors=True)
     os.sync()
@@ -90,10 +90,11 @@ def main() -> None:
         folder = Path(name)
         tensorflow(SAVE, folder / "model", mebibytes)
         print(f"| {mebibytes} MiB | seconds | client, MiB | master, MiB | task, MiB |\n|---|--:|--:|--:|--:|")
-        export = ["--export", folder / "out"]
+        export = ["--export", f"{folder}/out"]
+        choices: list[list[str]] = [["--shared-files"], [], export]
         for command in ["run", "submit"]:
-            for flags in [["--shared-files"], [], export]:
-                title = " ".join([command, *map(str, flags[:1])])
+            for flags in choices:
+                title = " ".join([command, *flags[:1]])
                 print(f"| `{title}` | {measure(folder, command, flags)} |", flush=True)
         seconds = float(tensorflow(LOAD_AND_COMPARE, folder / "model", folder / "out"))
         print(f"| `tf.saved_model.load`, within one process | {seconds:.2f} | | | |")

@@ -6,6 +6,7 @@
 #include "base/random.h"
 #include "graph/model/kept_entries.h"
 #include "graph/model/model_files.h"
+#include "graph/model/node_defs.h"
 #include "graph/model/saver_graph.h"
 #include "io/checkpoint/encoder.h"
 #include "io/checkpoint/shards.h"
@@ -125,8 +126,8 @@ static tr_status_t build(void *context) {
   export_t *export = context;
   const tr_model_saver_t *saver = export->options.saver;
   export->transfer.nodes = tr_message_new(&tensorflow__graph_def__descriptor, &export->arena);
-  if (!*saver->restore_op) return TR_OK;
-  TR_REQUIRE(*saver->save_op, "the model's saver has no op that saves");
+  if (!*saver->restore_op && !tr_graph_def_has_variables(saver->def)) return TR_OK;
+  TR_REQUIRE(*saver->save_op, "the model has no saver that could save its variables");
   tr_saver_graph_t copy;
   TR_TRY(tr_saver_graph_init(&copy, saver, saver->save_op, "tryst_export/", &export->arena));
   TR_TRY(find_values(export, &copy));

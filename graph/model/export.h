@@ -8,7 +8,8 @@
 #include "graph/model/saver.h"
 #include "graph/model/transfer.h"
 
-// Whatever this points to is borrowed for the life of the transfer.
+// Whatever this points to is borrowed for the life of the transfer, except `saver`, which is needed only as long as the
+// transfer's nodes are.
 typedef struct {
   const tr_model_saver_t *saver;
   tr_files_t source_files;

@@ -24,14 +24,15 @@ static tr_status_t locate(const tr_export_target_t *target, tr_path_t *out_path,
   bool is_folder;
   TR_TRY(tr_files_is_folder(files, &path, &is_folder));
   if (is_folder) return tr_files_real_folder(files, &path, out_path);
-  tr_file_info_t info;
-  TR_TRY(tr_files_stat(files, &path, &info));
-  if (info.exists) return tr_error(TR_ALREADY_EXISTS, "'%s' is a file, not a folder", path.text);
   const char *name = basename(path.text);
   TR_REQUIRE(strcmp(name, ".") != 0 && strcmp(name, "..") != 0, "'%s' does not exist", path.text);
   tr_path_t parent;
   tr_path_folder(&path, &parent);
   TR_TRY(tr_files_make_folder(files, &parent, &parent));
+  TR_AUTO_BUF names = {0};  // They are sorted. Only a listing shows a symbolic link that leads nowhere.
+  TR_TRY(tr_files_list(files, &parent, name, &names));
+  if (names.size && strcmp(names.data, name) == 0)
+    return tr_error(TR_ALREADY_EXISTS, "'%s' is not a folder", path.text);
   *out_is_new = true;
   return tr_model_file_path(parent.text, name, out_path);
 }

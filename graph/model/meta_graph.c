@@ -69,13 +69,6 @@ static tr_status_t find_saver(tr_model_t *model, const Tensorflow__MetaGraphDef 
   return model->has_shared_files ? TR_OK : check_readable(checkpoint);
 }
 
-static bool has_variables(const Tensorflow__GraphDef *def) {
-  for (size_t i = 0; i < def->n_node; i++) {
-    if (tr_op_declares_variable(def->node[i]->op)) return true;
-  }
-  return false;
-}
-
 static tr_status_t locate_asset(tr_model_t *model, const Tensorflow__AssetFileDef *asset, const char *folder) {
   TR_REQUIRE(asset->tensor_info, "asset '%s' names no tensor", asset->filename);
   Tensorflow__NodeDef *node;
@@ -154,7 +147,8 @@ tr_status_t tr_model_set_saved_model(tr_model_t *model, const Tensorflow__SavedM
   if (!model->folder) return TR_OK;
   TR_TRY(locate_assets(model, meta, model->folder));
   const char *prefix = tr_arena_printf(&model->arena, "%s/" TR_VARIABLES_PREFIX, model->folder);
-  TR_TRY(tr_status_annotate(find_saver(model, meta, prefix, has_variables(model->def)), "restoring the variables"));
+  TR_TRY(tr_status_annotate(find_saver(model, meta, prefix, tr_graph_def_has_variables(model->def)),
+                            "restoring the variables"));
   set_up_tables(model, meta);
   return TR_OK;
 }

@@ -40,7 +40,7 @@ void tr_model_deinit(tr_model_t *model) { tr_arena_deinit(&model->arena); }
 tr_status_t tr_model_set_def(tr_model_t *model, Tensorflow__GraphDef *def) {
   TR_REQUIRE(def && (def->n_node || (def->library && def->library->n_function)), "the graph has no nodes");
   TR_REQUIRE(def->n_node <= TR_MAX_NODES, "the graph has more than the limit of %d nodes", TR_MAX_NODES);
-  model->def = def;
+  model->saver.def = model->def = def;
   for (size_t i = 0; i < def->n_node; i++)
     tr_index_add(&model->names, &model->arena, tr_str(def->node[i]->name), (int32_t)i);
   return tr_library_add(&model->library, &model->arena, def->library);

@@ -3,6 +3,13 @@
 #include "graph/graph_def.h"
 #include "tensor/proto.h"
 
+bool tr_graph_def_has_variables(const Tensorflow__GraphDef *def) {
+  for (size_t i = 0; i < def->n_node; i++) {
+    if (tr_op_declares_variable(def->node[i]->op)) return true;
+  }
+  return false;
+}
+
 Tensorflow__NodeDef *tr_constant_def(tr_arena_t *arena, const char *name, Tensorflow__TensorProto *value,
                                      const char *device) {
   tr_graph_t builder = {.arena = arena};

@@ -9,6 +9,8 @@ static inline const tr_attr_t *tr_def_attr(const Tensorflow__NodeDef *def, const
   return tr_node_optional_attr(&(tr_node_t){.attrs = {def->attr, (int32_t)def->n_attr}}, name, kind);
 }
 
+bool tr_graph_def_has_variables(const Tensorflow__GraphDef *def);
+
 // Makes a Const node that borrows the arguments. `arena` must be guarded.
 Tensorflow__NodeDef *tr_constant_def(tr_arena_t *arena, const char *name, Tensorflow__TensorProto *value,
                                      const char *device);

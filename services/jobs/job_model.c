@@ -74,7 +74,11 @@ tr_status_t tr_job_model_check_export(const tr_job_model_t *model, tr_path_t *ou
 }
 
 tr_status_t tr_job_model_add_provenance(const tr_job_model_t *model, tr_provenance_t *provenance) {
-  if (!model->restore || !is_uploaded(model)) return TR_OK;
+  if (!model->restore) return TR_OK;
+  if (!is_uploaded(model)) {
+    tr_provenance_add_shared_weights(provenance, model->options.spec->model->checkpoint);
+    return TR_OK;
+  }
   tr_files_t files = source_files(model);
   tr_path_t prefix;
   TR_TRY(uploaded_prefix(model, &prefix));

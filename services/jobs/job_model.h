@@ -42,7 +42,7 @@ tr_status_t tr_job_model_verify(const tr_job_model_t *model);
 // Fails unless the job could export now, and gives the canonical path of its export folder.
 tr_status_t tr_job_model_check_export(const tr_job_model_t *model, tr_path_t *out_folder);
 
-// Adds what tells the uploaded weights from any others.
+// Adds what tells the model's weights from any others.
 tr_status_t tr_job_model_add_provenance(const tr_job_model_t *model, tr_provenance_t *provenance);
 
 // Each of these may be called once, from a continuation on a blocking stream. The chain goes on with `then`, also on a

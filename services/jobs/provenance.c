@@ -124,6 +124,10 @@ tr_status_t tr_provenance_add_weights(tr_provenance_t *provenance, const tr_file
   return TR_OK;
 }
 
+void tr_provenance_add_shared_weights(tr_provenance_t *provenance, const char *prefix) {
+  add_fact(provenance, "the model's checkpoint", "variables", prefix, true);
+}
+
 static uint64_t fingerprint_tensor(const tr_tensor_t *tensor) {
   uint64_t result = fingerprint(tr_str(TR_TENSOR_SHAPE_TEXT(tensor)));
   if (tensor->dtype != TR_STRING)

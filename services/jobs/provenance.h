@@ -29,6 +29,9 @@ tr_status_t tr_provenance_add_graph(tr_provenance_t *provenance, Tensorflow__Gra
 // Adds a fact for the checkpoint at `prefix`, from which the job's model is restored.
 tr_status_t tr_provenance_add_weights(tr_provenance_t *provenance, const tr_files_t *files, const char *prefix);
 
+// Adds a fact for a checkpoint that only the tasks read, and that is therefore known by its prefix. It borrows that.
+void tr_provenance_add_shared_weights(tr_provenance_t *provenance, const char *prefix);
+
 // Adds the feeds, the init nodes, the step nodes and the side effects of reports, which completes the record. `step` is
 // the signature of a step, and `feeds` has the values of its feeds.
 tr_status_t tr_provenance_add_run(tr_provenance_t *provenance, const Tryst__V1__JobSpec *spec,

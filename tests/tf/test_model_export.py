@@ -140,7 +140,9 @@ def test_keras(library, tmp_path, cluster):
     Submitter(cluster.target, tmp_path).run(tmp_path / "model", *flags)
     for _ in range(5):
         step()
-    trained = tf.saved_model.load(tmp_path / "out") if library is keras else tf_keras.models.load_model(tmp_path / "out")
+    trained = (
+        tf.saved_model.load(tmp_path / "out") if library is keras else tf_keras.models.load_model(tmp_path / "out")
+    )
     np.testing.assert_allclose(trained.predict(x), model(x), rtol=1e-3, atol=1e-4)
     resumed = tf.saved_model.load(tmp_path / "out")
     for _ in range(2):  # The second loss depends on the optimizer's state.
@@ -151,7 +153,9 @@ def test_keras(library, tmp_path, cluster):
 def test_a_module_without_a_saver(tmp_path, use_resource):
     with tf.Graph().as_default(), tf1.Session() as session:
         halves = tf1.fixed_size_partitioner(2)
-        parts = tf1.get_variable("w", [4], initializer=tf.ones_initializer, partitioner=halves, use_resource=use_resource)
+        parts = tf1.get_variable(
+            "w", [4], initializer=tf.ones_initializer, partitioner=halves, use_resource=use_resource
+        )
         tf.group(*(part.assign_add([1, 2]) for part in parts), name="train")
         session.run(tf1.global_variables_initializer())
         model = saved_model_pb2.SavedModel(meta_graphs=[tf1.train.export_meta_graph()])
@@ -180,13 +184,15 @@ def test_what_cannot_work_is_refused_before_the_first_step(sharded, tmp_path, cl
     meta = saved_model_pb2.SavedModel.FromString((sharded / "saved_model.pb").read_bytes()).meta_graphs[0]
     (tmp_path / "graph.pb").write_bytes(meta.graph_def.SerializeToString())
     (tmp_path / "graph.meta").write_bytes(meta.SerializeToString())
+    (tmp_path / "link").symlink_to("nowhere")
     before = contents(sharded), contents(tmp_path)
     assert "only a SavedModel can be exported, and this is a GraphDef" in refusal(tmp_path / "graph.pb", tmp_path / "a")
     assert "this is a MetaGraph" in refusal(tmp_path / "graph.meta", tmp_path / "a")
     assert f"'{sharded}' holds a SavedModel" in refusal(sharded, sharded)
     assert "is not empty" in refusal(sharded, sharded / "variables")
     assert "is not empty" in refusal(sharded, tmp_path)
-    assert "is a file" in refusal(sharded, tmp_path / "graph.pb")
+    assert "is not a folder" in refusal(sharded, tmp_path / "graph.pb")
+    assert "is not a folder" in refusal(sharded, tmp_path / "link")
     assert "graph.pb" in refusal(sharded, tmp_path / "graph.pb/below")
     assert "/proc/out" in refusal(sharded, "/proc/out")
     assert (contents(sharded), contents(tmp_path)) == before
@@ -201,6 +207,14 @@ def test_a_saver_with_ops_of_its_own_is_refused(sharded, tmp_path):
     save.input.append("^own")
     (copy / "saved_model.pb").write_bytes(model.SerializeToString())
     assert "saves with the op 'SaveMyTable'" in attempt("run", copy, *TRAIN, "--export", tmp_path / "out").stderr
+
+
+def test_variables_that_no_saver_knows_are_refused(tmp_path):
+    with tf.Graph().as_default() as graph:
+        tf1.Variable(1, name="v")
+    model = saved_model_pb2.SavedModel(meta_graphs=[{"graph_def": graph.as_graph_def()}])
+    (tmp_path / "saved_model.pb").write_bytes(model.SerializeToString())
+    assert "no saver" in attempt("run", tmp_path, "--init=v/Assign", "--export", tmp_path / "out").stderr
 
 
 def test_a_job_exports_only_to_a_folder_that_is_allowed_and_its_own(sharded, tmp_path, cluster, cluster_with):

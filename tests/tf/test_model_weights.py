@@ -147,6 +147,13 @@ def test_only_the_same_weights_resume_a_checkpoint(model, tmp_path, cluster):
     assert jobs.refusal(moved, *flags, "--steps=4").endswith(": the model's checkpoint 'variables' has changed\n")
 
 
+def test_shared_weights_are_told_apart_by_their_place(model, tmp_path, cluster):
+    jobs = Submitter(cluster.target, tmp_path)
+    flags = ["--step=train", "--shared-files", "--checkpoint", tmp_path / "checkpoints"]
+    jobs.run(model, *flags)
+    assert f"but was {model}/variables" in jobs.refusal(shutil.copytree(model, tmp_path / "other"), *flags, "--steps=2")
+
+
 @pytest.mark.parametrize("victim", ["master", "ps:1"])
 def test_an_interrupted_export_is_finished_by_the_retry(model, tmp_path, cluster, processes, victim):
     """The step needs only ps:0, so a frozen ps:1 holds up nothing before the export."""
@@ -188,7 +195,7 @@ def test_a_retry_replaces_the_export_of_its_own_job(model, tmp_path, cluster, pr
 
 @pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGKILL])
 @pytest.mark.parametrize("exists", [False, True])
-def test_a_run_that_is_stopped_while_exporting_blocks_no_other(  # noqa: PLR0913
+def test_a_run_that_is_stopped_while_exporting_blocks_no_other(
     model, tmp_path, cluster, processes, signal_number, exists
 ):
     out = tmp_path / "out"
