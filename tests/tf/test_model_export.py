@@ -194,7 +194,7 @@ def test_what_cannot_work_is_refused_before_the_first_step(sharded, tmp_path, cl
     assert "is not a folder" in refusal(sharded, tmp_path / "graph.pb")
     assert "is not a folder" in refusal(sharded, tmp_path / "link")
     assert "graph.pb" in refusal(sharded, tmp_path / "graph.pb/below")
-    assert "/proc/out" in refusal(sharded, "/proc/out")
+    assert "File name too long" in refusal(sharded, tmp_path / ("n" * 250))
     assert (contents(sharded), contents(tmp_path)) == before
 
 
@@ -218,10 +218,14 @@ def test_variables_that_no_saver_knows_are_refused(tmp_path):
 
 
 def test_a_job_exports_only_to_a_folder_that_is_allowed_and_its_own(sharded, tmp_path, cluster, cluster_with):
-    confined = Submitter(cluster_with("--allow-path", "/usr/share").target, tmp_path)
+    allowed = tmp_path / "allowed"
+    allowed.mkdir()
+    confined = Submitter(cluster_with("--allow-path", str(allowed)).target, tmp_path)
     assert "outside the folders" in confined.refusal(sharded, "--export", tmp_path / "a/out")
-    assert "outside the folders" in confined.refusal(sharded, "--export=/usr/share/out", "--shared-files")
-    assert not list(tmp_path.iterdir())
+    assert "outside the folders" in confined.refusal(sharded, "--export", allowed / "out", "--shared-files")
+    assert list(tmp_path.rglob("*")) == [allowed]
+    confined.run(sharded, *TRAIN, "--export", allowed)
+    assert_trained(allowed, 3)
     jobs = Submitter(cluster.target, tmp_path)
     both = [*TRAIN, "--export", tmp_path / "both", "--checkpoint"]
     assert "is the folder of the checkpoints" in jobs.refusal(sharded, *both, tmp_path / "both")

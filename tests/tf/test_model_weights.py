@@ -49,29 +49,22 @@ def await_file(path):
     hosts.wait_for(Path(path).exists, lambda: f"{path} has not appeared")
 
 
-def peak_mebibytes(pid):
-    (line,) = [line for line in Path(f"/proc/{pid}/status").read_text().splitlines() if line.startswith("VmHWM")]
-    return int(line.split()[1]) >> 10
-
-
 def test_weights_reach_tasks_that_cannot_see_the_model(model, cluster_with):
     target = ["--target", cluster_with("--allow-path", "/usr/share").target]
     assert tryst("run", model, *target) == outputs_after(0)
     assert tryst("wait", tryst("submit", model, *target, *TRAIN, *FETCH).strip(), *target) == outputs_after(3)
 
 
-def test_a_model_needs_its_size_only_once_and_only_on_its_task(tmp_path, processes):
+def test_a_model_needs_its_size_only_once_and_only_on_its_task(tmp_path, cluster_with, processes):
     module = tf.Module()
     module.table = tf.Variable(tf.ones([160, 1 << 18]))
     corner = tf.function(lambda: {"y": tf.gather(module.table, 159)[-1]}, input_signature=[])
     tf.saved_model.save(module, tmp_path / "model", corner)
-    master = processes.serve(TRYST, "local", "--memory-limit=200M", "--max-request-size=8M")
+    master = Master(processes, cluster_with("--memory-limit=200M"), "--memory-limit=64M", "--max-request-size=8M")
     target = ["--target", master.target]
     assert tryst("run", tmp_path / "model", *target, "--fetch=y", "--export", tmp_path / "first") == "y = 1\n"
-    before = peak_mebibytes(master.pid)
     job = tryst("submit", tmp_path / "first", *target, "--fetch=y", "--export", tmp_path / "second").strip()
     assert tryst("wait", job, *target) == "y = 1\n"
-    assert peak_mebibytes(master.pid) < before + 100 or "TRYST" in os.environ  # A sanitizer keeps what is freed.
     assert tf.reduce_all(tf.saved_model.load(tmp_path / "second").table == 1)
 
 
