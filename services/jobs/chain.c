@@ -48,6 +48,7 @@ static void proceed(tr_work_t *work) {
   if (!status && tr_cancel_has_fired(chain->options.cancel)) status = tr_cancel_reason(chain->options.cancel);
   if (!status) status = chain->next.run(chain->next.context);
   if (!status) return;
+  chain->status = TR_OK;
   if (is_inline) {
     chain->status = status;
     go_to_blocking_stream(chain);
