@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <time.h>
 
-#include "cli/progress.h"
+#include "api/job_progress.h"
 #include "cli/table.h"
 
 enum { CALL_TIMEOUT_MS = 60000, DEFAULT_LIMIT = 100 };
@@ -15,12 +15,6 @@ tr_status_t tr_print_job_json(const tryst_job_t *job) {
   fputs(json, stdout);
   tryst_free(json);
   return TR_OK;
-}
-
-void tr_describe_reports(const Tryst__V1__Job *job, tr_buf_t *text) {
-  for (size_t i = 0; i < job->n_report; i++) {
-    if (job->report[i]->step) tr_progress_add_report(text, job->report[i]->name, job->report[i]->value);
-  }
 }
 
 typedef struct {

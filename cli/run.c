@@ -4,11 +4,11 @@
 
 #include "api/array.h"
 #include "api/export.h"
+#include "api/progress.h"
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/sync.h"
 #include "cli/job_inputs.h"
-#include "cli/progress.h"
 #include "cli/serve.h"
 #include "cli/signals.h"
 #include "io/files/user_files.h"

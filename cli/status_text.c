@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "cli/progress.h"
+#include "api/progress.h"
 #include "cli/table.h"
 #include "services/jobs/jobs.h"
 

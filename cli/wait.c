@@ -2,24 +2,16 @@
 #include <stdio.h>
 
 #include "api/array.h"
+#include "api/job_progress.h"
 #include "cli/jobs.h"
-#include "cli/progress.h"
 #include "cli/results.h"
-#include "monitor/text.h"
 
 typedef struct {
   tr_arena_t arena;
   tr_results_t asked;
   bool is_json;
   tr_status_t error;
-
-  tr_progress_t progress;
-  struct {
-    int64_t step;
-    bool is_queued;
-    int32_t restarts;
-    int64_t resumed_step;
-  } shown;  // The job as the user has last seen it.
+  tryst_progress_t progress;
 } waiter_t;
 
 static void deinit_wait(waiter_t *wait) { tr_arena_deinit(&wait->arena); }
@@ -36,47 +28,10 @@ static tr_status_t check_asked(const waiter_t *wait, const tryst_job_t *job) {
   return TR_OK;
 }
 
-static void show_events(waiter_t *wait, const Tryst__V1__Job *job) {
-  TR_AUTO_BUF text = {0};
-  if (job->state == TR_JOB_STATE(QUEUED) && !wait->shown.is_queued) tr_buf_printf(&text, "queued\n");
-  if (job->state == TR_JOB_STATE(RUNNING) && job->error_code && job->restarts != wait->shown.restarts) {
-    tr_buf_printf(&text, "starting again after: ");
-    tr_buf_append_escaped(&text, (tr_str_t){job->error, strcspn(job->error, "\n")});
-    tr_buf_printf(&text, "\n");
-    wait->shown.restarts = job->restarts;
-  }
-  if (job->resumed_step && job->resumed_step != wait->shown.resumed_step)
-    tr_buf_printf(&text, "resumed from the checkpoint of step %lld\n", (long long)job->resumed_step);
-  wait->shown.is_queued = job->state == TR_JOB_STATE(QUEUED);
-  wait->shown.resumed_step = job->resumed_step;
-  if (!text.size) return;
-  tr_progress_finish(&wait->progress);
-  fprintf(stderr, "%.*s", TR_STR_ARGS(tr_buf_str(&text)));
-}
-
-static void show_progress(waiter_t *wait, const Tryst__V1__Job *job) {
-  if (job->error_code || !(job->steps_per_second > 0) || job->step <= 0) return;
-  if (job->step == wait->shown.step && job->steps == wait->progress.total) return;
-  int64_t now = tr_now();
-  if (!wait->shown.step) {
-    wait->progress = tr_progress_start(stderr, job->steps, now);
-    wait->progress.next_time = now;  // Whoever asks about a job wants to know at once.
-  }
-  wait->progress.total = job->steps;
-  if (!tr_progress_is_due(&wait->progress, job->step, now)) return;
-  wait->shown.step = job->step;
-  TR_AUTO_BUF note = {0};
-  tr_describe_reports(job, &note);
-  tr_progress_show_at_rate(&wait->progress, job->step, job->steps_per_second, now,
-                           note.failed ? "" : tr_buf_str(&note).data);
-}
-
 static bool on_message(void *context, const tryst_job_t *job) {
   waiter_t *wait = context;
   if ((wait->error = check_asked(wait, job))) return false;
-  if (wait->is_json) return true;
-  show_events(wait, job->message);
-  show_progress(wait, job->message);
+  if (!wait->is_json) tr_job_progress_show(&wait->progress, job->message);
   return true;
 }
 
@@ -140,7 +95,7 @@ static tr_status_t report_outcome(waiter_t *wait, tryst_job_t *job) {
 }
 
 static tr_status_t wait_for_job(const tr_arguments_t *arguments) {
-  TR_CLEANUP(deinit_wait) waiter_t wait = {.is_json = tr_flag(arguments, "json")};
+  TR_CLEANUP(deinit_wait) waiter_t wait = {.is_json = tr_flag(arguments, "json"), .progress.stream = stderr};
   TR_TRY(tr_results_from_flags(arguments, &wait.arena, &wait.asked));
   int64_t timeout = TR_NEVER;
   TR_TRY(tr_flag_duration(arguments, "timeout", &timeout));
@@ -151,7 +106,7 @@ static tr_status_t wait_for_job(const tr_arguments_t *arguments) {
   TR_AUTO(job) *job = NULL;
   tr_status_t status = tryst_job_wait(client, arguments->operand, options, on_message, &wait,
                                       tr_timeout_until(tr_deadline_after(timeout, 1)), &job);
-  tr_progress_finish(&wait.progress);
+  tr_progress_finish(&wait.progress.bar);
   tr_status_keep_first(&wait.error, status);
   if (tr_status_code(wait.error) == TR_DEADLINE_EXCEEDED)
     return tr_status_annotate(wait.error, "--timeout %s has passed", tr_flag(arguments, "timeout"));

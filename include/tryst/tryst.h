@@ -372,6 +372,17 @@ tryst_status_t tryst_job_result(const tryst_job_t *job, const char *name, tryst_
 // Gives all the fields of tryst.v1.Job as one line of JSON. Free it with tryst_free.
 tryst_status_t tryst_job_format_json(const tryst_job_t *job, char **out_json);
 
+// Words a job's progress as `tryst wait` does, for a program that shows it to a user. Only one thread may use it.
+typedef struct tryst_progress tryst_progress_t;
+
+// With `columns`, the text redraws a bar of at most that width, and leaves its line open. With 0, it is a line every
+// few seconds.
+tryst_status_t tryst_progress_create(int columns, tryst_progress_t **out_progress);
+void tryst_progress_destroy(tryst_progress_t *progress);
+
+// Gives the text to print for the job's next snapshot, which is often empty. Free it with tryst_free.
+tryst_status_t tryst_progress_update(tryst_progress_t *progress, const tryst_job_t *job, char **out_text);
+
 // ---- Eager execution
 //
 // A context runs single ops and functions on its devices: the CPU of this process, "/job:localhost", and those of a

@@ -3,8 +3,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "api/progress.h"
 #include "base/clock.h"
-#include "cli/progress.h"
 #include "cli/serve.h"
 #include "tests/support/support.h"
 

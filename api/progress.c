@@ -1,4 +1,4 @@
-#include "cli/progress.h"
+#include "api/progress.h"
 
 #include <math.h>
 #include <sys/ioctl.h>
