@@ -13,6 +13,7 @@ cc_library(
         ["*.h"],
         exclude = [
             "heap.h",
+            "on_demand.h",
             "sweep.h",
         ],
     ),
@@ -33,6 +34,12 @@ cc_library(
     hdrs = ["heap.h"],
     visibility = visible_from("base"),
     deps = [":base"],
+)
+
+cc_library(
+    name = "on_demand",
+    hdrs = ["on_demand.h"],
+    visibility = visible_from("base"),
 )
 
 cc_library(

@@ -30,6 +30,7 @@ cc_library(
     visibility = visible_from("server"),
     deps = [
         "//base:heap",
+        "//base:on_demand",
         "//services/eager",
         "//services/jobs",
         "//kernels",

@@ -1,10 +1,10 @@
 #include "server/http.h"
 
-#include <dlfcn.h>
 #include <gnutls/gnutls.h>
 #include <microhttpd.h>
 
 #include "base/alloc.h"
+#include "base/on_demand.h"
 #include "rpc/grpc/port.h"
 #include "server/address.h"
 
@@ -37,7 +37,7 @@ struct tr_http {
 };
 
 static tr_status_t load_library(tr_http_t *http) {
-  void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
+  void *library = TR_OPEN_ON_DEMAND(LIBRARY, RTLD_NOW);
   bool is_whole = library != NULL;
 #define FIND(name) is_whole = is_whole && (http->name = dlsym(library, #name));
   EACH_FUNCTION(FIND)

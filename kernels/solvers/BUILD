@@ -2,5 +2,8 @@ load("//kernels:family.bzl", "kernel_family")
 
 kernel_family(
     copts = ["-O3"],
-    deps = ["//kernels/common"],
+    deps = [
+        "//base:on_demand",
+        "//kernels/common",
+    ],
 )

@@ -1,11 +1,11 @@
 #include "kernels/solvers/openblas.h"
 
-#include <dlfcn.h>
 #include <semaphore.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/on_demand.h"
 #include "base/sync.h"
 
 // dpkg-shlibdeps cannot see this dependency, so deploy/debian/control names the package.
@@ -39,7 +39,7 @@ static tr_status_t open_library(tr_isa_t isa, void **out_library) {
     for (size_t i = 0; i < count; i++) *next++ = original[i];
   }
   __atomic_store_n(&environ, environment, __ATOMIC_RELEASE);  // A reader must see the entries.
-  *out_library = dlopen(LIBRARY, RTLD_LAZY | RTLD_LOCAL);
+  *out_library = TR_OPEN_ON_DEMAND(LIBRARY, RTLD_LAZY);
   __atomic_store_n(&environ, original, __ATOMIC_RELEASE);
   return TR_OK;
 }
