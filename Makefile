@@ -6,7 +6,7 @@ requirements = $(if $(filter .venv,$(VENV)),.venv/$(1).installed)
 
 PREFIX ?= /usr/local
 
-.PHONY: install deb installable test-deploy-heavy test-image
+.PHONY: install deb wheel wheel-parts installed-wheel test-python test-python-bare installable test-deploy-heavy test-image
 .PHONY: build demo test sanitize fuzz lint test-tf test-programs test-mixed test-old-client test-chaos test-deploy test-monitoring bench packages sanitizer-packages
 .NOTPARALLEL:
 
@@ -25,6 +25,20 @@ install: installable
 deb: installable
 	@tools/install-packages tools/packages-deb.txt
 	deploy/debian/build dist
+
+wheel: wheel-parts $(call requirements,wheel)
+	rm -f dist/tryst-*.whl
+	$(VENV)/bin/pip wheel --quiet --disable-pip-version-check --no-build-isolation --no-deps --wheel-dir dist .
+
+# The tests and the benchmark of the package use it as the wheel installs it.
+WITH_WHEEL = PYTHONPATH=$(CURDIR)/.tools/wheel
+installed-wheel: wheel $(call requirements,test)
+	rm -rf .tools/wheel
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check --no-deps --target .tools/wheel dist/tryst-*.whl
+
+# python/wheel_hook.py calls this too, since pip may start the build.
+wheel-parts: packages
+	bazel build //:tryst //:libtryst.so //python:all
 
 test: packages
 	bazel test //...
@@ -51,6 +65,13 @@ test-programs: build $(call requirements,test)
 test-mixed: build $(call requirements,test)
 	@tools/install-packages tools/packages-hosts.txt
 	$(VENV)/bin/pytest -rs tests/mixed
+
+test-python: installed-wheel
+	$(WITH_WHEEL) $(VENV)/bin/pytest tests/python examples/recovery
+
+test-python-bare: wheel $(call requirements,test)
+	@tools/install-packages tools/packages-bare.txt
+	PYTHON=$(VENV)/bin/python tests/python/bare/run
 
 test-old-client: build .venv/old-client/installed
 	@tools/install-packages tools/packages-hosts.txt
@@ -82,13 +103,14 @@ test-monitoring: build $(call requirements,test)
 	@tools/install-probes
 	$(VENV)/bin/pytest tests/monitoring
 
-bench: build $(call requirements,test) $(call requirements,tf-keras)
+bench: build installed-wheel $(call requirements,tf-keras)
 	@tools/install-packages tools/packages-hosts.txt
 	$(VENV)/bin/python bench/production.py
 	$(VENV)/bin/python bench/steps.py stock
 	$(VENV)/bin/python bench/steps.py policies
 	$(VENV)/bin/python bench/steps.py polling
 	$(VENV)/bin/python bench/eager.py
+	$(WITH_WHEEL) $(VENV)/bin/python bench/python_calls.py
 	$(VENV)/bin/python bench/pipelines.py
 	$(VENV)/bin/python bench/scale.py
 	$(VENV)/bin/python bench/kernels.py

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cli/command.h"
+#include "cli/parent.h"
 #include "tryst/tryst.h"
 
 static void print_overview(void) {
@@ -23,6 +24,7 @@ static tr_status_t run_command(const tr_command_t *command, int argc, char **arg
 }
 
 static tr_status_t dispatch(int argc, char **argv) {
+  TR_TRY(tr_parent_attach());
   TR_REQUIRE(argc > 1, "a command is missing; see `tryst --help`");
   const char *name = argv[1];
   for (size_t i = 0; tr_commands[i]; i++) {
@@ -53,7 +55,7 @@ int main(int argc, char **argv) {
   tr_status_t status = dispatch(argc, argv);
   if (!status && (fflush(stdout) != 0 || ferror(stdout))) status = tr_system_error(errno, "standard output");
   if (!status) return EXIT_SUCCESS;
-  print_as_one_line(tr_status_message(status));
+  if (!tr_parent_report(status)) print_as_one_line(tr_status_message(status));
   tr_status_free(status);
   return EXIT_FAILURE;
 }
