@@ -22,13 +22,18 @@ void tr_arrays_clear(tryst_array_t **arrays, size_t count) {
   for (size_t i = 0; arrays && i < count; i++) tryst_array_destroy(TR_TAKE(arrays[i]));
 }
 
+static tr_status_t check_rank(int rank, const int64_t *dims) {
+  TR_REQUIRE(rank == 0 || (rank > 0 && dims), "an array needs a rank of 0 or more, and as many dimensions");
+  return TR_OK;
+}
+
 tryst_status_t tryst_array_create(tryst_dtype_t dtype, int rank, const int64_t *dims, const void *elements,
                                   tryst_array_t **out_array) {
   *out_array = NULL;
   TR_REQUIRE(tr_dtype_in(dtype, TR_NUMBER_DTYPES | TR_DTYPE_BIT(TR_STRING)), "cannot create an array of dtype %s",
              tr_dtype_name(dtype));
   TR_REQUIRE(dtype != TRYST_DTYPE_STRING || !elements, "strings are set one by one, with tryst_array_set_string");
-  TR_REQUIRE(rank == 0 || (rank > 0 && dims), "an array needs a rank of 0 or more, and as many dimensions");
+  TR_TRY(check_rank(rank, dims));
   tr_tensor_t tensor;
   TR_TRY((elements ? tr_tensor_create : tr_tensor_create_zeros)(NULL, (tr_dtype_t)dtype, (tr_shape_t){rank, dims},
                                                                 &tensor));
@@ -39,12 +44,42 @@ tryst_status_t tryst_array_create(tryst_dtype_t dtype, int rank, const int64_t *
   return tr_array_of_tensor(&tensor, out_array);
 }
 
+static bool suits_kernels(const tr_tensor_t *tensor) {
+  const uint8_t *bytes = tensor->data;
+  if (tr_tensor_bytes(tensor) <= TR_INLINE_BYTES || (uintptr_t)bytes % tr_dtype_size(tensor->dtype)) return false;
+  uint8_t bits = 0;
+  for (int64_t i = 0; tensor->dtype == TR_BOOL && i < tensor->count; i++) bits |= bytes[i];
+  return bits <= 1;
+}
+
+tryst_status_t tryst_array_wrap(tryst_dtype_t dtype, int rank, const int64_t *dims, const void *elements,
+                                void (*release)(void *context), void *context, tryst_array_t **out_array) {
+  *out_array = NULL;
+  TR_REQUIRE(tr_dtype_in(dtype, TR_NUMBER_DTYPES), "cannot wrap elements of dtype %s", tr_dtype_name(dtype));
+  TR_TRY(check_rank(rank, dims));
+  TR_AUTO(array) *array = TR_NEW(tryst_array_t);
+  if (!array || !(array->wrapped = tr_wrapped_memory_create())) return tr_out_of_memory();
+  TR_TRY(tr_tensor_wrap(tr_retain(&array->wrapped->object), (void *)elements, (tr_dtype_t)dtype,
+                        (tr_shape_t){rank, dims}, &array->tensor));
+  TR_REQUIRE(elements || !array->tensor.count, "the elements to wrap are missing");
+  if (!suits_kernels(&array->tensor)) {
+    TR_AUTO(array) *copy = NULL;
+    TR_TRY(tryst_array_create(dtype, rank, dims, elements, &copy));
+    tr_tensor_release(&array->tensor);
+    tr_tensor_move(&copy->tensor, &array->tensor);
+  }
+  array->wrapped->release = release;
+  array->wrapped->context = context;
+  *out_array = TR_TAKE(array);
+  return TR_OK;
+}
+
 void tryst_array_destroy(tryst_array_t *array) {
   if (!array) return;
   tr_tensor_release(&array->tensor);
   tr_wrapped_memory_release(array->wrapped);
   tr_free(array);
-  tr_arrays_release_lingering();
+  tr_wrapped_memory_sweep();
 }
 
 tryst_status_t tryst_array_parse(tryst_dtype_t dtype, const char *literal, tryst_array_t **out_array) {

@@ -1,7 +1,7 @@
 #include "api/client.h"
 
-#include "api/array.h"
 #include "api/graph.h"
+#include "api/wrapped_memory.h"
 #include "base/alloc.h"
 #include "graph/cluster.h"
 #include "rpc/grpc/interrupt.h"
@@ -78,7 +78,7 @@ void tryst_client_destroy(tryst_client_t *client) {
   tr_async_client_destroy(client->async_client);
   tr_channel_destroy(client->channel);
   tr_embedded_stop(&client->embedded);
-  tr_arrays_release_lingering();
+  tr_wrapped_memory_sweep();
   tr_security_deinit(&client->security);
   tr_arena_deinit(&client->arena);
   tr_free(client);

@@ -11,6 +11,7 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 import numpy as np
 import tensorflow as tf
+from numpy.typing import ArrayLike
 
 import tryst
 
@@ -52,7 +53,7 @@ def call_tensorflow(function: Callable[..., dict[str, tf.Tensor]], x: object) ->
 
 def main() -> None:
     large = np.ones((1 << 22, 4), np.float32)
-    cases = [
+    cases: list[tuple[str, str, ArrayLike]] = [
         ("a dense layer on one row of 4", "dense", large[:1].copy()),
         ("the same from a list", "dense", [[1.0, 2.0, 3.0, 4.0]]),
         ("64 MiB in, one row out", "first", large),
