@@ -7,6 +7,7 @@ requirements = $(if $(filter .venv,$(VENV)),.venv/$(1).installed)
 PREFIX ?= /usr/local
 
 .PHONY: install deb wheel wheel-parts installed-wheel test-python test-python-bare installable test-deploy-heavy test-image
+.PHONY: test-s3 seaweedfs
 .PHONY: build demo test sanitize fuzz lint test-tf test-programs test-mixed test-old-client test-chaos test-deploy test-monitoring bench packages sanitizer-packages
 .NOTPARALLEL:
 
@@ -93,6 +94,16 @@ test-deploy-heavy: build $(call requirements,test)
 	  micromamba create --yes --prefix $(CURDIR)/.tools/kubernetes --override-channels --channel conda-forge \
 	    --file tools/conda-kubernetes.txt
 	PATH="$$PATH:$(CURDIR)/.tools/kubernetes/bin" $(VENV)/bin/pytest -rs tests/deploy/heavy
+
+test-s3: build $(call requirements,test) $(call requirements,s3) seaweedfs
+	@tools/install-packages tools/packages-hosts.txt
+	PATH="$$PATH:$(CURDIR)/.tools/s3/bin" $(VENV)/bin/pytest -rs tests/s3
+
+# Debian has no S3 server. Without this one the tests of S3 are skipped, or fail if $CI is set.
+seaweedfs:
+	! command -v micromamba || command -v weed || test -d .tools/s3 || \
+	  micromamba create --yes --quiet --prefix $(CURDIR)/.tools/s3 --override-channels --channel conda-forge \
+	    --file tools/conda-s3.txt
 
 test-image:
 	@tools/install-packages tools/packages-image.txt

@@ -5,6 +5,7 @@ _LAYERS = [
     "proto",
     "monitor",
     "tensor",
+    "io/s3",
     "io/files",
     "io/checkpoint",
     "graph",

@@ -27,6 +27,7 @@ cc_library(
     visibility = visible_from("io/checkpoint"),
     deps = [
         "//io/files",
+        "//io/s3",
         "//third_party:snappy",
     ],
 )

@@ -1,5 +1,5 @@
-// Replaces the checkpoint at a prefix so that, whenever the process dies, the index at that prefix refers to complete
-// data files.
+// Replaces the checkpoint at a local prefix so that, whenever the process dies, the index at that prefix refers to
+// complete data files.
 //
 // The name of each data file includes the number of data files. If the old and the new checkpoint have the same number,
 // the new files would overwrite the old ones. In that case they are first given the names of a checkpoint with one more

@@ -6,6 +6,7 @@ cc_library(
     hdrs = glob(["*.h"]),
     visibility = visible_from("io/files"),
     deps = [
+        "//io/s3",
         "//tensor",
         "//third_party:isal",
         "//third_party:snappy",

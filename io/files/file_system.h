@@ -25,6 +25,9 @@ typedef struct {
   tr_status_t (*finish_temp)(const tr_files_t *files, tr_temp_file_t *temp);
   tr_status_t (*publish_temp)(const tr_files_t *files, tr_temp_file_t *temp, bool may_replace);
   void (*deinit_temp)(tr_temp_file_t *temp);
+  // NULL if unfinished files are not uploads.
+  tr_status_t (*abort_uploads)(const tr_files_t *files, const tr_path_t *folder, const char *name_start);
 } tr_file_system_t;
 
 extern const tr_file_system_t tr_local_file_system;
+extern const tr_file_system_t tr_s3_file_system;

@@ -8,7 +8,9 @@
 #include "io/files/match.h"
 #include "tensor/strings.h"
 
-static const tr_file_system_t *file_system_of(TR_UNUSED const char *path) { return &tr_local_file_system; }
+static const tr_file_system_t *file_system_of(const char *path) {
+  return tr_path_is_in_store(path) ? &tr_s3_file_system : &tr_local_file_system;
+}
 
 tr_status_t tr_files_stat(const tr_files_t *files, const tr_path_t *path, tr_file_info_t *out_info) {
   *out_info = (tr_file_info_t){0};
@@ -42,7 +44,9 @@ tr_status_t tr_files_list(const tr_files_t *files, const tr_path_t *folder, cons
   TR_AUTO_FREE const char **sorted = NULL;
   size_t count;
   TR_TRY(sort_names(tr_buf_str(&names), &sorted, &count));
-  for (size_t i = 0; i < count; i++) tr_buf_append(out_names, sorted[i], strlen(sorted[i]) + 1);
+  for (size_t i = 0; i < count; i++) {  // In an object store, a file and a folder may have the same name.
+    if (!i || strcmp(sorted[i], sorted[i - 1]) != 0) tr_buf_append(out_names, sorted[i], strlen(sorted[i]) + 1);
+  }
   return tr_buf_status(out_names);
 }
 
@@ -133,8 +137,10 @@ tr_status_t tr_temp_file_publish_new(const tr_files_t *files, tr_temp_file_t *te
 
 void tr_temp_file_deinit(tr_temp_file_t *temp) { file_system_of(temp->path.text)->deinit_temp(temp); }
 
-tr_status_t tr_files_abort_uploads(const tr_files_t *files, const tr_path_t *folder, TR_UNUSED const char *name_start) {
-  return tr_files_admit(files, folder);
+tr_status_t tr_files_abort_uploads(const tr_files_t *files, const tr_path_t *folder, const char *name_start) {
+  TR_TRY(tr_files_admit(files, folder));
+  const tr_file_system_t *file_system = file_system_of(folder->text);
+  return file_system->abort_uploads ? file_system->abort_uploads(files, folder, name_start) : TR_OK;
 }
 
 static bool may_remove(const tr_files_t *files, const tr_path_t *path) {

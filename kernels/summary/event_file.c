@@ -1,47 +1,36 @@
-// The ops of tf.summary, which write event files on the task that runs them. Each event is written at once.
-#include <unistd.h>
-
+// The ops of tf.summary, which write event files on the task that runs them.
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "base/random.h"
-#include "io/files/records.h"
 #include "kernels/common/arguments.h"
 #include "kernels/common/files.h"
 #include "kernels/common/named_resource.h"
 #include "kernels/common/string_output.h"
+#include "kernels/summary/event_log.h"
 #include "kernels/summary/family.h"
 #include "kernels/summary/summaries.h"
 #include "proto/summary.pb-c.h"
 
 typedef struct {
   tr_object_t object;
-  tr_mutex_t mutex;  // Keeps records whole.
-  tr_file_t file;
+  tr_event_log_t *log;
 } writer_t;
 
 static void destroy_writer(tr_object_t *object) {
-  tr_file_close(&((writer_t *)object)->file);
+  tr_event_log_close(((writer_t *)object)->log);
   tr_free(object);
 }
 
 static const tr_class_t writer_class = {"summary writer", destroy_writer};
 
-static tr_status_t write_record(writer_t *writer, tr_str_t event) {
-  TR_AUTO_BUF record = {0};
-  tr_tfrecord_append(&record, event);
-  TR_TRY(tr_buf_status(&record));
-  tr_lock(&writer->mutex);
-  tr_status_t status = tr_file_append_record(&writer->file, tr_buf_str(&record));
-  tr_unlock(&writer->mutex);
-  return status;
+static tr_status_t write_record(const tr_call_t *call, writer_t *writer, tr_str_t event) {
+  tr_files_t files = tr_files_of(call->context);
+  return tr_event_log_append(&files, writer->log, event);
 }
 
-static tr_status_t write_event(writer_t *writer, Tensorflow__Event *event) {
+static tr_status_t pack_event(Tensorflow__Event *event, tr_buf_t *out_bytes) {
   event->wall_time = (double)tr_wall_time() / TR_SECOND;
-  TR_AUTO_BUF bytes = {0};
-  tr_message_pack(event, &bytes);
-  TR_TRY(tr_buf_status(&bytes));
-  return write_record(writer, tr_buf_str(&bytes));
+  tr_message_pack(event, out_bytes);
+  return tr_buf_status(out_bytes);
 }
 
 static tr_status_t create_handle(const tr_setup_t *setup, void *name) {
@@ -52,47 +41,38 @@ static tr_status_t give_handle(tr_call_t *call) {
   return tr_resource_name_handle(call, call->state, &call->outputs[0]);
 }
 
-// TensorBoard reads the files of a folder in the order of their names.
-static tr_status_t name_file(const tr_call_t *call, tr_path_t *out_path) {
-  tr_str_t folder;
-  TR_TRY(tr_call_string_input(call, 1, "logdir", &folder));
-  tr_str_t suffix;
-  TR_TRY(tr_call_string_input(call, 4, "filename_suffix", &suffix));
-  char host[HOST_NAME_MAX + 1] = "";
-  gethostname(host, HOST_NAME_MAX);
-  int64_t now = tr_wall_time();
-  TR_AUTO_BUF path = {0};
-  tr_buf_append(&path, folder.data, folder.size);
-  tr_buf_printf(&path, "%sevents.out.tfevents.%010" PRId64 ".%s.%09" PRId64 ".%08x%s", folder.size ? "/" : "",
-                now / TR_SECOND, host, now % TR_SECOND, (uint32_t)tr_random_id(), suffix.data);
-  TR_TRY(tr_buf_status(&path));
-  return tr_path_make(tr_buf_str(&path), "", out_path);
-}
-
 static tr_status_t open_writer(tr_call_t *call) {
   TR_AUTO_RESOURCE tr_object_t *existing = NULL;
   TR_TRY(tr_resources_try_find(call->context->resources, &call->inputs[0], &writer_class, &existing));
   if (existing) return TR_OK;
-  tr_path_t path;
-  TR_TRY(name_file(call, &path));
+  tr_event_log_options_t options = {call->context->device, .device_name = call->context->device_name};
+  int64_t milliseconds;
+  TR_TRY(tr_call_string_input(call, 1, "logdir", &options.folder));
+  TR_TRY(tr_read_int(&call->inputs[3], "flush_millis", &milliseconds));
+  TR_TRY(tr_call_string_input(call, 4, "filename_suffix", &options.suffix));
+  options.max_delay = milliseconds * TR_MILLISECOND;
+  Tensorflow__Event event = TENSORFLOW__EVENT__INIT;
+  event.file_version = tr_bytes_of_str(tr_str("brain.Event:2"));
+  TR_AUTO_BUF first_event = {0};
+  TR_TRY(pack_event(&event, &first_event));
+  options.first_event = tr_buf_str(&first_event);
   TR_AUTO_RESOURCE writer_t *writer = TR_NEW(writer_t);
   if (!writer) return tr_out_of_memory();
   tr_object_init(&writer->object, &writer_class);
   tr_files_t files = tr_files_of(call->context);
-  TR_TRY(tr_file_open_to_append(&files, &path, &writer->file));
-  Tensorflow__Event event = TENSORFLOW__EVENT__INIT;
-  event.file_version = tr_bytes_of_str(tr_str("brain.Event:2"));
-  TR_TRY(write_event(writer, &event));
+  TR_TRY(tr_event_log_open(&files, &options, &writer->log));
   return tr_resources_install(call->context->resources, &call->inputs[0], tr_retain(&writer->object), &existing);
 }
 
-static tr_status_t check_writer(tr_call_t *call) {
+static tr_status_t flush_writer(tr_call_t *call) {
   TR_AUTO_RESOURCE writer_t *writer = NULL;
-  return tr_call_find_resource(call, 0, &writer_class, &writer);
+  TR_TRY(tr_call_find_resource(call, 0, &writer_class, &writer));
+  tr_files_t files = tr_files_of(call->context);
+  return tr_event_log_flush(&files, writer->log);
 }
 
 static tr_status_t close_writer(tr_call_t *call) {
-  TR_TRY(check_writer(call));
+  TR_TRY(flush_writer(call));
   return tr_resources_remove(call->context->resources, &call->inputs[0]);
 }
 
@@ -104,7 +84,7 @@ static tr_status_t import_event(tr_call_t *call) {
   TR_AUTO_ARENA arena = {0};
   Tensorflow__Event *event;
   TR_TRY(tr_message_unpack(&tensorflow__event__descriptor, bytes, &arena, &event));
-  return write_record(writer, bytes);
+  return write_record(call, writer, bytes);
 }
 
 typedef struct {
@@ -125,7 +105,9 @@ static tr_status_t write_content(tr_call_t *call) {
   TR_AUTO_BUF bytes = {0};
   TR_TRY(content->encode(call, text, &bytes));
   *(content->is_graph ? &event.graph_def : &event.summary) = tr_bytes_of_str(tr_buf_str(&bytes));
-  return write_event(writer, &event);
+  TR_AUTO_BUF packed = {0};
+  TR_TRY(pack_event(&event, &packed));
+  return write_record(call, writer, tr_buf_str(&packed));
 }
 
 static tr_status_t encode_tensor(const tr_call_t *call, tr_str_t tag, tr_buf_t *out) {
@@ -187,7 +169,7 @@ const tr_kernel_def_t tr_event_file_kernels[] = {
     {"stateful CreateSummaryFileWriter(writer: resource, logdir: string, max_queue: int32, flush_millis: int32"
      ", filename_suffix: string) -> ()",
      .flags = TR_KERNEL_BLOCKING, .compute = open_writer},
-    {"stateful FlushSummaryWriter(writer: resource) -> ()", .compute = check_writer},
+    {"stateful FlushSummaryWriter(writer: resource) -> ()", .flags = TR_KERNEL_BLOCKING, .compute = flush_writer},
     {"stateful CloseSummaryWriter(writer: resource) -> ()", .flags = TR_KERNEL_BLOCKING, .compute = close_writer},
     {"stateful ImportEvent(writer: resource, event: string) -> ()", .flags = TR_KERNEL_BLOCKING,
      .compute = import_event},
