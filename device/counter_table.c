@@ -26,3 +26,12 @@ tr_status_t tr_counter_table_add(tr_counter_table_t *counters, uint64_t name, ui
   tr_unlock(&counters->mutex);
   return counter ? TR_OK : tr_out_of_memory();
 }
+
+void tr_counter_table_list(tr_counter_table_t *counters, tr_buf_t *out_rows) {
+  tr_lock(&counters->mutex);
+  for (tr_entry_t *entry = NULL; (entry = tr_table_next(&counters->table, entry));) {
+    uint64_t row[] = {entry->hash, ((counter_t *)entry)->value};
+    tr_buf_append(out_rows, row, sizeof row);
+  }
+  tr_unlock(&counters->mutex);
+}

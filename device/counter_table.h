@@ -2,7 +2,7 @@
 // Thread-safe.
 #pragma once
 
-#include "base/status.h"
+#include "base/buf.h"
 #include "base/sync.h"
 #include "base/table.h"
 
@@ -15,3 +15,6 @@ void tr_counter_table_deinit(tr_counter_table_t *counters);
 
 // Adds `amount` to the counter `name`, and gives the value that it had before.
 tr_status_t tr_counter_table_add(tr_counter_table_t *counters, uint64_t name, uint64_t amount, uint64_t *out_former);
+
+// Appends the name and the value of each counter, as two uint64_t.
+void tr_counter_table_list(tr_counter_table_t *counters, tr_buf_t *out_rows);

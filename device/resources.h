@@ -26,9 +26,7 @@ void tr_resources_clear(tr_resources_t *resources, const char *container);
 // Returns a number that no other call returns for the same `resources`. Use it to make up a unique name.
 uint64_t tr_resources_next_number(tr_resources_t *resources);
 
-// A seeded random node that has this attr keeps the position of its random stream in tr_resources_counters. The attr's
-// value names the counter.
-#define TR_COUNTER_ATTR "_stream_counter"
+// The positions of the random streams of nodes that have TR_COUNTER_ATTR (graph/node.h).
 tr_counter_table_t *tr_resources_counters(tr_resources_t *resources);
 
 // Makes a scalar handle, whether or not the resource exists yet. If `name` is empty, the resource is anonymous: it gets

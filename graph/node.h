@@ -79,9 +79,19 @@ int tr_attr_choice(const tr_node_t *node, const char *name);
 // Reads an attr that need not be in the signature. Returns NULL unless it is present and of this kind.
 const tr_attr_t *tr_node_optional_attr(const tr_node_t *node, const char *name, tr_attr_kind_t kind);
 
+// Whether the node has the `shared_name` by which TensorFlow's clients ask for a new resource in each run.
+static inline bool tr_node_wants_new_resource(const tr_node_t *node) {
+  const tr_attr_t *name = tr_node_optional_attr(node, "shared_name", TR_ATTR_KIND(S));
+  return name && tr_str_is(tr_str_of_bytes(name->s), "cd2c89b7-88b7-44c8-ad83-06c2a9158347");
+}
+
 // Lowering puts this attr on the random ops and the calls inside a function that has its own random streams. Within one
 // plan, nodes with the same value share a stream.
 #define TR_INSTANCE_ATTR "_instance"
+
+// A seeded random node that has this attr keeps the position of its stream in a counter of the session's resources, and
+// not in its kernel. The attr's value names the counter.
+#define TR_COUNTER_ATTR "_stream_counter"
 
 // Consumes `status`, and returns it with this node as its origin. It also appends the "{{node NAME}}" tag by which
 // TensorFlow's clients find the node.

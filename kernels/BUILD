@@ -29,6 +29,7 @@ cc_library(
         "//kernels/ragged",
         "//kernels/random",
         "//kernels/reduce",
+        "//kernels/saving",
         "//kernels/segment",
         "//kernels/signal",
         "//kernels/solvers",

@@ -22,6 +22,7 @@
 #include "kernels/ragged/family.h"
 #include "kernels/random/family.h"
 #include "kernels/reduce/family.h"
+#include "kernels/saving/family.h"
 #include "kernels/segment/family.h"
 #include "kernels/signal/family.h"
 #include "kernels/solvers/family.h"
@@ -54,6 +55,7 @@ static const tr_kernel_def_t *const *const families[] = {
     tr_ragged_family,           //
     tr_random_family,           //
     tr_reduce_family,           //
+    tr_saving_family,           //
     tr_segment_family,          //
     tr_signal_family,           //
     tr_solvers_family,          //

@@ -7,6 +7,7 @@
 #include "graph/graph_def.h"
 #include "graph/passes/lower.h"
 #include "graph/passes/optimize.h"
+#include "graph/passes/random_streams.h"
 #include "graph/validate.h"
 #include "master/session_internal.h"
 #include "master/session_tasks.h"
@@ -204,6 +205,7 @@ static tr_status_t extract_and_lower(void *context) {
   bool has_new_nodes;
   TR_TRY(tr_graph_lower(graph, &has_new_nodes));
   TR_TRY(tr_graph_check_runnable(graph));
+  if (*extraction->session->options.job) tr_graph_name_random_streams(graph, extraction->signature);
   return has_new_nodes ? tr_graph_place_lowered(graph, &extraction->session->placement) : TR_OK;
 }
 
@@ -219,6 +221,10 @@ tr_status_t tr_session_build_step_graph(tr_session_t *session, const tr_signatur
 void tr_session_leave_exchanges(tr_session_t *session) {
   if (session->config->isolate_session_state && !session->options.resources_of)
     tr_session_tasks_send_leave(session->tasks);
+}
+
+bool tr_session_task_is_stock(const tr_session_t *session, int32_t task) {
+  return tr_session_tasks_is_stock(session->tasks, task);
 }
 
 void tr_session_evict(const tr_session_t *session, uint64_t id) {

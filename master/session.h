@@ -54,5 +54,8 @@ tr_status_t tr_session_add_nodes(tr_session_t *session, const Tensorflow__GraphD
 // TR_PACKET_LEAVE. Closing the session does this too.
 void tr_session_leave_exchanges(tr_session_t *session);
 
+// Whether a prepared graph of the session has found a stock server as this task.
+bool tr_session_task_is_stock(const tr_session_t *session, int32_t task);
+
 // Tells the session's visible tasks to close the session with this id, which a master that has died may have left.
 void tr_session_evict(const tr_session_t *session, uint64_t id);

@@ -85,6 +85,13 @@ bool tr_session_tasks_note_request(tr_session_tasks_t *tasks, int32_t task, bool
   return is_confirmed;
 }
 
+bool tr_session_tasks_is_stock(tr_session_tasks_t *tasks, int32_t task) {
+  tr_lock(&tasks->mutex);
+  bool is_stock = tasks->states[task].is_stock;
+  tr_unlock(&tasks->mutex);
+  return is_stock;
+}
+
 void tr_session_tasks_note_confirmed(tr_session_tasks_t *tasks, int32_t task) {
   tr_lock(&tasks->mutex);
   tasks->states[task].phase = CONFIRMED;

@@ -29,6 +29,9 @@ bool tr_session_tasks_note_request(tr_session_tasks_t *tasks, int32_t task, bool
 // Call this when such a request has succeeded.
 void tr_session_tasks_note_confirmed(tr_session_tasks_t *tasks, int32_t task);
 
+// Whether the task was a stock one at the last such request.
+bool tr_session_tasks_is_stock(tr_session_tasks_t *tasks, int32_t task);
+
 // Notes that the link to `address` has broken. Returns whether the session must now be claimed on some task, which is
 // so for each Tryst task that has confirmed it and whose link has broken since the last claim.
 bool tr_session_tasks_note_lost_link(tr_session_tasks_t *tasks, const char *address);

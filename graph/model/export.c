@@ -208,7 +208,8 @@ static tr_status_t write_fetched(export_t *export, const tr_tensor_t *fetched) {
 static tr_status_t finish(export_t *export) {
   TR_TRY(tr_status_clone(export->failure));
   if (export->position < export->file_count) TR_TRY(write_whole(export, NULL, NULL));
-  if (export->file_count) TR_TRY(tr_shards_commit(files_of(export), tr_str(export->prefix.text), &export->indexes));
+  if (export->file_count)
+    TR_TRY(tr_shards_commit(files_of(export), tr_str(export->prefix.text), &export->indexes, NULL, 0));
   TR_TRY(tr_export_folder_commit(&export->folder, &export->options.source_files, export->options.source));
   tr_export_folder_close(&export->folder);
   return TR_OK;

@@ -54,6 +54,8 @@ void tr_bundle_close(tr_bundle_reader_t *reader);
 // old and new values.
 bool tr_bundle_is_outdated(const tr_bundle_reader_t *reader);
 
+int32_t tr_bundle_shard_count(const tr_bundle_reader_t *reader);
+
 bool tr_bundle_has(const tr_bundle_reader_t *reader, tr_str_t name);
 
 // Walks over the tensors, from a `*position` of zero. Returns false after the last. The name is borrowed from the

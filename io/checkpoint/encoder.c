@@ -1,6 +1,7 @@
 #include "io/checkpoint/encoder.h"
 
 #include "base/alloc.h"
+#include "io/checkpoint/listing.h"
 #include "io/checkpoint/payload.h"
 #include "proto/wire.h"
 #include "tensor/proto.h"
@@ -20,7 +21,6 @@ typedef struct {
 
 struct tr_encoder {
   tr_catalog_t catalog;
-  tr_buf_t slice_key;
   tr_buf_t queue;  // Holds queued_t.
   size_t taken_count;
 
@@ -58,7 +58,6 @@ void tr_encoder_destroy(tr_encoder_t *encoder) {
   deinit_queued(&encoder->current);
   tr_catalog_deinit(&encoder->catalog);
   tr_arena_deinit(&encoder->variant);
-  tr_buf_deinit(&encoder->slice_key);
   tr_buf_deinit(&encoder->queue);
   tr_buf_deinit(&encoder->gathered);
   tr_free(encoder);
@@ -73,43 +72,16 @@ typedef struct {
   tr_bundle_entry_t *entry;  // The result.
 } listing_t;
 
-static tr_bundle_entry_t *new_entry(tr_catalog_t *catalog, tr_dtype_t dtype, tr_shape_t shape) {
-  tr_bundle_entry_t *entry = tr_message_new(&tensorflow__bundle_entry_proto__descriptor, &catalog->arena);
-  entry->dtype = (Tensorflow__DataType)dtype;
-  entry->shape = tr_shape_to_proto(shape, &catalog->arena);
-  return entry;
-}
-
-// A slice has two entries: that of the whole tensor lists it, and one under a key of its own says where it is.
-static tr_status_t add_entries(void *context) {
+static tr_status_t add_entry(void *context) {
   listing_t *listing = context;
-  tr_catalog_t *catalog = &listing->encoder->catalog;
-  TR_REQUIRE(listing->name.size && listing->name.data[0], "a tensor in a checkpoint needs a name");
   TR_REQUIRE(listing->dtype != TR_RESOURCE, "a resource handle cannot be saved");
-  listing->entry = new_entry(catalog, listing->dtype, listing->shape);
-  if (!listing->slice.size) return tr_catalog_add(catalog, listing->name, listing->entry);
-  tr_slice_t slice;
-  TR_TRY(tr_slice_parse(listing->slice, &slice));
-  TR_REQUIRE(tr_shape_equal(tr_slice_shape(&slice), listing->shape),
-             "the slice '%.*s' of '%.*s' does not have its tensor's shape %s", TR_STR_ARGS(listing->slice),
-             TR_STR_ARGS(listing->name), TR_SHAPE_TEXT(listing->shape));
-  if (tr_shape_equal(tr_slice_shape(&slice), tr_slice_whole(&slice)))
-    return tr_catalog_add(catalog, listing->name, listing->entry);
-  tr_bundle_entry_t *whole = new_entry(catalog, listing->dtype, tr_slice_whole(&slice));
-  whole->n_slices = 1;
-  whole->slices = TR_ARENA_NEW(&catalog->arena, Tensorflow__TensorSliceProto *, 1);
-  whole->slices[0] = tr_slice_to_proto(&slice, &catalog->arena);
-  TR_TRY(tr_catalog_add(catalog, listing->name, whole));
-  tr_buf_t *key = &listing->encoder->slice_key;
-  key->size = 0;
-  tr_slice_append_key(&slice, listing->name, key);
-  TR_TRY(tr_buf_status(key));
-  return tr_catalog_add(catalog, tr_buf_str(key), listing->entry);
+  listing->entry = tr_catalog_new_entry(&listing->encoder->catalog, listing->dtype, listing->shape);
+  return tr_catalog_list(&listing->encoder->catalog, listing->name, listing->slice, listing->entry);
 }
 
 static tr_status_t enqueue(listing_t listing, queued_t **out_queued) {
   tr_encoder_t *encoder = listing.encoder;
-  TR_TRY(tr_arena_guard(&encoder->catalog.arena, add_entries, &listing));
+  TR_TRY(tr_arena_guard(&encoder->catalog.arena, add_entry, &listing));
   if (encoder->taken_count == queue_size(encoder)) encoder->queue.size = encoder->taken_count = 0;
   if (!(*out_queued = tr_buf_extend(&encoder->queue, sizeof(queued_t)))) return tr_out_of_memory();
   **out_queued = (queued_t){.entry = listing.entry, .count = tr_shape_product(listing.shape, 0, listing.shape.rank)};

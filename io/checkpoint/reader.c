@@ -168,6 +168,8 @@ static tr_status_t annotate(const tr_bundle_reader_t *reader, tr_str_t name, tr_
   return tr_status_annotate(status, LABEL, TR_STR_ARGS(name), reader->prefix.text);
 }
 
+int32_t tr_bundle_shard_count(const tr_bundle_reader_t *reader) { return reader->catalog.shard_count; }
+
 bool tr_bundle_has(const tr_bundle_reader_t *reader, tr_str_t name) { return tr_catalog_find(&reader->catalog, name); }
 
 bool tr_bundle_next_tensor(const tr_bundle_reader_t *reader, int32_t *position, tr_str_t *out_name,

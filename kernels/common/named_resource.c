@@ -1,8 +1,5 @@
 #include "kernels/common/named_resource.h"
 
-// The shared name by which TensorFlow's clients ask for a new resource in each run.
-static const char ANONYMOUS_NAME[] = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
-
 tr_status_t tr_handle_to_strings(const tr_tensor_t *handle, tr_tensor_t *out_strings) {
   TR_REQUIRE(handle->count > 0 && tr_tensor_object(handle, 0), "the resource handle is empty");
   const tr_handle_t *names = (const tr_handle_t *)tr_tensor_object(handle, 0);
@@ -24,7 +21,7 @@ tr_status_t tr_handle_to_reference(const tr_tensor_t *handle, tr_tensor_t *out_r
 bool tr_node_names_no_resource(const tr_node_t *node) {
   if (!tr_op_find_attr(node->op, "shared_name")) return true;
   bool gives_handle = node->output_count && node->output_types[0] == TR_RESOURCE;
-  return gives_handle && tr_str_is(tr_attr_string(node, "shared_name"), ANONYMOUS_NAME);
+  return gives_handle && tr_node_wants_new_resource(node);
 }
 
 tr_status_t tr_resource_name_init(const tr_setup_t *setup, const tr_class_t *type, tr_default_name_t default_name,

@@ -243,6 +243,19 @@ static void transfer_iterator(tr_call_t *call) {
   }
 }
 
+// An iterator that has not been initialized gives a vector without elements.
+static void save_if_initialized(tr_call_t *call) {
+  TR_AUTO_RESOURCE tr_pipeline_t *pipeline = NULL;
+  tr_status_t status = find_pipeline(call, &pipeline);
+  if (tr_status_code(status) == TR_FAILED_PRECONDITION) {
+    tr_status_free(status);
+    call->done(call, tr_call_output(call, 0, TR_VARIANT, TR_SHAPE(0)));
+  } else {
+    tr_status_free(status);
+    transfer_iterator(call);
+  }
+}
+
 static tr_status_t get_device(tr_call_t *call) {
   TR_AUTO_RESOURCE resource_t *resource = NULL;
   TR_TRY(tr_call_find_resource(call, 0, &iterator_type, &resource));
@@ -350,6 +363,8 @@ const tr_kernel_def_t tr_dataset_iterator_kernels[] = {
      WAITS(&no_dataset, get_next_as_optional)},
     {"stateful SerializeIterator(resource_handle: resource) -> (serialized: variant); external_state_policy: int = 0",
      .scratch_size = sizeof(tr_get_next_t), .start = transfer_iterator},
+    {"stateful _SerializeIteratorIfInitialized(resource_handle: resource) -> (serialized: variant)",
+     .scratch_size = sizeof(tr_get_next_t), .start = save_if_initialized},
     {"stateful DeserializeIterator(resource_handle: resource, serialized: variant) -> ()",
      .state_size = sizeof(tr_functions_t *), .create = tr_keep_functions, .scratch_size = sizeof(tr_get_next_t),
      .start = transfer_iterator},

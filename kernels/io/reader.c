@@ -9,7 +9,7 @@
 static void drop_work(tr_io_reader_t *reader) {
   tr_input_close(reader->input);
   reader->input = NULL;
-  reader->position = 0;
+  reader->position = reader->restored_offset = 0;
   tr_tensor_release(&reader->work);
 }
 
@@ -68,6 +68,9 @@ static tr_status_t read_part(tr_io_reader_t *reader, const tr_files_t *files, tr
                              bool *out_found) {
   tr_str_t path = tr_tensor_string(&reader->work, 0);
   if (!reader->input) TR_TRY(tr_input_open(files, path, reader->options.compression, &reader->input));
+  uint64_t offset = tr_input_position(reader->input);
+  if (offset < (uint64_t)reader->restored_offset)
+    TR_TRY(tr_input_skip(files, reader->input, (uint64_t)reader->restored_offset - offset));
   tr_str_t record;
   int64_t number;
   TR_TRY(read_record(reader, files, &record, &number));
@@ -100,6 +103,35 @@ void tr_reader_reset(tr_io_reader_t *reader) {
   reader->record_count = 0;
   reader->finished_count = 0;
 }
+
+static void transfer_locked(tr_io_reader_t *reader, tr_state_t *state) {
+  if (state->is_restoring) drop_work(reader);
+  reader->record_count = tr_state_count(state, "record count", reader->record_count, INT64_MAX / 2);
+  reader->finished_count = tr_state_count(state, "finished count", reader->finished_count, INT64_MAX / 2);
+  bool has_work = tr_tensor_is_set(&reader->work);
+  tr_state_bool(state, "has work", &has_work);
+  if (!has_work) return;
+  int64_t offset = TR_MAX(reader->input ? (int64_t)tr_input_position(reader->input) : 0, reader->restored_offset);
+  tr_state_tensor(state, "work", &reader->work);
+  tr_state_int(state, "position", &reader->position, 0, INT64_MAX / 2);
+  tr_state_int(state, "offset", &offset, 0, INT64_MAX);
+  if (!state->is_restoring) return;
+  reader->restored_offset = offset;
+  if (!tr_state_check(state, "work", reader->work.dtype == TR_STRING && reader->work.count == 1)) drop_work(reader);
+}
+
+static void transfer(tr_object_t *resource, tr_state_t *state) {
+  tr_io_reader_t *reader = (tr_io_reader_t *)resource;
+  tr_lock(&reader->waitable.mutex);
+  if (reader->is_taken) {
+    tr_state_report(state, tr_error(TR_ABORTED, "the reader is in use"));
+  } else {
+    transfer_locked(reader, state);
+  }
+  tr_unlock(&reader->waitable.mutex);
+}
+
+const tr_saveable_t tr_saveable_reader = {&tr_reader_class, transfer};
 
 static tr_status_t check_has_state(const tr_io_reader_t *reader) {
   if (has_one_record_per_unit(reader)) return TR_OK;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "io/files/records.h"
+#include "kernels/common/saveable.h"
 #include "kernels/common/waitable.h"
 
 typedef enum {
@@ -29,10 +30,12 @@ typedef struct {
   atomic_int_fast64_t finished_count;
   tr_tensor_t work;  // A scalar string, or empty between units.
   tr_input_t *input;
-  int64_t position;  // In lines or records.
+  int64_t position;         // In lines or records.
+  int64_t restored_offset;  // Where in the file of `work` a restored reader goes on.
 } tr_io_reader_t;
 
 extern const tr_class_t tr_reader_class;
+extern const tr_saveable_t tr_saveable_reader;
 
 // NULL if there is no memory.
 tr_io_reader_t *tr_reader_create(const tr_reader_options_t *options);

@@ -6,7 +6,9 @@
 #include "kernels/io/relay.h"
 
 #include "base/alloc.h"
+#include "io/checkpoint/shards.h"
 #include "kernels/common/arguments.h"
+#include "kernels/common/files.h"
 #include "kernels/common/named_resource.h"
 #include "kernels/common/string_output.h"
 #include "kernels/io/family.h"
@@ -145,6 +147,28 @@ static tr_status_t next_piece(tr_call_t *call) {
   return tr_call_output(call, 1, TR_STRING, TR_SCALAR);
 }
 
+// Writes the whole shard as one data file of a checkpoint, and gives its index.
+static tr_status_t write_shard(tr_call_t *call) {
+  TR_CLEANUP(give_back) loan_t loan = {0};
+  TR_TRY(borrow(call, &loan));
+  TR_TRY(tr_check_rank(&call->inputs[1], "prefix", 0));
+  const int32_t *position = call->state;
+  tr_files_t files = tr_files_of(call->context);
+  TR_AUTO_TEMP_FILE file = {0};
+  TR_TRY(tr_shard_create(&files, tr_tensor_string(&call->inputs[1], 0), position[0], position[1], &file));
+  TR_TRY(tr_encoder_drain(loan.encoder, &files, &file));
+  TR_TRY(tr_shard_publish(&files, &file));
+  return output_index(call, 0, loan.encoder);
+}
+
+static tr_status_t create_write(const tr_setup_t *setup, void *state) {
+  int64_t shard = tr_attr_int(setup->node, "shard");
+  int64_t count = tr_attr_int(setup->node, "shard_count");
+  TR_REQUIRE(shard < count && count <= INT32_MAX, "there is no shard %" PRId64 " of %" PRId64, shard, count);
+  memcpy(state, (int32_t[]){(int32_t)shard, (int32_t)count}, sizeof(int32_t[2]));
+  return TR_OK;
+}
+
 static double piece_work(TR_UNUSED const tr_call_t *call) { return PIECE_SIZE; }
 
 typedef struct {
@@ -244,6 +268,8 @@ const tr_kernel_def_t tr_relay_kernels[] = {
     {"stateful _HoldShard" LISTING ", tensors: dtypes) -> (); dtypes: list(type) >= 1", .compute = hold},
     {"stateful _NextShardPiece(key: string) -> (bytes: uint8, index: string)", .compute = next_piece,
      .work = piece_work},
+    {"stateful _WriteShard(key: string, prefix: string) -> (index: string); shard: int >= 0; shard_count: int >= 1",
+     .flags = TR_KERNEL_BLOCKING, .state_size = sizeof(int32_t[2]), .create = create_write, .compute = write_shard},
     // Here the name and the slice are scalars. `values` are the elements from `first` on of a tensor of `shape`.
     {"stateful _StagePiece" LISTING ", shape: int64, first: int64, values: T) -> (); T: type", .compute = stage},
     {"stateful _TakeStaged" LISTING ") -> (tensors: dtypes); dtypes: list(type) >= 1",

@@ -110,6 +110,36 @@ static void wake_and_unlock(barrier_t *barrier) {
   tr_waitable_wake_and_unlock(&barrier->ready->waitable);
 }
 
+static void restore_incomplete(barrier_t *barrier, tr_state_t *state) {
+  TR_AUTO_TUPLE *tuple = NULL;
+  tr_tuple_transfer(&tuple, barrier->ready->options.components, state);
+  if (!tuple) return;
+  const tr_tensor_t *key = &tuple->items[KEY_COMPONENT];
+  if (!tr_state_check(state, "key", tr_tensor_is_set(key) && key->count == 1)) return;
+  tr_table_insert(&barrier->incomplete, &tuple->entry, tr_str_hash(tr_tensor_string(key, 0)));
+  tuple = NULL;
+}
+
+static void transfer(tr_object_t *resource, tr_state_t *state) {
+  barrier_t *barrier = (barrier_t *)resource;
+  tr_lock(&barrier->ready->waitable.mutex);
+  tr_queue_transfer(barrier->ready, state);
+  tr_state_int(state, "next number", &barrier->next_number, INT64_MIN, INT64_MAX - 1);
+  tr_state_bool(state, "is closed", &barrier->is_closed);
+  tr_state_bool(state, "refuses insertions", &barrier->refuses_insertions);
+  int64_t count = tr_state_count(state, "incomplete count", (int64_t)barrier->incomplete.count, INT64_MAX);
+  if (state->is_restoring) {
+    drop_incomplete(barrier);
+    for (int64_t i = 0; i < count && tr_state_is_ok(state); i++) restore_incomplete(barrier, state);
+  } else {
+    for (tr_entry_t *entry = NULL; (entry = tr_table_next(&barrier->incomplete, entry));)
+      tr_tuple_transfer(&(tr_tuple_t *){tuple_of(entry)}, NULL, state);
+  }
+  wake_and_unlock(barrier);
+}
+
+const tr_saveable_t tr_saveable_barrier = {&barrier_class, transfer};
+
 static tr_status_t create_insert(const tr_setup_t *setup, void *state) {
   *(int64_t *)state = tr_attr_int(setup->node, "component_index");
   return TR_OK;

@@ -4,6 +4,8 @@
 
 #include "base/alloc.h"
 #include "kernels/common/named_resource.h"
+#include "kernels/queues/family.h"
+#include "kernels/random/scope.h"
 
 static void destroy(tr_object_t *object) {
   tr_queue_t *queue = (tr_queue_t *)object;
@@ -24,6 +26,22 @@ tr_queue_t *tr_queue_create(const char *name, const tr_queue_options_t *options)
   stpcpy(queue->name, name);
   return queue;
 }
+
+void tr_queue_transfer(tr_queue_t *queue, tr_state_t *state) {
+  if (state->is_restoring) queue->claimed_count = 0;
+  tr_tuples_transfer(&queue->tuples, queue->options.components, state);
+  tr_state_bool(state, "is closed", &queue->is_closed);
+  tr_draws_transfer(&queue->draws, state);
+}
+
+static void transfer(tr_object_t *resource, tr_state_t *state) {
+  tr_queue_t *queue = (tr_queue_t *)resource;
+  tr_lock(&queue->waitable.mutex);
+  tr_queue_transfer(queue, state);
+  tr_waitable_wake_and_unlock(&queue->waitable);
+}
+
+const tr_saveable_t tr_saveable_queue = {&tr_queue_class, transfer};
 
 tr_status_t tr_queue_push(tr_queue_t *queue, tr_tuple_t **tuple) {
   if (queue->options.kind != TR_PRIORITY_QUEUE) return tr_tuples_insert(&queue->tuples, queue->tuples.count, tuple);

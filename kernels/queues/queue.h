@@ -34,7 +34,8 @@ extern const tr_class_t tr_queue_class;
 // NULL if there is no memory.
 tr_queue_t *tr_queue_create(const char *name, const tr_queue_options_t *options);
 
-// These need the lock. The first is like tr_tuples_insert, and does not look at the capacity.
+// These need the lock. tr_queue_push is like tr_tuples_insert, and does not look at the capacity.
+void tr_queue_transfer(tr_queue_t *queue, tr_state_t *state);
 tr_status_t tr_queue_push(tr_queue_t *queue, tr_tuple_t **tuple);
 static inline int64_t tr_queue_size(const tr_queue_t *queue) { return queue->tuples.count - queue->claimed_count; }
 

@@ -277,17 +277,35 @@ static tr_attempt_result_t attempt_get(tr_waiting_op_t *op, bool removes) {
 static tr_attempt_result_t attempt_map_peek(tr_waiting_op_t *op) { return attempt_get(op, false); }
 static tr_attempt_result_t attempt_map_unstage(tr_waiting_op_t *op) { return attempt_get(op, true); }
 
+static void transfer(tr_object_t *resource, tr_state_t *state) {
+  area_t *area = (area_t *)resource;
+  tr_lock(&area->waitable.mutex);
+  tr_tuples_transfer(&area->complete, NULL, state);
+  tr_tuples_transfer(&area->incomplete, NULL, state);
+  tr_state_int(state, "bytes", &area->bytes, 0, INT64_MAX / 2);
+  tr_waitable_wake_and_unlock(&area->waitable);
+}
+
+const tr_saveable_t tr_saveable_staging_area = {&queue_class, transfer};
+const tr_saveable_t tr_saveable_staging_map = {&map_class, transfer};
+
+static tr_status_t publish_area(tr_call_t *call) {
+  TR_AUTO_RESOURCE area_t *area = NULL;
+  return tr_resource_publish(call, &((const user_t *)call->state)->name, make_area, &area);
+}
+
 #define ANY_DTYPES "; dtypes: list(type)"
 #define SOME_DTYPES ANY_DTYPES " >= 1"
-#define KERNEL(head, prepare_op, attempt_op)                                                                      \
+#define USER(head, ...)                                                                                           \
   {                                                                                                               \
     "stateful " head                                                                                              \
-    "; capacity: int >= 0 = 0; memory_limit: int >= 0 = 0; "                                                      \
-    "container: string = ''; shared_name: string = ''",                                                           \
-        &(const tr_waiting_op_kind_t){.prepare = (prepare_op), .attempt = (attempt_op)},                          \
+    "; capacity: int >= 0 = 0; memory_limit: int >= 0 = 0; container: string = ''; shared_name: string = ''",     \
         .flags = TR_KERNEL_TRIVIAL, .state_size = sizeof(user_t), .create = create_user, .destroy = destroy_user, \
-        .start = tr_waiting_op_start, .scratch_size = sizeof(tr_waiting_op_t)                                     \
+        __VA_ARGS__                                                                                               \
   }
+#define KERNEL(head, prepare_op, attempt_op)                                                          \
+  USER(head, .data = &(const tr_waiting_op_kind_t){.prepare = (prepare_op), .attempt = (attempt_op)}, \
+       .start = tr_waiting_op_start, .scratch_size = sizeof(tr_waiting_op_t))
 #define MAP_KERNELS(head, ...) KERNEL("Map" head, __VA_ARGS__), KERNEL("OrderedMap" head, __VA_ARGS__)
 
 const tr_kernel_def_t tr_staging_kernels[] = {
@@ -306,5 +324,8 @@ const tr_kernel_def_t tr_staging_kernels[] = {
     MAP_KERNELS("Size() -> (size: int32)" ANY_DTYPES, join, attempt_size),
     MAP_KERNELS("IncompleteSize() -> (size: int32)" ANY_DTYPES, join, attempt_incomplete_size),
     MAP_KERNELS("Clear() -> ()" ANY_DTYPES, join, attempt_clear),
+    // No public op gives a handle, by which a job could save the area.
+    USER("_StageHandle() -> (handle: resource)" ANY_DTYPES, .compute = publish_area),
+    USER("_MapHandle() -> (handle: resource)" ANY_DTYPES, .compute = publish_area),
     {0},
 };

@@ -186,3 +186,41 @@ void tr_tuples_fill_batch(tr_call_t *call, tr_tuple_t *chain) {
     tr_tuple_destroy(tuple);
   }
 }
+
+static void transfer_items(tr_tuple_t *tuple, const tr_components_t *components, tr_state_t *state) {
+  tr_state_int(state, "key", &tuple->key, INT64_MIN, INT64_MAX);
+  for (int i = 0; i < tuple->count; i++) {
+    bool is_set = tr_tensor_is_set(&tuple->items[i]);
+    tr_state_bool(state, "has item", &is_set);
+    if (is_set) tr_state_tensor(state, "item", &tuple->items[i]);
+    if (is_set && components && state->is_restoring && tr_state_is_ok(state))
+      tr_state_report(state, tr_components_check_value(components, i, &tuple->items[i], -1));
+  }
+}
+
+void tr_tuple_transfer(tr_tuple_t **tuple, const tr_components_t *components, tr_state_t *state) {
+  int count = (int)tr_state_count(state, "item count", *tuple ? (*tuple)->count : 0, UINT16_MAX);
+  if (!state->is_restoring) {
+    transfer_items(*tuple, components, state);
+    return;
+  }
+  if (!tr_state_check(state, "item count", !components || count == components->count)) return;
+  tr_tuple_t *restored = tr_tuple_create(state->memory, count);
+  if (restored) transfer_items(restored, components, state);
+  if (tr_state_report(state, restored ? tr_tuple_charge(restored) : tr_out_of_memory())) {
+    *tuple = restored;
+  } else {
+    tr_tuple_destroy(restored);
+  }
+}
+
+void tr_tuples_transfer(tr_tuples_t *tuples, const tr_components_t *components, tr_state_t *state) {
+  int64_t count = tr_state_count(state, "tuple count", tuples->count, INT64_MAX);
+  if (state->is_restoring) tr_tuples_clear(tuples);
+  for (int64_t i = 0; i < count && tr_state_is_ok(state); i++) {
+    TR_AUTO_TUPLE *restored = NULL;
+    tr_tuple_transfer(state->is_restoring ? &restored : tr_tuples_at(tuples, i), components, state);
+    if (restored && tr_state_check(state, "has item", !components || tr_tuple_count_set(restored) == restored->count))
+      tr_state_report(state, tr_tuples_insert(tuples, i, &restored));
+  }
+}

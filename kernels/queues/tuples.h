@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/table.h"
+#include "device/state.h"
 #include "kernels/common/components.h"
 #include "tensor/storage.h"
 
@@ -34,6 +35,10 @@ int tr_tuple_count_set(const tr_tuple_t *tuple);
 // Consumes `tuple`.
 void tr_tuple_unpack(tr_tuple_t *tuple, tr_tensor_t *out_items);
 
+// Saves `*tuple`, or sets it to a restored one. Restoring checks the items that are set against `components`, unless
+// that is NULL, and leaves `*tuple` NULL if it fails.
+void tr_tuple_transfer(tr_tuple_t **tuple, const tr_components_t *components, tr_state_t *state);
+
 // A ring that owns its tuples. Start from a zeroed one.
 typedef struct {
   tr_storage_t storage;
@@ -51,6 +56,9 @@ static inline tr_tuple_t **tr_tuples_at(const tr_tuples_t *tuples, int64_t index
 // Takes over `*tuple` and clears the pointer, unless it fails. These two shift the tuples on the shorter side.
 tr_status_t tr_tuples_insert(tr_tuples_t *tuples, int64_t index, tr_tuple_t **tuple);
 tr_tuple_t *tr_tuples_remove(tr_tuples_t *tuples, int64_t index);
+
+// Saves the ring, or replaces its tuples. With `components`, all items of a restored tuple must be set and fit them.
+void tr_tuples_transfer(tr_tuples_t *tuples, const tr_components_t *components, tr_state_t *state);
 
 // For a ring that is kept as a heap, with the least key first. The first is like tr_tuples_insert.
 tr_status_t tr_tuples_push_heap(tr_tuples_t *tuples, tr_tuple_t **tuple);

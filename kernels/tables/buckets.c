@@ -57,15 +57,14 @@ static int64_t probe(const tr_buckets_t *buckets, const void *key, uint64_t hash
   }
 }
 
-// The bucket that has the key, or -1.
-static int64_t locate(const tr_buckets_t *buckets, const void *key) {
+int64_t tr_buckets_locate(const tr_buckets_t *buckets, const void *key) {
   if (!buckets->count) return -1;
   int64_t bucket = probe(buckets, key, hash_key(&buckets->layout, key));
   return tr_bucket_is_full(buckets, bucket) ? bucket : -1;
 }
 
 const void *tr_buckets_find(const tr_buckets_t *buckets, const void *key) {
-  int64_t bucket = locate(buckets, key);
+  int64_t bucket = tr_buckets_locate(buckets, key);
   return bucket < 0 ? NULL : tr_row_data(&buckets->values, bucket, buckets->layout.value_size);
 }
 
@@ -90,7 +89,7 @@ static void release_row(tr_tensor_t *tensor, int64_t row, int64_t size) {
 }
 
 void tr_buckets_remove(tr_buckets_t *buckets, const void *key) {
-  int64_t bucket = locate(buckets, key);
+  int64_t bucket = tr_buckets_locate(buckets, key);
   if (bucket < 0) return;
   *(uint8_t *)tr_row_data(&buckets->states, bucket, 1) = TR_DELETED_BUCKET;
   buckets->count--;

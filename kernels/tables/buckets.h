@@ -1,4 +1,6 @@
 // A hash map from rows of keys to rows of values, with open addressing. Not thread-safe.
+//
+// Jobs' checkpoints record which bucket each key is in, so the hash and the order of probing are a stored format.
 #pragma once
 
 #include "executor/kernel.h"
@@ -52,6 +54,9 @@ static inline void *tr_row_data(const tr_tensor_t *tensor, int64_t row, int64_t 
 
 // Whether two runs of elements are the same. Strings are compared by their bytes, and other objects by address.
 bool tr_elements_equal(tr_dtype_t dtype, const void *a, const void *b, int64_t count);
+
+// The bucket that has the key, or -1.
+int64_t tr_buckets_locate(const tr_buckets_t *buckets, const void *key);
 
 // The key's value, or NULL.
 const void *tr_buckets_find(const tr_buckets_t *buckets, const void *key);

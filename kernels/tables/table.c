@@ -7,6 +7,8 @@
 static void destroy(tr_object_t *object) {
   tr_lookup_table_t *table = (tr_lookup_table_t *)object;
   tr_buckets_deinit(&table->buckets);
+  tr_buckets_deinit(&table->restoration.buckets);
+  tr_release(table->snapshots);
   tr_tensor_release(&table->empty_key);
   tr_tensor_release(&table->deleted_key);
   tr_free(table);

@@ -12,6 +12,14 @@ typedef enum {
   TR_DENSE_TABLE,    // Its keys may be vectors too. It exports all its buckets, and marks those not in use by two keys.
 } tr_table_kind_t;
 
+// How far a restore has come (kernels/tables/snapshot.h).
+typedef struct {
+  tr_buckets_t buckets;
+  int part;
+  int64_t position;  // The next element of that part.
+  int64_t bucket;    // No earlier bucket takes that element.
+} tr_table_restoration_t;
+
 typedef struct {
   tr_object_t object;
   tr_table_kind_t kind;
@@ -25,6 +33,8 @@ typedef struct {
   tr_group_lock_t lock;
   tr_buckets_t buckets;
   atomic_bool is_initialized;
+  tr_object_t *snapshots;              // The newest of those that may share the buckets, or NULL. The lock guards it.
+  tr_table_restoration_t restoration;  // The lock guards it.
 } tr_lookup_table_t;
 
 extern const tr_class_t tr_lookup_table_class;

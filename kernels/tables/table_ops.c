@@ -1,7 +1,7 @@
 // The ops that use a table.
 #include "kernels/common/batch.h"
 #include "kernels/tables/family.h"
-#include "kernels/tables/table.h"
+#include "kernels/tables/snapshot.h"
 
 enum { KEY_NANOS = 20 };
 
@@ -97,8 +97,10 @@ static tr_status_t change(tr_call_t *call) {
   TR_TRY(tr_call_lock_one(call, &table->lock, TR_EXCLUSIVE, &locks));
   if (values && !tr_buckets_have_room(&table->buckets, count)) {
     TR_TRY(tr_call_expect(call, &locks, (double)table->buckets.capacity * entry_nanos(table)));
-    TR_TRY(tr_buckets_reserve(&table->buckets, tr_call_memory(call), count, 0));
+    tr_status_t status = tr_buckets_reserve(&table->buckets, tr_call_memory(call), count, 0);
+    TR_TRY(table->snapshots ? tr_call_wait_for_room(call, &locks, status) : status);
   }
+  if (table->snapshots) TR_TRY(tr_call_wait_for_room(call, &locks, tr_table_preserve(table, keys, count)));
   for (int64_t i = 0; i < count; i++) {
     const void *key = tr_row_data(keys, i, table->layout.key_size);
     if (values) {
@@ -171,31 +173,6 @@ static tr_status_t create_export(const tr_setup_t *setup, void *state) {
   return TR_OK;
 }
 
-static tr_status_t export_locked(tr_call_t *call, const tr_lookup_table_t *table) {
-  const tr_buckets_t *buckets = &table->buckets;
-  const tr_bucket_layout_t *layout = &table->layout;
-  int64_t rows = layout->is_dense ? buckets->capacity : buckets->count;
-  tr_tensor_t *keys = &call->outputs[0], *values = &call->outputs[1];
-  tr_shape_t value_shape = layout->is_dense ? TR_SHAPE(layout->value_size) : tr_dims_shape(&table->value_shape);
-  TR_TRY(
-      tr_call_output(call, 0, layout->key_dtype, layout->is_dense ? TR_SHAPE(rows, layout->key_size) : TR_SHAPE(rows)));
-  TR_TRY(tr_batch_create(tr_call_memory(call), layout->value_dtype, rows, value_shape, values));
-  for (int64_t bucket = 0, row = 0; row < rows; bucket++) {
-    if (tr_bucket_is_full(buckets, bucket)) {
-      tr_elements_copy(keys->dtype, tr_row_data(keys, row, layout->key_size),
-                       tr_row_data(&buckets->keys, bucket, layout->key_size), layout->key_size);
-      tr_elements_copy(values->dtype, tr_row_data(values, row++, layout->value_size),
-                       tr_row_data(&buckets->values, bucket, layout->value_size), layout->value_size);
-    } else if (layout->is_dense) {
-      bool is_vacant = tr_tensor_int(&buckets->states, bucket) == TR_VACANT_BUCKET;
-      tr_batch_write(keys, row * layout->key_size, layout->key_size,
-                     is_vacant ? &table->empty_key : &table->deleted_key);
-      tr_batch_write(values, row++ * layout->value_size, layout->value_size, &(tr_tensor_t){0});
-    }
-  }
-  return TR_OK;
-}
-
 static tr_status_t export_entries(tr_call_t *call) {
   const tr_dtype_t *dtypes = call->state;
   TR_AUTO_RESOURCE tr_lookup_table_t *table = NULL;
@@ -204,7 +181,8 @@ static tr_status_t export_entries(tr_call_t *call) {
   TR_TRY(lock_to_read(call, table, &locks));
   if (!table->is_initialized) return tr_error(TR_ABORTED, "Table not initialized.");
   TR_TRY(tr_call_expect(call, &locks, (double)table->buckets.capacity * entry_nanos(table)));
-  return export_locked(call, table);
+  TR_TRY(tr_table_export(table, tr_call_memory(call), TR_TABLE_KEYS, &call->outputs[0]));
+  return tr_table_export(table, tr_call_memory(call), TR_TABLE_VALUES, &call->outputs[1]);
 }
 
 // The size of the table is not among the inputs.

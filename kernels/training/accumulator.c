@@ -47,6 +47,44 @@ static void destroy_accumulator(tr_object_t *object) {
 
 static const tr_class_t accumulator_class = {"accumulator", destroy_accumulator};
 
+static bool fits(const options_t *options, const sum_t *sum) {
+  if (sum->values.dtype != options->dtype) return false;
+  if (!options->is_sparse) return true;
+  tr_shape_t rows = TR_SHAPE(sum->values.rank ? tr_row_count(&sum->values) : -1);
+  return sum->indices.dtype == TR_INT64 && tr_shape_equal(tr_tensor_shape(&sum->indices), rows) &&
+         sum->counts.dtype == TR_INT64 && tr_shape_equal(tr_tensor_shape(&sum->counts), rows);
+}
+
+// An average is computed in place, so the stream gets and gives copies of the values.
+static void transfer_sum(accumulator_t *accumulator, tr_state_t *state) {
+  sum_t *own = &accumulator->sum;
+  sum_t sum = {.gradient_count = tr_state_count(state, "gradient count", own->gradient_count, INT32_MAX)};
+  if (sum.gradient_count) {
+    if (!state->is_restoring) tr_state_report(state, tr_tensor_clone(state->memory, &own->values, &sum.values));
+    tr_tensor_share(&own->indices, &sum.indices);
+    tr_tensor_share(&own->counts, &sum.counts);
+    tr_state_tensor(state, "values", &sum.values);
+    if (accumulator->options.is_sparse) tr_state_tensor(state, "indices", &sum.indices);
+    if (accumulator->options.is_sparse) tr_state_tensor(state, "counts", &sum.counts);
+    if (state->is_restoring && tr_state_check(state, "values", fits(&accumulator->options, &sum)))
+      tr_state_report(state, tr_tensor_make_writable(state->memory, &sum.values));
+  }
+  bool is_restored = state->is_restoring && tr_state_is_ok(state);
+  sum_clear(is_restored ? own : &sum);
+  if (is_restored) *own = sum;
+}
+
+static void transfer(tr_object_t *resource, tr_state_t *state) {
+  accumulator_t *accumulator = (accumulator_t *)resource;
+  tr_lock(&accumulator->waitable.mutex);
+  if (accumulator->is_adding) tr_state_report(state, tr_error(TR_ABORTED, "a gradient is being added"));
+  tr_state_int(state, "global step", &accumulator->global_step, INT64_MIN, INT64_MAX - 1);
+  transfer_sum(accumulator, state);
+  tr_waitable_wake_and_unlock(&accumulator->waitable);
+}
+
+const tr_saveable_t tr_saveable_accumulator = {&accumulator_class, transfer};
+
 typedef struct {
   tr_resource_name_t name;
   options_t options;

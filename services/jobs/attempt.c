@@ -1,8 +1,8 @@
 #include "services/jobs/attempt.h"
 
 #include "base/alloc.h"
-#include "io/files/claim.h"
-#include "services/jobs/loop.h"
+#include "services/jobs/job_session.h"
+#include "services/jobs/restorer.h"
 #include "services/jobs/saver.h"
 #include "services/jobs/spec.h"
 #include "tensor/literal.h"
@@ -16,7 +16,9 @@ typedef struct {
   tr_chain_t chain;
   tr_job_session_t job_session;
   tr_saver_t saver;
-  tr_claim_t claim;
+  tr_restorer_t restorer;
+  tr_continuation_t after_save;  // What waits for the save that is under way.
+  tr_status_t failure;           // Kept while a failed attempt waits for that save.
   tr_watch_t end_of_job;
   tr_job_loop_t loop;  // Zeroed until the session is ready.
   bool has_begun_steps;
@@ -26,12 +28,12 @@ typedef struct {
 // Consumes `status`. The session and the folder are released first, since the next job may need them.
 static void finish(attempt_t *attempt, tr_status_t status, const Tryst__V1__Job *results) {
   tr_cancel_unwatch(tr_live_job_cancel_token(attempt->options.job), &attempt->end_of_job);
+  tr_saver_deinit(&attempt->saver);
+  tr_restorer_deinit(&attempt->restorer);
   tr_job_session_deinit(&attempt->job_session);
-  tr_claim_release(&attempt->claim);
   attempt->options.done(attempt->options.context, status, results);
   tr_fetched_deinit(&attempt->results);
   tr_chain_deinit(&attempt->chain);
-  tr_saver_deinit(&attempt->saver);
   tr_arena_deinit(&attempt->arena);
   tr_live_job_release(&attempt->options.job);
   tr_free(attempt);
@@ -39,11 +41,39 @@ static void finish(attempt_t *attempt, tr_status_t status, const Tryst__V1__Job 
 
 static tr_status_t start_phase(attempt_t *attempt);
 
+static void finish_with_failure(void *context, tr_status_t status_of_save) {
+  attempt_t *attempt = context;
+  tr_status_free(status_of_save);
+  finish(attempt, attempt->failure, NULL);
+}
+
+// A save that is under way is of steps that have succeeded, so it may end first.
 static void fail(tr_chain_t *chain, tr_status_t status) {
   attempt_t *attempt = TR_CONTAINER_OF(chain, attempt_t, chain);
   if (!(status = tr_job_model_recover(&attempt->job_session.model, status))) return;
   if (tr_job_loop_end_input(&attempt->loop, status) && !(status = start_phase(attempt))) return;
-  finish(attempt, attempt->loop.spec ? tr_job_loop_annotate(&attempt->loop, status) : status, NULL);
+  attempt->failure = attempt->loop.spec ? tr_job_loop_annotate(&attempt->loop, status) : status;
+  tr_saver_await(&attempt->saver, finish_with_failure);
+}
+
+static void go_on_after_save(void *context, tr_status_t status) {
+  attempt_t *attempt = context;
+  if (status) {
+    finish(attempt, status, NULL);
+  } else {
+    tr_chain_continue(&attempt->chain, attempt->after_save);
+  }
+}
+
+static tr_status_t await_save(void *context) {
+  tr_saver_await(&((attempt_t *)context)->saver, go_on_after_save);
+  return TR_OK;
+}
+
+// Calls `next` on a blocking stream once no save is under way. If the last one has failed, the attempt ends instead.
+static void continue_after_save(attempt_t *attempt, tr_status_t (*next)(void *attempt)) {
+  attempt->after_save = (tr_continuation_t){next, attempt};
+  tr_chain_continue(&attempt->chain, (tr_continuation_t){await_save, attempt});
 }
 
 // Returns the value as a literal if that is short, and else its dtype and shape. Returns NULL if there is no memory.
@@ -88,23 +118,15 @@ static tr_status_t advance(void *context) {
 }
 
 // A checkpoint that this attempt has written gives the job all its retries back.
-static tr_status_t note_checkpoint(attempt_t *attempt, bool is_new) {
-  tr_path_t prefix;
-  TR_TRY(tr_checkpoint_folder_prefix(&attempt->job_session.folder, attempt->loop.steps_done, &prefix));
-  tr_live_job_set_checkpoint(attempt->options.job, prefix.text, is_new ? attempt->loop.spec->retries : 0);
-  return TR_OK;
-}
-
-static tr_status_t after_save(void *context) {
-  attempt_t *attempt = context;
-  TR_TRY(note_checkpoint(attempt, true));
+static void note_new_checkpoint(void *context, const char *prefix) {
+  const attempt_t *attempt = context;
+  tr_live_job_set_checkpoint(attempt->options.job, prefix, attempt->job_session.spec->retries);
   tr_live_job_store_or_warn(attempt->options.job);
-  return advance(attempt);
 }
 
 static tr_status_t save(void *context) {
   attempt_t *attempt = context;
-  return tr_saver_save(&attempt->saver, attempt->loop.steps_done, (tr_continuation_t){after_save, attempt});
+  return tr_saver_save(&attempt->saver, attempt->loop.steps_done, (tr_continuation_t){advance, attempt});
 }
 
 // This may run on the network thread.
@@ -116,21 +138,22 @@ static tr_status_t after_step(void *context) {
     TR_TRY(tr_job_loop_read_report(loop, i, &tr_chain_fetched(&attempt->chain)[i], &reports[i]));
   tr_job_loop_advance(loop);
   tr_live_job_note_step(attempt->options.job, loop->steps_done, reports, tr_now());
-  return start_phase(attempt);
+  if (!tr_saver_has_failed(&attempt->saver)) return start_phase(attempt);
+  continue_after_save(attempt, advance);
+  return TR_OK;
 }
 
 static tr_status_t restore(void *context) {
   attempt_t *attempt = context;
-  const tr_job_session_t *job_session = &attempt->job_session;
-  int64_t step;
-  tr_bundle_reader_t *reader = NULL;
-  TR_TRY(tr_job_session_open_checkpoint(job_session, &step, &reader));
-  if (reader) tr_job_loop_resume_from(&attempt->loop, step);
-  tr_status_t status = tr_checkpoint_folder_prune(&job_session->folder, job_session->spec->checkpoint->keep);
-  if (!status && reader) status = note_checkpoint(attempt, false);
-  if (!status && reader) return tr_saver_restore(&attempt->saver, reader, (tr_continuation_t){advance, attempt});
-  tr_bundle_close(reader);
-  return status ? status : advance(attempt);
+  tr_checkpoints_t *checkpoints = &attempt->job_session.checkpoints;
+  TR_TRY(tr_checkpoint_folder_prune(&checkpoints->folder, checkpoints->spec->checkpoint->keep));
+  if (checkpoints->latest) {
+    tr_job_loop_resume_from(&attempt->loop, checkpoints->latest_step);
+    tr_path_t prefix;
+    TR_TRY(tr_checkpoint_folder_prefix(&checkpoints->folder, checkpoints->latest_step, &prefix));
+    tr_live_job_set_checkpoint(attempt->options.job, prefix.text, 0);
+  }
+  return tr_restorer_run(&attempt->restorer, (tr_continuation_t){advance, attempt});
 }
 
 static tr_status_t export_model(void *context) {
@@ -157,9 +180,9 @@ static tr_status_t start_phase(attempt_t *attempt) {
       return tr_chain_run_inline(chain, prepared[tr_job_loop_subgraph(loop)], feeds,
                                  (tr_continuation_t){after_step, attempt});
     case TR_PHASE_RESTORE: tr_chain_continue(chain, (tr_continuation_t){restore, attempt}); break;
-    case TR_PHASE_SAVE: tr_chain_continue(chain, (tr_continuation_t){save, attempt}); break;
-    case TR_PHASE_EXPORT: tr_chain_continue(chain, (tr_continuation_t){export_model, attempt}); break;
-    case TR_PHASE_DONE: tr_chain_continue(chain, (tr_continuation_t){commit, attempt}); break;
+    case TR_PHASE_SAVE: continue_after_save(attempt, save); break;
+    case TR_PHASE_EXPORT: continue_after_save(attempt, export_model); break;
+    case TR_PHASE_DONE: continue_after_save(attempt, commit); break;
   }
   return TR_OK;
 }
@@ -198,13 +221,10 @@ static tr_status_t open_session(void *context) {
   TR_TRY(tr_live_job_read_spec(options->job, &attempt->arena, &spec));
   TR_TRY(tr_live_job_read(options->job, &attempt->arena, &job));
   TR_TRY(tr_job_spec_complete(spec));
-  tr_attempt_info_t info = {job->id, job->restarts, job->has_used_rendezvous, tr_live_job_cancel_token(options->job)};
-  TR_TRY(tr_job_session_init(job_session, options->master, options->device, info, spec));
   tr_cancel_t *cancel = tr_live_job_cancel_token(options->job);
+  tr_attempt_info_t info = {job->id, job->restarts, job->has_used_rendezvous, cancel};
+  TR_TRY(tr_job_session_init(job_session, options->master, options->device, info, spec));
   if (!tr_cancel_watch(cancel, &attempt->end_of_job, leave_exchanges)) return tr_cancel_reason(cancel);
-  tr_checkpoint_folder_t *folder = &job_session->folder;
-  folder->files.cancel = cancel;
-  if (spec->checkpoint) TR_TRY(tr_claim_acquire(&folder->files, folder->path, "job", job->id, &attempt->claim));
   if (!job_session->open) return start_loop(attempt);
   return tr_chain_run(&attempt->chain, job_session->open, NULL,
                       (tr_continuation_t){after_opening_transactions, attempt});
@@ -220,7 +240,9 @@ tr_status_t tr_attempt_start(const tr_attempt_options_t *options) {
                                                 .cancel = tr_live_job_cancel_token(options->job),
                                                 .deadline = tr_live_job_info(options->job)->deadline,
                                                 .fail = fail};
-  attempt->saver = (tr_saver_t){.chain = &attempt->chain, .job_session = &attempt->job_session};
+  tr_checkpoints_t *checkpoints = &attempt->job_session.checkpoints;
+  attempt->saver = (tr_saver_t){&attempt->chain, checkpoints, note_new_checkpoint, .context = attempt};
+  attempt->restorer = (tr_restorer_t){&attempt->chain, .checkpoints = checkpoints};
   tr_chain_pause(&attempt->chain, options->pause, (tr_continuation_t){open_session, attempt});
   return TR_OK;
 }

@@ -161,3 +161,16 @@ tr_status_t tr_chain_run_inline(tr_chain_t *chain, tr_prepared_graph_t *prepared
                                 tr_continuation_t next) {
   return run(chain, prepared, feeds, next, true);
 }
+
+// The session caches the prepared graph, so the next such step finds it ready.
+tr_status_t tr_chain_run_signature(tr_chain_t *chain, tr_session_t *session, tr_signature_t signature,
+                                   const tr_tensor_t *feeds, tr_continuation_t next) {
+  if (!signature.fetches.count && !signature.targets.count) {
+    tr_chain_continue(chain, next);
+    return TR_OK;
+  }
+  TR_AUTO_PREPARED_GRAPH *prepared = NULL;
+  TR_TRY(tr_master_prepare_graph(chain->options.master, session, &(tr_prepared_graph_spec_t){.signature = signature},
+                                 &prepared));
+  return tr_chain_run(chain, prepared, feeds, next);
+}

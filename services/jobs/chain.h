@@ -57,6 +57,16 @@ tr_status_t tr_chain_run(tr_chain_t *chain, tr_prepared_graph_t *prepared, const
 tr_status_t tr_chain_run_inline(tr_chain_t *chain, tr_prepared_graph_t *prepared, const tr_tensor_t *feeds,
                                 tr_continuation_t next);
 
+// Does what tr_chain_run does, with the session's prepared graph for this signature. If the signature asks for nothing,
+// no step is run.
+tr_status_t tr_chain_run_signature(tr_chain_t *chain, tr_session_t *session, tr_signature_t signature,
+                                   const tr_tensor_t *feeds, tr_continuation_t next);
+
+// Returns the names that a buffer holds as pointers.
+static inline tr_names_t tr_names_in(const tr_buf_t *pointers) {
+  return (tr_names_t){(const char *const *)pointers->data, (int32_t)(pointers->size / sizeof(char *))};
+}
+
 // Returns what the last step has fetched. The chain keeps the tensors until the next step starts.
 static inline const tr_tensor_t *tr_chain_fetched(const tr_chain_t *chain) {
   return (const tr_tensor_t *)chain->fetched.data;

@@ -11,8 +11,10 @@ static const struct {
     {"_GlobalRecv", {TR_STATE_RECEIVED, .changes = true}},
     {"CollectiveAssignGroupV2", {0}},
     {"Collective*", {TR_STATE_COLLECTIVE, .changes = true}},
-    {"@(*Iterator@(GetNext*|Init)|MakeIterator|DeserializeIterator)", {TR_STATE_ITERATOR, .changes = true}},
-    {"@(LookupTable@(Insert|Remove|Import)*|InitializeTable*)", {TR_STATE_TABLE, .changes = true}},
+    {"@(*IteratorGetNext*|DeserializeIterator)", {TR_STATE_ITERATOR, .changes = true}},
+    {"@(*IteratorInit|MakeIterator)", {TR_STATE_ITERATOR, .changes = true, .replaces = true}},
+    {"LookupTable@(Insert|Remove)*", {TR_STATE_TABLE, .changes = true}},
+    {"@(LookupTableImport*|InitializeTable*)", {TR_STATE_TABLE, .changes = true, .replaces = true}},
     {"LookupTable*", {.kind = TR_STATE_TABLE}},
     {"@(Queue@(Size|IsClosed)*|Barrier*Size|?(Ordered)Map*@(Size|Peek)|Stage@(Size|Peek))", {.kind = TR_STATE_QUEUE}},
     {"@(QueueDequeue*|BarrierTakeMany|?(Ordered)Map@(Unstage*|Clear)|StageClear|Unstage)",
@@ -29,7 +31,7 @@ static const struct {
     {"@(*Iterator*|*HashTable*|*Queue?(V2)|Barrier|*Reader?(V2)|*Accumulator|*Dataset*|Dummy*)", {0}},
     {"@(Anonymous|Delete)@(*SeedGenerator|MemoryCache)", {0}},
     // These have state that ends with the step, or none.
-    {"@(TensorArray*|Stack*|*TemporaryVariable|*Mutex*|_ParallelConcatStart|_Call|RemoteCall)", {0}},
+    {"@(TensorArray*|Stack*|*TemporaryVariable|*Mutex*|_ParallelConcatStart|_Call|RemoteCall|Send|Recv)", {0}},
     {"@(Assert|CheckNumerics*|Debug*|DeepCopy|DeviceIndex|DisableCopyOnRead|Empty|GuaranteeConst)", {0}},
     {"@(AllCandidateSampler|ComputeAccidentalHits|StatelessRandomGetAlg|SyncDevice|FileSystemSet*)", {0}},
     // What these write lies outside the job.
@@ -65,6 +67,25 @@ tr_effect_t tr_node_effect(const tr_node_t *node) {
   if (!tr_op_find_attr(node->op, "seed2")) return (tr_effect_t){TR_STATE_OTHER, .changes = true};
   bool is_seeded = is_seed_given(node, "seed") || is_seed_given(node, "seed2");
   return is_seeded ? (tr_effect_t){TR_STATE_SEEDED_STREAM, .changes = true} : (tr_effect_t){.is_random = true};
+}
+
+static bool op_matches(const tr_node_t *node, const char *pattern) {
+  return node->op && !node->op->function && fnmatch(pattern, node->op_name, FNM_EXTMATCH) == 0;
+}
+
+const char *tr_node_staging_handle_op(const tr_node_t *node) {
+  if (!node->op || !tr_op_find_attr(node->op, "memory_limit")) return NULL;
+  if (op_matches(node, "@(Stage*|Unstage)")) return "_StageHandle";
+  return op_matches(node, "?(Ordered)Map*") ? "_MapHandle" : NULL;
+}
+
+tr_state_kind_t tr_node_declared_kind(const tr_node_t *node) {
+  if (!node->op || !tr_op_find_attr(node->op, "shared_name") || tr_node_wants_new_resource(node)) return TR_STATE_NONE;
+  if (op_matches(node, "*HashTable*")) return TR_STATE_TABLE;
+  if (op_matches(node, "*Iterator?(V2)")) return TR_STATE_ITERATOR;
+  if (op_matches(node, "@(*Queue?(V2)|Barrier)") || tr_node_staging_handle_op(node)) return TR_STATE_QUEUE;
+  if (op_matches(node, "*Reader?(V2)")) return TR_STATE_READER;
+  return op_matches(node, "*Accumulator") ? TR_STATE_ACCUMULATOR : TR_STATE_NONE;
 }
 
 const char *tr_state_change_text(tr_state_kind_t kind) {

@@ -1,7 +1,5 @@
 #include "services/jobs/job_session.h"
 
-#include <inttypes.h>
-
 #include "graph/graph_def.h"
 #include "graph/passes/place.h"
 #include "graph/placeholder.h"
@@ -152,7 +150,7 @@ static tr_status_t analyze_subgraph(builder_t *builder, tr_job_phase_t phase, co
   TR_TRY(tr_preflight_check(job_session->session, signature, starts_empty));
   if (builder->needs_usage) TR_TRY(tr_state_usage_add(&job_session->usage, job_session->session, signature, phase));
   if (phase != TR_PHASE_STEP || !job_session->spec->checkpoint) return TR_OK;
-  return tr_provenance_add_run(&job_session->provenance, job_session->spec, job_session->session, signature,
+  return tr_provenance_add_run(&job_session->checkpoints.provenance, job_session->spec, job_session->session, signature,
                                job_session->feeds);
 }
 
@@ -192,10 +190,21 @@ static tr_status_t add_signature_at_homes(builder_t *builder, const char *op, bo
   return tr_session_add_nodes(job_session->session, &graph);
 }
 
+static tr_status_t set_up_checkpoints(builder_t *builder) {
+  tr_job_session_t *job_session = builder->job_session;
+  tr_checkpoints_t *checkpoints = &job_session->checkpoints;
+  const char *claimant = builder->attempt.number == TR_ONLY_A_CHECK ? NULL : builder->attempt.job_id;
+  TR_TRY(tr_checkpoints_set_up(checkpoints, job_session->session, builder->graph.library, claimant));
+  if (checkpoints->probes.count)
+    TR_PUSH(&job_session->arena, &builder->signatures, (tr_signature_t){.targets = checkpoints->probes});
+  return TR_OK;
+}
+
 // The master prepares graphs in the background, so none is started until the session's graph has all its nodes.
 static tr_status_t prepare_graphs(builder_t *builder) {
   tr_job_session_t *job_session = builder->job_session;
   TR_TRY(add_loop_signatures(builder));
+  if (job_session->spec->checkpoint) TR_TRY(tr_status_annotate(set_up_checkpoints(builder), "checkpoint"));
   bool uses_rendezvous = tr_state_usage_homes(&job_session->usage) != NULL;
   if (uses_rendezvous) {
     TR_TRY(add_signature_at_homes(builder, "_GlobalOpen", builder->attempt.has_used_rendezvous));
@@ -220,7 +229,7 @@ static tr_status_t add_model(builder_t *builder) {
                                     builder->attempt.cancel};
   TR_TRY(tr_job_model_init(&job_session->model, &options));
   if (!job_session->spec->checkpoint) return TR_OK;
-  return tr_job_model_add_provenance(&job_session->model, &job_session->provenance);
+  return tr_job_model_add_provenance(&job_session->model, &job_session->checkpoints.provenance);
 }
 
 static tr_status_t build(void *context) {
@@ -230,15 +239,13 @@ static tr_status_t build(void *context) {
   builder->needs_usage = job_session->spec->checkpoint || tr_graph_def_has_global_transfers(&builder->graph);
   if (job_session->spec->checkpoint) {
     const tr_device_t *device = builder->device;
-    job_session->folder = (tr_checkpoint_folder_t){{device->allowed_folders, .memory = device->memory},
-                                                   job_session->spec->checkpoint->folder,
-                                                   &job_session->variables,
-                                                   &job_session->provenance,
-                                                   job_session->spec->checkpoint->resume};
-    job_session->provenance.arena = &job_session->arena;
-    TR_TRY(tr_provenance_add_graph(&job_session->provenance, &builder->graph));
-    TR_TRY(tr_status_annotate(tr_variables_expose(&builder->graph, &job_session->arena, &job_session->variables),
-                              "checkpoint"));
+    job_session->checkpoints =
+        (tr_checkpoints_t){job_session->spec,
+                           &job_session->usage,
+                           {{device->allowed_folders, device->memory, builder->attempt.cancel, 0},
+                            .path = job_session->spec->checkpoint->folder},
+                           .provenance.arena = &job_session->arena};
+    TR_TRY(tr_provenance_add_graph(&job_session->checkpoints.provenance, &builder->graph));
   }
   TR_TRY(open_session(builder));
   TR_TRY(add_model(builder));
@@ -263,29 +270,7 @@ void tr_job_session_deinit(tr_job_session_t *job_session) {
   for (int32_t i = 0; i < job_session->feed_names.count; i++) tr_tensor_release(&job_session->feeds[i]);
   tr_job_model_deinit(&job_session->model);
   tr_session_release(&job_session->session);
+  tr_checkpoints_deinit(&job_session->checkpoints);
   tr_state_usage_deinit(&job_session->usage);
   tr_arena_deinit(&job_session->arena);
-}
-
-tr_status_t tr_job_session_open_checkpoint(const tr_job_session_t *job_session, int64_t *out_step,
-                                           tr_bundle_reader_t **out_reader) {
-  *out_reader = NULL;
-  TR_TRY(tr_checkpoint_folder_find_latest(&job_session->folder, out_step));
-  if (job_session->spec->steps != TR_ALL_STEPS && *out_step > job_session->spec->steps) {
-    return tr_error(TR_FAILED_PRECONDITION,
-                    "'%s' has a checkpoint of step %" PRId64 ", which is beyond the job's %" PRId64
-                    " steps: ask for more, or choose another folder",
-                    job_session->folder.path, *out_step, job_session->spec->steps);
-  }
-  if (*out_step == TR_NO_CHECKPOINT) return TR_OK;
-  TR_TRY(tr_checkpoint_folder_open(&job_session->folder, *out_step, out_reader));
-  // A checkpoint without provenance is from the folder's first version, which let jobs with seeded random ops resume.
-  bool may_restart_streams = job_session->folder.accepts_other_jobs || !tr_checkpoint_has_provenance(*out_reader);
-  tr_status_t status =
-      tr_state_usage_check_resumable(&job_session->usage, *out_step != job_session->spec->steps, may_restart_streams);
-  if (!status) return TR_OK;
-  tr_bundle_close(*out_reader);
-  *out_reader = NULL;
-  return tr_status_annotate(status, "the job cannot resume from step %" PRId64 " in '%s', as its results would change",
-                            *out_step, job_session->folder.path);
 }

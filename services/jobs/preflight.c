@@ -1,7 +1,5 @@
 #include "services/jobs/preflight.h"
 
-#include "services/jobs/variables.h"
-
 typedef struct {
   const tr_session_t *session;
   const tr_signature_t *signature;

@@ -8,7 +8,6 @@
 #include "graph/model/model_files.h"
 #include "proto/canonical.h"
 #include "services/jobs/effects.h"
-#include "services/jobs/variables.h"
 #include "tensor/elements.h"
 #include "tensor/literal.h"
 #include "third_party/farmhash_shim.h"
@@ -74,7 +73,7 @@ static tr_status_t fingerprint_function(const Tensorflow__FunctionDef *function,
 
 static void add_fact(tr_provenance_t *provenance, const char *kind, const char *name, const char *value,
                      bool is_readable) {
-  const char *subject = tr_arena_printf(provenance->arena, "%s '%s'", kind, name);
+  const char *subject = tr_fact_subject(provenance->arena, kind, name);
   TR_PUSH(provenance->arena, &provenance->facts, (tr_fact_t){subject, value, is_readable});
 }
 

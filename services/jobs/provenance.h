@@ -22,6 +22,11 @@ typedef struct {
   TR_VECTOR(tr_fact_t) facts;
 } tr_provenance_t;
 
+// Returns the subject of a fact, such as "feed 'rate'", in the guarded `arena`.
+static inline const char *tr_fact_subject(tr_arena_t *arena, const char *kind, const char *name) {
+  return tr_arena_printf(arena, "%s '%s'", kind, name);
+}
+
 // Adds a fact for each node and function. The order of nodes, functions, control inputs and map entries does not affect
 // the facts. This sorts the graph's maps in place.
 tr_status_t tr_provenance_add_graph(tr_provenance_t *provenance, Tensorflow__GraphDef *graph);

@@ -1,146 +1,243 @@
 #include "services/jobs/saver.h"
 
-#include "base/alloc.h"
+#include <inttypes.h>
 
-enum { MAX_BATCH_BYTES = 256 << 20, BATCHES_PER_BUDGET = 4 };
-
-typedef const tr_saved_variable_t *variable_t;
+static void release_save(tr_saver_t *saver) {
+  tr_temp_file_deinit(&saver->file);
+  saver->file = (tr_temp_file_t){0};
+  tr_encoder_destroy(saver->encoder);
+  saver->encoder = NULL;
+  tr_tensor_release(&saver->indexes);
+}
 
 void tr_saver_deinit(tr_saver_t *saver) {
-  tr_bundle_close(saver->reader);
-  tr_buf_deinit(&saver->pending);
+  release_save(saver);
+  tr_buf_deinit(&saver->names);
+  tr_chain_deinit(&saver->background);
+  tr_status_free(saver->failure);
 }
 
-static size_t pending_count(const tr_saver_t *saver) { return saver->pending.size / sizeof(variable_t); }
-static const variable_t *batch_of(const tr_saver_t *saver) {
-  return (variable_t *)saver->pending.data + saver->batch_start;
-}
+static const tr_files_t *files_of(const tr_saver_t *saver) { return &saver->checkpoints->folder.files; }
+static int32_t shard_count(const tr_saver_t *saver) { return saver->checkpoints->state.shards.count; }
 
-// Chooses the variables for which `is_set` is true, or all of them if it is NULL.
-static tr_status_t choose_variables(tr_saver_t *saver, const tr_tensor_t *is_set) {
-  const tr_saved_variables_t *variables = &saver->job_session->variables;
-  saver->pending.size = saver->batch_start = saver->batch_end = 0;
-  saver->part = 0;
-  for (int32_t i = 0; i < variables->count; i++) {
-    variable_t variable = &variables->items[i];
-    if (!is_set || (is_set[i].count == 1 && tr_tensor_int(&is_set[i], 0)))
-      tr_buf_append(&saver->pending, &variable, sizeof(variable_t));
-  }
-  return tr_buf_status(&saver->pending);
-}
-
-// Moves on to the next batch. Returns its number of variables, which is zero only if none is left.
-static int32_t take_batch(tr_saver_t *saver) {
-  double room =
-      (double)TR_MIN(tr_memory_limit(saver->job_session->folder.files.memory) / BATCHES_PER_BUDGET, MAX_BATCH_BYTES);
-  saver->batch_start = saver->batch_end;
-  int32_t count = 0;
-  for (; saver->batch_end < pending_count(saver); saver->batch_end++, count++) {
-    room -= batch_of(saver)[count]->size;
-    if (room < 0 && count) break;
-  }
-  return count;
-}
-
-// The session caches the prepared graph, so the next save finds it ready.
-static tr_status_t run(tr_saver_t *saver, tr_signature_t signature, const tr_tensor_t *feeds,
+static tr_status_t run(tr_saver_t *saver, tr_chain_t *chain, tr_signature_t signature, const tr_tensor_t *feeds,
                        tr_status_t (*next)(void *saver)) {
-  if (!signature.fetches.count && !signature.targets.count) {
-    tr_chain_continue(saver->chain, (tr_continuation_t){next, saver});
-    return TR_OK;
+  return tr_chain_run_signature(chain, saver->checkpoints->session, signature, feeds, (tr_continuation_t){next, saver});
+}
+
+// Data file 0 has the record, and the others are the shards of the tasks.
+static tr_status_t create_file(tr_saver_t *saver, int32_t number) {
+  tr_temp_file_deinit(&saver->file);
+  return tr_shard_create(files_of(saver), tr_str(saver->prefix.text), number, shard_count(saver) + 1, &saver->file);
+}
+
+static tr_status_t begin_encoded_file(tr_saver_t *saver, int32_t number) {
+  if (!(saver->encoder = tr_encoder_create())) return tr_out_of_memory();
+  return create_file(saver, number);
+}
+
+static tr_status_t end_encoded_file(tr_saver_t *saver, int32_t number) {
+  TR_TRY(tr_encoder_drain(saver->encoder, files_of(saver), &saver->file));
+  TR_TRY(tr_shard_publish(files_of(saver), &saver->file));
+  TR_AUTO_BUF index = {0};
+  TR_TRY(tr_encoder_index(saver->encoder, &index));
+  tr_encoder_destroy(saver->encoder);
+  saver->encoder = NULL;
+  return tr_tensor_set_string(&saver->indexes, number, tr_buf_str(&index));
+}
+
+// Consumes `status`. A file that is there already is from an earlier attempt's task, and a retry removes it.
+static void end_writing(tr_saver_t *saver, tr_status_t status) {
+  release_save(saver);
+  if (tr_status_code(status) == TR_ALREADY_EXISTS) {
+    tr_status_t conflict = status;
+    status = tr_error(TR_ABORTED, "%s", tr_status_message(conflict));
+    tr_status_free(conflict);
   }
-  TR_AUTO_PREPARED_GRAPH *prepared = NULL;
-  TR_TRY(tr_master_prepare_graph(saver->job_session->master, saver->job_session->session,
-                                 &(tr_prepared_graph_spec_t){.signature = signature}, &prepared));
-  return tr_chain_run(saver->chain, prepared, feeds, (tr_continuation_t){next, saver});
+  status = tr_status_annotate(status, "saving the checkpoint of step %" PRId64, saver->step);
+  tr_lock(&saver->mutex);
+  void (*on_idle)(void *, tr_status_t) = saver->on_idle;
+  saver->on_idle = NULL;
+  saver->is_writing = false;
+  if (!on_idle) saver->failure = status;
+  atomic_store_explicit(&saver->has_failed, saver->failure != TR_OK, memory_order_relaxed);
+  tr_unlock(&saver->mutex);
+  if (on_idle) on_idle(saver->context, status);
 }
 
-static tr_status_t fetch_batch(tr_saver_t *saver);
-
-static tr_status_t write_batch(void *context) {
-  tr_saver_t *saver = context;
-  const tr_job_session_t *job_session = saver->job_session;
-  int count = (int)(saver->batch_end - saver->batch_start);
-  TR_AUTO_FREE tr_bundle_item_t *items = tr_alloc_array((size_t)count + TR_CHECKPOINT_METADATA_COUNT, sizeof *items);
-  if (!items) return tr_out_of_memory();
-  for (int i = 0; i < count; i++)
-    items[i] =
-        (tr_bundle_item_t){.name = tr_str(batch_of(saver)[i]->name), .tensor = &tr_chain_fetched(saver->chain)[i]};
-  bool is_last = saver->batch_end == pending_count(saver);
-  TR_TRY(tr_checkpoint_folder_write(&job_session->folder, saver->step, saver->part++, is_last, items, count));
-  if (!is_last) return fetch_batch(saver);
-  TR_TRY(tr_checkpoint_folder_prune(&job_session->folder, job_session->spec->checkpoint->keep));
-  return saver->then.run(saver->then.context);
+static void fail_in_background(tr_chain_t *chain, tr_status_t status) {
+  end_writing(TR_CONTAINER_OF(chain, tr_saver_t, background), status);
 }
 
-static tr_status_t fetch_batch(tr_saver_t *saver) {
-  int32_t count = take_batch(saver);
-  TR_AUTO_FREE const char **names = tr_alloc_array((size_t)count + 1, sizeof *names);
-  if (!names) return tr_out_of_memory();
-  for (int32_t i = 0; i < count; i++) names[i] = batch_of(saver)[i]->value;
-  return run(saver, (tr_signature_t){.fetches = {names, count}}, NULL, write_batch);
+void tr_saver_await(tr_saver_t *saver, void (*on_idle)(void *context, tr_status_t status)) {
+  tr_lock(&saver->mutex);
+  bool is_idle = !saver->is_writing;
+  tr_status_t status = saver->failure;
+  saver->failure = TR_OK;
+  if (!is_idle) saver->on_idle = on_idle;
+  tr_unlock(&saver->mutex);
+  if (is_idle) on_idle(saver->context, status);
 }
 
-static tr_status_t fetch_first_batch(void *context) {
-  tr_saver_t *saver = context;
-  TR_TRY(choose_variables(saver, tr_chain_fetched(saver->chain)));
-  return fetch_batch(saver);
-}
-
-tr_status_t tr_saver_save(tr_saver_t *saver, int64_t step, tr_continuation_t then) {
-  const tr_saved_variables_t *variables = &saver->job_session->variables;
-  saver->step = step;
-  saver->then = then;
-  TR_AUTO_FREE const char **names = tr_alloc_array((size_t)variables->count + 1, sizeof *names);
-  if (!names) return tr_out_of_memory();
-  for (int32_t i = 0; i < variables->count; i++) names[i] = variables->items[i].is_set;
-  return run(saver, (tr_signature_t){.fetches = {names, variables->count}}, NULL, fetch_first_batch);
-}
-
-// The values of a batch, and the names that assign them.
-typedef struct {
-  tr_arena_t arena;
-  tr_tensor_t *values;
-  const char **feeds;
-  const char **targets;
-  int32_t count;
-} loaded_t;
-
-static void deinit_loaded(loaded_t *loaded) {
-  for (int32_t i = 0; i < loaded->count; i++) tr_tensor_release(&loaded->values[i]);
-  tr_arena_deinit(&loaded->arena);
-}
-
-static tr_status_t load(tr_bundle_reader_t *reader, variable_t variable, loaded_t *loaded) {
-  tr_str_t key = tr_str(variable->name);
-  if (!tr_bundle_has(reader, key)) return TR_OK;
-  TR_TRY(tr_bundle_read(reader, key, tr_str(""), variable->dtype, &loaded->values[loaded->count]));
-  loaded->feeds[loaded->count] = variable->new_value;
-  loaded->targets[loaded->count++] = variable->assign;
+static tr_status_t commit(tr_saver_t *saver) {
+  tr_checkpoints_t *checkpoints = saver->checkpoints;
+  TR_TRY(begin_encoded_file(saver, 0));
+  TR_TRY(tr_checkpoint_record_write(&checkpoints->state, &checkpoints->provenance, saver->encoder));
+  TR_TRY(end_encoded_file(saver, 0));
+  TR_TRY(tr_claim_check(files_of(saver), &checkpoints->folder.claim));
+  TR_TRY(tr_shards_commit(files_of(saver), tr_str(saver->prefix.text), &saver->indexes, checkpoints->aliases.items,
+                          checkpoints->aliases.count));
+  TR_TRY(tr_checkpoint_folder_prune(&checkpoints->folder, checkpoints->spec->checkpoint->keep));
+  saver->saved(saver->context, saver->prefix.text);
+  end_writing(saver, TR_OK);
   return TR_OK;
 }
 
-static tr_status_t assign_batch(void *context) {
-  tr_saver_t *saver = context;
-  int32_t count = take_batch(saver);
-  if (!count) {
-    tr_bundle_close(saver->reader);
-    saver->reader = NULL;
-    return saver->then.run(saver->then.context);
-  }
-  TR_CLEANUP(deinit_loaded) loaded_t loaded = {0};
-  loaded.values = TR_ARENA_NEW(&loaded.arena, tr_tensor_t, count);
-  loaded.feeds = TR_ARENA_NEW(&loaded.arena, const char *, count);
-  loaded.targets = TR_ARENA_NEW(&loaded.arena, const char *, count);
-  if (!loaded.values || !loaded.feeds || !loaded.targets) return tr_out_of_memory();
-  for (int32_t i = 0; i < count; i++) TR_TRY(load(saver->reader, batch_of(saver)[i], &loaded));
-  tr_signature_t signature = {.feeds = {loaded.feeds, loaded.count}, .targets = {loaded.targets, loaded.count}};
-  return run(saver, signature, loaded.values, assign_batch);
+static tr_status_t keep_index(tr_saver_t *saver, int32_t shard, const tr_tensor_t *index) {
+  TR_REQUIRE(index->dtype == TR_STRING && index->count == 1, "a task has not given the index of its shard");
+  return tr_tensor_set_string(&saver->indexes, shard + 1, tr_tensor_string(index, 0));
 }
 
-tr_status_t tr_saver_restore(tr_saver_t *saver, tr_bundle_reader_t *reader, tr_continuation_t then) {
-  saver->reader = reader;
+// A task that has a folder of the same name, but on a disk of its own, would otherwise go unnoticed until the restore.
+static tr_status_t check_visible(const tr_saver_t *saver, int32_t shard) {
+  const tr_checkpoints_t *checkpoints = saver->checkpoints;
+  tr_status_t status = tr_shard_find(files_of(saver), tr_str(saver->prefix.text), shard + 1, shard_count(saver) + 1);
+  if (tr_status_code(status) != TR_NOT_FOUND) return status;
+  tr_status_free(status);
+  int32_t task = checkpoints->state.shards.items[shard].task;
+  return tr_error(TR_FAILED_PRECONDITION,
+                  "the master does not see the shard that %s has written to '%s'; all must see the same folder there, "
+                  "or a local one must be given without --shared-checkpoint",
+                  tr_cluster_view_task(tr_session_view(checkpoints->session), task)->name, checkpoints->folder.path);
+}
+
+static tr_status_t after_tasks_wrote(void *context) {
+  tr_saver_t *saver = context;
+  const tr_tensor_t *index = tr_chain_fetched(&saver->background);
+  for (int32_t shard = 0; shard < shard_count(saver); shard++) {
+    if (tr_checkpoints_shard_is_stock(saver->checkpoints, shard)) continue;
+    TR_TRY(keep_index(saver, shard, index++));
+    TR_TRY(check_visible(saver, shard));
+  }
+  return commit(saver);
+}
+
+static tr_status_t have_tasks_write(void *context) {
+  tr_saver_t *saver = context;
+  TR_AUTO_TENSOR prefix = {0};
+  TR_TRY(tr_tensor_of_string(tr_str(saver->prefix.text), &prefix));
+  TR_AUTO_BUF feeds = {0};
+  TR_AUTO_BUF fetches = {0};
+  TR_AUTO_BUF values = {0};  // They borrow from `prefix`.
+  for (int32_t shard = 0; shard < shard_count(saver); shard++) {
+    if (tr_checkpoints_shard_is_stock(saver->checkpoints, shard)) continue;
+    tr_buf_append(&feeds, &saver->checkpoints->graph.shards[shard].prefix, sizeof(char *));
+    tr_buf_append(&fetches, &saver->checkpoints->graph.shards[shard].write, sizeof(char *));
+    tr_buf_append(&values, &prefix, sizeof prefix);
+  }
+  if (feeds.failed || fetches.failed || values.failed) return tr_out_of_memory();
+  return run(saver, &saver->background, (tr_signature_t){tr_names_in(&feeds), .fetches = tr_names_in(&fetches)},
+             (const tr_tensor_t *)values.data, after_tasks_wrote);
+}
+
+static tr_status_t write_piece(void *context);
+
+static tr_status_t fetch_piece(tr_saver_t *saver) {
+  tr_names_t fetches = {saver->checkpoints->graph.shards[saver->shard].next_piece, 2};
+  return run(saver, &saver->background, (tr_signature_t){.fetches = fetches}, NULL, write_piece);
+}
+
+static tr_status_t relay_next_shard(void *context) {
+  tr_saver_t *saver = context;
+  while (saver->shard < shard_count(saver) && tr_checkpoints_shard_is_stock(saver->checkpoints, saver->shard))
+    saver->shard++;
+  if (saver->shard == shard_count(saver)) return commit(saver);
+  TR_TRY(create_file(saver, saver->shard + 1));
+  return fetch_piece(saver);
+}
+
+static tr_status_t write_piece(void *context) {
+  tr_saver_t *saver = context;
+  const tr_tensor_t *bytes = tr_chain_fetched(&saver->background);
+  TR_REQUIRE(bytes->dtype == TR_UINT8, "a task has not given the bytes of its shard");
+  TR_TRY(tr_temp_file_append(files_of(saver), &saver->file, (tr_str_t){tr_tensor_data(bytes), (size_t)bytes->count}));
+  TR_TRY(keep_index(saver, saver->shard, &bytes[1]));
+  if (!tr_tensor_string(&bytes[1], 0).size) return fetch_piece(saver);
+  TR_TRY(tr_shard_publish(files_of(saver), &saver->file));
+  saver->shard++;
+  return relay_next_shard(saver);
+}
+
+static tr_status_t start_writing(void *context) {
+  tr_saver_t *saver = context;
+  tr_lock(&saver->mutex);
+  saver->is_writing = true;
+  tr_unlock(&saver->mutex);
+  saver->shard = 0;
+  saver->background.options = saver->chain->options;
+  saver->background.options.fail = fail_in_background;
+  bool is_shared = tr_checkpoints_are_shared(saver->checkpoints);
+  tr_chain_continue(&saver->background, (tr_continuation_t){is_shared ? have_tasks_write : relay_next_shard, saver});
+  return saver->then.run(saver->then.context);
+}
+
+static void add_snapshot(tr_saver_t *saver, int32_t shard, const char *target) {
+  if (target && !tr_checkpoints_shard_is_stock(saver->checkpoints, shard))
+    tr_buf_append(&saver->names, &target, sizeof target);
+}
+
+static tr_status_t take_snapshots(tr_saver_t *saver) {
+  const tr_checkpoints_t *checkpoints = saver->checkpoints;
+  saver->names.size = 0;
+  for (int32_t i = 0; i < checkpoints->state.resources.count; i++)
+    add_snapshot(saver, checkpoints->state.resources.items[i].shard, checkpoints->graph.resources[i].snapshot);
+  for (int32_t i = 0; i < shard_count(saver); i++) add_snapshot(saver, i, checkpoints->graph.shards[i].snapshot);
+  TR_TRY(tr_buf_status(&saver->names));
+  return run(saver, saver->chain, (tr_signature_t){.targets = tr_names_in(&saver->names)}, NULL, start_writing);
+}
+
+static tr_status_t save_stock_tasks(tr_saver_t *saver);
+
+static tr_status_t write_variable(void *context) {
+  tr_saver_t *saver = context;
+  const char *key = saver->checkpoints->state.resources.items[saver->variable++].keys[0];
+  TR_TRY(tr_encoder_add(saver->encoder,
+                        &(tr_bundle_item_t){.name = tr_str(key), .tensor = tr_chain_fetched(saver->chain)}));
+  TR_TRY(tr_encoder_drain(saver->encoder, files_of(saver), &saver->file));
+  return save_stock_tasks(saver);
+}
+
+static tr_status_t fetch_variable_if_set(void *context) {
+  tr_saver_t *saver = context;
+  const tr_tensor_t *is_set = tr_chain_fetched(saver->chain);
+  if (is_set->dtype == TR_BOOL && is_set->count == 1 && tr_tensor_int(is_set, 0)) {
+    tr_names_t value = {&saver->checkpoints->graph.resources[saver->variable].value, 1};
+    return run(saver, saver->chain, (tr_signature_t){.fetches = value}, NULL, write_variable);
+  }
+  saver->variable++;
+  return save_stock_tasks(saver);
+}
+
+static tr_status_t save_stock_tasks(tr_saver_t *saver) {
+  const tr_checkpoints_t *checkpoints = saver->checkpoints;
+  for (; saver->shard < shard_count(saver); saver->shard++, saver->variable = 0) {
+    if (!tr_checkpoints_shard_is_stock(checkpoints, saver->shard)) continue;
+    if (!saver->encoder) TR_TRY(begin_encoded_file(saver, saver->shard + 1));
+    for (; saver->variable < checkpoints->state.variable_count; saver->variable++) {
+      if (checkpoints->state.resources.items[saver->variable].shard != saver->shard) continue;
+      tr_names_t is_set = {&checkpoints->graph.resources[saver->variable].is_set, 1};
+      return run(saver, saver->chain, (tr_signature_t){.fetches = is_set}, NULL, fetch_variable_if_set);
+    }
+    TR_TRY(end_encoded_file(saver, saver->shard + 1));
+  }
+  return take_snapshots(saver);
+}
+
+tr_status_t tr_saver_save(tr_saver_t *saver, int64_t step, tr_continuation_t then) {
+  saver->step = step;
   saver->then = then;
-  TR_TRY(choose_variables(saver, NULL));
-  return assign_batch(saver);
+  saver->shard = saver->variable = 0;
+  TR_TRY(tr_checkpoint_folder_prefix(&saver->checkpoints->folder, step, &saver->prefix));
+  TR_TRY(tr_tensor_create(NULL, TR_STRING, TR_SHAPE(shard_count(saver) + 1), &saver->indexes));
+  return save_stock_tasks(saver);
 }

@@ -45,18 +45,74 @@ static tr_status_t note_home(analysis_t *analysis, const tr_node_t *node, int32_
   return TR_OK;
 }
 
+// Sets `*clause` unless it is set already.
+static void blame(analysis_t *analysis, const char **clause, const tr_node_t *node, const char *phrase) {
+  if (!*clause)
+    *clause = tr_arena_printf(&analysis->usage->arena, "node '%s' (%s) %s", node->name, node->op_name, phrase);
+}
+
 // The init nodes run again before a restore. So what they leave is lost only if they cannot make the same again.
 static void note_effect(analysis_t *analysis, const tr_node_t *node, tr_effect_t effect, bool takes_random_input) {
   tr_state_usage_t *usage = analysis->usage;
-  usage->is_used_by_steps[effect.kind] |= analysis->phase == TR_PHASE_STEP;
+  bool is_step = analysis->phase == TR_PHASE_STEP;
+  usage->is_used_by_steps[effect.kind] |= is_step;
   usage->is_used_by_fetch[effect.kind] |= analysis->phase == TR_PHASE_FETCH;
   usage->fills_queue |= effect.kind == TR_STATE_QUEUE && effect.changes && !effect.only_takes;
-  if (effect.kind <= TR_STATE_VARIABLE || !effect.changes || usage->lost[effect.kind]) return;
+  if (effect.kind <= TR_STATE_VARIABLE || !effect.changes) return;
   bool fills_at_random = analysis->phase == TR_PHASE_INIT && effect.kind == TR_STATE_TABLE && takes_random_input;
-  if (analysis->phase != TR_PHASE_STEP && !fills_at_random) return;
-  usage->lost[effect.kind] = tr_arena_printf(
-      &usage->arena, "node '%s' (%s) %s", node->name, node->op_name,
-      fills_at_random ? "fills a table with unseeded random values" : tr_state_change_text(effect.kind));
+  if (!is_step && !fills_at_random) return;
+  blame(analysis, &usage->lost[effect.kind], node,
+        fills_at_random ? "fills a table with unseeded random values" : tr_state_change_text(effect.kind));
+  usage->loses_static_tables |= effect.kind == TR_STATE_TABLE && effect.replaces;
+}
+
+// The copy has the node's op, task and attrs, and lives as long as the usage.
+static tr_node_t *copy_declaration(analysis_t *analysis, const tr_node_t *node) {
+  tr_arena_t *arena = &analysis->usage->arena;
+  const char *staging_op = tr_node_staging_handle_op(node);
+  const tr_op_t *op = staging_op ? tr_ops_find(analysis->graph.ops, staging_op) : node->op;
+  tr_node_t *copy = TR_ARENA_NEW(arena, tr_node_t, 1);
+  *copy = (tr_node_t){tr_arena_strdup(arena, tr_str(node->name)), op->name, op, .task = node->task};
+  for (int32_t i = 0; i < node->attrs.count; i++) {
+    tr_attr_entry_t *attr;
+    if (!tr_op_find_attr(op, node->attrs.items[i]->key)) continue;
+    tr_status_free(tr_message_copy(node->attrs.items[i], arena, &attr));  // A guarded arena does not fail.
+    TR_PUSH(arena, &copy->attrs, attr);
+  }
+  return copy;
+}
+
+// A node can reach a resource that a function makes only by its shared name. `is_placed` says that the node is one of
+// the lowered graph's.
+static void note_declaration(analysis_t *analysis, const tr_node_t *node, bool is_placed) {
+  tr_state_usage_t *usage = analysis->usage;
+  tr_used_resource_t resource = {.kind = tr_node_declared_kind(node)};
+  if (analysis->phase == TR_PHASE_FETCH) return;
+  if (tr_node_is(node, "GeneratorDataset"))
+    blame(analysis, &usage->unsaved[TR_STATE_ITERATOR], node, "runs a generator");
+  if (!resource.kind) return;
+  int32_t id =
+      is_placed && !tr_node_staging_handle_op(node) ? tr_session_find_node(analysis->session, tr_str(node->name)) : -1;
+  const tr_attr_t *attr = tr_node_optional_attr(node, "shared_name", TR_ATTR_KIND(S));
+  tr_str_t name = id < 0 && attr && attr->s.len ? tr_str_of_bytes(attr->s) : tr_str(node->name);
+  int32_t position = usage->resources.count;
+  if (tr_index_add_copy(&usage->resource_names, &usage->arena, name, position) != position) return;
+  resource.name = tr_arena_strdup(&usage->arena, name);
+  resource.is_in_function = id < 0;
+  resource.node = id < 0 ? copy_declaration(analysis, node) : tr_graph_node(tr_session_graph(analysis->session), id);
+  if (id < 0 && !(attr && attr->s.len))
+    resource.obstacle = "has no shared_name, and no node of the graph gives its handle";
+  if (id < 0 && (!is_placed || resource.node->op->inputs.count)) resource.obstacle = "is made inside a function";
+  TR_PUSH(&usage->arena, &usage->resources, resource);
+}
+
+static void note_random_node(analysis_t *analysis, const tr_node_t *node) {
+  tr_state_usage_t *usage = analysis->usage;
+  if (!usage->random_nodes)
+    usage->random_nodes =
+        TR_ARENA_NEW(&usage->arena, const char *, tr_cluster_view_count(tr_session_view(analysis->session)));
+  if (!usage->random_nodes[node->task])
+    usage->random_nodes[node->task] = tr_arena_strdup(&usage->arena, tr_str(node->name));
 }
 
 static bool is_transfer(tr_effect_t effect) { return effect.kind == TR_STATE_SENT || effect.kind == TR_STATE_RECEIVED; }
@@ -95,7 +151,8 @@ static node_info_t describe_node(const tr_graph_t *graph, const tr_node_t *node,
   node_info_t info = {tr_node_effect(node), .variable = -1, .first_edge = -1};
   if (tr_node_role(node) == TR_ROLE_KERNEL) {
     if (tr_op_declares_variable(node->op_name)) info.variable = node->id;
-    info.is_anonymous = strncmp(node->op_name, "Anonymous", strlen("Anonymous")) == 0;
+    info.is_anonymous =
+        strncmp(node->op_name, "Anonymous", strlen("Anonymous")) == 0 || tr_node_wants_new_resource(node);
   } else {
     info.variable = variable_of_first_input(node, infos);
     info.is_anonymous = takes_only_anonymous(graph, node, infos);
@@ -154,7 +211,13 @@ static tr_status_t analyze_nodes(analysis_t *analysis) {
     if (is_transfer(effect)) TR_TRY(note_home(analysis, node, node->task));
     bool ends_with_step =
         effect.kind == TR_STATE_COLLECTIVE ? tr_node_has_whole_group(node) : takes_only_anonymous(graph, node, infos);
-    if (!ends_with_step) note_effect(analysis, node, effect, infos[id].is_random);
+    if (ends_with_step) continue;
+    note_effect(analysis, node, effect, infos[id].is_random);
+    note_declaration(analysis, node, true);
+    if (analysis->phase != TR_PHASE_STEP) continue;
+    if (effect.kind == TR_STATE_SEEDED_STREAM) note_random_node(analysis, node);
+    if (effect.kind == TR_STATE_ITERATOR && effect.replaces)
+      blame(analysis, &analysis->usage->unsaved[effect.kind], node, "gives an iterator a new dataset in a step");
   }
   return TR_OK;
 }
@@ -174,6 +237,13 @@ static tr_status_t analyze_body(analysis_t *analysis, const Tensorflow__Function
     for (int32_t j = 0; is_transfer(effect) && j < tasks->count; j++)
       TR_TRY(note_home(analysis, &node, tasks->items[j]));
     note_effect(analysis, &node, effect, false);
+    note_declaration(analysis, &node, false);
+    tr_state_usage_t *usage = analysis->usage;
+    if (is_of_dataset && analysis->phase == TR_PHASE_INIT && effect.kind > TR_STATE_VARIABLE && effect.changes)
+      blame(analysis, &usage->of_datasets[effect.kind], &node, tr_state_change_text(effect.kind));
+    if (analysis->phase == TR_PHASE_STEP && effect.kind == TR_STATE_SEEDED_STREAM)
+      blame(analysis, &usage->unsaved[effect.kind], &node,
+            "draws seeded numbers in a function that is called at run time");
   }
   return TR_OK;
 }
@@ -191,7 +261,8 @@ static tr_status_t analyze_functions(analysis_t *analysis, bool are_of_datasets)
     bool has_function = false;
     for (int i = 0; node->op && i < node->op->attrs.count; i++)
       has_function |= node->op->attrs.items[i].kind == TR_ATTR_KIND(FUNC);
-    if (!has_function || (strstr(node->op_name, "Dataset") != NULL) != are_of_datasets) continue;
+    bool makes_dataset = strstr(node->op_name, "Dataset") || tr_node_is(node, "OneShotIterator");
+    if (!has_function || makes_dataset != are_of_datasets) continue;
     callers.node[callers.n_node++] = tr_node_export(graph, node, "");
     if (tr_index_add_copy(&seen, graph->arena, TR_KEY_OF(node->task), id) == id)
       TR_PUSH(graph->arena, &tasks, node->task);
@@ -213,7 +284,14 @@ static tr_status_t analyze(void *context) {
   tr_graph_mark_collectives(graph);
   TR_TRY(analyze_nodes(analysis));
   TR_TRY(analyze_functions(analysis, true));
-  return analyze_functions(analysis, false);
+  TR_TRY(analyze_functions(analysis, false));
+  tr_state_usage_t *usage = analysis->usage;
+  for (tr_state_kind_t kind = 0; usage->lost[TR_STATE_ITERATOR] && kind < TR_STATE_KIND_COUNT; kind++) {
+    if (!usage->lost[kind]) usage->lost[kind] = usage->of_datasets[kind];
+    usage->is_used_by_steps[kind] |= usage->of_datasets[kind] != NULL;
+  }
+  usage->unsaved[TR_STATE_OTHER] = usage->lost[TR_STATE_OTHER];
+  return TR_OK;
 }
 
 static tr_status_t guard_scratch(void *analysis) {
@@ -228,8 +306,13 @@ tr_status_t tr_state_usage_add(tr_state_usage_t *usage, const tr_session_t *sess
   return status;
 }
 
+bool tr_state_usage_changes(const tr_state_usage_t *usage, tr_used_resource_t resource) {
+  if (resource.kind == TR_STATE_TABLE && !tr_node_is_mutable_table(resource.node)) return usage->loses_static_tables;
+  return usage->lost[resource.kind] && (resource.kind != TR_STATE_QUEUE || usage->fills_queue);
+}
+
 tr_status_t tr_state_usage_check_resumable(const tr_state_usage_t *usage, bool has_steps_left,
-                                           bool may_restart_streams) {
+                                           bool has_only_variables) {
   for (tr_state_kind_t kind = 0; kind < TR_STATE_KIND_COUNT; kind++) {
     // An iterator's functions may read any other state. Tensors that an interrupted job has parked are withdrawn, so
     // their receivers would miss them.
@@ -237,9 +320,14 @@ tr_status_t tr_state_usage_check_resumable(const tr_state_usage_t *usage, bool h
                      usage->is_used_by_fetch[TR_STATE_ITERATOR] || kind == TR_STATE_SENT;
     bool stays_empty = kind == TR_STATE_QUEUE && !usage->fills_queue;
     if (!usage->lost[kind] || !is_needed || stays_empty) continue;
-    if (kind == TR_STATE_SEEDED_STREAM && may_restart_streams) continue;
-    return tr_error(TR_FAILED_PRECONDITION, "%s, and a checkpoint holds only variables%s", usage->lost[kind],
-                    kind == TR_STATE_SEEDED_STREAM ? "; with --resume, such streams start again" : "");
+    if (kind == TR_STATE_COLLECTIVE || kind == TR_STATE_SENT || kind == TR_STATE_RECEIVED)
+      return tr_error(TR_FAILED_PRECONDITION, "%s, and a checkpoint holds nothing of others", usage->lost[kind]);
+    if (has_only_variables) {
+      return tr_error(TR_FAILED_PRECONDITION,
+                      "%s, and this checkpoint is of a release that saved only variables; with --resume, the rest "
+                      "starts afresh",
+                      usage->lost[kind]);
+    }
   }
   return TR_OK;
 }

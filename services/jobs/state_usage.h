@@ -1,21 +1,36 @@
-// Finds the state other than variables that a job's subgraphs use. That decides whether the job can resume from a
-// checkpoint, and at which tasks it uses the global rendezvous.
+// Finds the state other than variables that a job's subgraphs use. That decides what its checkpoints hold, whether it
+// can resume from one, and at which tasks it uses the global rendezvous.
 #pragma once
 
 #include "master/session.h"
 #include "services/jobs/effects.h"
 #include "services/jobs/loop.h"
 
-// Start from a zeroed one. The fields are private to state_usage.c, and the arrays are indexed by the kind of state.
+// A resource that the init nodes or the steps use.
+typedef struct {
+  const char *name;  // That of its node, or its shared name if no node of the graph itself makes it.
+  tr_state_kind_t kind;
+  const tr_node_t *node;  // The node that makes it.
+  bool is_in_function;    // `node` is then no node of the session's graph, but a model for one. It has no inputs.
+  const char *obstacle;   // NULL, or a phrase that says why it cannot be saved.
+} tr_used_resource_t;
+
+// Start from a zeroed one. Other modules only read the fields. The short arrays are indexed by the kind of state, and
+// their strings are clauses that name a node.
 typedef struct {
   tr_arena_t arena;
-  // NULL unless a resumed job would lack such state. It is then a clause that names a node which changes the state.
-  const char *lost[TR_STATE_KIND_COUNT];
+  const char *lost[TR_STATE_KIND_COUNT];         // Set if running the init nodes again would not bring such state back.
+  const char *unsaved[TR_STATE_KIND_COUNT];      // Set if a checkpoint cannot hold some state of that kind.
+  const char *of_datasets[TR_STATE_KIND_COUNT];  // What is lost if the steps run the functions of init's datasets.
   bool is_used_by_steps[TR_STATE_KIND_COUNT];
   bool is_used_by_fetch[TR_STATE_KIND_COUNT];
   bool fills_queue;
+  bool loses_static_tables;
   tr_index_t random_variables;  // The variables to which the init nodes so far give unseeded random values.
-  bool *is_home;                // Indexed by task.
+  TR_VECTOR(tr_used_resource_t) resources;
+  tr_index_t resource_names;
+  bool *is_home;              // Indexed by task, or NULL.
+  const char **random_nodes;  // Likewise: a seeded random node that the steps run on the task.
 } tr_state_usage_t;
 
 static inline void tr_state_usage_deinit(tr_state_usage_t *usage) { tr_arena_deinit(&usage->arena); }
@@ -32,7 +47,9 @@ tr_status_t tr_state_usage_add(tr_state_usage_t *usage, const tr_session_t *sess
 // rendezvous, or NULL if the job has no such transfer.
 static inline const bool *tr_state_usage_homes(const tr_state_usage_t *usage) { return usage->is_home; }
 
-// Fails if a job that starts from a checkpoint could end with other results than one that was never interrupted. With
-// `may_restart_streams`, it does not matter that seeded random ops would start their draws again.
-tr_status_t tr_state_usage_check_resumable(const tr_state_usage_t *usage, bool has_steps_left,
-                                           bool may_restart_streams);
+// Whether running the init nodes again might not bring the resource's state back.
+bool tr_state_usage_changes(const tr_state_usage_t *usage, tr_used_resource_t resource);
+
+// Fails if a job that starts from a checkpoint could end with other results than one that was never interrupted. That
+// is so if it exchanges tensors with others, or if the checkpoint `has_only_variables` and the job needs more.
+tr_status_t tr_state_usage_check_resumable(const tr_state_usage_t *usage, bool has_steps_left, bool has_only_variables);

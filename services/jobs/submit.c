@@ -46,6 +46,9 @@ static void drop_unused_model(const submission_t *submission, const Tryst__V1__J
 }
 
 static void answer(submission_t *submission) {
+  const tr_checkpoints_t *checkpoints = &submission->job_session.checkpoints;
+  if (!submission->status && checkpoints->spec)
+    submission->status = tr_status_annotate(tr_checkpoints_check_tasks(checkpoints), "checkpoint");
   tr_job_session_deinit(&submission->job_session);
   Tryst__V1__Job *job = NULL;
   tr_status_t status = accept_job(submission, &job);
@@ -105,17 +108,13 @@ static tr_status_t describe_job(void *context) {
 
 static tr_status_t check_folder(submission_t *submission) {
   tr_path_t real;
-  TR_TRY(tr_checkpoint_folder_prepare(&submission->job_session.folder, &real));
+  TR_TRY(tr_checkpoint_folder_prepare(&submission->job_session.checkpoints.folder, &real));
   TR_TRY(tr_job_check_text("its real path", real.text));
   char *path = tr_arena_strdup(&submission->arena, tr_str(real.text));
   if (!path) return tr_out_of_memory();
   submission->message->spec->checkpoint->folder = submission->job->checkpoint_folder = path;
-  tr_status_t status = tr_job_queue_check_folder(submission->queue, path);
-  int64_t step;
-  tr_bundle_reader_t *reader = NULL;
-  if (!status) status = tr_job_session_open_checkpoint(&submission->job_session, &step, &reader);
-  tr_bundle_close(reader);
-  return status;
+  TR_TRY(tr_job_queue_check_folder(submission->queue, path));
+  return tr_checkpoints_open_latest(&submission->job_session.checkpoints);
 }
 
 static tr_status_t take_upload(submission_t *submission, Tryst__V1__Model *model) {

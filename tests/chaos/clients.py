@@ -30,28 +30,42 @@ def session_until_fault(target, graph):
 
 
 class Model:
-    """A network that two workers train on two ps. Each batch follows from the step, so each run gives the same bits."""
+    """A network that two workers train on two ps. Each run gives the same bits.
 
-    def __init__(self):
+    For a session, each batch follows from the step. A job's model reads shuffled datasets, uses dropout and fills a
+    table, since a job's checkpoints hold all of that.
+    """
+
+    def __init__(self, is_for_job):
         with tf.Graph().as_default() as self.graph:
             with tf.device("/job:ps/task:0"):
                 count = tf.Variable(0, name="count")
                 first = tf.Variable(tf.random.stateless_normal([192, 96], [0, 1], stddev=0.1), name="first")
             with tf.device("/job:ps/task:1"):
                 second = tf.Variable(tf.random.stateless_normal([96, 1], [0, 2], stddev=0.1), name="second")
-            losses = []
+                table = tf.lookup.experimental.MutableHashTable(tf.int64, tf.float32, 0.0, checkpoint=False)
+            losses, records, starts = [], [], []
             for worker in range(2):
                 with tf.device(f"/job:worker/task:{worker}"):
-                    x = tf.random.stateless_normal([8, 192], tf.stack([count + 1, worker]))
-                    losses.append(tf.reduce_mean(tf.square(tf.nn.relu(x @ first) @ second - x[:, :1])))
+                    record = tf.cast(count + 1, tf.int64)
+                    if is_for_job:
+                        epochs = tf.data.Dataset.range(STEPS // 3).shuffle(8, seed=worker).repeat(3).prefetch(2)
+                        iterator = tf1.data.make_initializable_iterator(epochs)
+                        record = iterator.get_next()
+                        starts.append(iterator.initializer)
+                    records.append(record)
+                    x = tf.random.stateless_normal([8, 192], tf.stack([record, worker]))
+                    hidden = tf.nn.dropout(tf.nn.relu(x @ first), 0.25 * is_for_job, seed=worker + 1)
+                    losses.append(tf.reduce_mean(tf.square(hidden @ second - x[:, :1])))
             self.loss = tf.add_n(losses, name="loss")
             optimizer = tf1.train.MomentumOptimizer(0.002, 0.9)
             update = optimizer.minimize(self.loss, var_list=[first, second], colocate_gradients_with_ops=True)
-            with tf.control_dependencies([update]):
+            noted = [table.insert(records[0] * STEPS + records[1], self.loss)] if is_for_job else []
+            with tf.control_dependencies([update, *noted]):
                 self.train = tf.group(count.assign_add(1), name="train")
-            parts = [tf.cast(count, tf.float32), first, second]
+            parts = [tf.cast(count, tf.float32), first, second, table.export()[1]]
             self.state = tf.concat([tf.reshape(part, [-1]) for part in parts], 0, name="state")
-            self.init = tf1.global_variables_initializer()
+            self.init = tf.group(*starts, *(variable.initializer for variable in tf1.global_variables()), name="init")
             self.graph_def = self.graph.as_graph_def()  # A job needs no saver.
             self.saver = tf1.train.Saver(sharded=True, max_to_keep=None)
 
@@ -133,11 +147,12 @@ class Submitter(Client):
     def run_round(self):
         graph, result = self.folder / "model.pb", self.folder / "state.npy"
         graph.write_bytes(self.model.graph_def.SerializeToString())
-        work = ("--init=init", "--step=train", f"--steps={STEPS}", "--report=loss", "--fetch=state")
+        work = ("--init=init", "--step=train", "--steps=all", "--report=loss", "--fetch=state")
         saving = (
             f"--checkpoint={self.folder}/{self.rounds}",
             f"--checkpoint-every={CHECKPOINT_EVERY}",
             "--retries=100",
+            *(["--shared-checkpoint"] if self.rounds % 2 else []),
         )
         job_id = self.call("submit", graph, *work, *saving, f"--request-id={self.rounds}").strip()
         self.call("wait", job_id, f"--fetch=state={result}")

@@ -92,9 +92,9 @@ def cluster(tmp_path, pytestconfig):
 def test_training_is_exact_and_memory_flat_whatever_fails(cluster, tmp_path, pytestconfig):
     seed, seconds = pytestconfig.getoption("seed"), pytestconfig.getoption("seconds")
     print(f"\nSeed {seed}, {seconds:g} s,", "a namespace for each server" if hosts.is_isolated else "on loopback")
-    model = Model()
-    model.record(cluster.target)
-    clients = [kind(cluster.target, model, tmp_path) for kind in (Trainer, Counter, Submitter)]
+    clients = [kind(cluster.target, Model(kind is Submitter), tmp_path) for kind in (Trainer, Counter, Submitter)]
+    for client in clients:
+        client.model.record(cluster.target)
     trial = Trial(cluster, clients, seed)
     try:
         for client in clients:

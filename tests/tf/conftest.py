@@ -2,7 +2,7 @@
 
 import os
 import zlib
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 # TensorFlow reads these when it is imported. Its plain kernels are the reference, since they take every dtype.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -11,6 +11,7 @@ os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 import numpy as np
 import pytest
 from harness import Checker, Cluster
+from submitting import Submitter
 
 
 @pytest.fixture(scope="session")
@@ -63,6 +64,24 @@ def check(cluster):
 def check_each_isa(request, cluster_with):
     """As `check`, but repeats the test under each cap on the instruction set."""
     return Checker(cluster_with("--max-isa", request.param).target)
+
+
+@pytest.fixture
+def jobs(cluster, tmp_path):
+    """Submits jobs to `cluster`."""
+    with closing(Submitter(cluster.target, tmp_path)) as submitter:
+        yield submitter
+
+
+@pytest.fixture
+def train(tmp_path):
+    """Gives the flags of a job with checkpoints, for a graph from job_graphs.summing."""
+
+    def flags(steps, *more, step="train"):
+        usual = ["--init", "init", "--step", step, "--fetch", "y", "--checkpoint", tmp_path / "saved"]
+        return [*usual, "--steps", steps, *more]
+
+    return flags
 
 
 @pytest.fixture

@@ -57,6 +57,9 @@ class Submitter:
         assert ended["state"] == "SUCCEEDED", ended
         return [result["text"] for result in ended.get("result", [])]
 
+    def fetch(self, job, name, path):
+        tryst("wait", job, "--target", self.target, "--fetch", f"{name}={path}")
+
     def run(self, graph, *flags):
         return self.results(self.submit(graph, *flags))
 

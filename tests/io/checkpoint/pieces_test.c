@@ -111,7 +111,7 @@ static void round_trip(tr_dtype_t dtype, size_t piece_size) {
     write_shard(encoder, piece_size, shard, &indexes);
   }
   assert_int_equal(test_count_files("model.index"), 0);
-  assert_ok(tr_shards_commit(&files, tr_str("model"), &indexes));
+  assert_ok(tr_shards_commit(&files, tr_str("model"), &indexes, NULL, 0));
   assert_int_equal(check_stream("sourced", "", &values, 0, piece_size) > 1, piece_size < 1 << 30);
   assert_int_equal(check_stream("none", "", &none, 0, piece_size), 1);
   check_stream("halves", "50000 25000,25000", &values, COUNT / 2, piece_size);

@@ -122,6 +122,7 @@ static void wait_outlasts_a_death_of_the_master(TR_UNUSED void **state) {
       id_of(test_run("submit", HANG(gate), "--checkpoint", fresh_path("checkpoints"), "--checkpoint-every=4"));
   test_process_t *waiting = start_waiting(&rig, id, NULL);
   test_process_t *giving_up = start_waiting(&rig, id, "--reconnect-timeout=0.1");
+  EVENTUALLY(*get(rig.target, id)->checkpoint);
   end_process(rig.master, SIGKILL);
   assert_contains(test_process_wait(giving_up).errors, "has not come back");
   touch(gate);

@@ -18,10 +18,14 @@ static const char *list_folder(const char *folder) {
   return names;
 }
 
+static const char *files_of(int step) {
+  const char *names = "";
+  for (int i = 0; i < 3; i++) names = test_format("%sjob.ckpt-%d.data-%05d-of-00003 ", names, step, i);
+  return test_format("%sjob.ckpt-%d.index", names, step);
+}
+
 static void assert_keeps(const char *folder, int older, int newer) {
-  assert_string_equal(list_folder(folder), test_format("checkpoint job.ckpt-%d.data-00000-of-00001 job.ckpt-%d.index "
-                                                       "job.ckpt-%d.data-00000-of-00001 job.ckpt-%d.index job.lock ",
-                                                       older, older, newer, newer));
+  assert_string_equal(list_folder(folder), test_format("checkpoint %s %s job.lock ", files_of(older), files_of(newer)));
 }
 
 // Returns once the job has done 26 of its 45 steps. It cannot do the next one before the gate is open.
@@ -29,6 +33,7 @@ static const char *submit_and_hang(const rig_t *rig, const char *folder, const c
   const char *spec = test_format("%s %s", gated(45, 27, gate), more);
   const char *id = submit(rig->target, folder ? saving(spec, folder, 10) : spec);
   EVENTUALLY(get(rig->target, id)->step == 26);
+  if (folder) EVENTUALLY(strstr(get(rig->target, id)->checkpoint, "/job.ckpt-20"));
   return id;
 }
 
@@ -154,7 +159,7 @@ static void a_new_job_goes_on_from_the_checkpoint_in_its_folder(TR_UNUSED void *
   assert_true(exists(folder, "job.ckpt-20.notes"));
   assert_total(await_end(rig.target, submit(rig.target, saving(counting(28), folder, 10))), 28);
 
-  assert_int_equal(unlink(test_format("%s/job.ckpt-28.data-00000-of-00001", folder)), 0);
+  assert_int_equal(unlink(test_format("%s/job.ckpt-28.data-00002-of-00003", folder)), 0);
   Tryst__V1__Job *refused;
   assert_fails(try_submit(rig.target, saving(counting(30), folder, 10), "", &refused), TR_NOT_FOUND,
                "job.ckpt-28.data");
