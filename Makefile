@@ -122,6 +122,7 @@ bench: build installed-wheel $(call requirements,tf-keras)
 	$(VENV)/bin/python bench/steps.py polling
 	$(VENV)/bin/python bench/eager.py
 	$(WITH_WHEEL) $(VENV)/bin/python bench/python_calls.py
+	$(VENV)/bin/python bench/checkpoints.py
 	$(VENV)/bin/python bench/pipelines.py
 	$(VENV)/bin/python bench/scale.py
 	$(VENV)/bin/python bench/kernels.py
