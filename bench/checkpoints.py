@@ -18,7 +18,7 @@ import tensorflow as tf
 
 tf1 = tf.compat.v1
 
-PS = "/job:ps/task:0"
+PS, WORKER = "/job:ps/task:0", "/job:worker/task:0"
 WIDTH = 256
 ROW_BYTES = 4 * WIDTH
 ROWS_A_STEP = 16
@@ -94,17 +94,16 @@ def eager_checkpoint(cluster: servers.Cluster, setup: Setup) -> Program:
         add_to_some_rows(variables[-1])
         return tf.constant(0)
 
-    def on_ps(action: Callable[[], object]) -> Callable[[], object]:
+    def on(device: str, action: Callable[[], object]) -> Callable[[], object]:
         def run() -> None:
-            with tf.device(PS):
+            with tf.device(device):
                 action()
                 (tf.constant(0) + 1).numpy()  # The client does not wait for streamed ops by itself.
 
         return run
 
-    return Program(
-        on_ps(lambda: checkpoint.write(setup.prefix)), on_ps(lambda: checkpoint.read(setup.prefix)), on_ps(step)
-    )
+    # A client's ops on one task run in order, so the steps are a worker's, as they are under a strategy.
+    return Program(on(PS, lambda: checkpoint.write(setup.prefix)), on(PS, lambda: checkpoint.read(setup.prefix)), on(WORKER, step))
 
 
 def seconds_of(action: Callable[[], object]) -> float:

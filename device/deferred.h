@@ -1,4 +1,4 @@
-// A deferred tensor has a dtype and a shape, but its elements are still in a checkpoint or on another task. Whoever
+// A deferred tensor has a dtype and a shape, but its elements are still in a checkpoint, in a table or on another task. Whoever
 // needs them reads them straight to where they belong, such as into a variable, so they are never in memory twice.
 //
 // Only code that asks tr_deferred_of can take such a tensor, apart from nodes that just pass it on. In a graph,
@@ -27,6 +27,7 @@ typedef struct tr_deferred {
   void (*deinit)(struct tr_deferred *deferred);                                 // Optional.
   // Optional. A lock that the reader must hold exclusively if the elements come from another task's blocking streams.
   tr_group_lock_t *turn;
+  bool is_in_memory;  // Then `read` needs no blocking stream.
 
   tr_mutex_t mutex;    // Guards `loaded`.
   tr_tensor_t loaded;  // All the elements, once tr_deferred_load has read them.

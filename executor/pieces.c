@@ -79,7 +79,8 @@ static void on_ack(tr_recv_t *ack, tr_status_t status) {
   tr_tensor_release(&ack->value);
   sender->first_unacked++;
   const tr_device_t *device = device_of(sender);
-  tr_streams_submit(tr_deferred_of(&sender->value) ? device->env->blocking_streams : device->streams,
+  const tr_deferred_t *deferred = tr_deferred_of(&sender->value);
+  tr_streams_submit(deferred && !deferred->is_in_memory ? device->env->blocking_streams : device->streams,
                     &sender->node_task->work);
 }
 

@@ -6,7 +6,9 @@
 
 enum {
   BLOCK_SIZE = 256 << 10,  // It is checksummed while it is still in the cache.
-  BLOCKS_PER_STRETCH = 32,
+  MIN_STRETCH_BLOCKS = 4,
+  MAX_STRETCH_BLOCKS = 32,
+  MIN_STRETCH_COUNT = 8,
   STRETCH_NANOS = 1000000,
 };
 
@@ -234,8 +236,10 @@ static void read_stretches(void *context, int64_t begin, int64_t end) {
 // Cuts `whole` into stretches of a size that threads can share.
 static void add_stretches(pass_t *pass, stretch_t whole) {
   pass->is_in_store |= tr_path_is_in_store(whole.part->data->file.path);
+  int64_t length = (whole.end_block - whole.first_block) / MIN_STRETCH_COUNT;
+  length = TR_MIN(TR_MAX(length, MIN_STRETCH_BLOCKS), MAX_STRETCH_BLOCKS);
   for (stretch_t stretch = whole; stretch.first_block < whole.end_block; stretch.first_block = stretch.end_block) {
-    stretch.end_block = TR_MIN(stretch.first_block + BLOCKS_PER_STRETCH, whole.end_block);
+    stretch.end_block = TR_MIN(stretch.first_block + length, whole.end_block);
     tr_buf_append(&pass->stretches, &stretch, sizeof stretch);
   }
 }
