@@ -103,7 +103,9 @@ def eager_checkpoint(cluster: servers.Cluster, setup: Setup) -> Program:
         return run
 
     # A client's ops on one task run in order, so the steps are a worker's, as they are under a strategy.
-    return Program(on(PS, lambda: checkpoint.write(setup.prefix)), on(PS, lambda: checkpoint.read(setup.prefix)), on(WORKER, step))
+    return Program(
+        on(PS, lambda: checkpoint.write(setup.prefix)), on(PS, lambda: checkpoint.read(setup.prefix)), on(WORKER, step)
+    )
 
 
 def seconds_of(action: Callable[[], object]) -> float:

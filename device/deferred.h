@@ -1,5 +1,6 @@
-// A deferred tensor has a dtype and a shape, but its elements are still in a checkpoint, in a table or on another task. Whoever
-// needs them reads them straight to where they belong, such as into a variable, so they are never in memory twice.
+// A deferred tensor has a dtype and a shape, but its elements are still in a checkpoint, in a table or on another task.
+// Whoever needs them reads them straight to where they belong, such as into a variable, so they are never in memory
+// twice.
 //
 // Only code that asks tr_deferred_of can take such a tensor, apart from nodes that just pass it on. In a graph,
 // graph/passes/checkpoints.h sees to that. Its elements are plain, and tr_tensor_data is NULL.
