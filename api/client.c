@@ -7,6 +7,8 @@
 #include "rpc/grpc/interrupt.h"
 #include "server/server_flags.h"
 
+#define CENTURY (TR_SECOND * 3600 * 24 * 36525)
+
 static const tr_flag_t embedding_flags[] = {
     {"task", "JOB:INDEX", "a task to start whether or not the graph names it", TR_FLAG_REPEATS},
     {0},
@@ -50,6 +52,8 @@ tryst_status_t tryst_embed(const tryst_graph_t *graph, tryst_list_t options, try
   tr_server_options_t server_options;
   tryst_list_t tasks;
   TR_TRY(tr_server_options_from_flags(&arguments, &server_options));
+  // No client can vanish and leave a session behind, and a program may keep a model unused for as long as it likes.
+  if (!server_options.limits.session_timeout) server_options.limits.session_timeout = CENTURY;
   TR_TRY(tr_security_from_flags(&arguments, &client->security, &server_options));
   TR_TRY(tr_flag_list(&arguments, "task", &client->arena, &tasks));
   TR_TRY(tr_embedded_start(graph ? graph->model.def : NULL, tasks, server_options, &client->embedded));
@@ -68,6 +72,16 @@ tr_status_t tr_client_async_client(tryst_client_t *client, tr_async_client_t **o
   *out_async_client = client->async_client;
   tr_unlock(&client->mutex);
   return status;
+}
+
+tr_status_t tr_blame_target(const tryst_client_t *client, tr_status_t status) {
+  tr_code_t code = tr_status_code(status);
+  if (code == TR_UNIMPLEMENTED && !*tr_status_message(status)) {
+    tr_status_free(status);
+    return tr_error(code, "the server at %s is not Tryst", client->address);
+  }
+  if (code != TR_UNAVAILABLE && code != TR_DEADLINE_EXCEEDED) return status;
+  return tr_status_annotate(status, "the master at %s", client->address);
 }
 
 void tryst_client_destroy(tryst_client_t *client) {

@@ -26,3 +26,6 @@ tr_status_t tr_client_open_channel(tryst_client_t *client, tr_channel_t **out_ch
 // Gives the async client, for calls that do not block. The first use creates it and starts its threads. The client owns
 // it.
 tr_status_t tr_client_async_client(tryst_client_t *client, tr_async_client_t **out_async_client);
+
+// Consumes `status`, and adds the target's address to it if the target could not be reached or is not Tryst.
+tr_status_t tr_blame_target(const tryst_client_t *client, tr_status_t status);

@@ -193,5 +193,5 @@ tryst_status_t tryst_job_submit(tryst_client_t *client, const tryst_graph_t *gra
   Tryst__V1__JobSpec spec;
   TR_TRY(tr_job_spec_from_flags(&arguments, &arena, &spec));
   tr_job_spec_default_to_outputs(&spec, graph);
-  return tr_job_submit(client, graph, feeds, values, &spec, &arguments, timeout_ms, out_job);
+  return tr_blame_target(client, tr_job_submit(client, graph, feeds, values, &spec, &arguments, timeout_ms, out_job));
 }

@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#include "api/client.h"
-
 const tr_flag_t tr_target_flags[] = {
     {"target", "HOST:PORT", "the master; default: $TRYST_TARGET", 0},
     {"json", NULL, "print JSON", 0},
@@ -20,14 +18,4 @@ tr_status_t tr_connect_from_flags(const tr_arguments_t *arguments, tryst_client_
   target = getenv("TRYST_TARGET");
   TR_REQUIRE(target && *target, "--target HOST:PORT is missing, and TRYST_TARGET is not set");
   return tr_status_annotate(tryst_connect(target, options, out_client), "TRYST_TARGET=%s", target);
-}
-
-tr_status_t tr_blame_target(const tryst_client_t *client, tr_status_t status) {
-  tr_code_t code = tr_status_code(status);
-  if (code == TR_UNIMPLEMENTED && !*tr_status_message(status)) {
-    tr_status_free(status);
-    return tr_error(code, "the server at %s is not Tryst", client->address);
-  }
-  if (code != TR_UNAVAILABLE && code != TR_DEADLINE_EXCEEDED) return status;
-  return tr_status_annotate(status, "the master at %s", client->address);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/api.h"
+#include "api/client.h"
 #include "cli/command.h"
 
 // The flags --target and --json. A command that takes them also takes `tr_tls_flags`.
@@ -9,6 +10,3 @@ extern const tr_flag_t tr_target_flags[];
 
 // Connects to --target, or else to $TRYST_TARGET.
 tr_status_t tr_connect_from_flags(const tr_arguments_t *arguments, tryst_client_t **out_client);
-
-// Consumes `status`, and adds the target's address to it if the target could not be reached or is not Tryst.
-tr_status_t tr_blame_target(const tryst_client_t *client, tr_status_t status);

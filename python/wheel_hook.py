@@ -28,12 +28,12 @@ ON_DEMAND = ["libopenblas.so.0", "libmicrohttpd.so.12", "libcurl.so.4"]
 PROVIDED_PACKAGES = {"libc6", "libgcc-s1", "libstdc++6", "zlib1g"}
 
 # The packages whose archives, headers or generated code are compiled into Tryst.
-COMPILED_IN_PACKAGES = ["gemmi-dev", "libabsl-dev", "libgrpc-dev", "libprotobuf-dev", "librandom123-dev"]
+COMPILED_IN_PACKAGES = ["gemmi-dev", "libabsl-dev", "libgrpc-dev", "libinih-dev", "libprotobuf-dev", "librandom123-dev"]
 
 NOTICE = """This wheel contains the libraries below, in the builds of Debian 12. Each folder beside this file has one
-package's copyright notices, and common-licenses has the licences that those refer to. A package's source is at
-https://snapshot.debian.org/package/SOURCE/VERSION/. The shared libraries are separate files in tryst/lib and
-tryst.libs, and you may replace them with your own builds.
+package's copyright notices, and common-licenses has the licences that those refer to. `apt-get source
+SOURCE=VERSION` gets a package's source, and Debian's snapshot archive keeps every version. The shared libraries are
+separate files in tryst/lib and tryst.libs, and you may replace them with your own builds.
 
 PACKAGE SOURCE VERSION
 """

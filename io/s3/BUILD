@@ -6,6 +6,7 @@ cc_library(
     hdrs = glob(["*.h"]),
     visibility = visible_from("io/s3"),
     deps = [
+        "//base:on_demand",
         "//tensor",
         "//third_party:crypto",
         "//third_party:expat",

@@ -3,10 +3,10 @@
 #define CURL_DISABLE_TYPECHECK  // Its macros need the functions' own names.
 #include <ctype.h>
 #include <curl/curl.h>
-#include <dlfcn.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/on_demand.h"
 #include "base/random.h"
 
 enum { MAX_IDLE_CLIENTS = 48, BUFFER_SIZE = 256 << 10, MAX_BODY_SIZE = 16 << 20, MAX_HEADERS_SIZE = 256 << 10 };
@@ -30,7 +30,7 @@ static struct {
 } curl;
 
 static void load_curl(void) {
-  void *library = dlopen("libcurl.so.4", RTLD_NOW);
+  void *library = TR_OPEN_ON_DEMAND("libcurl.so.4", RTLD_NOW);
   bool is_loaded = library;
 #define LOAD(name) is_loaded = is_loaded && (curl.name = dlsym(library, "curl_" #name));
   EACH_FUNCTION(LOAD)
@@ -156,6 +156,17 @@ static int note_progress(void *context, TR_UNUSED curl_off_t to_receive, curl_of
   return 0;
 }
 
+// The Python wheel takes Debian's libcurl to systems that keep their authorities elsewhere: Red Hat's and SUSE's.
+// Returns NULL if libcurl's own default will do.
+static const char *foreign_ca_file(void) {
+  static const char *const files[] = {"/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", "/etc/ssl/ca-bundle.pem"};
+  if (access("/etc/ssl/certs/ca-certificates.crt", R_OK) == 0) return NULL;
+  for (size_t i = 0; i < TR_COUNT_OF(files); i++) {
+    if (access(files[i], R_OK) == 0) return files[i];
+  }
+  return NULL;
+}
+
 // Returns false if there is no memory.
 static bool set_options(const tr_http_options_t *options, exchange_t *exchange, const struct curl_slist *headers) {
   const tr_http_request_t *request = exchange->request;
@@ -185,8 +196,9 @@ static bool set_options(const tr_http_options_t *options, exchange_t *exchange, 
     SET(POSTFIELDSIZE_LARGE, (curl_off_t)request->body.size);
     SET(POSTFIELDS, request->body.data);
   }
-  if (options->ca_file) {
-    SET(CAINFO, options->ca_file);
+  const char *ca_file = options->ca_file ? options->ca_file : foreign_ca_file();
+  if (ca_file) {
+    SET(CAINFO, ca_file);
     SET(CAPATH, NULL);
   }
   return !has_failed;

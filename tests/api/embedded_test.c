@@ -2,21 +2,8 @@
 #include <sys/stat.h>
 
 #include "tests/api/eager_checks.h"
+#include "tests/api/scene.h"
 #include "tests/support/graphs.h"
-
-typedef struct {
-  tryst_graph_t *graph;
-  tryst_client_t *client;
-  tryst_session_t *session;
-} scene_t;
-
-static void close_scene(scene_t *scene) {
-  tryst_session_destroy(scene->session);
-  tryst_client_destroy(scene->client);
-  tryst_graph_destroy(scene->graph);
-}
-
-#define AUTO_SCENE TR_CLEANUP(close_scene) scene_t
 
 static scene_t embed(const char *nodes) {
   TR_AUTO_ARENA arena = {0};

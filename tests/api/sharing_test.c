@@ -3,22 +3,9 @@
 
 #include "api/array.h"
 #include "tests/api/checks.h"
+#include "tests/api/scene.h"
 
 enum { COUNT = 1000 };
-
-typedef struct {
-  tryst_graph_t *graph;
-  tryst_client_t *client;
-  tryst_session_t *session;
-} scene_t;
-
-static void close_scene(scene_t *scene) {
-  tryst_session_destroy(scene->session);
-  tryst_client_destroy(scene->client);
-  tryst_graph_destroy(scene->graph);
-}
-
-#define AUTO_SCENE TR_CLEANUP(close_scene) scene_t
 
 static scene_t open_scene(const char *option) {
   scene_t scene = {new_graph(), NULL, NULL};

@@ -89,6 +89,12 @@ def test_a_bad_argument_is_named(client, arguments, error, message):
         client.submit(graphs.COUNTER, **{**COUNTING, **arguments})
 
 
+def test_a_master_that_is_not_there_is_named(tryst_cluster):
+    tryst_cluster.kill("master")
+    with pytest.raises(tryst.UnavailableError, match=f"the master at {tryst_cluster.target.removeprefix('grpc://')}"):
+        tryst.connect(tryst_cluster.target).submit(graphs.COUNTER, **COUNTING)
+
+
 def test_a_job_survives_the_loss_of_its_master_and_its_ps(tmp_path):
     with tryst.local(state_dir=tmp_path / "state") as cluster:
         options = {"steps": 20000, "checkpoint": tmp_path / "saved", "checkpoint_every": 1000}

@@ -63,7 +63,9 @@ def test_each_carried_library_has_its_licence():
     (metadata,) = PACKAGE.parent.glob("tryst-*.dist-info")
     grafted = json.loads((metadata / "sboms/auditwheel.cdx.json").read_text())["components"]
     packages = {component["name"] for component in grafted} - {"tryst"}
-    assert "libssl3" in packages
+    archives = re.findall(r"-l:(lib\w+\.a)", (Path(__file__).parents[2] / "third_party/BUILD").read_text())
+    packages |= {output("dpkg-query", "--search", f"*-gnu/{archive}").partition(":")[0] for archive in archives}
+    assert {"libssl3", "libprotobuf-dev"} <= packages
     for package in [*packages, "libopenblas0-pthread", "libmicrohttpd12", "libcurl4", "libexpat1", "libgrpc-dev"]:
         assert (metadata / "licenses" / package / "copyright").stat().st_size
         assert f"\n{package} " in (metadata / "licenses/NOTICE").read_text()
