@@ -97,6 +97,7 @@ test-deploy-heavy: build $(call requirements,test)
 
 test-s3: build $(call requirements,test) $(call requirements,s3) seaweedfs
 	@tools/install-packages tools/packages-hosts.txt
+	bazel build //tests/s3:interface
 	PATH="$$PATH:$(CURDIR)/.tools/s3/bin" $(VENV)/bin/pytest -rs tests/s3
 
 # Debian has no S3 server. Without this one the tests of S3 are skipped, or fail if $CI is set.
@@ -114,7 +115,7 @@ test-monitoring: build $(call requirements,test)
 	@tools/install-probes
 	$(VENV)/bin/pytest tests/monitoring
 
-bench: build installed-wheel $(call requirements,tf-keras)
+bench: build installed-wheel $(call requirements,tf-keras) $(call requirements,s3) seaweedfs
 	@tools/install-packages tools/packages-hosts.txt
 	$(VENV)/bin/python bench/production.py
 	$(VENV)/bin/python bench/steps.py stock
@@ -130,6 +131,8 @@ bench: build installed-wheel $(call requirements,tf-keras)
 	$(VENV)/bin/python bench/ops.py
 	$(VENV)/bin/python bench/faults.py
 	$(VENV)/bin/python bench/saved_model.py
+	PATH="$$PATH:$(CURDIR)/.tools/s3/bin" $(VENV)/bin/python tests/s3/with_store.py \
+	  $(VENV)/bin/python bench/storage.py s3://tests/bench
 	@tools/install-packages tools/packages-bench.txt
 	$(VENV)/bin/python bench/collectives.py
 

@@ -19,6 +19,7 @@ cc_library(
         "//executor",
         "//kernels",
         "//io/checkpoint",
+        "//io/s3",
         "//tests/support:graphs",
         "//tests/support:mock_master",
     ],

@@ -1,5 +1,6 @@
 """A real S3 server on loopback, which checks signatures: SeaweedFS. `weed` must be on the PATH."""
 
+import io
 import json
 import os
 import shutil
@@ -54,7 +55,7 @@ class Store:
             "s3.port.iceberg": 0,
         }
         arguments = (f"-{name}={value}" for name, value in flags.items())
-        # By default it would stall for its first 15 seconds, while it adds six more volumes.
+        # By default it would go on to add six more volumes, and hold up uploads meanwhile.
         one_volume = os.environ | {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
         processes.start("weed", "server", *arguments, cwd=folder, env=one_volume)
         self.port = ports["s3.port"]
@@ -74,6 +75,7 @@ class Store:
         try:
             if not self.client.list_buckets()["Buckets"]:
                 self.client.create_bucket(Bucket="tests")
+            self.client.upload_fileobj(io.BytesIO(bytes(17 << 20)), "tests", "ready")  # Parts work only some seconds later.
             self.client.put_object(Bucket="tests", Key="ready", Body=b"yes")
         except (botocore.exceptions.BotoCoreError, botocore.exceptions.ClientError):
             return False
