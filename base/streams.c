@@ -56,7 +56,9 @@ typedef struct {
 // are sequentially consistent, so one of the two sees the other, and no work waits while a stream sleeps.
 struct tr_streams {
   const char *name;
-  int count;
+  atomic_int count;  // Grows under `drain_mutex`, and only while a stream is busy.
+  int max_count;
+  size_t stack_size;
   unsigned lane_count;
   lane_t *lanes;
   _Atomic uint64_t *idle_bits;  // Whoever clears a stream's bit has claimed the stream, and must wake it.
@@ -64,7 +66,7 @@ struct tr_streams {
   atomic_int idle_count;        // Streams that have gone to sleep, less those that were claimed.
   atomic_int last_idle;         // The stream to claim first, since its caches are warm. Relaxed, as it is a hint.
   atomic_bool is_draining;
-  tr_mutex_t drain_mutex;  // Only for waiting on `all_idle`.
+  tr_mutex_t drain_mutex;  // For waiting on `all_idle`, and for adding a stream.
   tr_condition_t all_idle;
   tr_stream_t streams[];
 };
@@ -218,9 +220,9 @@ static void *serve(void *context) {
   return NULL;
 }
 
-// Ends the threads of the first `started` streams, which must have no work, and frees the group.
-static void stop(tr_streams_t *group, int started) {
-  for (tr_stream_t *stream = group->streams; stream < group->streams + started; stream++) {
+// Ends the threads of the streams, which must have no work, and frees the group.
+static void stop(tr_streams_t *group) {
+  for (tr_stream_t *stream = group->streams; stream < group->streams + group->count; stream++) {
     tr_lock(&stream->mutex);
     stream->is_stopping = true;
     unlock_and_wake(stream);
@@ -232,35 +234,49 @@ static void stop(tr_streams_t *group, int started) {
   tr_free(group);
 }
 
+// Returns an error number, or zero.
+static int add_stream(tr_streams_t *group) {
+  tr_stream_t *stream = &group->streams[group->count++];
+  stream->group = group;
+  tr_list_init(&stream->waiters);
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  int error = pthread_attr_setstacksize(&attributes, group->stack_size);
+  if (!error) error = pthread_create(&stream->thread, &attributes, serve, stream);
+  pthread_attr_destroy(&attributes);
+  if (error) group->count--;
+  return error;
+}
+
+void tr_stream_expect_wait(void) {
+  tr_streams_t *group = current_stream ? current_stream->group : NULL;
+  if (!group || group->count == group->max_count || tr_streams_have_idle(group)) return;
+  tr_lock(&group->drain_mutex);
+  if (group->count < group->max_count) add_stream(group);
+  tr_unlock(&group->drain_mutex);
+}
+
 tr_status_t tr_streams_create(tr_streams_options_t options, tr_streams_t **out_streams) {
   *out_streams = NULL;
   TR_REQUIRE(options.count > 0, "a device needs at least one stream");
-  tr_streams_t *group = tr_alloc_array(1, sizeof *group + (size_t)options.count * sizeof(tr_stream_t));
+  int max_count = TR_MAX(options.count, options.max_count);
+  tr_streams_t *group = tr_alloc_array(1, sizeof *group + (size_t)max_count * sizeof(tr_stream_t));
   if (!group) return tr_out_of_memory();
   group->name = options.name;
-  group->count = options.count;
+  group->max_count = max_count;
+  group->stack_size = options.stack_size ? options.stack_size : DEFAULT_STACK_SIZE;
   group->lane_count = ((unsigned)options.count + STREAMS_PER_LANE - 1) / STREAMS_PER_LANE;
   group->lanes = tr_alloc_array(group->lane_count, sizeof(lane_t));
-  group->idle_bits = tr_alloc_array((size_t)options.count / WORD_BITS + 1, sizeof(uint64_t));
+  group->idle_bits = tr_alloc_array((size_t)max_count / WORD_BITS + 1, sizeof(uint64_t));
   if (!group->lanes || !group->idle_bits) {
-    stop(group, 0);
+    stop(group);
     return tr_out_of_memory();
   }
 
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  int error = pthread_attr_setstacksize(&attributes, options.stack_size ? options.stack_size : DEFAULT_STACK_SIZE);
-  int started = 0;
-  while (!error && started < options.count) {
-    tr_stream_t *stream = &group->streams[started];
-    stream->group = group;
-    tr_list_init(&stream->waiters);
-    error = pthread_create(&stream->thread, &attributes, serve, stream);
-    started += !error;
-  }
-  pthread_attr_destroy(&attributes);
+  int error = 0;
+  while (!error && group->count < options.count) error = add_stream(group);
   if (error) {
-    stop(group, started);
+    stop(group);
     return tr_system_error(error, "starting %d streams", options.count);
   }
   *out_streams = group;
@@ -278,7 +294,7 @@ void tr_streams_drain(tr_streams_t *streams) {
 void tr_streams_destroy(tr_streams_t *streams) {
   if (!streams) return;
   tr_streams_drain(streams);
-  stop(streams, streams->count);
+  stop(streams);
 }
 
 bool tr_streams_are_current(const tr_streams_t *streams) { return current_stream && current_stream->group == streams; }

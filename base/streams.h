@@ -14,6 +14,7 @@ typedef struct tr_stream tr_stream_t;
 typedef struct {
   const char *name;  // The name of the threads. It must outlive the group.
   int count;
+  int max_count;      // If it is above `count`, the group may grow to this: see tr_stream_expect_wait.
   size_t stack_size;  // Zero means 8 MiB.
 } tr_streams_options_t;
 
@@ -31,6 +32,10 @@ tr_stream_t *tr_streams_at(tr_streams_t *streams, int index);
 
 // Returns the stream that the caller is running on, or NULL on any other thread.
 tr_stream_t *tr_stream_current(void);
+
+// Says that the caller is about to wait for another machine. If it runs on a stream of a group that may grow and has no
+// idle stream, the group gets one more, so that its other work need not wait too.
+void tr_stream_expect_wait(void);
 
 // Returns whether the caller is running on one of the group's streams.
 bool tr_streams_are_current(const tr_streams_t *streams);

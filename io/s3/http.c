@@ -8,6 +8,7 @@
 #include "base/alloc.h"
 #include "base/on_demand.h"
 #include "base/random.h"
+#include "base/streams.h"
 
 enum { MAX_IDLE_CLIENTS = 48, BUFFER_SIZE = 256 << 10, MAX_BODY_SIZE = 16 << 20, MAX_HEADERS_SIZE = 256 << 10 };
 
@@ -249,6 +250,7 @@ static struct curl_slist *list_headers(const char *const *headers) {
 tr_status_t tr_http_send(const tr_http_options_t *options, tr_wait_limit_t limit, const tr_http_request_t *request,
                          tr_http_response_t *response) {
   tr_http_response_deinit(response);
+  tr_stream_expect_wait();
   exchange_t exchange = {.request = request, .response = response};
   TR_TRY(take_client(&exchange.client));
   exchange.last_progress = tr_now();

@@ -162,6 +162,8 @@ static tr_status_t read_through_blocks(tr_wait_limit_t limit, tr_s3_reader_t *re
     bytes = mempcpy(bytes, block->bytes + (offset - block->offset), count);
     offset += count;
   }
+  // An object that has been read to its end holds no memory, unless it is so small that it may be read again.
+  if (end == reader->object.size && end > MIN_BLOCK_SIZE) clear(blocks);
   return TR_OK;
 }
 

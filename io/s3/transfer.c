@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/streams.h"
+
 enum { MAX_THREADS = 32, STACK_SIZE = 512 << 10 };
 
 #define MAX_IDLE_TIME (10 * TR_SECOND)
@@ -101,9 +103,11 @@ void tr_transfer_start(tr_transfer_t *transfer, tr_status_t (*run)(tr_transfer_t
 }
 
 tr_status_t tr_transfer_wait(tr_transfer_t *transfer, tr_wait_limit_t limit) {
+  if (!transfer->run) return TR_OK;
+  tr_stream_expect_wait();
   tr_status_t status = TR_OK;
   tr_lock(&pool.mutex);
-  while (transfer->state && transfer->state != TR_TRANSFER_DONE && !(status = tr_wait_limit_check(limit)))
+  while (transfer->state != TR_TRANSFER_DONE && !(status = tr_wait_limit_check(limit)))
     tr_wait_until(&transfer->done, &pool.mutex, tr_now() + TR_CANCEL_POLL_TIME);
   if (!status) status = tr_status_clone(transfer->status);
   tr_unlock(&pool.mutex);

@@ -27,7 +27,7 @@ typedef struct {
 static job_t *job_of(tr_work_t *work) { return TR_CONTAINER_OF(work, job_t, work); }
 
 static tr_stream_t *start(log_t *log, int count, size_t stack_size) {
-  assert_ok(tr_streams_create((tr_streams_options_t){"test", count, stack_size}, &log->streams));
+  assert_ok(tr_streams_create((tr_streams_options_t){"test", count, .stack_size = stack_size}, &log->streams));
   return tr_streams_at(log->streams, 0);
 }
 

@@ -75,7 +75,9 @@ class Store:
         try:
             if not self.client.list_buckets()["Buckets"]:
                 self.client.create_bucket(Bucket="tests")
-            self.client.upload_fileobj(io.BytesIO(bytes(17 << 20)), "tests", "ready")  # Parts work only some seconds later.
+            self.client.upload_fileobj(
+                io.BytesIO(bytes(17 << 20)), "tests", "ready"
+            )  # Parts work only some seconds later.
             self.client.put_object(Bucket="tests", Key="ready", Body=b"yes")
         except (botocore.exceptions.BotoCoreError, botocore.exceptions.ClientError):
             return False
