@@ -15,6 +15,24 @@ static bool has_op(const tr_graph_t *graph, const char *op_name) {
   return false;
 }
 
+static bool has_prefix(const tr_node_t *node, const char *prefix) {
+  return strncmp(node->op_name, prefix, strlen(prefix)) == 0;
+}
+
+// An update may wait for a save to let go of what it holds. So nothing may be held early for a save whose own step has
+// an update, since the save could be waiting for that.
+static bool may_update_state(const tr_graph_t *graph) {
+  for (int32_t id = 0; id < graph->nodes.count; id++) {
+    const tr_node_t *node = tr_graph_node(graph, id);
+    if (has_prefix(node, "LookupTableExport")) continue;
+    bool takes_reference = node->inputs.count && tr_type_is_ref(node->input_types[0]);
+    if (takes_reference || tr_node_calls_function(node) || has_prefix(node, "Assign") || has_prefix(node, "Resource") ||
+        has_prefix(node, "LookupTable"))
+      return true;
+  }
+  return false;
+}
+
 // Returns a zeroed number for each output of each node.
 static int64_t **new_output_table(const tr_graph_t *graph) {
   int64_t **table = TR_ARENA_NEW(graph->arena, int64_t *, graph->nodes.count);
@@ -26,7 +44,7 @@ static int64_t **new_output_table(const tr_graph_t *graph) {
 // ---- On one task ----
 
 // The kinds of consumers that an output has.
-enum { NEEDS_ELEMENTS = 1, ASSIGNS = 2, SENDS_IN_PIECES = 4, SAVES = 8 };
+enum { NEEDS_ELEMENTS = 1, ASSIGNS = 2, SENDS_IN_PIECES = 4, SAVES = 8, IMPORTS = 16 };
 
 static bool is_in_pieces(const tr_node_t *node, tr_role_t role) {
   return tr_node_role(node) == role && tr_node_attr(node, TR_IN_PIECES_ATTR);
@@ -35,32 +53,59 @@ static bool is_in_pieces(const tr_node_t *node, tr_role_t role) {
 static int64_t use_of_input(const tr_node_t *node, int index, const int64_t *uses_of_outputs) {
   if (tr_node_is(node, "Identity")) return uses_of_outputs[0];
   if (node->takes_deferred || (is_assignment(node) && index == ASSIGNED_VALUE)) return ASSIGNS;
+  if (has_prefix(node, "LookupTableImport") && index > 0) return IMPORTS;
   if (tr_node_is(node, "SaveV2") && index >= FIRST_SAVED_TENSOR) return SAVES;
   return is_in_pieces(node, TR_ROLE_SEND) ? SENDS_IN_PIECES : NEEDS_ELEMENTS;
 }
 
-// Turns the uses of the node's outputs into deferrals.
-static void set_deferrals(tr_graph_t *graph, tr_node_t *restore, int64_t *uses) {
-  for (int64_t *use = uses; use < uses + restore->output_count; use++)
-    *use = *use & (NEEDS_ELEMENTS | SAVES) ? TR_DEFER_NEVER
-           : *use & SENDS_IN_PIECES        ? TR_DEFER_ALWAYS
-                                           : TR_DEFER_IF_USEFUL;
-  tr_attr_list_t *list = tr_node_new_attr(graph, restore, TR_DEFERRALS_ATTR, TR_ATTR_KIND(LIST))->list;
-  list->i = uses;
-  list->n_i = (size_t)restore->output_count;
+// A tensor that is read in order can have only one such reader.
+static void add_use(int64_t *uses, int64_t use) {
+  bool is_second_reader = *uses && use && (*uses | use) & (SAVES | SENDS_IN_PIECES);
+  *uses |= is_second_reader ? NEEDS_ELEMENTS : use;
 }
 
-tr_status_t tr_graph_defer_restores(tr_graph_t *graph) {
-  bool has_sources = has_op(graph, "RestoreV2");
+static tr_deferral_t deferral_of_restore(int64_t uses) {
+  if (uses & (NEEDS_ELEMENTS | SAVES)) return TR_DEFER_NEVER;
+  return uses & SENDS_IN_PIECES ? TR_DEFER_ALWAYS : TR_DEFER_IF_USEFUL;
+}
+
+// A table's strings are exported whole, so any node can take them.
+static bool only_saves(const tr_node_t *export, const int64_t *uses) {
+  bool is_saved = false;
+  for (int32_t i = 0; i < export->output_count; i++) {
+    bool is_streamed = uses[i] == SAVES || uses[i] == SENDS_IN_PIECES;
+    if (!is_streamed && !tr_dtype_in(export->output_types[i], TR_OBJECTS)) return false;
+    is_saved |= is_streamed;
+  }
+  return is_saved;
+}
+
+// Overwrites the uses of the node's outputs with their deferrals.
+static void set_deferrals(tr_graph_t *graph, tr_node_t *node, int64_t *uses, bool has_updates) {
+  bool is_restore = tr_node_is(node, "RestoreV2");
+  tr_deferral_t of_export = !is_restore && !has_updates && only_saves(node, uses) ? TR_DEFER_ALWAYS : TR_DEFER_NEVER;
+  for (int32_t i = 0; i < node->output_count; i++) uses[i] = is_restore ? deferral_of_restore(uses[i]) : of_export;
+  tr_attr_list_t *list = tr_node_new_attr(graph, node, TR_DEFERRALS_ATTR, TR_ATTR_KIND(LIST))->list;
+  list->i = uses;
+  list->n_i = (size_t)node->output_count;
+}
+
+static bool can_defer(const tr_node_t *node) {
+  return tr_node_is(node, "RestoreV2") || has_prefix(node, "LookupTableExport");
+}
+
+tr_status_t tr_graph_mark_deferrals(tr_graph_t *graph) {
+  bool has_sources = false;
   for (int32_t id = 0; id < graph->nodes.count && !has_sources; id++)
-    has_sources = is_in_pieces(tr_graph_node(graph, id), TR_ROLE_RECV);
+    has_sources = can_defer(tr_graph_node(graph, id)) || is_in_pieces(tr_graph_node(graph, id), TR_ROLE_RECV);
   if (!has_sources) return TR_OK;
+  bool has_updates = may_update_state(graph);
   int64_t **uses = new_output_table(graph);
   for (int32_t id = graph->nodes.count - 1; id >= 0; id--) {
     tr_node_t *node = tr_graph_node(graph, id);
     for (int i = 0; i < node->inputs.count; i++)
-      uses[node->inputs.items[i].node][node->inputs.items[i].port] |= use_of_input(node, i, uses[id]);
-    if (tr_node_is(node, "RestoreV2")) set_deferrals(graph, node, uses[id]);
+      add_use(&uses[node->inputs.items[i].node][node->inputs.items[i].port], use_of_input(node, i, uses[id]));
+    if (can_defer(node)) set_deferrals(graph, node, uses[id], has_updates);
     TR_REQUIRE(!is_in_pieces(node, TR_ROLE_RECV) || uses[id][0] == ASSIGNS || uses[id][0] == SAVES,
                "the consumers of '%s' cannot read it in pieces", node->name);
   }
@@ -102,17 +147,8 @@ static bool stream_input(const streamer_t *streamer, tr_node_t *node, int index)
   return true;
 }
 
-static bool may_change_variable(const tr_node_t *node) {
-  bool takes_reference = node->inputs.count && tr_type_is_ref(node->input_types[0]);
-  return takes_reference || !strncmp(node->op_name, "Assign", strlen("Assign")) ||
-         !strncmp(node->op_name, "Resource", strlen("Resource"));
-}
-
-// An update may wait for the save to let go of a variable. So the save must not be able to wait for an update.
 static void stream_saves(const streamer_t *streamer) {
-  for (int32_t id = 0; id < streamer->node_count; id++) {
-    if (may_change_variable(tr_graph_node(streamer->graph, id))) return;
-  }
+  if (may_update_state(streamer->graph)) return;
   for (int32_t id = 0; id < streamer->node_count; id++) {
     tr_node_t *node = tr_graph_node(streamer->graph, id);
     for (int i = FIRST_SAVED_TENSOR; i < node->inputs.count && tr_node_is(node, "SaveV2"); i++)

@@ -4,13 +4,13 @@
 
 #include "graph/graph.h"
 
-// On a RestoreV2: a list with one tr_deferral_t for each output.
+// On a RestoreV2 or a table's export: a list with one tr_deferral_t for each output.
 #define TR_DEFERRALS_ATTR "_deferrals"
 
 typedef enum {
   TR_DEFER_NEVER,
-  TR_DEFER_IF_USEFUL,  // All consumers are assignments on this task.
-  TR_DEFER_ALWAYS,     // The value leaves for another task in pieces.
+  TR_DEFER_IF_USEFUL,  // All consumers are assignments or imports on this task.
+  TR_DEFER_ALWAYS,     // The value goes into a save, or leaves for another task in pieces.
 } tr_deferral_t;
 
 // On a _Send and its _Recv, or before partitioning on the node that they will follow: a large tensor crosses in pieces,
@@ -25,4 +25,4 @@ typedef enum {
 tr_status_t tr_graph_stream_checkpoints(tr_graph_t *graph);
 
 // For one task's graph. Sets TR_DEFERRALS_ATTR, and checks that only nodes that can read a tensor in pieces get one.
-tr_status_t tr_graph_defer_restores(tr_graph_t *graph);
+tr_status_t tr_graph_mark_deferrals(tr_graph_t *graph);

@@ -43,5 +43,5 @@ tr_status_t tr_graph_optimize(tr_graph_t *graph, const tr_optimizer_options_t *o
     tr_graph_fuse_elementwise(graph);
     TR_TRY(tr_graph_prune(graph));
   }
-  return tr_graph_defer_restores(graph);
+  return tr_graph_mark_deferrals(graph);
 }

@@ -31,6 +31,12 @@ tr_status_t tr_call_find_table(const tr_call_t *call, tr_dtype_t key_dtype, tr_d
   return check_dtypes(*out_table, key_dtype, value_dtype);
 }
 
+bool tr_table_is_marker(const tr_lookup_table_t *table, const void *key) {
+  const tr_bucket_layout_t *layout = &table->layout;
+  return tr_elements_equal(layout->key_dtype, key, tr_tensor_data(&table->empty_key), layout->key_size) ||
+         tr_elements_equal(layout->key_dtype, key, tr_tensor_data(&table->deleted_key), layout->key_size);
+}
+
 tr_status_t tr_table_add_initial(tr_buckets_t *buckets, const tr_tensor_t *keys, const tr_tensor_t *values,
                                  int64_t index) {
   const void *key = tr_row_data(keys, index, 1), *value = tr_row_data(values, index, 1);

@@ -43,6 +43,9 @@ extern const tr_class_t tr_lookup_table_class;
 tr_status_t tr_call_find_table(const tr_call_t *call, tr_dtype_t key_dtype, tr_dtype_t value_dtype,
                                tr_lookup_table_t **out_table);
 
+// Whether `key` is a dense table's empty key or deleted key.
+bool tr_table_is_marker(const tr_lookup_table_t *table, const void *key);
+
 // Adds an entry to buckets that are to initialize a static table. FAILED_PRECONDITION if the key has another value.
 tr_status_t tr_table_add_initial(tr_buckets_t *buckets, const tr_tensor_t *keys, const tr_tensor_t *values,
                                  int64_t index);

@@ -1,6 +1,9 @@
 // The ops that use a table.
+#include "graph/passes/checkpoints.h"
 #include "kernels/common/batch.h"
+#include "kernels/tables/exporting.h"
 #include "kernels/tables/family.h"
+#include "kernels/tables/importing.h"
 #include "kernels/tables/snapshot.h"
 
 enum { KEY_NANOS = 20 };
@@ -14,12 +17,6 @@ static double entry_nanos(const tr_lookup_table_t *table) { return KEY_NANOS + 0
 // The buckets of a static table may be read only once it is initialized.
 static tr_status_t lock_to_read(tr_call_t *call, tr_lookup_table_t *table, tr_locks_t *out_locks) {
   return table->kind == TR_STATIC_TABLE ? TR_OK : tr_call_lock_one(call, &table->lock, TR_READERS, out_locks);
-}
-
-static bool is_marker(const tr_lookup_table_t *table, const void *key) {
-  const tr_bucket_layout_t *layout = &table->layout;
-  return tr_elements_equal(layout->key_dtype, key, tr_tensor_data(&table->empty_key), layout->key_size) ||
-         tr_elements_equal(layout->key_dtype, key, tr_tensor_data(&table->deleted_key), layout->key_size);
 }
 
 // Gives the number of keys in the second input, and the shape of their values. A dense table takes one key or a
@@ -36,7 +33,7 @@ static tr_status_t check_keys(const tr_call_t *call, const tr_lookup_table_t *ta
             (keys->rank ? tr_row_count(keys) : 1) == *out_count,
         "keys of shape %s are not a vector of keys of shape %s", TR_TENSOR_SHAPE_TEXT(keys), TR_SHAPE_TEXT(key_shape));
     for (int64_t i = 0; i < *out_count; i++) {
-      TR_REQUIRE(!is_marker(table, tr_row_data(keys, i, table->layout.key_size)),
+      TR_REQUIRE(!tr_table_is_marker(table, tr_row_data(keys, i, table->layout.key_size)),
                  "key %" PRId64 " is the table's empty_key or deleted_key, which is not allowed", i);
     }
   }
@@ -134,23 +131,7 @@ static tr_status_t import_into(tr_call_t *call, tr_lookup_table_t *table) {
   }
   TR_TRY(tr_check_shape(values, "values", tr_dims_shape(&shape)));
   TR_REQUIRE(count > 0 || table->kind != TR_STATIC_TABLE, "keys and values cannot be empty tensors.");
-  TR_AUTO_BUCKETS buckets = {.layout = *layout};
-  TR_TRY(tr_buckets_reserve(&buckets, tr_call_memory(call), layout->is_dense ? 0 : count, count));
-  for (int64_t i = 0; i < count; i++) {
-    const void *key = tr_row_data(keys, i, layout->key_size);
-    if (table->kind == TR_STATIC_TABLE) {
-      TR_TRY(tr_table_add_initial(&buckets, keys, values, i));
-    } else if (!layout->is_dense || !is_marker(table, key)) {
-      TR_TRY(tr_buckets_reserve(&buckets, tr_call_memory(call), 1, 0));
-      tr_buckets_put(&buckets, key, tr_row_data(values, i, layout->value_size));
-    }
-  }
-  if (table->kind == TR_STATIC_TABLE) return tr_table_initialize(table, &buckets);
-  TR_AUTO_LOCKS locks = {0};
-  TR_TRY(tr_call_lock_one(call, &table->lock, TR_EXCLUSIVE, &locks));
-  TR_TRY(tr_call_expect(call, &locks, (double)table->buckets.capacity));  // The former entries must be freed.
-  tr_buckets_swap(&table->buckets, &buckets);
-  return TR_OK;
+  return tr_table_import(call, table, count);
 }
 
 static tr_status_t import_entries(tr_call_t *call) {
@@ -167,16 +148,24 @@ static tr_status_t initialize(tr_call_t *call) {
   return import_into(call, table);
 }
 
+typedef struct {
+  tr_dtype_t key_dtype;
+  tr_dtype_t value_dtype;
+  bool is_for_save;
+} export_t;
+
 static tr_status_t create_export(const tr_setup_t *setup, void *state) {
-  ((tr_dtype_t *)state)[0] = tr_attr_dtype(setup->node, "Tkeys");
-  ((tr_dtype_t *)state)[1] = tr_attr_dtype(setup->node, "Tvalues");
+  const tr_attr_list_t *deferrals = tr_attr_list(setup->node, TR_DEFERRALS_ATTR);
+  *(export_t *)state = (export_t){tr_attr_dtype(setup->node, "Tkeys"), tr_attr_dtype(setup->node, "Tvalues"),
+                                  deferrals->n_i && deferrals->i[0] == TR_DEFER_ALWAYS};
   return TR_OK;
 }
 
 static tr_status_t export_entries(tr_call_t *call) {
-  const tr_dtype_t *dtypes = call->state;
+  const export_t *export = call->state;
   TR_AUTO_RESOURCE tr_lookup_table_t *table = NULL;
-  TR_TRY(tr_call_find_table(call, dtypes[0], dtypes[1], &table));
+  TR_TRY(tr_call_find_table(call, export->key_dtype, export->value_dtype, &table));
+  if (export->is_for_save && table->kind != TR_STATIC_TABLE) return tr_table_export_deferred(call, table);
   TR_AUTO_LOCKS locks = {0};
   TR_TRY(lock_to_read(call, table, &locks));
   if (!table->is_initialized) return tr_error(TR_ABORTED, "Table not initialized.");
@@ -202,8 +191,8 @@ const tr_kernel_def_t tr_table_kernels[] = {
                      .work = keys_work),
     TR_BOTH_VERSIONS("InitializeTable", "table_handle", ", keys: Tkey, values: Tval) -> (); Tkey: type; Tval: type",
                      .compute = initialize, .work = keys_work),
-    TR_BOTH_VERSIONS(
-        "LookupTableExport", "table_handle", ") -> (keys: Tkeys, values: Tvalues); Tkeys: type; Tvalues: type",
-        .state_size = 2 * sizeof(tr_dtype_t), .create = create_export, .compute = export_entries, .work = export_work),
+    TR_BOTH_VERSIONS("LookupTableExport", "table_handle",
+                     ") -> (keys: Tkeys, values: Tvalues); Tkeys: type; Tvalues: type", .state_size = sizeof(export_t),
+                     .create = create_export, .compute = export_entries, .work = export_work),
     {0},
 };

@@ -166,8 +166,8 @@ static void dispatch(tr_eager_operation_t *operation, tr_status_t status) {
   }
 }
 
-// A RestoreV2 may leave a handle's elements in the checkpoint. An assignment reads them straight into its variable, if
-// that is on this task, and an Identity passes them on. Any other op needs them loaded first.
+// A RestoreV2 may leave a handle's elements in the checkpoint. An assignment or an import reads them straight into
+// its variable or table, if that is on this task, and an Identity passes them on. Any other op needs them loaded first.
 static bool must_load_operands(const tr_eager_call_t *call) {
   bool has_deferred = false;
   bool is_local = !tr_eager_call_returns_values(call);
@@ -175,8 +175,9 @@ static bool must_load_operands(const tr_eager_call_t *call) {
     has_deferred |= tr_deferred_of(&call->values[i]) && !tr_deferred_try_resolve(&call->values[i]);
     is_local &= call->operands[i].task == call->view->own_task;
   }
-  return has_deferred &&
-         !(is_local && (tr_eager_call_is_op(call, "AssignVariableOp") || tr_eager_call_is_op(call, "Identity")));
+  if (!has_deferred || !is_local) return has_deferred;
+  return !tr_eager_call_is_op(call, "AssignVariableOp") && !tr_eager_call_is_op(call, "LookupTableImportV2") &&
+         !tr_eager_call_is_op(call, "Identity");
 }
 
 static void load_operands(tr_work_t *work) {

@@ -175,6 +175,59 @@ def test_restores_in_opposite_directions_do_not_hold_each_other_up(cluster, tmp_
         assert all(np.array_equal(session.run(variable), value) for variable in variables)
 
 
+def make_table(kind):
+    default = np.zeros(WIDTH, np.int32)
+    if kind == "dense":
+        return tf.lookup.experimental.DenseHashTable(tf.int64, tf.int32, default, -1, -2, ROWS, name="table")
+    return tf.lookup.experimental.MutableHashTable(
+        tf.string if kind == "strings" else tf.int64, tf.int32, default, name="table"
+    )
+
+
+@pytest.mark.parametrize("kind", ["numbers", "strings", "dense"])
+def test_a_table_is_saved_and_restored_without_a_copy(cluster_with, tmp_path, kind):
+    count, step = ROWS * 11 // 16, 1024  # The buckets take 64 MiB, the entries 44 MiB, and the last rehash 96 MiB.
+    with tf.Graph().as_default(), cluster_with("--memory-limit", "104M").session() as session:
+        with tf.device(PS[0]):
+            table = make_table(kind)
+            first, offset = tf1.placeholder(tf.int32, []), tf1.placeholder(tf.int32, [])
+            numbers = tf.cast(tf.range(first, first + step), tf.int64)
+            keys = tf.as_string(numbers) if kind == "strings" else numbers
+            values = pattern(step, first * WIDTH + offset)
+            insert, is_found = table.insert(keys, values), tf.reduce_all(tf.equal(table.lookup(keys), values))
+        saver = tf1.train.Saver(sharded=True)
+        for row in range(0, count, step):
+            session.run(insert, {first: row, offset: 0})
+        prefix = saver.save(session, str(tmp_path / "model"), write_meta_graph=False)
+        other = tf1.train.Saver().save(session, str(tmp_path / "unsharded"), write_meta_graph=False)
+        assert np.array_equal(*(tf.train.load_variable(each, "table-values") for each in (prefix, other)))
+        for row in (0, count):
+            session.run(insert, {first: row, offset: 1})
+        saver.restore(session, prefix)
+        assert session.run(table.size()) == count
+        assert all(session.run(is_found, {first: row, offset: 0}) for row in range(0, count, step))
+        session.run(insert, {first: 0, offset: 1})
+        damage_end(prefix)
+        with pytest.raises(tf.errors.DataLossError):
+            saver.restore(session, prefix)
+        assert session.run(is_found, {first: 0, offset: 1})
+
+
+@pytest.mark.parametrize("is_static", [False, True])
+def test_a_new_table_is_filled_from_a_checkpoint(cluster, tmp_path, is_static):
+    listing = {"prefix": str(tmp_path / "model"), "tensor_names": ["k", "v"], "shape_and_slices": ["", ""]}
+    keys = np.arange(400_000) * 7
+    tf.raw_ops.SaveV2(tensors=[keys, -keys], **listing)
+    with tf.Graph().as_default(), cluster.session() as session, tf.device(PS[0]):
+        session.run(tf1.Variable(tf.zeros([1 << 20])).initializer)  # A task that holds nothing would not defer.
+        make = tf.raw_ops.HashTableV2 if is_static else tf.raw_ops.MutableHashTableV2
+        table = make(key_dtype=tf.int64, value_dtype=tf.int64, shared_name="table")
+        restored = tf.raw_ops.RestoreV2(dtypes=[tf.int64] * 2, **listing)
+        session.run(tf.raw_ops.LookupTableImportV2(table_handle=table, keys=restored[0], values=restored[1]))
+        found = tf.raw_ops.LookupTableFindV2(table_handle=table, keys=keys, default_value=np.int64(1))
+        assert np.array_equal(session.run(found), -keys)
+
+
 def eager_round_trip(tmp_path, devices, options):
     variables = []
     for i, device in enumerate(devices):
@@ -222,13 +275,16 @@ def test_an_eager_restore_gives_tensors_that_any_op_can_use(tmp_path):
     with tf.device(PS_0):
         variable = tf.Variable(tf.zeros(value.shape, tf.int64))
         tf.raw_ops.SaveV2(tensors=[value], **listing)
-        restored = [tf.raw_ops.RestoreV2(dtypes=[tf.int64], **listing)[0] for _ in range(7)]
+        restored = [tf.raw_ops.RestoreV2(dtypes=[tf.int64], **listing)[0] for _ in range(9)]
         tf.raw_ops.SaveV2(tensors=[-value], **listing)
         assert np.array_equal(restored[0], value)
         assert np.array_equal(tf.identity(restored[1]) + 1, value + 1)
         for each in (restored[0], restored[2], restored[2]):
             assert np.array_equal(variable.assign(each), value)
             variable.assign_add(value)
+        table = tf.lookup.experimental.MutableHashTable(tf.int64, tf.int64, -1)
+        tf.raw_ops.LookupTableImportV2(table_handle=table.resource_handle, keys=restored[7], values=restored[8])
+        assert np.array_equal(table.lookup(value), value)
     with tf.device(PS_1):
         assert np.array_equal(tf.function(lambda x: x * 2)(restored[3]), value * 2)
         assert np.array_equal(tf.identity(restored[4]), value)
