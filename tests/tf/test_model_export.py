@@ -234,3 +234,12 @@ def test_a_job_exports_only_to_a_folder_that_is_allowed_and_its_own(sharded, tmp
     assert f"job {job} is using" in jobs.refusal(sharded, "--export", f"{tmp_path}/./out/")
     jobs.cancel(job)
     assert not list(tmp_path.glob("out*"))
+
+
+def test_a_resumed_job_exports_the_same_bits_as_one_that_ran_through(learner, tmp_path, cluster):
+    jobs = Submitter(cluster.target, tmp_path)
+    flags = ['--feed=words=["two", "zero"]', "--step=loss"]
+    jobs.run(learner, *flags, "--steps=4", "--export", tmp_path / "straight")
+    jobs.run(learner, *flags, "--steps=2", "--checkpoint", tmp_path / "checkpoints")
+    jobs.run(learner, *flags, "--steps=4", "--checkpoint", tmp_path / "checkpoints", "--export", tmp_path / "resumed")
+    np.testing.assert_equal(checkpoint_of(tmp_path / "resumed"), checkpoint_of(tmp_path / "straight"))
