@@ -143,6 +143,11 @@ static tr_status_t after_step(void *context) {
   return TR_OK;
 }
 
+static tr_status_t after_restore(void *context) {
+  TR_TRY(tr_saver_prepare(&((attempt_t *)context)->saver));
+  return advance(context);
+}
+
 static tr_status_t restore(void *context) {
   attempt_t *attempt = context;
   tr_checkpoints_t *checkpoints = &attempt->job_session.checkpoints;
@@ -153,7 +158,7 @@ static tr_status_t restore(void *context) {
     TR_TRY(tr_checkpoint_folder_prefix(&checkpoints->folder, checkpoints->latest_step, &prefix));
     tr_live_job_set_checkpoint(attempt->options.job, prefix.text, 0);
   }
-  return tr_restorer_run(&attempt->restorer, (tr_continuation_t){advance, attempt});
+  return tr_restorer_run(&attempt->restorer, (tr_continuation_t){after_restore, attempt});
 }
 
 static tr_status_t export_model(void *context) {

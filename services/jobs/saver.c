@@ -12,7 +12,7 @@ static void release_save(tr_saver_t *saver) {
 
 void tr_saver_deinit(tr_saver_t *saver) {
   release_save(saver);
-  tr_buf_deinit(&saver->names);
+  tr_prepared_graph_release(&saver->snapshots);
   tr_chain_deinit(&saver->background);
   tr_status_free(saver->failure);
 }
@@ -181,19 +181,28 @@ static tr_status_t start_writing(void *context) {
   return saver->then.run(saver->then.context);
 }
 
-static void add_snapshot(tr_saver_t *saver, int32_t shard, const char *target) {
+static void add_snapshot(const tr_saver_t *saver, int32_t shard, const char *target, tr_buf_t *targets) {
   if (target && !tr_checkpoints_shard_is_stock(saver->checkpoints, shard))
-    tr_buf_append(&saver->names, &target, sizeof target);
+    tr_buf_append(targets, &target, sizeof target);
+}
+
+tr_status_t tr_saver_prepare(tr_saver_t *saver) {
+  const tr_checkpoints_t *checkpoints = saver->checkpoints;
+  TR_AUTO_BUF targets = {0};
+  for (int32_t i = 0; i < checkpoints->state.resources.count; i++)
+    add_snapshot(saver, checkpoints->state.resources.items[i].shard, checkpoints->graph.resources[i].snapshot,
+                 &targets);
+  for (int32_t i = 0; i < shard_count(saver); i++)
+    add_snapshot(saver, i, checkpoints->graph.shards[i].snapshot, &targets);
+  TR_TRY(tr_buf_status(&targets));
+  if (!targets.size) return TR_OK;
+  tr_prepared_graph_spec_t spec = {.signature.targets = tr_names_in(&targets)};
+  return tr_master_prepare_graph(saver->chain->options.master, checkpoints->session, &spec, &saver->snapshots);
 }
 
 static tr_status_t take_snapshots(tr_saver_t *saver) {
-  const tr_checkpoints_t *checkpoints = saver->checkpoints;
-  saver->names.size = 0;
-  for (int32_t i = 0; i < checkpoints->state.resources.count; i++)
-    add_snapshot(saver, checkpoints->state.resources.items[i].shard, checkpoints->graph.resources[i].snapshot);
-  for (int32_t i = 0; i < shard_count(saver); i++) add_snapshot(saver, i, checkpoints->graph.shards[i].snapshot);
-  TR_TRY(tr_buf_status(&saver->names));
-  return run(saver, saver->chain, (tr_signature_t){.targets = tr_names_in(&saver->names)}, NULL, start_writing);
+  if (!saver->snapshots) return start_writing(saver);
+  return tr_chain_run(saver->chain, saver->snapshots, NULL, (tr_continuation_t){start_writing, saver});
 }
 
 static tr_status_t save_stock_tasks(tr_saver_t *saver);

@@ -18,12 +18,12 @@ typedef struct {
   tr_continuation_t then;
   int64_t step;
   tr_path_t prefix;
-  tr_tensor_t indexes;    // Of the data files, as far as they are written.
-  int32_t shard;          // The one that the master is writing,
-  tr_temp_file_t file;    // to this file.
-  int32_t variable;       // For a stock task: the one that is being fetched,
-  tr_encoder_t *encoder;  // and the encoder of its shard.
-  tr_buf_t names;         // Holds the feeds, the fetches or the targets of the next step.
+  tr_tensor_t indexes;             // Of the data files, as far as they are written.
+  int32_t shard;                   // The one that the master is writing,
+  tr_temp_file_t file;             // to this file.
+  int32_t variable;                // For a stock task: the one that is being fetched,
+  tr_encoder_t *encoder;           // and the encoder of its shard.
+  tr_prepared_graph_t *snapshots;  // NULL if no task has any to take.
   tr_chain_t background;
 
   tr_mutex_t mutex;  // Guards the rest.
@@ -35,6 +35,10 @@ typedef struct {
 
 // The saver must be idle.
 void tr_saver_deinit(tr_saver_t *saver);
+
+// Has the tasks prepare for their snapshots, so that the first save does not hold the steps up for that. Call it once,
+// when the tasks have been identified.
+tr_status_t tr_saver_prepare(tr_saver_t *saver);
 
 // Starts to save the checkpoint of `step`. Call it from a continuation on a blocking stream, while the saver is idle.
 // Once the snapshots are taken, the chain goes on with `then`, also on a blocking stream.
