@@ -253,6 +253,65 @@ static const reader_t iterator[] = {
 };
 TARGET(iterator);
 
+// `filling` gives the resource `held` some state, and ends in a node `filled`. `using` follows the node `restore`. Only
+// ops that never wait can be used there, so the state is saved again in any case.
+#define PAIR "one = Const() value=int64:1\npair = Const() value=float:[1,2]\n"
+#define RESTORED(making, filling, using)                                                                              \
+  {                                                                                                                   \
+    SCALAR PAIR making                                                                                                \
+        "state = ParseTensor(input) out_type=variant\n"                                                               \
+        "restore = _DeserializeResource(held, state)\n" using "again = _SerializeResource(held, ^restore)",           \
+        .maker =                                                                                                      \
+            PAIR making filling "state = _SerializeResource(held, ^filled)\nbytes = SerializeTensor(state) T=variant" \
+  }
+#define CLOSED_QUEUE(op, attrs, components, types)                                                                \
+  RESTORED("held = " op "()" attrs "\n", "filled = QueueEnqueueV2(held, " components ") Tcomponents=" types "\n", \
+           "close = QueueCloseV2(held, ^restore)\ntwo = Const() value=2\n"                                        \
+           "taken = QueueDequeueUpToV2(held, two, ^close) component_types=" types "\n")
+#define AREA " dtypes=[float] shared_name='area'\n"
+
+// The bytes are the states of 8 buckets, a key and a value.
+#define TABLE_PART(part, dtype, after)                                                                           \
+  "decoded" part " = DecodeRaw(parts:" part ") out_type=" dtype "\nshape" part " = Shape(decoded" part           \
+  ") out_type=int64 T=" dtype "\nfill" part " = _FillTable(table, shape" part ", zero, decoded" part ", ^" after \
+  ") T=" dtype " part=" part "\n"
+
+static const reader_t resources[] = {
+    CLOSED_QUEUE("RandomShuffleQueueV2", " component_types=[float] shapes=[(2)] seed=1", "pair", "[float]"),
+    CLOSED_QUEUE("PaddingFIFOQueueV2", " component_types=[float] shapes=[(-1)]", "pair", "[float]"),
+    CLOSED_QUEUE("PriorityQueueV2", " component_types=[float] shapes=[(2)]", "one, pair", "[int64,float]"),
+    RESTORED("held = _StageHandle()" AREA, "filled = Stage(pair)" AREA,
+             "more = Stage(pair, ^restore)" AREA "taken = Unstage(^more)" AREA),
+    RESTORED("held = _MapHandle()" AREA "all = Const() value=int32:[0]\n",
+             "filled = MapStage(one, all, pair) fake_dtypes=[float]" AREA,
+             "zero = Const() value=int64:0\nmore = MapStage(zero, all, pair, ^restore) fake_dtypes=[float]" AREA
+             "taken = MapUnstageNoKey(all, ^more)" AREA),
+    RESTORED("barrier = Barrier() component_types=[float,float] shapes=[(),()]\nheld = _ResourceNamed(barrier)\n"
+             "keys = Const() value=string:['a','b']\n",
+             "filled = BarrierInsertMany(barrier, keys, pair) T=float component_index=0\n",
+             "more = BarrierInsertMany(barrier, keys, pair, ^restore) T=float component_index=1\n"
+             "close = BarrierClose(barrier, ^more) cancel_pending_enqueues=true\ntwo = Const() value=2\n"
+             "taken = BarrierTakeMany(barrier, two, ^close) component_types=[float,float] allow_small_batch=true\n"),
+    RESTORED("sum = SparseConditionalAccumulator() dtype=float shape=(9)\nheld = _ResourceNamed(sum)\n"
+             "rows = Const() value=int64:[3,5]\nlate = Const() value=int64:9223372036854775807\n",
+             "filled = SparseAccumulatorApplyGradient(sum, one, rows, pair, rows) dtype=float has_known_shape=false\n",
+             "more = SparseAccumulatorApplyGradient(sum, late, rows, pair, rows, ^restore) dtype=float"
+             " has_known_shape=false\nfirst = Const() value=1\n"
+             "taken = SparseAccumulatorTakeGradient(sum, first, ^more) dtype=float\n"),
+    RESTORED("held = IdentityReaderV2()\n", "filled = ReaderResetV2(held)\n", ""),
+    {SCALAR
+     "zero = Const() value=int64:0\nstarts = Const() value=int32:[0,8,16]\nsizes = Const() value=int32:[8,8,8]\n"
+     "cut = Substr(input, starts, sizes)\nparts = Unpack(cut) T=string num=3\n"
+     "table = MutableHashTableV2() key_dtype=int64 value_dtype=int64\n" TABLE_PART("0", "uint8", "table")
+         TABLE_PART("1", "int64", "fill0") TABLE_PART(
+             "2", "int64", "fill1") "more = LookupTableInsertV2(table, shape0, shape0, ^fill2) Tin=int64 Tout=int64\n"
+                                    "all = LookupTableExportV2(table, ^more) Tkeys=int64 Tvalues=int64",
+     .example = FUZZ_BYTES("\x80\0\1\0\0\0\0\0"
+                           "\0\0\0\0\0\0\0\0"
+                           "\7\0\0\0\0\0\0\0")},
+};
+TARGET(resources);
+
 #define ZERO "zero = Const() value=int64:0\n"
 #define DATASET(op, compression, more_inputs)                       \
   FILE_NAME ZERO "compression = Const() value=string:'" compression \

@@ -9,6 +9,8 @@ cc_library(
         "//executor",
         "//kernels/array",
         "//kernels/indexing",
+        "//kernels/io",
+        "//kernels/saving",
         "//kernels/state",
         "//kernels/tables",
         "//kernels/training",

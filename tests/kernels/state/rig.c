@@ -8,6 +8,8 @@
 #include "graph/passes/prune.h"
 #include "kernels/array/family.h"
 #include "kernels/indexing/family.h"
+#include "kernels/io/family.h"
+#include "kernels/saving/family.h"
 #include "kernels/state/family.h"
 #include "kernels/tables/family.h"
 #include "kernels/training/family.h"
@@ -19,8 +21,8 @@ void rig_init(rig_t *rig, int stream_count) {
   assert_ok(tr_device_create(&rig->env, (tr_device_options_t){.stream_count = stream_count}, &rig->device));
   assert_ok(tr_resources_create("/here", "localhost", &rig->resources));
   assert_ok(tr_ops_add_builtins(&rig->ops));
-  const tr_kernel_def_t *const *families[] = {tr_array_family, tr_indexing_family, tr_state_family, tr_tables_family,
-                                              tr_training_family};
+  const tr_kernel_def_t *const *families[] = {tr_array_family,    tr_indexing_family, tr_state_family, tr_tables_family,
+                                              tr_training_family, tr_io_family,       tr_saving_family};
   for (size_t i = 0; i < TR_COUNT_OF(families); i++) {
     for (int table = 0; families[i][table]; table++) assert_ok(tr_ops_add_kernels(&rig->ops, families[i][table]));
   }
