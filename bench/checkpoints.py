@@ -1,9 +1,12 @@
 """Times saves and restores on Tryst, beside stock servers and beside a plain write of the same bytes."""
 
 import argparse
+import json
 import multiprocessing
 import os
+import shutil
 import statistics
+import subprocess
 import tempfile
 import time
 from collections.abc import Callable
@@ -22,6 +25,7 @@ PS, WORKER = "/job:ps/task:0", "/job:worker/task:0"
 WIDTH = 256
 ROW_BYTES = 4 * WIDTH
 ROWS_A_STEP = 16
+STEPS_BETWEEN_SAVES = 2000
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,9 @@ class Setup:
     count: int
     rounds: int
     folder: Path
+
+    def __str__(self) -> str:
+        return f"{self.count} variable{'s' if self.count > 1 else ''}"
 
     @property
     def rows(self) -> int:
@@ -175,6 +182,62 @@ def measure(build: Callable[[servers.Cluster, Setup], Program], cluster: servers
     return medians([measure_round(cluster, setup, program) for _ in range(setup.rounds)])
 
 
+def write_job(setup: Setup) -> Path:
+    """The job's steps keep the longest time that has passed between two of them."""
+    with tf.Graph().as_default() as graph, tf.device(PS):
+        variables = [tf1.Variable(tf.random.uniform([setup.rows, WIDTH])) for _ in range(setup.count)]
+        last, longest = (tf1.Variable(value, dtype=tf.float64) for value in (float("inf"), 0.0))
+        tf1.variables_initializer(tf1.global_variables(), name="set_up")
+        with tf.control_dependencies([add_to_some_rows(variables[-1])]):
+            now = tf.timestamp()
+        with tf.control_dependencies([longest.assign(tf.maximum(longest, now - last))]):
+            tf.group(last.assign(now), name="step")
+        tf.identity(longest, name="longest")
+    path = setup.folder / "job.pb"
+    path.write_bytes(graph.as_graph_def().SerializeToString())
+    return path
+
+
+def measure_job(setup: Setup, flags: list[str]) -> Figures:
+    """A save and a restore take what they add to the time of a job with one step."""
+    graph, checkpoints = write_job(setup), setup.folder / "job"
+    saving = ["--checkpoint", str(checkpoints), *flags]
+
+    def run(cluster: servers.Cluster, steps: int, *words: str) -> float:
+        def tryst(*arguments: str) -> str:
+            return subprocess.check_output([servers.TRYST, *arguments, "--target", cluster.target], text=True)
+
+        job = tryst("submit", str(graph), "--init=set_up", "--step=step", "--fetch=longest", f"--steps={steps}", *words)
+        return float(json.loads(tryst("wait", job.strip(), "--json"))["result"][0]["text"].split()[-1])
+
+    def measure_once(cluster: servers.Cluster) -> Figures:
+        plain = seconds_of(lambda: run(cluster, 1))
+        figures = {key: seconds_of(lambda: run(cluster, 1, *saving)) - plain for key in ("save", "warm")}
+        shutil.rmtree(checkpoints)
+        every = f"--checkpoint-every={STEPS_BETWEEN_SAVES}"
+        figures["pause"] = run(cluster, 2 * STEPS_BETWEEN_SAVES - 1, *saving, every) * 1e3
+        shutil.rmtree(checkpoints)
+        return figures
+
+    with servers.start(ps=1, workers=1) as cluster:
+        run(cluster, 1)
+        figures = medians([measure_once(cluster) for _ in range(setup.rounds)])
+        figures["peak"], figures["master"] = (servers.process_status(pid, "VmHWM") / 1024 for pid in cluster.pids)
+    return figures
+
+
+def print_jobs(setups: list[Setup]) -> None:
+    servers.print_heading(
+        "job", "save, s", "restore from the cache, s", "pause, ms", "the ps's peak, MiB", "the master's, MiB"
+    )
+    for name, flags in (("Through the master", []), ("`--shared-checkpoint`", ["--shared-checkpoint"])):
+        for setup in setups:
+            figures = measure_job(setup, flags)
+            servers.print_row(
+                f"{name}, {setup}", *(figures[key] for key in ("save", "warm", "pause", "peak", "master"))
+            )
+
+
 def measure_disk(setup: Setup) -> Figures:
     """One thread writes and syncs a file, and reads it back past the cache, 8 MiB at a time."""
     block = bytearray(os.urandom(8 << 20))
@@ -229,33 +292,40 @@ def print_tables(results: dict[str, tuple[Figures, Figures, Figures]]) -> None:
         servers.print_row(name, theirs["peak"], ours["peak"])
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--mib", type=int, default=2048, help="the size of all variables together")
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--folder", help="where the checkpoints go; it must be on a disk")
-    arguments = parser.parse_args()
+def print_programs(one: Setup, many: Setup) -> None:
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["tensorflow"])
     # A stock task cannot send a tensor of 2 GiB, so the unsharded Saver has only the many variables.
     cases = [
-        (sharded_saver, 1),
-        (sharded_saver, 256),
-        (unsharded_saver, 256),
-        (eager_checkpoint, 1),
-        (eager_checkpoint, 256),
+        (sharded_saver, one),
+        (sharded_saver, many),
+        (unsharded_saver, many),
+        (eager_checkpoint, one),
+        (eager_checkpoint, many),
     ]
     results = {}
-    with tempfile.TemporaryDirectory(dir=arguments.folder) as folder:
-        for build, count in cases:
-            setup = Setup(arguments.mib << 20, count, arguments.rounds, Path(folder))
-            sides = []
-            for stock in (True, False):
-                with servers.start(ps=1, workers=1, stock=stock) as cluster, ProcessPoolExecutor(1, context) as client:
-                    sides.append(client.submit(measure, build, cluster, setup).result())
-            name = f"{build.__doc__}, {count} variable{'s' if count > 1 else ''}"
-            results[name] = (sides[0], sides[1], measure_disk(setup))
+    for build, setup in cases:
+        sides = []
+        for stock in (True, False):
+            with servers.start(ps=1, workers=1, stock=stock) as cluster, ProcessPoolExecutor(1, context) as client:
+                sides.append(client.submit(measure, build, cluster, setup).result())
+        results[f"{build.__doc__}, {setup}"] = (sides[0], sides[1], measure_disk(setup))
     print_tables(results)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=["programs", "jobs"])
+    parser.add_argument("--mib", type=int, default=2048, help="the size of all variables together")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--folder", help="where the checkpoints go; it must be on a disk")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory(dir=arguments.folder) as folder:
+        one, many = (Setup(arguments.mib << 20, count, arguments.rounds, Path(folder)) for count in (1, 256))
+        if arguments.only != "jobs":
+            print_programs(one, many)
+        if arguments.only != "programs":
+            print_jobs([one, many])
 
 
 if __name__ == "__main__":
