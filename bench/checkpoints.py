@@ -96,7 +96,6 @@ def eager_checkpoint(cluster: servers.Cluster, setup: Setup) -> Program:
         variables = [tf.Variable(tf.random.uniform([setup.rows, WIDTH])) for _ in range(setup.count)]
     checkpoint = tf.train.Checkpoint(variables=variables)
 
-    @tf.function
     def step() -> tf.Tensor:
         add_to_some_rows(variables[-1])
         return tf.constant(0)
@@ -111,7 +110,9 @@ def eager_checkpoint(cluster: servers.Cluster, setup: Setup) -> Program:
 
     # A client's ops on one task run in order, so the steps are a worker's, as they are under a strategy.
     return Program(
-        on(PS, lambda: checkpoint.write(setup.prefix)), on(PS, lambda: checkpoint.read(setup.prefix)), on(WORKER, step)
+        on(PS, lambda: checkpoint.write(setup.prefix)),
+        on(PS, lambda: checkpoint.read(setup.prefix)),
+        on(WORKER, tf.function(step)),
     )
 
 

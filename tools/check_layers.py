@@ -24,7 +24,7 @@ NOT_A_CALL = re.compile(r"//.*|struct \w+")
 JOINT_MODULES = [
     {
         f"executor/{name}"
-        for name in ("execution", "loops", "nodes", "parking", "propagate", "schedule", "trace", "transfer")
+        for name in ("execution", "loops", "nodes", "parking", "pieces", "propagate", "schedule", "trace", "transfer")
     },
     {f"kernels/data/core/{name}" for name in ("iterator", "pipeline", "saving", "window")},
 ]

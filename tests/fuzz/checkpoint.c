@@ -3,6 +3,7 @@
 #include "io/checkpoint/bundle.h"
 #include "io/checkpoint/scanner.h"
 #include "io/checkpoint/sorted_table.h"
+#include "io/checkpoint/stored.h"
 #include "tests/fuzz/runner.h"
 #include "tests/fuzz/sandbox.h"
 #include "tests/fuzz/target.h"
@@ -37,6 +38,22 @@ static tr_files_t sandbox_files(void) {
   return (tr_files_t){fuzz_device_options().allowed_folders, .memory = memory};
 }
 
+// Reads in two passes, as a restore of large variables does.
+static tr_status_t read_in_blocks(tr_bundle_reader_t *reader, size_t index) {
+  static tr_streams_t *streams;
+  if (!streams) fuzz_require(tr_streams_create((tr_streams_options_t){.name = "reader", .count = 1}, &streams));
+  tr_stored_t *stored;
+  TR_AUTO_TENSOR value = {0};
+  tr_status_t status = tr_bundle_locate(reader, tr_str(wanted[index].name), tr_str(wanted[index].slice),
+                                        wanted[index].dtype, 0, &stored);
+  if (!status && stored) status = tr_stored_scan(&stored, &value, 1, streams, NULL);
+  if (!status && stored)
+    status = tr_tensor_create(sandbox_files().memory, wanted[index].dtype, tr_stored_shape(stored), &value);
+  if (!status && stored) status = tr_stored_read(stored, 0, &value, streams, NULL, &(bool){false});
+  tr_stored_destroy(stored);
+  return status;
+}
+
 static tr_status_t restore_from(const char *prefix, size_t wanted_count) {
   tr_files_t files = sandbox_files();
   tr_bundle_reader_t *reader;
@@ -46,6 +63,7 @@ static tr_status_t restore_from(const char *prefix, size_t wanted_count) {
     TR_AUTO_TENSOR value = {0};
     tr_status_keep_first(
         &status, tr_bundle_read(reader, tr_str(wanted[i].name), tr_str(wanted[i].slice), wanted[i].dtype, &value));
+    tr_status_keep_first(&status, read_in_blocks(reader, i));
   }
   tr_bundle_close(reader);
   return status;

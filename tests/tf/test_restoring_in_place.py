@@ -2,6 +2,7 @@
 
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -155,6 +156,29 @@ def test_a_reader_does_not_see_its_value_change(cluster, tmp_path, sharded):
         session.run(queue.enqueue(variable.read_value()))
         saver.restore(session, prefix)
         assert [np.unique(value).tolist() for value in session.run([queue.dequeue(), variable])] == [[2], [1]]
+
+
+@pytest.mark.parametrize("sharded", [False, True])
+def test_a_restore_that_runs_out_of_time_leaves_no_mix(cluster, tmp_path, sharded):
+    with tf.Graph().as_default(), cluster.session() as session:
+        with tf.device(PS[0]):
+            number = tf1.placeholder(tf.int32, [])
+            variable = tf1.Variable(tf.fill([ROWS, WIDTH], number))
+            value = variable.read_value()
+            extremes = [tf.reduce_min(value), tf.reduce_max(value)]
+        saver = tf1.train.Saver(sharded=sharded)
+        session.run(variable.initializer, {number: 1})
+        feeds = {
+            saver.saver_def.filename_tensor_name: saver.save(session, str(tmp_path / "model"), write_meta_graph=False)
+        }
+        for milliseconds in (0, 3, 6, 12, 24, 48):
+            session.run(variable.initializer, {number: 2})
+            with suppress(tf.errors.DeadlineExceededError):
+                session.run(saver.saver_def.restore_op_name, feeds, tf1.RunOptions(timeout_in_ms=milliseconds))
+            try:
+                assert session.run(extremes) in ([1, 1], [2, 2])
+            except tf.errors.FailedPreconditionError:
+                assert not sharded
 
 
 def test_restores_in_opposite_directions_do_not_hold_each_other_up(cluster, tmp_path):

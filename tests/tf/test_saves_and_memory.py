@@ -141,3 +141,23 @@ def test_an_update_that_can_never_have_room_fails(scene_with):
     with pytest.raises(tf.errors.ResourceExhaustedError, match="a copy of variable"):
         scene.run(after)
     assert scene.run(scene.mean) == 1
+
+
+@pytest.mark.parametrize("sharded", [False, True])
+def test_training_and_saves_share_a_ps_without_room_for_a_copy(cluster_with, tmp_path, sharded):
+    with tf.Graph().as_default(), cluster_with("--memory-limit", "70M").session() as session:
+        with tf.device("/job:ps/task:0"):
+            zero = tf1.placeholder_with_default(0, [])
+            variables = [tf1.Variable(tf.fill([ROWS // 2, WIDTH], zero), name=name) for name in "ab"]
+            step = [each.scatter_add(tf.IndexedSlices(1, tf.range(ROWS // 2))).op for each in variables]
+        saver = tf1.train.Saver(sharded=sharded)
+        session.run(tf1.global_variables_initializer())
+        save, prefix = saver.saver_def.save_tensor_name, saver.saver_def.filename_tensor_name
+        with ThreadPoolExecutor(1) as pool:
+            saves = pool.submit(lambda: [session.run(save, {prefix: str(tmp_path / str(i))}) for i in range(3)])
+            while not saves.done():
+                session.run(step)
+        for path in saves.result():
+            for name in "ab":
+                saved = tf.train.load_variable(path.decode(), name)
+                assert saved.min() == saved.max()
