@@ -12,7 +12,8 @@ static void release_save(tr_saver_t *saver) {
 
 void tr_saver_deinit(tr_saver_t *saver) {
   release_save(saver);
-  tr_prepared_graph_release(&saver->snapshots);
+  tr_prepared_graph_release(&saver->iterator_snapshots);
+  tr_prepared_graph_release(&saver->other_snapshots);
   tr_chain_deinit(&saver->background);
   tr_status_free(saver->failure);
 }
@@ -186,26 +187,32 @@ static void add_snapshot(const tr_saver_t *saver, int32_t shard, const char *tar
     tr_buf_append(targets, &target, sizeof target);
 }
 
-tr_status_t tr_saver_prepare(tr_saver_t *saver) {
+static tr_status_t prepare_snapshots(tr_saver_t *saver, bool of_iterators, tr_prepared_graph_t **out_prepared) {
   const tr_checkpoints_t *checkpoints = saver->checkpoints;
   TR_AUTO_BUF targets = {0};
-  for (int32_t i = 0; i < checkpoints->state.resources.count; i++)
-    add_snapshot(saver, checkpoints->state.resources.items[i].shard, checkpoints->graph.resources[i].snapshot,
-                 &targets);
-  for (int32_t i = 0; i < shard_count(saver); i++)
+  for (int32_t i = 0; i < checkpoints->state.resources.count; i++) {
+    const tr_saved_resource_t *resource = &checkpoints->state.resources.items[i];
+    if ((resource->form == TR_SAVED_ITERATOR) == of_iterators)
+      add_snapshot(saver, resource->shard, checkpoints->graph.resources[i].snapshot, &targets);
+  }
+  for (int32_t i = 0; !of_iterators && i < shard_count(saver); i++)
     add_snapshot(saver, i, checkpoints->graph.shards[i].snapshot, &targets);
   TR_TRY(tr_buf_status(&targets));
   if (!targets.size) return TR_OK;
   tr_prepared_graph_spec_t spec = {.signature.targets = tr_names_in(&targets)};
-  return tr_master_prepare_graph(saver->chain->options.master, checkpoints->session, &spec, &saver->snapshots);
+  return tr_master_prepare_graph(saver->chain->options.master, checkpoints->session, &spec, out_prepared);
 }
 
-static tr_status_t take_snapshots(tr_saver_t *saver) {
-  if (!saver->snapshots) return start_writing(saver);
-  return tr_chain_run(saver->chain, saver->snapshots, NULL, (tr_continuation_t){start_writing, saver});
+tr_status_t tr_saver_prepare(tr_saver_t *saver) {
+  TR_TRY(prepare_snapshots(saver, true, &saver->iterator_snapshots));
+  return prepare_snapshots(saver, false, &saver->other_snapshots);
 }
 
-static tr_status_t save_stock_tasks(tr_saver_t *saver);
+static tr_status_t take_snapshots(tr_saver_t *saver, tr_prepared_graph_t *prepared, tr_status_t (*next)(void *saver)) {
+  return prepared ? tr_chain_run(saver->chain, prepared, NULL, (tr_continuation_t){next, saver}) : next(saver);
+}
+
+static tr_status_t save_stock_tasks(void *context);
 
 static tr_status_t write_variable(void *context) {
   tr_saver_t *saver = context;
@@ -227,7 +234,8 @@ static tr_status_t fetch_variable_if_set(void *context) {
   return save_stock_tasks(saver);
 }
 
-static tr_status_t save_stock_tasks(tr_saver_t *saver) {
+static tr_status_t save_stock_tasks(void *context) {
+  tr_saver_t *saver = context;
   const tr_checkpoints_t *checkpoints = saver->checkpoints;
   for (; saver->shard < shard_count(saver); saver->shard++, saver->variable = 0) {
     if (!tr_checkpoints_shard_is_stock(checkpoints, saver->shard)) continue;
@@ -239,14 +247,15 @@ static tr_status_t save_stock_tasks(tr_saver_t *saver) {
     }
     TR_TRY(end_encoded_file(saver, saver->shard + 1));
   }
-  return take_snapshots(saver);
+  return take_snapshots(saver, saver->other_snapshots, start_writing);
 }
 
+// An iterator that works ahead may change any other state. It pauses with its snapshot, so the iterators go first.
 tr_status_t tr_saver_save(tr_saver_t *saver, int64_t step, tr_continuation_t then) {
   saver->step = step;
   saver->then = then;
   saver->shard = saver->variable = 0;
   TR_TRY(tr_checkpoint_folder_prefix(&saver->checkpoints->folder, step, &saver->prefix));
   TR_TRY(tr_tensor_create(NULL, TR_STRING, TR_SHAPE(shard_count(saver) + 1), &saver->indexes));
-  return save_stock_tasks(saver);
+  return take_snapshots(saver, saver->iterator_snapshots, save_stock_tasks);
 }

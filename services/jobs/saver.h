@@ -18,12 +18,13 @@ typedef struct {
   tr_continuation_t then;
   int64_t step;
   tr_path_t prefix;
-  tr_tensor_t indexes;             // Of the data files, as far as they are written.
-  int32_t shard;                   // The one that the master is writing,
-  tr_temp_file_t file;             // to this file.
-  int32_t variable;                // For a stock task: the one that is being fetched,
-  tr_encoder_t *encoder;           // and the encoder of its shard.
-  tr_prepared_graph_t *snapshots;  // NULL if no task has any to take.
+  tr_tensor_t indexes;                      // Of the data files, as far as they are written.
+  int32_t shard;                            // The one that the master is writing,
+  tr_temp_file_t file;                      // to this file.
+  int32_t variable;                         // For a stock task: the one that is being fetched,
+  tr_encoder_t *encoder;                    // and the encoder of its shard.
+  tr_prepared_graph_t *iterator_snapshots;  // Each of these is NULL if no task has any to take.
+  tr_prepared_graph_t *other_snapshots;
   tr_chain_t background;
 
   tr_mutex_t mutex;  // Guards the rest.

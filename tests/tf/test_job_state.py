@@ -48,6 +48,17 @@ def from_a_dataset_that_takes_from_a_queue():
         return from_dataset(lambda: tf.data.Dataset.range(99).map(lambda _: queue.dequeue()))
 
 
+def from_a_generator_that_a_dataset_runs_ahead():
+    generator = tf.random.Generator.from_seed(1)
+    at_init(generator.state.initializer)
+
+    def slow_draw(_):
+        with tf.control_dependencies([tf.random.uniform([1000000])]):
+            return generator.uniform([]) * 1000
+
+    return from_dataset(lambda: tf.data.Dataset.range(999).map(slow_draw).prefetch(500))
+
+
 def from_order_of_table(make, key=lambda number: number):
     """Inserts and removes keys, and gives a number that depends on the order of the exported values."""
     table, step = make(), counter()
@@ -191,6 +202,7 @@ STATES = {
     "one_shot_iterator": from_one_shot_iterator,
     "idle_iterator": beside_an_idle_iterator,
     "queue_in_dataset": from_a_dataset_that_takes_from_a_queue,
+    "generator_in_dataset": from_a_generator_that_a_dataset_runs_ahead,
     "table": lambda: from_order_of_table(mutable),
     "table_of_strings": lambda: from_order_of_table(lambda: mutable(tf.string), tf.as_string),
     "dense_table": lambda: from_order_of_table(dense),

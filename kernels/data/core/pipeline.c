@@ -282,7 +282,10 @@ static tr_attempt_result_t attempt(tr_waiting_op_t *op) {
   tr_pipeline_t *pipeline = (tr_pipeline_t *)op->waitable;
   pipeline->is_paused = false;
   if (tr_cancel_has_fired(&pipeline->cancel)) return tr_waiting_op_finish(op, tr_cancel_reason(&pipeline->cancel));
-  if (op->wait_list == TRANSFERS) return share_transfer_result(op, pipeline->transfer_result);
+  if (op->wait_list == TRANSFERS) {
+    pipeline->is_paused = pipeline->transfer_result && !waits_locked(pipeline, TR_CONSUMERS);
+    return share_transfer_result(op, pipeline->transfer_result);
+  }
   if (!pipeline->has_answer || pipeline->is_transferring) return TR_BLOCKED;
   pipeline->has_answer = false;
   tr_next_t next = tr_next_take(&pipeline->answer);

@@ -39,7 +39,8 @@ void tr_pipeline_get_next(tr_pipeline_t *pipeline, tr_call_t *call, tr_deliver_f
 // element of that. If it `rewrites`, the options of the first input apply.
 void tr_pipeline_run_own(tr_call_t *call, bool rewrites, tr_deliver_fn *deliver);
 
-// Waits until no background work is running, and then delivers the packed state as an element of one tensor.
+// Waits until no background work is running, and then delivers the packed state as an element of one tensor. The
+// pipeline pauses after a save or a restore, so that the state which its functions change can be saved to match.
 void tr_pipeline_save(tr_pipeline_t *pipeline, tr_call_t *call, tr_deliver_fn *deliver);
 
 // Makes a pipeline over the dataset of `model`, and delivers the end once that has been restored from `packed`. Until
