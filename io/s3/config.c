@@ -75,6 +75,7 @@ static int on_setting(void *context, const char *section, const char *key, const
 static void configure_parser(void) {
   ini_max_line = MAX_LINE_SIZE;  // Session tokens are long.
   ini_allow_multiline = false;   // An indented setting is a setting.
+  ini_inline_comment_prefixes = ";#";
 }
 
 // A file in the home folder may be missing, or hidden from a service. One that a variable names must be readable.

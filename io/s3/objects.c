@@ -1,5 +1,6 @@
 #include "io/s3/objects.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -117,6 +118,7 @@ tr_status_t tr_s3_stat(tr_wait_limit_t limit, const char *path, tr_s3_object_t *
 
 tr_status_t tr_s3_read_range(tr_wait_limit_t limit, const char *path, const tr_s3_object_t *object, uint64_t offset,
                              void *bytes, size_t size) {
+  assert(object->exists);
   TR_AUTO_S3_ANSWER answer = {0};
   tr_status_t status = get_range(limit, path, object, offset, bytes, size, &answer);
   int code = answer.http.code;

@@ -60,7 +60,7 @@ class Store:
         processes.start("weed", "server", *arguments, cwd=folder, env=one_volume)
         self.port = ports["s3.port"]
         self.url = f"http://127.0.0.1:{self.port}"
-        config = botocore.config.Config(retries={"total_max_attempts": 1}, request_checksum_calculation="when_required")
+        config = botocore.config.Config(retries={"total_max_attempts": 3}, request_checksum_calculation="when_required")
         self.client = boto3.client(
             "s3",
             "us-east-1",
@@ -75,9 +75,8 @@ class Store:
         try:
             if not self.client.list_buckets()["Buckets"]:
                 self.client.create_bucket(Bucket="tests")
-            self.client.upload_fileobj(
-                io.BytesIO(bytes(17 << 20)), "tests", "ready"
-            )  # Parts work only some seconds later.
+            # Its first multipart upload stalls or fails for about ten seconds.
+            self.client.upload_fileobj(io.BytesIO(bytes(9 << 20)), "tests", "ready")
             self.client.put_object(Bucket="tests", Key="ready", Body=b"yes")
         except (botocore.exceptions.BotoCoreError, botocore.exceptions.ClientError):
             return False

@@ -121,15 +121,19 @@ def test_a_deadline_ends_reads_and_uploads(start_task, folder, relay):
 
 
 def test_parts_and_ranges_go_side_by_side(start_task, folder, relay):
+    barriers = []
+
     def meeting(selects):
         barrier = threading.Barrier(3, timeout=hosts.TIMEOUT_SECONDS)
+        barriers.append(barrier)
         return first(3, selects, lambda request: (barrier.wait(), request.forward())[1])
 
-    task = start_task(AWS_MAX_ATTEMPTS=1)
+    task = start_task(S3_REQUEST_TIMEOUT_MSEC=2000 * hosts.TIMEOUT_SECONDS)
     relay.rule = meeting(lambda request: request.is_part)
     task.write(folder / "file", DATA)
     relay.rule = meeting(lambda request: "if-match" in request.headers)
     assert task.read(folder / "file") == DATA
+    assert not any(barrier.broken for barrier in barriers)
 
 
 def test_a_slow_store_holds_up_no_other_step(start_task, folder, relay, tmp_path):

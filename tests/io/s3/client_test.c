@@ -73,7 +73,7 @@ static void a_shared_file_is_read_as_people_save_it(TR_UNUSED void **state) {
   const char *texts[] = {
       "[default]\nregion=other\n[profile work]\nregion=eu-west-1\nendpoint_url=http://store\n",
       "\xef\xbb\xbf[work]\r\nregion = eu-west-1 \r\n\r\nendpoint_url = http://store",
-      "# Note\n[work] ; note\n\tREGION\t=\teu-west-1\ns3 =\n  endpoint_url = http://store\n",
+      "# Note\n[work] ; note\n\tREGION\t=\teu-west-1 # note\ns3 =\n  endpoint_url = http://store\n",
   };
   for (size_t i = 0; i < TR_COUNT_OF(texts); i++) {
     test_write_file("config", tr_str(texts[i]));
