@@ -125,15 +125,17 @@ static void fetch_blocks(tr_s3_reader_t *reader, uint64_t offset, uint64_t end) 
   queue_t *blocks = &reader->blocks;
   uint64_t streak = offset - reader->streak_start;
   uint64_t goal = TR_MIN(end + streak, reader->object.size);
-  uint64_t block_size =
-      TR_MIN(TR_MAX((end - reader->streak_start) / 2, (uint64_t)MIN_BLOCK_SIZE), (uint64_t)MAX_BLOCK_SIZE);
+  uint64_t block_size = MIN_BLOCK_SIZE;
+  while (block_size < MAX_BLOCK_SIZE && 2 * block_size < end - reader->streak_start) block_size *= 2;
   uint64_t next = blocks->count ? end_of(range_at(blocks, blocks->count - 1)) : offset;
   while (next < goal && blocks->count < MAX_RANGES) {
     if (!tr_transfer_may_buffer(reader->memory, block_size)) {
       if (blocks->count) return;
       block_size = MIN_BLOCK_SIZE;
     }
-    range_t block = {.reader = reader, .offset = next, .size = TR_MIN(block_size, reader->object.size - next)};
+    // Large blocks are aligned, so that none lies across two of the parts in which the object was uploaded.
+    uint64_t size = block_size - (block_size > MIN_BLOCK_SIZE ? next % block_size : 0);
+    range_t block = {.reader = reader, .offset = next, .size = TR_MIN(size, reader->object.size - next)};
     tr_status_t status = tr_buffer_create(reader->memory, block.size, false, &block.buffer, (void **)&block.bytes);
     if (status) {
       tr_status_free(status);
