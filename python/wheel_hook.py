@@ -24,8 +24,8 @@ SYSTEM_LIBRARIES = Path("/usr/lib", f"{platform.machine()}-linux-gnu")
 # The libraries that Tryst opens at run time (base/on_demand.h), which auditwheel cannot see.
 ON_DEMAND = ["libopenblas.so.0", "libmicrohttpd.so.12", "libcurl.so.4"]
 
-# Every manylinux system has the libraries of these packages, so auditwheel leaves them out.
-PROVIDED_PACKAGES = {"libc6", "libgcc-s1", "libstdc++6", "zlib1g"}
+# Every manylinux system has these, so auditwheel leaves them out.
+PROVIDED_LIBRARIES = ["libc.so.6", "libm.so.6", "libgcc_s.so.1", "libstdc++.so.6", "libz.so.1"]
 
 # The packages whose archives, headers or generated code are compiled into Tryst.
 COMPILED_IN_PACKAGES = ["gemmi-dev", "libabsl-dev", "libgrpc-dev", "libinih-dev", "libprotobuf-dev", "librandom123-dev"]
@@ -33,7 +33,8 @@ COMPILED_IN_PACKAGES = ["gemmi-dev", "libabsl-dev", "libgrpc-dev", "libinih-dev"
 NOTICE = """This wheel contains the libraries below, in the builds of Debian 12. Each folder beside this file has one
 package's copyright notices, and common-licenses has the licences that those refer to. `apt-get source
 SOURCE=VERSION` gets a package's source, and Debian's snapshot archive keeps every version. The shared libraries are
-separate files in tryst/lib and tryst.libs, and you may replace them with your own builds.
+separate files in tryst/lib and tryst.libs, and you may replace them with your own builds. Their exported symbols have
+been given the prefix "tryst_", with patchelf.
 
 PACKAGE SOURCE VERSION
 """
@@ -41,6 +42,10 @@ PACKAGE SOURCE VERSION
 
 def output(*command: str | Path) -> str:
     return subprocess.check_output(command, text=True)
+
+
+def run_module(name: str, *arguments: str | Path) -> None:
+    subprocess.run([sys.executable, "-m", name, *arguments], check=True)
 
 
 def build(root: Path, folder: Path) -> None:
@@ -76,6 +81,27 @@ def link_within(folder: Path) -> None:
             subprocess.run(["patchelf", *edit, path], check=True)
 
 
+def exported_symbols(*paths: Path) -> set[str]:
+    """Leaves out the absolute symbols, which only name versions."""
+    rows = (line.split() for line in output("nm", "--dynamic", "--defined-only", *paths).splitlines())
+    return {row[2].partition("@")[0] for row in rows if len(row) == 3 and row[1] != "A"}
+
+
+def make_symbols_private(folder: Path, scratch: Path) -> None:
+    """Gives the symbols of the carried libraries a prefix, in every file of the unpacked wheel.
+
+    TensorFlow puts its own protobuf, BoringSSL, RE2, SQLite and more into the process's global scope. The dynamic
+    linker would prefer those, whatever the files are called. RTLD_DEEPBIND would break a preloaded malloc.
+    """
+    files = [*folder.glob("tryst/lib/*"), *folder.glob("tryst.libs/*")]
+    system = exported_symbols(*(SYSTEM_LIBRARIES / name for name in PROVIDED_LIBRARIES))
+    names = {name for name in exported_symbols(*files) - system if not name.startswith("tryst_")}
+    renames = scratch / "renames"
+    renames.write_text("".join(f"{name} tryst_{name}\n" for name in sorted(names)))
+    for path in files:
+        subprocess.run(["patchelf", "--rename-dynamic-symbols", renames, path], check=True)
+
+
 def packages_of(libraries: Iterable[Path]) -> set[str]:
     # dpkg knows a file under either /lib or /usr/lib, which are the same folder.
     patterns = {"*" + str(library.resolve()).removeprefix("/usr") for library in libraries}
@@ -86,7 +112,8 @@ def write_notices(root: Path, package_folder: Path, folder: Path) -> None:
     listing = output("ldd", *package_folder.glob("lib/*"))
     linked = [Path(path) for path in re.findall(r"=> (/(?:usr/)?lib/\S+)", listing)]
     carried = packages_of([*linked, *(SYSTEM_LIBRARIES / name for name in [*ON_DEMAND, "libexpat.so.1"])])
-    packages = sorted((carried - PROVIDED_PACKAGES).union(COMPILED_IN_PACKAGES))
+    provided = packages_of(SYSTEM_LIBRARIES / name for name in PROVIDED_LIBRARIES)
+    packages = sorted((carried - provided).union(COMPILED_IN_PACKAGES))
     shutil.copytree("/usr/share/common-licenses", folder / "common-licenses")
     notices = {package: Path("/usr/share/doc", package, "copyright") for package in packages}
     for name, notice in {**notices, "sobol": root / "third_party/sobol/LICENSE"}.items():
@@ -114,11 +141,12 @@ class WheelHook(BuildHookInterface[Any]):
         build_data.update(pure_python=False, tag=f"cp39-abi3-{PLATFORM}")
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
-        with self.scratch as scratch:
-            repair = [sys.executable, "-m", "auditwheel", "repair", "--plat", PLATFORM, "--only-plat"]
-            try:
-                subprocess.run([*repair, "--wheel-dir", scratch, artifact_path], check=True)
-            finally:
-                os.remove(artifact_path)
-            (repaired,) = Path(scratch).glob("*.whl")
-            shutil.move(repaired, artifact_path)
+        with self.scratch as folder:
+            scratch = Path(folder)
+            plain = shutil.move(artifact_path, scratch)
+            repair = ["repair", "--plat", PLATFORM, "--only-plat", "--zip-compression-level", "0"]
+            run_module("auditwheel", *repair, "--wheel-dir", scratch / "repaired", plain)
+            run_module("wheel", "unpack", "--dest", scratch / "unpacked", *scratch.glob("repaired/*.whl"))
+            (unpacked,) = scratch.glob("unpacked/*")
+            make_symbols_private(unpacked, scratch)
+            run_module("wheel", "pack", "--dest-dir", Path(artifact_path).parent, unpacked)

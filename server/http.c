@@ -39,7 +39,7 @@ struct tr_http {
 static tr_status_t load_library(tr_http_t *http) {
   void *library = TR_OPEN_ON_DEMAND(LIBRARY, RTLD_NOW);
   bool is_whole = library != NULL;
-#define FIND(name) is_whole = is_whole && (http->name = dlsym(library, #name));
+#define FIND(name) is_whole = is_whole && (http->name = TR_FIND_ON_DEMAND(library, #name));
   EACH_FUNCTION(FIND)
   return is_whole ? TR_OK : tr_error(TR_FAILED_PRECONDITION, "serving HTTP needs " LIBRARY ": %s", dlerror());
 }

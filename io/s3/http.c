@@ -33,7 +33,7 @@ static struct {
 static void load_curl(void) {
   void *library = TR_OPEN_ON_DEMAND("libcurl.so.4", RTLD_NOW);
   bool is_loaded = library;
-#define LOAD(name) is_loaded = is_loaded && (curl.name = dlsym(library, "curl_" #name));
+#define LOAD(name) is_loaded = is_loaded && (curl.name = TR_FIND_ON_DEMAND(library, "curl_" #name));
   EACH_FUNCTION(LOAD)
   if (!is_loaded) {
     curl.failure = tr_error(TR_FAILED_PRECONDITION, "cannot load libcurl: %s", dlerror());

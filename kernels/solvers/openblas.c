@@ -47,9 +47,9 @@ static tr_status_t open_library(tr_isa_t isa, void **out_library) {
 static tr_status_t load(tr_isa_t isa) {
   void *library;
   TR_TRY(open_library(isa, &library));
-  int (*get_parallel)(void) = library ? dlsym(library, "openblas_get_parallel") : NULL;
+  int (*get_parallel)(void) = library ? TR_FIND_ON_DEMAND(library, "openblas_get_parallel") : NULL;
   bool is_whole = get_parallel != NULL;
-#define FIND(name, symbol) is_whole = is_whole && (routines->name = dlsym(library, #symbol));
+#define FIND(name, symbol) is_whole = is_whole && (routines->name = TR_FIND_ON_DEMAND(library, #symbol));
 #define FIND_ALL(member, ...)                                       \
   do {                                                              \
     __typeof__(tr_openblas.member) *routines = &tr_openblas.member; \

@@ -28,6 +28,7 @@ class Code(enum.IntEnum):
 class Error(Exception):
     """A failure of Tryst's. Each code has a subclass."""
 
+    __module__ = "tryst"
     code: Code = Code.UNKNOWN
 
     def __init_subclass__(cls) -> None:

@@ -25,6 +25,7 @@ def save(folder):
         "keep": signature(keep, tf.TensorSpec([100])),
         "train": signature(lambda: {"total": tf.reduce_sum(module.w.assign_add(tf.eye(4)))}),
         "size": signature(lambda x: {"size": tf.size(x @ module.w[:, :1])}, rows),
+        "text": signature(lambda x: {"y": tf.strings.regex_replace(x, "a+", "b")}, tf.TensorSpec(None, tf.string)),
         "eigenvalues": signature(lambda x: {"y": tf.linalg.eigvalsh(x)}, tf.TensorSpec([None, None])),
     }
     tf.saved_model.save(module, str(folder), signatures)

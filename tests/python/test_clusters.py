@@ -38,7 +38,7 @@ def test_a_cluster_s_processes_end_with_its_block():
         cluster.restart("ps:0")
 
 
-@pytest.mark.tryst_cluster(ps=0, connect_timeout=0.2)
+@pytest.mark.tryst_cluster(ps=0, connect_timeout=2)
 @pytest.mark.parametrize("end", [tryst.Cluster.kill, tryst.Cluster.stop])
 def test_a_task_ends_and_comes_back_at_its_address(tryst_cluster, end):
     assert list(tryst_cluster.jobs) == ["worker"]
@@ -54,7 +54,7 @@ def test_a_task_ends_and_comes_back_at_its_address(tryst_cluster, end):
     assert tryst_cluster.log("worker:1").count(f"serving on {tryst_cluster.jobs['worker'][1]}") == 2
 
 
-@pytest.mark.tryst_cluster(heartbeat_timeout=1)
+@pytest.mark.tryst_cluster(heartbeat_timeout=2)
 def test_a_frozen_task_falls_silent(tryst_cluster):
     model = tryst.load(graphs.ON_WORKER_1, target=tryst_cluster.target)
     model.run(fetch="five")

@@ -1,6 +1,8 @@
 """How the package behaves within its process: on Ctrl-C, at a fork, at exit, and beside other libraries."""
 
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -15,9 +17,10 @@ WAITS = {
     "remote step": (f"{CLUSTER}; {QUEUE}", "model.run(fetch='dequeue')", "model.run(step='enqueue')"),
     "job": (JOB, "job.wait()", "assert job.status().state == 'running'"),
     "job whose master is lost": (
-        f"{JOB}; threading.Timer(0.2, cluster.kill, ['master']).start()",
-        "job.wait()",
-        "cluster.restart('master')",
+        f"{CLUSTER}; job = client.submit(graphs.COUNTER, init='init', step='add', steps=1 << 40);"
+        "sys.stderr = types.SimpleNamespace(write=lambda progress: cluster.kill('master'), flush=int)",
+        "job.wait(progress=True)",
+        "sys.stderr = sys.__stderr__; cluster.restart('master')",
     ),
     "frozen master": (f"{CLUSTER}; cluster.freeze('master')", "client.jobs()", "cluster.thaw('master')"),
     "request that is stuck in its socket": (
@@ -35,7 +38,7 @@ WAITS = {
 def test_ctrl_c_ends_a_wait(run_python, wait, tmp_path):
     before, call, after = WAITS[wait]
     script = f"""
-        import numpy, os, signal, threading
+        import numpy, os, signal, threading, types
         signal.signal(signal.SIGINT, signal.default_int_handler)
         {before}
         try:
@@ -130,7 +133,9 @@ USES = {
 
 
 @pytest.mark.parametrize("order", [("tryst", "others"), ("others", "tryst")], ids="-".join)
-def test_it_works_beside_tensorflow_and_grpcio(run_python, saved_model, order):
+def test_it_works_beside_tensorflow_and_grpcio(run_python, saved_model, order, tmp_path):
+    certs = [sys.executable, "-m", "tryst", "certs", "--cluster", "worker=127.0.0.1:1", "--out", tmp_path]
+    subprocess.run(certs, check=True)
     both = """
         x = tf.random.normal([300, 4])
         reference = tf.saved_model.load(sys.argv[1]).signatures["serving_default"]
@@ -138,10 +143,14 @@ def test_it_works_beside_tensorflow_and_grpcio(run_python, saved_model, order):
         square = tf.transpose(x) @ x
         values = tryst.load(sys.argv[1], "eigenvalues")(x=square)["y"]
         tf.debugging.assert_near(values, tf.linalg.eigvalsh(square), 1e-4)
+        assert tryst.load(sys.argv[1], "text")(x="caat")["y"] == b"cbt"
+        tls = {"tls_cert": f"{sys.argv[2]}/worker-0.pem", "tls_key": f"{sys.argv[2]}/worker-0.key"}
+        with tryst.local(**tls, tls_ca=f"{sys.argv[2]}/ca.pem") as cluster:
+            assert tryst.connect(cluster.target, **tls, tls_ca=f"{sys.argv[2]}/ca.pem").jobs() == []
         with tryst.local() as cluster, grpc.insecure_channel(cluster.jobs["ps"][0]) as channel:
             assert channel.unary_unary("/grpc.health.v1.Health/Check")(b"") == b"\\x08\\x01"
             with tf.Graph().as_default(), tf.compat.v1.Session(cluster.target) as session:
                 assert session.run(tf.constant(1) + 1) == 2
             print(tryst.connect(cluster.target).submit(graphs.ON_WORKER_1, fetch="five").wait()["five"])
     """
-    assert run_python("".join(USES[name] for name in order) + both, saved_model, imports="") == "5\n"
+    assert run_python("".join(USES[name] for name in order) + both, saved_model, tmp_path, imports="") == "5\n"

@@ -41,6 +41,17 @@ def test_each_needed_library_is_carried():
     assert {name for name in needed if not SYSTEM.fullmatch(name)} <= {path.name for path in BINARIES}
 
 
+def test_no_other_package_s_symbols_can_replace_the_wheel_s():
+    def exported(*paths):
+        return set(
+            re.findall(r"^\w+ [^A] ([^@\s]+)", output("nm", "--dynamic", "--defined-only", *paths), re.MULTILINE)
+        )
+
+    system = exported(*(f"/usr/lib/x86_64-linux-gnu/{name}" for name in ("libc.so.6", "libm.so.6", "libstdc++.so.6")))
+    public = {name for name in exported(*BINARIES) - system if not name.startswith("tryst_")}
+    assert public - {"__bss_start", "_edata", "_end"} == {"PyInit__native"}  # The linker marks sections with those.
+
+
 def test_each_library_that_the_source_opens_is_carried():
     root = Path(__file__).parents[2]
     opened = output("git", "grep", "-hoE", r'"lib[a-z]+\.so\.[0-9]+"', "--", "*.c", ":!tests", cwd=root).split()
