@@ -53,8 +53,8 @@ def from_a_generator_that_a_dataset_runs_ahead():
     at_init(generator.state.initializer)
 
     def slow_draw(_):
-        with tf.control_dependencies([tf.random.uniform([1000000])]):
-            return generator.uniform([]) * 1000
+        one = tf.cast(tf.reduce_max(tf.sort(tf.random.uniform([100000]))) < 2, tf.int32)
+        return tf.reshape(generator.uniform([one]), []) * 1000
 
     return from_dataset(lambda: tf.data.Dataset.range(999).map(slow_draw).prefetch(500))
 
