@@ -72,6 +72,18 @@ static tr_status_t read_streams(tr_bundle_reader_t *reader, tr_tensor_t *out_str
   return TR_OK;
 }
 
+// The same job has other resources only if their nodes were placed differently, or if it has left some out before.
+static tr_status_t compare_resources(const tr_tensor_t *saved, const char *prefix, const tr_saved_state_t *state) {
+  for (int32_t i = state->variable_count; i < state->resources.count; i++) {
+    const char *description = state->resources.items[i].description;
+    int64_t position = i - state->variable_count;
+    if (position < saved->count && tr_str_is(tr_tensor_string(saved, position), description)) continue;
+    return tr_error(TR_FAILED_PRECONDITION, "'%s' lacks the state of %s; with --resume, that starts afresh", prefix,
+                    description);
+  }
+  return TR_OK;
+}
+
 tr_status_t tr_checkpoint_record_read(tr_bundle_reader_t *reader, const char *prefix, const tr_saved_state_t *state,
                                       const tr_provenance_t *provenance, bool accepts_other_jobs,
                                       tr_checkpoint_record_t *out_record) {
@@ -83,12 +95,13 @@ tr_status_t tr_checkpoint_record_read(tr_bundle_reader_t *reader, const char *pr
   TR_TRY(read_streams(reader, &out_record->streams));
   tr_status_t difference = tr_provenance_compare(provenance, &out_record->provenance);
   out_record->is_of_another_job = difference != TR_OK;
-  if (!accepts_other_jobs) {
-    return tr_status_annotate(
-        difference, "'%s' is of another job, so choose another folder or go on from it with --resume", prefix);
+  if (accepts_other_jobs) {
+    tr_status_free(difference);
+    return TR_OK;
   }
-  tr_status_free(difference);
-  return TR_OK;
+  TR_TRY(tr_status_annotate(difference,
+                            "'%s' is of another job, so choose another folder or go on from it with --resume", prefix));
+  return compare_resources(&out_record->descriptions, prefix, state);
 }
 
 typedef struct {

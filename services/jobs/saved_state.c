@@ -67,6 +67,11 @@ static int compare_names(const void *a, const void *b) {
   return strcmp(((const tr_saved_resource_t *)a)->declared.name, ((const tr_saved_resource_t *)b)->declared.name);
 }
 
+static void sort_from(tr_saved_state_t *state, int32_t first) {
+  size_t count = (size_t)(state->resources.count - first);
+  if (count) qsort(state->resources.items + first, count, sizeof(tr_saved_resource_t), compare_names);
+}
+
 static tr_status_t add_variables(finder_t *finder) {
   const tr_graph_t *graph = tr_session_graph(finder->session);
   for (int32_t id = 0; id < graph->nodes.count; id++) {
@@ -74,10 +79,8 @@ static tr_status_t add_variables(finder_t *finder) {
     if (!tr_op_declares_variable(node->op_name)) continue;
     TR_TRY(tr_status_annotate(add_variable(finder, node), "cannot save variable '%s'", node->name));
   }
-  tr_saved_state_t *state = finder->state;
-  state->variable_count = state->resources.count;
-  if (state->variable_count)
-    qsort(state->resources.items, (size_t)state->variable_count, sizeof(tr_saved_resource_t), compare_names);
+  finder->state->variable_count = finder->state->resources.count;
+  sort_from(finder->state, 0);
   return TR_OK;
 }
 
@@ -141,6 +144,7 @@ tr_status_t tr_saved_state_find(const tr_session_t *session, const Tensorflow__F
       TR_TRY(add_other(&finder, (tr_used_resource_t){node->name, TR_STATE_TABLE, .node = node}));
   }
   for (int32_t i = 0; i < usage->resources.count; i++) TR_TRY(add_other(&finder, usage->resources.items[i]));
+  sort_from(out_state, out_state->variable_count);
   for (int32_t task = 0; usage->random_nodes && task < tr_cluster_view_count(tr_session_view(session)); task++) {
     if (!usage->random_nodes[task]) continue;
     int32_t shard = shard_of(&finder, task);

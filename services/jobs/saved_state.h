@@ -35,7 +35,7 @@ typedef struct {
 } tr_saved_shard_t;
 
 typedef struct {
-  TR_VECTOR(tr_saved_resource_t) resources;  // The variables come first, sorted by name.
+  TR_VECTOR(tr_saved_resource_t) resources;  // The variables and then the others, each sorted by name.
   int32_t variable_count;
   TR_VECTOR(tr_saved_shard_t) shards;  // One for each task that has state.
 } tr_saved_state_t;

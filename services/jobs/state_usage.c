@@ -66,44 +66,12 @@ static void note_effect(analysis_t *analysis, const tr_node_t *node, tr_effect_t
   usage->loses_static_tables |= effect.kind == TR_STATE_TABLE && effect.replaces;
 }
 
-// The copy has the node's op, task and attrs, and lives as long as the usage.
-static tr_node_t *copy_declaration(analysis_t *analysis, const tr_node_t *node) {
-  tr_arena_t *arena = &analysis->usage->arena;
-  const char *staging_op = tr_node_staging_handle_op(node);
-  const tr_op_t *op = staging_op ? tr_ops_find(analysis->graph.ops, staging_op) : node->op;
-  tr_node_t *copy = TR_ARENA_NEW(arena, tr_node_t, 1);
-  *copy = (tr_node_t){tr_arena_strdup(arena, tr_str(node->name)), op->name, op, .task = node->task};
-  for (int32_t i = 0; i < node->attrs.count; i++) {
-    tr_attr_entry_t *attr;
-    if (!tr_op_find_attr(op, node->attrs.items[i]->key)) continue;
-    tr_status_free(tr_message_copy(node->attrs.items[i], arena, &attr));  // A guarded arena does not fail.
-    TR_PUSH(arena, &copy->attrs, attr);
-  }
-  return copy;
-}
-
-// A node can reach a resource that a function makes only by its shared name. `is_placed` says that the node is one of
-// the lowered graph's.
 static void note_declaration(analysis_t *analysis, const tr_node_t *node, bool is_placed) {
   tr_state_usage_t *usage = analysis->usage;
-  tr_used_resource_t resource = {.kind = tr_node_declared_kind(node)};
   if (analysis->phase == TR_PHASE_FETCH) return;
   if (tr_node_is(node, "GeneratorDataset"))
     blame(analysis, &usage->unsaved[TR_STATE_ITERATOR], node, "runs a generator");
-  if (!resource.kind) return;
-  int32_t id =
-      is_placed && !tr_node_staging_handle_op(node) ? tr_session_find_node(analysis->session, tr_str(node->name)) : -1;
-  const tr_attr_t *attr = tr_node_optional_attr(node, "shared_name", TR_ATTR_KIND(S));
-  tr_str_t name = id < 0 && attr && attr->s.len ? tr_str_of_bytes(attr->s) : tr_str(node->name);
-  int32_t position = usage->resources.count;
-  if (tr_index_add_copy(&usage->resource_names, &usage->arena, name, position) != position) return;
-  resource.name = tr_arena_strdup(&usage->arena, name);
-  resource.is_in_function = id < 0;
-  resource.node = id < 0 ? copy_declaration(analysis, node) : tr_graph_node(tr_session_graph(analysis->session), id);
-  if (id < 0 && !(attr && attr->s.len))
-    resource.obstacle = "has no shared_name, and no node of the graph gives its handle";
-  if (id < 0 && (!is_placed || resource.node->op->inputs.count)) resource.obstacle = "is made inside a function";
-  TR_PUSH(&usage->arena, &usage->resources, resource);
+  tr_used_resources_add(&usage->resources, analysis->session, node, is_placed, &usage->arena);
 }
 
 static void note_random_node(analysis_t *analysis, const tr_node_t *node) {

@@ -2,18 +2,8 @@
 // can resume from one, and at which tasks it uses the global rendezvous.
 #pragma once
 
-#include "master/session.h"
-#include "services/jobs/effects.h"
 #include "services/jobs/loop.h"
-
-// A resource that the init nodes or the steps use.
-typedef struct {
-  const char *name;  // That of its node, or its shared name if no node of the graph itself makes it.
-  tr_state_kind_t kind;
-  const tr_node_t *node;  // The node that makes it.
-  bool is_in_function;    // `node` is then no node of the session's graph, but a model for one. It has no inputs.
-  const char *obstacle;   // NULL, or a phrase that says why it cannot be saved.
-} tr_used_resource_t;
+#include "services/jobs/used_resources.h"
 
 // Start from a zeroed one. Other modules only read the fields. The short arrays are indexed by the kind of state, and
 // their strings are clauses that name a node.
@@ -27,8 +17,7 @@ typedef struct {
   bool fills_queue;
   bool loses_static_tables;
   tr_index_t random_variables;  // The variables to which the init nodes so far give unseeded random values.
-  TR_VECTOR(tr_used_resource_t) resources;
-  tr_index_t resource_names;
+  tr_used_resources_t resources;
   bool *is_home;              // Indexed by task, or NULL.
   const char **random_nodes;  // Likewise: a seeded random node that the steps run on the task.
 } tr_state_usage_t;

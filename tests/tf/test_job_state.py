@@ -96,6 +96,13 @@ def from_table_in_function(shared_name="inner"):
     return tf.function(lambda: grow(ops.MutableHashTableV2(**INTEGERS, shared_name=shared_name, name="culprit")))()
 
 
+def from_namesakes_in_functions():
+    with tf.device("/job:ps/task:1"):
+        other = from_table_in_function("total")
+    with tf.device("/job:worker/task:1"):
+        return 100 * other + from_table_in_function("total")
+
+
 def from_queue(make=lambda: tf.queue.FIFOQueue(99, tf.float32, shapes=[()])):
     queue = make()
     at_init(queue.enqueue_many(tf.range(20.0)))
@@ -208,6 +215,7 @@ STATES = {
     "dense_table": lambda: from_order_of_table(dense),
     "old_table": from_old_table,
     "table_in_function": from_table_in_function,
+    "namesakes": from_namesakes_in_functions,
     "static_table": lambda: tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer([1], [4]), 0)[tf.constant(1)],
     "queue": from_queue,
     "shuffle_queue": lambda: from_queue(lambda: tf.queue.RandomShuffleQueue(99, 0, tf.float32, shapes=[()], seed=1)),
