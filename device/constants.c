@@ -5,6 +5,8 @@
 #include "tensor/elements.h"
 #include "tensor/proto.h"
 
+#define HASH_FACTOR UINT64_C(0x9e3779b97f4a7c15)
+
 struct tr_constants {
   tr_object_t object;
   tr_memory_t *memory;
@@ -46,7 +48,20 @@ static tr_str_t bytes_of(const tr_tensor_t *value) { return (tr_str_t){tr_tensor
 static uint64_t hash_of(const tr_tensor_t *value) {
   if (value->dtype != TR_STRING) return tr_str_hash(bytes_of(value));
   uint64_t hash = 0;
-  for (int64_t i = 0; i < value->count; i++) hash = hash * 0x9e3779b97f4a7c15 + tr_str_hash(tr_tensor_string(value, i));
+  for (int64_t i = 0; i < value->count; i++) hash = hash * HASH_FACTOR + tr_str_hash(tr_tensor_string(value, i));
+  return hash;
+}
+
+// Looks at only a few parts of a large tensor.
+static uint64_t sample_hash_of(const tr_tensor_t *value) {
+  enum { SAMPLE_COUNT = 16, SAMPLE_SIZE = 256 };
+  if (value->dtype == TR_STRING) return hash_of(value);
+  tr_str_t bytes = bytes_of(value);
+  size_t size = TR_MIN(bytes.size, (size_t)SAMPLE_SIZE);
+  uint64_t hash = bytes.size;
+  for (size_t i = 0; i < SAMPLE_COUNT; i++)
+    hash =
+        hash * HASH_FACTOR + tr_str_hash((tr_str_t){bytes.data + (bytes.size - size) / (SAMPLE_COUNT - 1) * i, size});
   return hash;
 }
 
@@ -82,11 +97,18 @@ static tr_constant_t *confirm(tr_constant_t *found, const tr_tensor_t *value) {
   return NULL;
 }
 
-// `value` has no owner if its bytes are borrowed. A constant whose hash is taken by another stays out of the table.
+// `value` has no owner if its bytes are borrowed. Hashing all of them would slow a graph's first run, so that is done
+// only if another constant has the same samples. One whose full hash is taken too stays out of the table.
 static tr_status_t intern(tr_constants_t *pool, const tr_tensor_t *value, tr_constant_t **out_constant) {
   static const tr_class_t type = {"constant", destroy_constant};
-  uint64_t hash = hash_of(value);
-  if ((*out_constant = confirm(find_or_add(pool, hash, NULL), value))) return TR_OK;
+  uint64_t hash = sample_hash_of(value);
+  tr_constant_t *found = find_or_add(pool, hash, NULL);
+  bool is_taken = found;
+  if ((*out_constant = confirm(found, value))) return TR_OK;
+  if (is_taken) {
+    hash = hash_of(value);
+    if ((*out_constant = confirm(find_or_add(pool, hash, NULL), value))) return TR_OK;
+  }
   tr_constant_t *fresh = TR_NEW(tr_constant_t);
   if (!fresh) return tr_out_of_memory();
   tr_object_init(&fresh->object, &type);

@@ -86,8 +86,7 @@ tr_status_t tr_call_move_to_stream(tr_call_t *call, tr_locks_t *set) {
 }
 
 tr_status_t tr_call_lock_to_block(tr_call_t *call, tr_locks_t *set) {
-  if (tr_streams_are_current(call->context->device->env->blocking_streams) && tr_call_try_lock(call, set, TR_EXCLUSIVE))
-    return TR_OK;
+  if (call->granted && call->granted->needs_blocking_stream && tr_call_try_lock(call, set, TR_EXCLUSIVE)) return TR_OK;
   tr_status_t status = tr_call_park(call, set, TR_EXCLUSIVE);
   if (call->awaited) call->awaited->needs_blocking_stream = true;
   return status;

@@ -49,10 +49,7 @@ cc_library(
         "session_internal.h",
         "session_tasks.h",
     ],
-    deps = [
-        ":fan_out",
-        "//third_party:xxhash",
-    ],
+    deps = [":fan_out"],
 )
 
 cc_library(

@@ -1,8 +1,41 @@
 #include "master/sent_constants.h"
 
-#include <xxhash.h>
-
 #include "device/graph_constants.h"
+
+// Returns NULL unless the node is a large constant.
+static const uint8_t *content_of(const Tensorflow__NodeDef *node) {
+  int position = tr_def_find_value(node);
+  const ProtobufCBinaryData *content = position < 0 ? NULL : &node->attr[position]->value->tensor->tensor_content;
+  return content && content->len >= TR_MIN_SHARED_CONSTANT_BYTES ? content->data : NULL;
+}
+
+typedef struct {
+  tr_known_constants_t *known;
+  const Tensorflow__GraphDef *def;
+} indexing_t;
+
+static void index_nodes(tr_known_constants_t *known, Tensorflow__NodeDef *const *nodes, size_t count) {
+  for (size_t i = 0; i < count; i++) {
+    uintptr_t address = (uintptr_t)content_of(nodes[i]);
+    if (address) tr_index_add_copy(&known->numbers, &known->arena, TR_KEY_OF(address), (int32_t)known->numbers.count);
+  }
+}
+
+static tr_status_t index_locked(void *context) {
+  const indexing_t *job = context;
+  const Tensorflow__FunctionDefLibrary *library = job->def->library;
+  index_nodes(job->known, job->def->node, job->def->n_node);
+  for (size_t i = 0; library && i < library->n_function; i++)
+    index_nodes(job->known, library->function[i]->node_def, library->function[i]->n_node_def);
+  return TR_OK;
+}
+
+tr_status_t tr_known_constants_index(tr_known_constants_t *known, const Tensorflow__GraphDef *def) {
+  tr_lock(&known->mutex);
+  tr_status_t status = def ? tr_arena_guard(&known->arena, index_locked, &(indexing_t){known, def}) : TR_OK;
+  tr_unlock(&known->mutex);
+  return status;
+}
 
 typedef struct {
   tr_known_constants_t *known;
@@ -14,7 +47,8 @@ typedef struct {
 #define COPY_OF(arena, pointer) ((__typeof__(pointer))tr_arena_copy(arena, pointer, sizeof *(pointer)))
 
 // The node's attrs belong to the session's graph, so all on the way to the content are copied.
-static void leave_content_out(tr_arena_t *arena, Tensorflow__NodeDef *node, int position) {
+static void leave_content_out(tr_arena_t *arena, Tensorflow__NodeDef *node) {
+  int position = tr_def_find_value(node);
   node->attr = tr_arena_copy(arena, node->attr, node->n_attr * sizeof(Tensorflow__NodeDef__AttrEntry *));
   Tensorflow__NodeDef__AttrEntry *entry = node->attr[position] = COPY_OF(arena, node->attr[position]);
   entry->value = COPY_OF(arena, entry->value);
@@ -22,9 +56,11 @@ static void leave_content_out(tr_arena_t *arena, Tensorflow__NodeDef *node, int 
   entry->value->tensor->tensor_content = (ProtobufCBinaryData){0};
 }
 
-static bool is_known(tr_known_constants_t *known, tr_constant_key_t key) {
+// Sets the key's number, which is negative if the content has none. Returns whether the key's task has the content.
+static bool look_up(tr_known_constants_t *known, uintptr_t address, tr_constant_key_t *key) {
   tr_lock(&known->mutex);
-  bool has_key = tr_index_get(&known->keys, TR_KEY_OF(key)) >= 0;
+  key->number = tr_index_get(&known->numbers, TR_KEY_OF(address));
+  bool has_key = tr_index_get(&known->keys, TR_KEY_OF(*key)) >= 0;
   tr_unlock(&known->mutex);
   return has_key;
 }
@@ -34,18 +70,16 @@ static tr_status_t omit(void *context) {
   const Tensorflow__GraphDef *graph = job->message->graph;
   TR_VECTOR(Tryst__V1__SharedConstant *) listed = {0};
   for (size_t i = 0; i < graph->n_node; i++) {
-    int position = tr_def_find_value(graph->node[i]);
-    if (position < 0) continue;
-    ProtobufCBinaryData content = graph->node[i]->attr[position]->value->tensor->tensor_content;
-    if (content.len < TR_MIN_SHARED_CONSTANT_BYTES) continue;
-    XXH128_hash_t hash = XXH3_128bits(content.data, content.len);
-    tr_constant_key_t key = {job->message->task, {hash.low64, hash.high64}};
+    uintptr_t address = (uintptr_t)content_of(graph->node[i]);
+    tr_constant_key_t key = {job->message->task, -1};
+    bool is_known = address && look_up(job->known, address, &key);
+    if (key.number < 0) continue;
     Tryst__V1__SharedConstant *shared = tr_message_new(&tryst__v1__shared_constant__descriptor, job->arena);
     shared->node = (uint32_t)i;
-    shared->digest = (ProtobufCBinaryData){sizeof key.digest, tr_arena_copy(job->arena, key.digest, sizeof key.digest)};
+    shared->number = (uint32_t)key.number;
     TR_PUSH(job->arena, &listed, shared);
-    if (is_known(job->known, key)) {
-      leave_content_out(job->arena, graph->node[i], position);
+    if (is_known) {
+      leave_content_out(job->arena, graph->node[i]);
     } else {
       TR_PUSH(job->arena, job->sent, key);
     }

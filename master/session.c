@@ -101,6 +101,7 @@ static void log_placement(const tr_session_t *session, int32_t first) {
 
 // Adds all nodes of `def`, or none. `def` lives in the session's arena.
 static tr_status_t extend_graph(tr_session_t *session, const Tensorflow__GraphDef *def) {
+  TR_TRY(tr_known_constants_index(tr_session_tasks_constants(session->tasks), def));
   int32_t first = session->graph.nodes.count;
   extension_t extension = {.session = session, .def = def};
   tr_status_t status = tr_arena_guard(&session->arena, import_and_place, &extension);

@@ -1,4 +1,4 @@
-// The large constants that a session's master has sent, by their digests, so that it need not send them again for each
+// The large constants that a session's master has sent, by their numbers, so that it need not send them again for each
 // partition. Start from a zeroed one. Thread-safe.
 #pragma once
 
@@ -7,8 +7,8 @@
 #include "proto/link.pb-c.h"
 
 typedef struct {
-  tr_mutex_t mutex;  // Guards `by_digest`.
-  tr_table_t by_digest;
+  tr_mutex_t mutex;  // Guards `by_number`.
+  tr_table_t by_number;
 } tr_sent_constants_t;
 
 void tr_sent_constants_deinit(tr_sent_constants_t *sent);

@@ -74,3 +74,11 @@ def test_eager_functions_share_a_constant():
         for i, function in enumerate(functions):
             assert np.array_equal(function(tf.constant(i)), value[i] + i)
     cluster.stop()
+
+
+def test_constants_that_differ_in_one_element_stay_apart(cluster):
+    values = [np.eye(1, 1 << 16, position, np.float32)[0] for position in (1001, 1002, 1003, 1002)]
+    with tf.Graph().as_default(), cluster.session() as session, tf.device("/job:ps/task:0"):
+        constants = [tf.constant(value) for value in values]
+        for _ in range(2):
+            assert [session.run(tf.argmax(constant)) for constant in constants] == [1001, 1002, 1003, 1002]
