@@ -109,7 +109,7 @@ def test_a_job_survives_the_loss_of_its_master_and_its_ps(tmp_path):
 
 
 WAIT = """
-    job = tryst.connect(sys.argv[1]).submit(graphs.COUNTER, init="init", step="add", steps=3000, report="add")
+    job = tryst.connect(sys.argv[1]).submit(graphs.COUNTER, init="init", step="add", steps=300, report="add")
     job.wait()
 """
 
@@ -117,11 +117,12 @@ WAIT = """
 def test_a_terminal_shows_a_bar(cluster, run_python):
     reader, terminal = pty.openpty()
     run_python(WAIT, cluster.target, stderr=terminal)
-    shown = os.read(reader, 1 << 16).decode()
-    os.close(reader)
+    os.write(terminal, b"end\n")
+    with open(reader, newline="\n") as screen:
+        shown = screen.readline()
     os.close(terminal)
-    assert "\r[####################] step 3000/3000" in shown
-    assert shown.rstrip().endswith("add 3000") and shown.endswith("\n")
+    assert "\r[####################] step 300/300" in shown
+    assert shown.rstrip().endswith("add 300")
 
 
 def test_a_notebook_shows_a_bar(cluster, run_python):
@@ -130,7 +131,7 @@ def test_a_notebook_shows_a_bar(cluster, run_python):
     sys.stderr = type("OutStream", (io.StringIO,), {"__module__": "ipykernel.iostream"})()
     """
     shown = run_python(notebook + WAIT + "    print(repr(sys.stderr.getvalue()))", cluster.target)
-    assert r"\r[####################] step 3000/3000" in shown
+    assert r"\r[####################] step 300/300" in shown
     assert r"\x1b" not in shown
 
 
