@@ -233,10 +233,10 @@ static void read_stretches(void *context, int64_t begin, int64_t end) {
   }
 }
 
-// Cuts `whole` into stretches of a size that threads can share.
+// Cuts `whole` into stretches that threads can share. A scan may read from the disk, whose read-ahead needs long ones.
 static void add_stretches(pass_t *pass, stretch_t whole) {
   pass->is_in_store |= tr_path_is_in_store(whole.part->data->file.path);
-  int64_t length = (whole.end_block - whole.first_block) / MIN_STRETCH_COUNT;
+  int64_t length = pass->is_scan ? MAX_STRETCH_BLOCKS : (whole.end_block - whole.first_block) / MIN_STRETCH_COUNT;
   length = TR_MIN(TR_MAX(length, MIN_STRETCH_BLOCKS), MAX_STRETCH_BLOCKS);
   for (stretch_t stretch = whole; stretch.first_block < whole.end_block; stretch.first_block = stretch.end_block) {
     stretch.end_block = TR_MIN(stretch.first_block + length, whole.end_block);

@@ -196,6 +196,20 @@ def test_a_trace_and_the_partitions_come_from_every_task(cluster):
     assert json.loads(timeline.Timeline(metadata.step_stats).generate_chrome_trace_format())["traceEvents"]
 
 
+def test_the_partitions_have_their_large_constants(cluster):
+    values = np.arange(1 << 14, dtype=np.float32)
+    with cluster.session() as session:
+        index = tf1.placeholder(tf.int32, [])
+        picked = [on(device, tf.gather, values + number, index) for number, device in enumerate(DEVICES)]
+        for fetches in (picked, [*picked, index]):
+            metadata = tf1.RunMetadata()
+            results = session.run(fetches, {index: 5}, tf1.RunOptions(output_partition_graphs=True), metadata)
+            assert set(map(float, results)) == {5 + number for number in range(len(DEVICES))}
+            nodes = [node for graph in metadata.partition_graphs for node in graph.node if node.op == "Const"]
+            contents = {node.attr["value"].tensor.tensor_content for node in nodes}
+            assert {(values + number).tobytes() for number in range(len(DEVICES))} <= contents
+
+
 def test_shared_variables_outlive_a_session_until_a_reset(cluster):
     def variables():
         return [on(device, tf.Variable, 7, name=f"kept_{number}") for number, device in enumerate(DEVICES)]
