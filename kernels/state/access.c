@@ -109,8 +109,8 @@ static tr_status_t overwrite(tr_call_t *call, tr_locks_t *locks, tr_variable_t *
 static tr_status_t assign_deferred(tr_call_t *call, tr_variable_t *variable, tr_deferred_t *deferred) {
   const tr_tensor_t *input = &call->inputs[1];
   TR_AUTO_TENSOR value = {0};
+  tr_group_lock_t *wanted[] = {&variable->lock, deferred->turn};  // It must outlive `locks`.
   TR_AUTO_LOCKS locks = {0};
-  tr_group_lock_t *wanted[] = {&variable->lock, deferred->turn};
   tr_locks_init(&locks, wanted, deferred->turn ? 2 : 1);
   TR_TRY(tr_call_lock_to_block(call, &locks));
   TR_TRY(check_assignment_locked(variable, input, ((const assignment_t *)call->state)->keeps_shape));

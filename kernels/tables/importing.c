@@ -70,8 +70,8 @@ static bool can_reuse(const tr_buckets_t *buckets, int64_t count) {
 // A checkpoint's entries have been verified. As with a variable, a cancel does not interrupt this.
 static tr_status_t import_in_pieces(tr_call_t *call, tr_lookup_table_t *table, int64_t count) {
   TR_AUTO_BUCKETS fresh = {.layout = table->layout};
+  tr_group_lock_t *lock = &table->lock;  // It must outlive `locks`.
   TR_AUTO_LOCKS locks = {0};
-  tr_group_lock_t *lock = &table->lock;
   tr_locks_init(&locks, &lock, 1);
   TR_TRY(tr_call_lock_to_block(call, &locks));
   bool is_cleared = false;
