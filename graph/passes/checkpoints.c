@@ -148,7 +148,6 @@ static bool stream_input(const streamer_t *streamer, tr_node_t *node, int index)
 }
 
 static void stream_saves(const streamer_t *streamer) {
-  if (may_update_state(streamer->graph)) return;
   for (int32_t id = 0; id < streamer->node_count; id++) {
     tr_node_t *node = tr_graph_node(streamer->graph, id);
     for (int i = FIRST_SAVED_TENSOR; i < node->inputs.count && tr_node_is(node, "SaveV2"); i++)
@@ -216,7 +215,10 @@ tr_status_t tr_graph_stream_checkpoints(tr_graph_t *graph) {
     for (int i = 0; i < node->inputs.count; i++)
       streamer.reader_counts[node->inputs.items[i].node][node->inputs.items[i].port]++;
   }
-  stream_saves(&streamer);
-  stream_restores(&streamer);
+  if (may_update_state(graph)) {
+    stream_restores(&streamer);
+  } else {
+    stream_saves(&streamer);
+  }
   return tr_graph_prune(graph);
 }
