@@ -32,7 +32,8 @@ class Scene:
             self.small_save = tf.raw_ops.SaveV2(tensors=[0], **listing)
             self.mean = tf.reduce_mean(tf.reduce_mean(self.variable, 1))
             self.steps = build(self)
-            self.session = stack.enter_context(self.cluster.session())
+            self.session = self.cluster.session()
+        stack.callback(self.session.close)
         self.run(self.variable.initializer)
         for step in [self.save, self.small_save, self.mean, *self.steps]:  # Preparing needs a blocking stream too.
             self.run(step, one=0)
