@@ -37,7 +37,7 @@ static tr_status_t peek(tr_payload_t *payload, size_t size, tr_str_t *out_bytes)
     if (status) ahead->bytes.size = 0;
     TR_TRY(status);
   }
-  *out_bytes = (tr_str_t){ahead->bytes.data + (offset - ahead->offset), size};
+  *out_bytes = (tr_str_t){tr_buf_str(&ahead->bytes).data + (offset - ahead->offset), size};
   return TR_OK;
 }
 

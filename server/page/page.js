@@ -72,13 +72,14 @@ function jobCard(job) {
   done.style.width = `${job.state === 'SUCCEEDED' ? 100 : isOpen ? 0 : 100 * job.step / (job.steps || 1)}%`;
   const pace = job.state === 'RUNNING' && job.steps_per_second ?
       `${count(rounded(job.steps_per_second))}/s${isOpen ? '' : `, ${duration(job.seconds_left)} left`}` :
-      job.end_time && job.start_time && `took ${duration(job.end_time - job.start_time)}`;
+                                                           job.end_time && job.start_time && `took ${duration(job.end_time - job.start_time)}`;
   return html(
       'article', 'job',
       html('p', 'row', html('strong', '', job.name), faint(code(job.id)), html('span', 'end', state(job.state))),
       html('div', `bar ${TONES[job.state] ?? 'faint'}`, done),
-      html('p', 'row', `step ${count(job.step)}${isOpen ? '' : ` of ${count(job.steps)}`}`,
-           html('span', 'end faint', pace)),
+      html(
+          'p', 'row', `step ${count(job.step)}${isOpen ? '' : ` of ${count(job.steps)}`}`,
+          html('span', 'end faint', pace)),
       job.restarts &&
           html('p', 'warn', `${plural(job.restarts, 'restart')}, last from step ${count(job.resumed_step)}`),
       job.error && html('p', 'bad', job.error), job.report.map(reportBlock));
