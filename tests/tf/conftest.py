@@ -26,7 +26,10 @@ def clusters():
 
 @pytest.fixture(scope="session")
 def cluster_with(clusters):
-    """`cluster_with("--max-isa", "baseline")` gives a cluster whose tasks have those flags. Tests share it."""
+    """`cluster_with("--max-isa", "baseline")` gives a cluster whose tasks have those flags.
+
+    Tests share it, unless it has a memory limit: tasks free a session's memory only some time after it is closed.
+    """
 
     def get(*flags):
         if flags not in clusters:
@@ -51,6 +54,8 @@ def tasks_survive(clusters):
         if report := cluster.deaths():
             reports.append(report)
             cluster.restart()
+    for flags in [flags for flags in clusters if any("--memory-limit" in flag for flag in flags)]:
+        clusters.pop(flags).stop()
     if reports:
         pytest.fail("\n".join(reports), pytrace=False)
 
