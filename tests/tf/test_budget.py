@@ -87,9 +87,10 @@ def test_graphs_count(small):
 
 
 def test_plans_count(small):
-    """Each plan has its own copy of the strings."""
+    """Each plan has its own copy of small constants."""
     with tf.Graph().as_default(), small.session() as session:
-        length = tf.strings.length(tf.stack([tf1.placeholder_with_default("", []), "x" * MIB]))
+        strings = [tf1.placeholder_with_default("", []), *(tf.constant(f"{i:2000}") for i in range(250))]
+        length = tf.strings.length(tf.raw_ops.Pack(values=strings))
         fetches = [length + i for i in range(200)]
 
         def run_each():
