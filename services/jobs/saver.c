@@ -66,8 +66,19 @@ static void end_writing(tr_saver_t *saver, tr_status_t status) {
   if (on_idle) on_idle(saver->context, status);
 }
 
+// Returns once the piece before has been written, with its failure.
+static tr_status_t await_append(tr_saver_t *saver) {
+  tr_lock(&saver->append_mutex);
+  tr_status_t status = saver->append_failure;
+  saver->append_failure = TR_OK;
+  tr_unlock(&saver->append_mutex);
+  return status;
+}
+
 static void fail_in_background(tr_chain_t *chain, tr_status_t status) {
-  end_writing(TR_CONTAINER_OF(chain, tr_saver_t, background), status);
+  tr_saver_t *saver = TR_CONTAINER_OF(chain, tr_saver_t, background);
+  tr_status_free(await_append(saver));
+  end_writing(saver, status);
 }
 
 void tr_saver_await(tr_saver_t *saver, void (*on_idle)(void *context, tr_status_t status)) {
@@ -157,13 +168,30 @@ static tr_status_t relay_next_shard(void *context) {
   return fetch_piece(saver);
 }
 
+static tr_status_t append_piece(tr_saver_t *saver, const tr_tensor_t *bytes) {
+  return tr_temp_file_append(files_of(saver), &saver->file, (tr_str_t){tr_tensor_data(bytes), (size_t)bytes->count});
+}
+
+// The next piece travels while this one is written. Whatever the chain does next waits for that in await_append, so the
+// saver stays alive.
+static tr_status_t fetch_and_append(tr_saver_t *saver) {
+  TR_CLEANUP(tr_fetched_deinit) tr_buf_t fetched = {0};
+  tr_chain_take_fetched(&saver->background, &fetched);
+  tr_lock(&saver->append_mutex);
+  tr_status_t status = fetch_piece(saver);
+  if (!status) saver->append_failure = append_piece(saver, (const tr_tensor_t *)fetched.data);
+  tr_unlock(&saver->append_mutex);
+  return status;
+}
+
 static tr_status_t write_piece(void *context) {
   tr_saver_t *saver = context;
   const tr_tensor_t *bytes = tr_chain_fetched(&saver->background);
+  TR_TRY(await_append(saver));
   TR_REQUIRE(bytes->dtype == TR_UINT8, "a task has not given the bytes of its shard");
-  TR_TRY(tr_temp_file_append(files_of(saver), &saver->file, (tr_str_t){tr_tensor_data(bytes), (size_t)bytes->count}));
   TR_TRY(keep_index(saver, saver->shard, &bytes[1]));
-  if (!tr_tensor_string(&bytes[1], 0).size) return fetch_piece(saver);
+  if (!tr_tensor_string(&bytes[1], 0).size) return fetch_and_append(saver);
+  TR_TRY(append_piece(saver, bytes));
   TR_TRY(tr_shard_publish(files_of(saver), &saver->file));
   saver->shard++;
   return relay_next_shard(saver);

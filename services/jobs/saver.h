@@ -26,6 +26,8 @@ typedef struct {
   tr_prepared_graph_t *iterator_snapshots;  // Each of these is NULL if no task has any to take.
   tr_prepared_graph_t *other_snapshots;
   tr_chain_t background;
+  tr_mutex_t append_mutex;  // Held while a relayed piece is written. It also guards `append_failure`.
+  tr_status_t append_failure;
 
   tr_mutex_t mutex;  // Guards the rest.
   bool is_writing;
