@@ -116,7 +116,8 @@ static tr_status_t create_callable_step(tr_master_t *master, const char *session
   TR_TRY(tr_session_manager_find(master->modules.sessions, session_handle, &session));
   TR_TRY(tr_graph_cache_find_callable(master->modules.graphs, session, handle, &options, &prepared));
   call->is_traced = options.is_traced;
-  for (int32_t i = 0; tr_prepared_graph_result(prepared)->may_keep_feeds && i < call->feed_count; i++) {
+  int32_t copy_count = tr_prepared_graph_may_keep_feeds(prepared) ? call->feed_count : 0;
+  for (int32_t i = 0; i < copy_count; i++) {
     tr_status_t status = tr_tensor_make_writable(master->options.memory, &call->feeds[i].value);
     TR_TRY(tr_status_annotate(status, "feeding '%s'", tr_prepared_graph_signature(prepared)->feeds.items[i]));
   }

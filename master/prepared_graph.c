@@ -99,6 +99,13 @@ const tr_partitioned_graph_t *tr_prepared_graph_result(const tr_prepared_graph_t
   return &prepared->preparation.result;
 }
 
+bool tr_prepared_graph_may_keep_feeds(tr_prepared_graph_t *prepared) {
+  tr_lock(&prepared->mutex);
+  bool has_ended = prepared->has_ended;
+  tr_unlock(&prepared->mutex);
+  return !has_ended || prepared->preparation.result.may_keep_feeds;
+}
+
 void tr_prepared_graph_describe_wait(const tr_prepared_graph_t *prepared, tr_buf_t *text) {
   tr_preparation_describe_wait(&prepared->preparation, text);
 }

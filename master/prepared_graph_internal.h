@@ -22,3 +22,6 @@ const tr_partitioned_graph_t *tr_prepared_graph_result(const tr_prepared_graph_t
 
 // Appends what the preparation is waiting for, as the text of a deadline error.
 void tr_prepared_graph_describe_wait(const tr_prepared_graph_t *prepared, tr_buf_t *text);
+
+// Whether a step might keep a feed's buffer after it has ended. That is assumed until the preparation has ended.
+bool tr_prepared_graph_may_keep_feeds(tr_prepared_graph_t *prepared);
