@@ -48,3 +48,9 @@ static inline bool tr_checkpoints_are_shared(const tr_checkpoints_t *checkpoints
 static inline bool tr_checkpoints_shard_is_stock(const tr_checkpoints_t *checkpoints, int32_t shard) {
   return tr_session_task_is_stock(checkpoints->session, checkpoints->state.shards.items[shard].task);
 }
+
+// Appends a pointer to the name of a shard's node, unless it is NULL or the task is a stock one, which lacks its op.
+static inline void tr_checkpoints_add_target(const tr_checkpoints_t *checkpoints, int32_t shard, const char *name,
+                                             tr_buf_t *targets) {
+  if (name && !tr_checkpoints_shard_is_stock(checkpoints, shard)) tr_buf_append(targets, &name, sizeof name);
+}

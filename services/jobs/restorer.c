@@ -18,12 +18,6 @@ static tr_status_t run(tr_restorer_t *restorer, tr_signature_t signature, const 
                                 (tr_continuation_t){next, restorer});
 }
 
-// `name` may be NULL.
-static void add_target(tr_restorer_t *restorer, int32_t shard, const char *name) {
-  if (name && !tr_checkpoints_shard_is_stock(restorer->checkpoints, shard))
-    tr_buf_append(&restorer->names, &name, sizeof name);
-}
-
 static tr_status_t run_targets(tr_restorer_t *restorer, tr_status_t (*next)(void *restorer)) {
   TR_TRY(tr_buf_status(&restorer->names));
   tr_names_t targets = tr_names_in(&restorer->names);
@@ -43,7 +37,8 @@ static void add_restore_targets(tr_restorer_t *restorer, bool of_iterators) {
   for (int32_t i = 0; i < checkpoints->state.resources.count; i++) {
     const tr_saved_resource_t *resource = &checkpoints->state.resources.items[i];
     if ((resource->form == TR_SAVED_ITERATOR) == of_iterators)
-      add_target(restorer, resource->shard, checkpoints->graph.resources[i].restore);
+      tr_checkpoints_add_target(checkpoints, resource->shard, checkpoints->graph.resources[i].restore,
+                                &restorer->names);
   }
 }
 
@@ -57,7 +52,7 @@ static tr_status_t restore_the_rest(tr_restorer_t *restorer) {
   const tr_checkpoints_t *checkpoints = restorer->checkpoints;
   add_restore_targets(restorer, false);
   for (int32_t i = 0; i < checkpoints->state.shards.count; i++)
-    add_target(restorer, i, checkpoints->graph.shards[i].advance_streams);
+    tr_checkpoints_add_target(checkpoints, i, checkpoints->graph.shards[i].advance_streams, &restorer->names);
   return run_targets(restorer, restore_iterators);
 }
 
@@ -129,7 +124,8 @@ static tr_status_t clear(void *context) {
   TR_TRY(tr_checkpoints_check_tasks(checkpoints));
   if (!checkpoints->latest) return finish(restorer);
   for (int32_t i = 0; i < checkpoints->state.resources.count; i++)
-    add_target(restorer, checkpoints->state.resources.items[i].shard, checkpoints->graph.resources[i].clear);
+    tr_checkpoints_add_target(checkpoints, checkpoints->state.resources.items[i].shard,
+                              checkpoints->graph.resources[i].clear, &restorer->names);
   return run_targets(restorer, relay_next);
 }
 

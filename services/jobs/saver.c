@@ -210,21 +210,16 @@ static tr_status_t start_writing(void *context) {
   return saver->then.run(saver->then.context);
 }
 
-static void add_snapshot(const tr_saver_t *saver, int32_t shard, const char *target, tr_buf_t *targets) {
-  if (target && !tr_checkpoints_shard_is_stock(saver->checkpoints, shard))
-    tr_buf_append(targets, &target, sizeof target);
-}
-
 static tr_status_t prepare_snapshots(tr_saver_t *saver, bool of_iterators, tr_prepared_graph_t **out_prepared) {
   const tr_checkpoints_t *checkpoints = saver->checkpoints;
   TR_AUTO_BUF targets = {0};
   for (int32_t i = 0; i < checkpoints->state.resources.count; i++) {
     const tr_saved_resource_t *resource = &checkpoints->state.resources.items[i];
     if ((resource->form == TR_SAVED_ITERATOR) == of_iterators)
-      add_snapshot(saver, resource->shard, checkpoints->graph.resources[i].snapshot, &targets);
+      tr_checkpoints_add_target(checkpoints, resource->shard, checkpoints->graph.resources[i].snapshot, &targets);
   }
   for (int32_t i = 0; !of_iterators && i < shard_count(saver); i++)
-    add_snapshot(saver, i, checkpoints->graph.shards[i].snapshot, &targets);
+    tr_checkpoints_add_target(checkpoints, i, checkpoints->graph.shards[i].snapshot, &targets);
   TR_TRY(tr_buf_status(&targets));
   if (!targets.size) return TR_OK;
   tr_prepared_graph_spec_t spec = {.signature.targets = tr_names_in(&targets)};
